@@ -1,0 +1,41 @@
+#include "base/error.h"
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <xfer.h>
+
+static _Thread_local char sentence[ERROR_MAX];
+
+const char *xfer_error(void)
+{
+    return sentence;
+}
+
+void make_printable(char *text)
+{
+    for (; *text; text++)
+        if ((unsigned char)*text < ' ' || *text == 0x7f)
+            *text = '?';
+}
+
+void error_set(const char *format, ...)
+{
+    char text[ERROR_MAX];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    make_printable(text);
+    memcpy(sentence, text, strlen(text) + 1);
+}
+
+int fail_errno(const char *format, ...)
+{
+    int cause = errno ? errno : EIO;
+    char text[ERROR_MAX];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    return fail(-cause, "%s: %s", text, strerror(cause));
+}

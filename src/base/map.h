@@ -1,0 +1,56 @@
+/* An intrusive hash multimap. Nodes of one key keep their order. Adding never fails. */
+#pragma once
+#include "base/list.h"
+#include <stdint.h>
+
+struct map_node {
+    uint64_t key;
+    struct map_node *chain; /* the first node of another key in this bucket */
+    struct list same;       /* a ring of the nodes with this key, with no head */
+};
+
+struct map {
+    struct map_node **buckets, *only_bucket;
+    size_t mask, keys, count;
+};
+
+void map_init(struct map *map);
+void map_free(struct map *map);
+void map_add(struct map *map, struct map_node *node, uint64_t key);
+void map_remove(struct map *map, struct map_node *node);
+
+static inline uint64_t map_mix(uint64_t a, uint64_t b)
+{
+    uint64_t mixed = (a ^ (a >> 31)) * 0x9e3779b97f4a7c15U + b;
+    return mixed ^ (mixed >> 29);
+}
+
+static inline struct map_node **map_slot(const struct map *map, uint64_t key)
+{
+    struct map_node **slot = &map->buckets[((key * 0x9e3779b97f4a7c15U) >> 32) & map->mask];
+    while (*slot && (*slot)->key != key)
+        slot = &(*slot)->chain;
+    return slot;
+}
+
+/* The oldest node of this key, or NULL. */
+static inline struct map_node *map_first(const struct map *map, uint64_t key)
+{
+    return *map_slot(map, key);
+}
+
+static inline struct map_node *map_next(const struct map_node *first, const struct map_node *node)
+{
+    struct map_node *next = CONTAINER(node->same.next, struct map_node, same);
+    return next == first ? NULL : next;
+}
+
+/* Leave the loop after changing the map. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `node` is a declarator */
+#define MAP_EACH(node, map, key)                                                                             \
+    for (struct map_node *node##_first = map_first(map, key), *node = node##_first; node;                    \
+         node = map_next(node##_first, node))
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* A key for a name, which peers cannot steer into one bucket. */
+uint64_t map_key_of_text(const char *text);

@@ -1,0 +1,114 @@
+/* The control side of an agent: listeners, handshakes, path selection and liveness, on its own thread.
+ *
+ * It shares no state with the data side, which may run with no lock. The calls below are thread-safe and
+ * never wait for the network; answers come back as news. */
+#pragma once
+#include "base/error.h"
+#include "base/list.h"
+#include "path/port.h"
+#include "settings/settings.h"
+#include <stdatomic.h>
+#include <sys/types.h>
+
+/* Covers the handshake, the frames and the layout of shared memory. */
+#define WIRE_VERSION 1
+#define LINKS_MAX 32
+#define LISTENER_ADDRESS_MAX 80
+
+struct control;
+
+struct control_config {
+    const struct settings *settings;
+    int wake_fd;           /* an eventfd, written after `has_news` is set */
+    atomic_bool *has_news; /* set when news is added, cleared when it is taken */
+    int doorbell_fds[2];   /* handed to each shm peer */
+    /* For provider_config. */
+    void *owner;
+    void (*received)(void *owner, const void *data, size_t length);
+    void (*endpoint_failed)(void *endpoint_owner, const char *reason);
+};
+
+struct link_plan {
+    struct port *port;
+    uint64_t local_token, remote_token; /* random; a packet starts with its receiver's. Equal for oneself */
+    size_t address_length;
+    unsigned char *address; /* of the remote port */
+};
+
+/* A peer that passed the handshake. Constant, except as noted, from NEWS_CONNECTED to control_release. */
+struct session {
+    uint64_t incarnation;
+    char name[XFER_MAX_NAME + 1];
+    uint64_t unexpected_limit; /* the peer's */
+    uint64_t listener;         /* the id of our listener that introduced it, or 0 */
+    bool dialed;               /* by this side */
+    bool self;                 /* the agent itself: one session, and no socket */
+    atomic_bool exited;        /* set at once when the process is known to have ended */
+    void *owner;               /* the data side's */
+
+    bool shm;
+    pid_t pid;           /* as this process sees it, or 0 */
+    int link_fd;         /* an empty memfd that both sides hold */
+    int doorbell_fds[2]; /* the peer's. The data side closes these three, with close(2) */
+};
+
+enum news_type {
+    NEWS_RESOLVED,    /* ticket, status; if 0, address and listener */
+    NEWS_DIAL_FAILED, /* incarnation, status */
+    NEWS_CONNECTED,   /* session, and unless it is shm its links */
+    NEWS_RELINKED,    /* session, links: they replace links that never came up */
+    NEWS_GONE,        /* session, status: its process exited, it hung up, or its host is silent. Once */
+    NEWS_REFUSED,     /* status: an agent that proved its right to connect cannot work with this one */
+};
+
+struct news {
+    struct list node;
+    enum news_type type;
+    int status;
+    char text[ERROR_MAX];
+    uint64_t ticket, incarnation, listener;
+    unsigned char address[XFER_ADDRESS_SIZE];
+    struct session *session;
+    size_t link_count; /* both sides list the links in the same order */
+    struct link_plan links[LINKS_MAX];
+};
+
+/* Loads no provider. Checks XFER_PROVIDERS and XFER_DEVICES as far as that allows, and publishes a named
+ * agent in its directory. */
+int control_open(const struct control_config *config, struct control **control);
+/* Stops the thread and closes every socket, so that no more news comes. Bounded. */
+void control_stop(struct control *control);
+/* After control_stop. Frees sessions and untaken news, and closes the ports. */
+void control_close(struct control *control);
+
+uint64_t control_incarnation(const struct control *control);
+const char *control_host(struct control *control);
+/* Listens on the allowed devices from the first call on. */
+int control_export(struct control *control, void *address);
+/* Verifies an address, and reads whose it is. */
+int control_identify(const void *address, size_t length, uint64_t *incarnation);
+
+int control_listen(struct control *control, const char *where, uint64_t id, char bound[LISTENER_ADDRESS_MAX]);
+/* The port is free when it returns. */
+void control_unlisten(struct control *control, uint64_t id);
+
+/* Turns "host:port" or a directory name into an address. Bad syntax fails at once; otherwise one
+ * NEWS_RESOLVED follows by the deadline, unless control_forget comes first. */
+int control_resolve(struct control *control, const char *where, uint64_t ticket, uint64_t deadline);
+void control_forget(struct control *control, uint64_t ticket);
+/* Leads to NEWS_CONNECTED for that incarnation, whichever side's dial wins, or by the deadline to
+ * NEWS_DIAL_FAILED. There is one live session for an incarnation: a dial does nothing while there is one
+ * that is neither gone nor hung up, and a second dial only extends the deadline of the first. */
+int control_dial(struct control *control, const void *address, uint64_t listener, uint64_t deadline);
+void control_stop_dialing(struct control *control, uint64_t incarnation);
+
+/* The links never came up. Both sides get NEWS_RELINKED with the next choice, or NEWS_GONE with why. */
+void control_relink(struct control *control, struct session *session, const char *reason);
+/* The peer gets NEWS_GONE. This side gets it too, once the peer has hung up or released, or has died. */
+void control_hang_up(struct control *control, struct session *session);
+/* Closes the session's sockets and frees it. Untaken news of it is dropped. */
+void control_release(struct control *control, struct session *session);
+
+/* The oldest news, or NULL. News that a session or a dial needs is allocated beforehand, so none is lost. */
+struct news *control_take_news(struct control *control);
+void news_free(struct news *news);

@@ -1,0 +1,103 @@
+/* A network provider: it carries packets, and optionally reads and writes registered memory.
+ *
+ * Order, matching, bounds, flow control and peer failure belong to the core. `devices` and `open` run on
+ * a control thread; after that, calls on one port never overlap, though the thread may change.
+ * No call blocks. Failures return a negative errno, through the `fail` service. */
+#pragma once
+#include "module/module.h"
+#include <stdbool.h>
+
+#define PACKET_MAX ((size_t)256 * 1024 + 256)
+#define PROVIDER_ADDRESS_MAX 4096
+#define PROVIDER_KEY_MAX 1024
+
+/* Each provider defines these for itself. */
+struct provider_port;     /* one device, opened by one agent */
+struct provider_endpoint; /* from a port to one remote port */
+struct provider_memory;   /* local memory, registered with a port */
+struct provider_key;      /* remote memory, imported for an endpoint */
+
+enum fabric { FABRIC_TCP, FABRIC_INFINIBAND, FABRIC_ROCE, FABRIC_EFA, FABRIC_SLINGSHOT };
+
+struct provider_device {
+    char name[64]; /* the RDMA name (mlx5_0), or for FABRIC_TCP the interface (lo) */
+    enum fabric fabric;
+};
+
+/* A packet to send, or a native read or write. It belongs to the provider from an accepted post until
+ * `ended` or the port's close, however late that is. */
+struct provider_op {
+    void *data;
+    size_t length;
+    struct provider_memory *memory; /* covers data; NULL for a packet unless `registers_packets` */
+    struct provider_key *key;
+    uint64_t remote_address; /* in the owner's process */
+    bool write;
+    /* A packet has ended well once its delivery needs no further call here, a read once its data is here,
+     * and a write once its data is visible at the target. Called from `progress` and `abort_rma` only. */
+    void (*ended)(struct provider_op *op, int status);
+    void *scratch[16]; /* the provider's own; room for struct fi_context2 and more */
+};
+
+struct provider_config {
+    struct provider_device device;
+    const char *ip;             /* FABRIC_TCP: the interface's address that peers will be given */
+    const char *const *options; /* "NAME=value", those for this provider, NULL-terminated */
+    const struct log *log;
+    void *owner;
+    /* These are called from `progress` only, and may send. */
+    /* Packets arrive whole and once, in any order, 8-byte aligned or not. `data` lasts for the call. */
+    void (*received)(void *owner, const void *data, size_t length);
+    void (*endpoint_failed)(void *endpoint_owner, const char *reason);
+};
+
+struct provider_traits {
+    char version[64];       /* ports can talk only where this is equal, such as "1.17 net" */
+    int fd;                 /* readable after `arm` once there is work; -1 if it must be polled */
+    bool registers_packets; /* packets need provider_op.memory */
+    bool hardware_rma;      /* a NIC serves native RMA, with no help from the target's CPU */
+    size_t rma_max;         /* the longest native operation; 0 if there is none */
+    size_t address_length;
+    unsigned char address[PROVIDER_ADDRESS_MAX];
+};
+
+struct provider {
+    struct module module;
+
+    /* Returns how many it stored. Opens nothing that listens or sends. */
+    int (*devices)(struct provider_device *devices, size_t room);
+    int (*open)(const struct provider_config *config, struct provider_traits *traits,
+                struct provider_port **port);
+    /* Endpoints, keys and memory are closed first. Operations that have not ended are dropped silently. */
+    void (*close)(struct provider_port *port);
+    /* Returns non-zero if anything happened. */
+    int (*progress)(struct provider_port *port);
+    /* 0: sleep on the fd. -EAGAIN: progress first. -EBUSY: the fd will not tell, so poll with a back-off. */
+    int (*arm)(struct provider_port *port);
+
+    /* The address may be the port's own, and may be connected to more than once. */
+    int (*connect)(struct provider_port *port, const void *address, size_t length, void *endpoint_owner,
+                   struct provider_endpoint **endpoint);
+    /* Never called from a callback, nor with native operations or keys left. Packets still end, late. */
+    void (*disconnect)(struct provider_endpoint *endpoint);
+    void *(*native_handle)(struct provider_endpoint *endpoint);
+    /* 0: ended well already, and `ended` is not called. -EINPROGRESS: accepted. -EAGAIN: try later. */
+    int (*send)(struct provider_endpoint *endpoint, struct provider_op *op);
+
+    /* `rights` has XFER_READ and XFER_WRITE, for peers; local use is always allowed. */
+    int (*register_memory)(struct provider_port *port, void *address, size_t length, unsigned rights,
+                           xfer_memory kind, struct provider_memory **memory);
+    void (*deregister_memory)(struct provider_port *port, struct provider_memory *memory);
+    /* Returns the key's length, at most PROVIDER_KEY_MAX. */
+    int (*export_key)(struct provider_port *port, struct provider_memory *memory, void *bytes);
+    /* The key stays usable after `abort_rma`. */
+    int (*import_key)(struct provider_endpoint *endpoint, const void *bytes, size_t length,
+                      struct provider_key **key);
+    void (*release_key)(struct provider_endpoint *endpoint, struct provider_key *key);
+    /* Returns as `send` does. It goes over a connection apart from the packets'. */
+    int (*rma)(struct provider_endpoint *endpoint, struct provider_op *op);
+    /* Ends every native operation of the endpoint before it returns, with -ECANCELED or its own status;
+     * none touches local memory afterwards. It may end those of the port's other endpoints too.
+     * Packets are unharmed, and `rma` works again. Never called from a callback; it may call them. */
+    void (*abort_rma)(struct provider_endpoint *endpoint);
+};
