@@ -1,0 +1,44 @@
+AC_PREREQ([2.69])
+AC_INIT([xfer], [0.1.0])
+AC_CONFIG_SRCDIR([include/xfer.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([m4])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wall -Werror])
+AM_SILENT_RULES([yes])
+
+: "${CFLAGS=-O2 -g}"
+AC_PROG_CC
+AM_PROG_AR
+LT_INIT([disable-static dlopen pic-only])
+AS_IF([test "$enable_shared" != yes], [AC_MSG_ERROR([xfer loads modules, so it must be a shared library])])
+PKG_PROG_PKG_CONFIG
+PKG_INSTALLDIR
+AC_SEARCH_LIBS([dlopen], [dl])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make compiler warnings errors])])
+AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR_CFLAGS], [-Werror])])
+
+XFER_CHECK_HWLOC
+XFER_CHECK_SODIUM
+XFER_CHECK_JANSSON
+XFER_CHECK_UCX
+XFER_CHECK_LIBFABRIC
+XFER_CHECK_CUDA
+XFER_CHECK_CURL
+XFER_CHECK_CMOCKA
+
+AC_CONFIG_FILES([Makefile xfer.pc])
+AC_OUTPUT
+
+AC_MSG_NOTICE([xfer $PACKAGE_VERSION will be built with:
+
+  prefix          $prefix
+  compiler        $CC $CFLAGS $WERROR_CFLAGS
+  shm provider    yes
+  ucx provider    $summary_ucx
+  ofi provider    $summary_libfabric
+  CUDA headers    $summary_cuda
+  etcd directory  $summary_curl
+  test suites     $summary_cmocka
+])

@@ -1,0 +1,1 @@
+# Every page and alias is in dist_man_MANS.

@@ -1,0 +1,1 @@
+# Benchmarks are in check_PROGRAMS but not in TESTS: `make check` builds them and does not run them.
