@@ -51,6 +51,7 @@ if HAVE_CURL
 include plugins/etcd/Makefile.inc
 endif
 if HAVE_CMOCKA
+include test/support/Makefile.inc
 include test/unit/Makefile.inc
 include test/conformance/Makefile.inc
 include test/fault/Makefile.inc
