@@ -1,0 +1,48 @@
+/* Every threshold and limit of the data path. Change a threshold only with xfer_perf's size sweep, on both
+ * sides of it, in one run. */
+#pragma once
+#include "base/clock.h"
+#include <stddef.h>
+
+#define KIB ((size_t)1 << 10)
+#define MIB ((size_t)1 << 20)
+
+/* Waiting. Sleeping and waking cost about as much as this spin. */
+#define SPIN_TIME (100 * MICROSECOND)
+#define SPIN_BEFORE_YIELD (3 * MICROSECOND)
+/* How soon the progress thread takes over from a caller that has stopped driving. */
+#define STANDBY_TICK MILLISECOND
+
+/* Shared memory. */
+#define SHM_INLINE_FRAME 56
+#define SHM_EAGER_MAX (8 * KIB)
+#define SHM_CHUNK (64 * KIB)
+#define SHM_BULK_RING (512 * KIB)
+#define SHM_BULK_LEASES 64 /* peers of one agent that may have a bulk ring in memory */
+/* The kernel pins pages for each piece of a cross-process copy, so the ring is faster for smaller pieces,
+ * unless they are so few that the round trip costs more. */
+#define CMA_PIECE_MIN (16 * KIB)
+#define CMA_FEW_PIECES 8
+#define DIRECT_SLICE (512 * KIB) /* copied under one hold of the agent's lock */
+#define HELP_SLICE_MIN (32 * KIB)
+
+/* Networks. */
+#define NET_EAGER_MAX (64 * KIB)
+#define NET_CHUNK (256 * KIB)
+#define NET_PACKETS_SHARED 128 /* in use by one agent, beyond the one that each peer may always have */
+#define NATIVE_OP_MAX MIB
+#define NATIVE_WINDOW_OPS 256
+#define NATIVE_WINDOW_BYTES (8 * MIB)
+#define NATIVE_PIECE_MIN (2 * KIB) /* an estimate: no RDMA NIC has been measured */
+#define NATIVE_DRAIN_TIME (100 * MILLISECOND)
+
+/* Served reads. The window bounds the target's memory, and what a cancelled read still has to discard. */
+#define ASK_PIECES 2048
+#define ASK_BYTES (2 * MIB)
+#define ASK_WINDOW (8 * MIB)
+#define ASK_PIECE_COST 256
+
+/* Messages. */
+#define PENDING_SENDS_PER_CHANNEL 65536
+#define PENDING_SENDS_PER_PEER (4 * PENDING_SENDS_PER_CHANNEL)
+#define ABSORB_LIMIT (64 * MIB) /* fetched from a closing peer for receives not yet posted */
