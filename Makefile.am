@@ -55,6 +55,7 @@ include test/support/Makefile.inc
 include test/unit/Makefile.inc
 include test/conformance/Makefile.inc
 include test/fault/Makefile.inc
+include test/topo/Makefile.inc
 endif
 include test/examples/Makefile.inc
 include test/bench/Makefile.inc

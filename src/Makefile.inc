@@ -38,3 +38,11 @@ libxfer_core_la_SOURCES += src/module/provider.h
 libxfer_core_la_SOURCES += src/path/port.h
 
 libxfer_core_la_SOURCES += src/settings/settings.h
+
+libxfer_core_la_SOURCES += src/topo/devices.c
+libxfer_core_la_SOURCES += src/topo/devices.h
+libxfer_core_la_SOURCES += src/topo/distance.c
+libxfer_core_la_SOURCES += src/topo/distance.h
+libxfer_core_la_SOURCES += src/topo/load.c
+libxfer_core_la_SOURCES += src/topo/rank.c
+libxfer_core_la_SOURCES += src/topo/topo.h

@@ -1,0 +1,45 @@
+#include "base/error.h"
+#include "topo/devices.h"
+#include <unistd.h>
+
+static int load_machine(hwloc_topology_t topology)
+{
+    /* These start GPU drivers, connect to X displays or move the thread from CPU to CPU. sysfs has all that
+     * is needed. Naming one that is not installed fails, harmlessly. */
+    static const char *const unwanted[] = {"cuda", "nvml", "rsmi", "levelzero", "opencl", "gl", "x86", "pci"};
+    for (size_t i = 0; i < sizeof unwanted / sizeof *unwanted; i++)
+        hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, unwanted[i]);
+    if (hwloc_topology_load(topology))
+        return fail_errno("hwloc cannot read this machine's topology");
+    if (hwloc_topology_is_thissystem(topology))
+        annotate_nics(topology, "/sys");
+    return 0;
+}
+
+static int load_file(hwloc_topology_t topology, const char *path)
+{
+    if (access(path, R_OK))
+        return fail_errno("cannot read the topology \"%s\"", path);
+    if (hwloc_topology_set_xml(topology, path) || hwloc_topology_load(topology))
+        return fail(-EINVAL,
+                    "\"%s\" is not a topology in hwloc 2's XML format, as `lstopo FILE.xml` writes it; "
+                    "HWLOC_XML_VERBOSE=1 shows why",
+                    path);
+    return 0;
+}
+
+int topo_load(const char *xml_path, struct topo **topo)
+{
+    hwloc_topology_t topology;
+    if (hwloc_topology_init(&topology))
+        return fail_errno("cannot start hwloc");
+    /* A container's share of the CPUs does not change where the devices are. */
+    hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED);
+    hwloc_topology_set_io_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
+    hwloc_topology_set_cache_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);
+    int status = xml_path ? load_file(topology, xml_path) : load_machine(topology);
+    if (!status)
+        status = topo_rank(topology, topo);
+    hwloc_topology_destroy(topology);
+    return status;
+}

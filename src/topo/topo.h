@@ -1,0 +1,61 @@
+/* Which NICs are best for each GPU and each NUMA node. */
+#pragma once
+#include "module/provider.h"
+#include <hwloc.h>
+#include <sched.h>
+
+#define PCI_ADDRESS_MAX sizeof "00000000:00:00.0"
+
+enum distance {
+    DISTANCE_SWITCH,
+    DISTANCE_NESTED_SWITCHES,
+    DISTANCE_HOST_BRIDGE,
+    DISTANCE_SOCKET, /* also where the topology does not say */
+    DISTANCE_CROSS_SOCKET,
+};
+
+/* Virtual interfaces, such as loopback, veth and bonds, are no part of a topology. */
+struct topo_nic {
+    char name[64];      /* the RDMA name, or else the interface's */
+    char interface[64]; /* or empty */
+    enum fabric fabric;
+    bool down;                 /* an RDMA device with no active port */
+    char pci[PCI_ADDRESS_MAX]; /* "0000:17:00.0", or empty */
+    char sysfs_path[48];       /* a link to the PCI device, for realpath(3); or empty */
+    uint64_t speed_mbps;       /* the slower of its port and its PCIe link; 0 if neither is known */
+    uint64_t guid;             /* or 0 */
+    cpu_set_t cpus;            /* nearby, whether or not this process may use them */
+};
+
+struct topo_rank {
+    const struct topo_nic *nic;
+    enum distance distance;
+    unsigned tier; /* counts from 0; the NICs of one tier are equally good */
+};
+
+/* A ranking lists every NIC, best first. */
+struct topo_gpu {
+    char pci[PCI_ADDRESS_MAX];
+    struct topo_rank *ranking;
+};
+
+struct topo_node {
+    unsigned id; /* the kernel's */
+    struct topo_rank *ranking;
+};
+
+/* NICs and GPUs are in the order of their PCI addresses. It keeps no reference to the hwloc topology. */
+struct topo {
+    size_t nic_count, gpu_count, node_count;
+    struct topo_nic *nics;
+    struct topo_gpu *gpus;
+    struct topo_node *nodes;
+};
+
+/* From an hwloc XML file, or with NULL from this machine. */
+int topo_load(const char *xml_path, struct topo **topo);
+/* A pure function of the topology. */
+int topo_rank(hwloc_topology_t topology, struct topo **topo);
+void topo_free(struct topo *topo);
+
+const char *distance_name(enum distance distance);
