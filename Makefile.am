@@ -36,7 +36,7 @@ bin_PROGRAMS =
 check_PROGRAMS =
 dist_man_MANS =
 TESTS =
-EXTRA_DIST =
+EXTRA_DIST = bootstrap
 CLEANFILES =
 
 include src/Makefile.inc
