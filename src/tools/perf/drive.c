@@ -1,0 +1,144 @@
+#include "report.h"
+#include "sides.h"
+#include "workload.h"
+#include <inttypes.h>
+#include <stdlib.h>
+#include <time.h>
+
+/* Rounds run in laps, with one order and one clock read to a lap. Orders also show that this side lives. */
+#define LAP_SECONDS 0.01
+#define SAMPLES_MAX 100000
+#define SAMPLED_SHARE 0.25 /* of the rounds that gave the mean */
+
+struct timing {
+    uint64_t rounds, lap;
+};
+
+static int give_order(struct session *session, int what, uint64_t number)
+{
+    session->order = (struct order){what, .number = number};
+    return session_tell(session, &session->order, sizeof session->order);
+}
+
+static int hear_reply(struct session *session)
+{
+    struct reply *reply = &session->reply;
+    if (session_hear(session, reply, sizeof *reply))
+        return -1;
+    reply->failure[CAUSE_SIZE - 1] = reply->mismatch[CAUSE_SIZE - 1] = '\0';
+    return *reply->failure ? fail("the other side failed: %s", reply->failure) : 0;
+}
+
+static int run_lap(struct session *session, uint64_t rounds)
+{
+    const struct workload *workload = workload_of(&session->plan);
+    int status = give_order(session, ORDER_ROUNDS, rounds);
+    for (uint64_t i = 0; status == 0 && i < rounds; i++)
+        status = workload->drive(session, NULL);
+    return status;
+}
+
+static double trip_us(const struct session *session, double round_seconds)
+{
+    return round_seconds * 1e6 / workload_of(&session->plan)->trips;
+}
+
+static int time_mean(struct session *session, double seconds, struct timing *timing, struct figures *figures)
+{
+    clock_t cpu_start = clock();
+    double start = now(), end = start;
+    *timing = (struct timing){.lap = 1};
+    do {
+        double lap_start = end;
+        if (run_lap(session, timing->lap))
+            return -1;
+        end = now();
+        timing->rounds += timing->lap;
+        if (end - lap_start < LAP_SECONDS / 2)
+            timing->lap *= 2;
+    } while (end - start < seconds);
+    figures->cpu_percent = 100 * (double)(clock() - cpu_start) / CLOCKS_PER_SEC / (end - start);
+    figures->mean_us = trip_us(session, (end - start) / (double)timing->rounds);
+    return 0;
+}
+
+static int ascending(const void *a, const void *b)
+{
+    double x = *(const double *)a, y = *(const double *)b;
+    return (x > y) - (x < y);
+}
+
+/* A pass of its own, since reading the clock costs as much as a small message. */
+static int time_samples(struct session *session, const struct timing *timing, struct figures *figures)
+{
+    static double samples[SAMPLES_MAX];
+    struct probe probe = {.result.size = sizeof probe.result};
+    uint64_t count = (uint64_t)((double)timing->rounds * SAMPLED_SHARE) + 1;
+    double posting = 0;
+    count = count < SAMPLES_MAX ? count : SAMPLES_MAX;
+    for (uint64_t i = 0; i < count; i++) {
+        uint64_t lap = count - i < timing->lap ? count - i : timing->lap;
+        if (i % timing->lap == 0 && give_order(session, ORDER_ROUNDS, lap))
+            return -1;
+        double start = now();
+        if (workload_of(&session->plan)->drive(session, &probe))
+            return -1;
+        samples[i] = now() - start;
+        posting += probe.posted_at - start;
+    }
+    qsort(samples, count, sizeof *samples, ascending);
+    figures->p50_us = trip_us(session, samples[count / 2]);
+    figures->p99_us = trip_us(session, samples[count * 99 / 100]);
+    figures->post_us = posting * 1e6 / (double)count;
+    figures->method = probe.result.method ? probe.result.method : "";
+    return 0;
+}
+
+static int measure(struct session *session, const struct options *options)
+{
+    const struct workload *workload = workload_of(&session->plan);
+    struct figures figures = {.size = session->size};
+    xfer_peer_info peer = {.size = sizeof peer};
+    struct timing timing;
+    if (give_order(session, ORDER_SIZE, session->size) || workload->resize(session) || hear_reply(session))
+        return -1;
+    if (run_lap(session, 1) /* to warm up */ || time_mean(session, options->seconds, &timing, &figures) ||
+        time_samples(session, &timing, &figures))
+        return -1;
+    if (session->plan.verify &&
+        (give_order(session, ORDER_VERIFY, 0) || workload->verify(session) || hear_reply(session)))
+        return -1;
+    const char *mismatch = *session->mismatch ? session->mismatch : session->reply.mismatch;
+    if (checked(xfer_peer_query(session->peer, &peer)))
+        return -1;
+    figures.provider = peer.provider;
+    figures.devices = peer.devices ? peer.devices : "";
+    figures.verified = session->plan.verify && !*mismatch;
+    if (report(options, &figures))
+        return -1;
+    return *mismatch ? fail("verification failed at size %" PRIu64 ": %s", session->size, mismatch) : 0;
+}
+
+static int sweep(struct session *session, const struct options *options)
+{
+    const struct plan *plan = &session->plan;
+    session->plan = options->plan;
+    if (session_adopt_plan(session) || session_tell(session, plan, sizeof *plan) ||
+        workload_of(plan)->start(session) || hear_reply(session))
+        return -1;
+    if (plan_is_one_sided(plan) &&
+        checked(xfer_region_import(session->peer, session->reply.pool_key, XFER_KEY_SIZE, &session->remote)))
+        return -1;
+    for (uint64_t size = plan->min_size; session->size < plan->max_size; size *= 2) {
+        session->size = size < plan->max_size ? size : plan->max_size;
+        if (measure(session, options))
+            return -1;
+    }
+    return give_order(session, ORDER_END, 0);
+}
+
+int drive(xfer_agent *agent, xfer_peer *peer, const struct options *options)
+{
+    struct session *session = session_open(agent, peer, true, options->timeout);
+    return session ? session_close(session, sweep(session, options)) : -1;
+}

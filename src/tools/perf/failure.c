@@ -1,0 +1,23 @@
+#include "failure.h"
+#include <ctype.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+char cause[CAUSE_SIZE];
+
+void set_cause(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(cause, sizeof cause, format, arguments);
+    va_end(arguments);
+}
+
+void print_cause(void)
+{
+    /* Part of it may come from the other side, which must not drive the terminal. */
+    for (char *c = cause; *c; c++)
+        if (iscntrl((unsigned char)*c))
+            *c = '?';
+    fprintf(stderr, "xfer_perf: %s\n", cause);
+}

@@ -1,0 +1,21 @@
+#include "plan.h"
+#include "failure.h"
+#include <inttypes.h>
+#include <xfer.h>
+
+const char *const test_names[] = {"lat", "bw", "am", "get", "put", "prepared", NULL};
+const char *const memory_names[] = {"user", "xfer", "cuda", NULL};
+
+int plan_check(const struct plan *plan)
+{
+    uint32_t most = plan_is_one_sided(plan) ? XFER_MAX_PIECES : plan->test == TEST_BW ? WINDOW_MAX : 1;
+    if (plan->version != PLAN_VERSION || plan->test >= TEST_COUNT || plan->memory >= MEMORY_COUNT ||
+        plan->count == 0 || plan->count > most || plan->min_size == 0)
+        return fail("the two sides are different versions of xfer_perf");
+    if (plan->min_size > plan->max_size)
+        return fail("--size: MIN is above MAX");
+    if (plan->pool / plan->max_size < plan_slots(plan))
+        return fail("--pool: %" PRIu64 " bytes cannot hold %" PRIu64 " x %" PRIu64, plan->pool,
+                    plan_slots(plan), plan->max_size);
+    return 0;
+}

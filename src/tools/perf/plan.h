@@ -1,0 +1,35 @@
+/* What to measure. The connecting side sends this to the other, so every field has a fixed width. */
+#pragma once
+#include <stdbool.h>
+#include <stdint.h>
+
+#define PLAN_VERSION 1
+#define WINDOW_MAX 65536
+
+enum test { TEST_LAT, TEST_BW, TEST_AM, TEST_GET, TEST_PUT, TEST_PREPARED, TEST_COUNT };
+enum memory { MEMORY_USER, MEMORY_XFER, MEMORY_CUDA, MEMORY_COUNT };
+
+struct plan {
+    uint32_t version, test, memory;
+    uint32_t count; /* messages in a window, or pieces in a batch */
+    uint64_t min_size, max_size, pool;
+    uint32_t verify, cancellable;
+    uint32_t one_cpu; /* a side that polled would keep the other from running */
+    uint32_t unused;
+};
+
+extern const char *const test_names[TEST_COUNT + 1];
+extern const char *const memory_names[MEMORY_COUNT + 1];
+
+static inline bool plan_is_one_sided(const struct plan *plan)
+{
+    return plan->test >= TEST_GET;
+}
+
+/* How many pieces of one size the pool must hold. The messages of a window share a buffer. */
+static inline uint64_t plan_slots(const struct plan *plan)
+{
+    return plan_is_one_sided(plan) ? plan->count : 1;
+}
+
+int plan_check(const struct plan *plan);

@@ -1,0 +1,75 @@
+/* One side of one run: its peer, its pool, and how it waits. */
+#pragma once
+#include "failure.h"
+#include "plan.h"
+#include <stdatomic.h>
+#include <xfer.h>
+
+#define ACTIVE_CHANNEL 1
+
+enum tag { TAG_CONTROL, TAG_DATA };
+
+/* What the driving side tells the serving side to do next. */
+struct order {
+    enum { ORDER_SIZE, ORDER_ROUNDS, ORDER_VERIFY, ORDER_END } what;
+    uint32_t unused;
+    uint64_t number;
+};
+
+/* The serving side's answer to the plan, ORDER_SIZE and ORDER_VERIFY. */
+struct reply {
+    unsigned char pool_key[XFER_KEY_SIZE];
+    char failure[CAUSE_SIZE], mismatch[CAUSE_SIZE];
+};
+
+/* Whatever a request may touch is in here, since a failed run leaves requests to end after their caller. */
+struct session {
+    xfer_agent *agent;
+    xfer_peer *peer;
+    bool drives;
+    double timeout;
+    xfer_options post;
+    struct plan plan;
+    struct order order;
+    struct reply reply;
+
+    char *pool;
+    xfer_region *local, *remote;
+    uint64_t size;             /* being measured */
+    char mismatch[CAUSE_SIZE]; /* what --verify found wrong on this side */
+
+    /* Message tests */
+    xfer_request **requests;
+    atomic_uint_fast64_t arrived; /* active messages; the progress thread may count them */
+    atomic_bool checks_arrivals;
+    uint64_t awaited;
+    /* One-sided tests */
+    uint32_t *driver_slots, *server_slots;
+    xfer_entry *entries;
+    xfer_table *local_table, *remote_table;
+};
+
+/* Tells a polling loop when to give up, and reads the clock too seldom to slow it. */
+struct patience {
+    unsigned passes;
+    double deadline;
+};
+
+double now(void);
+int milliseconds(double seconds);
+
+/* Takes over the peer, even if it fails. */
+struct session *session_open(xfer_agent *agent, xfer_peer *peer, bool drives, double timeout);
+/* Checks session->plan, and allocates its pool. */
+int session_adopt_plan(struct session *session);
+/* Returns `status`, or -1 if closing fails. */
+int session_close(struct session *session, int status);
+
+/* Fails after the timeout. */
+int session_keep_waiting(struct session *session, struct patience *patience);
+/* The handle is gone, whatever it returns. */
+int session_wait(struct session *session, xfer_request *request, xfer_result *result);
+int session_tell(struct session *session, const void *data, size_t length);
+int session_hear(struct session *session, void *data, size_t length);
+/* Keeps the first. */
+void session_note_mismatch(struct session *session, const char *what, uint64_t index, uint64_t byte);

@@ -1,0 +1,33 @@
+/* A test, as each side performs it. */
+#pragma once
+#include "session.h"
+
+/* What a sampled round learns about the driving side's post. */
+struct probe {
+    double posted_at;
+    xfer_result result;
+};
+
+struct workload {
+    unsigned trips; /* in a round; the figures are for one */
+    int (*start)(struct session *session);
+    /* Gets ready for session->size. */
+    int (*resize)(struct session *session);
+    /* The probe is NULL unless the round is sampled. */
+    int (*drive)(struct session *session, struct probe *probe);
+    /* NULL where the serving side only has to poll. */
+    int (*serve)(struct session *session);
+    /* Wrong data is no failure of this call: it goes to session_note_mismatch. */
+    int (*verify)(struct session *session);
+};
+
+extern const struct workload round_trips, windows, active_messages, batches, prepared_batches;
+
+static inline const struct workload *workload_of(const struct plan *plan)
+{
+    static const struct workload *const by_test[TEST_COUNT] = {
+        [TEST_LAT] = &round_trips, [TEST_BW] = &windows,  [TEST_AM] = &active_messages,
+        [TEST_GET] = &batches,     [TEST_PUT] = &batches, [TEST_PREPARED] = &prepared_batches,
+    };
+    return by_test[plan->test];
+}
