@@ -4,7 +4,7 @@ AC_CONFIG_SRCDIR([include/xfer.h])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIRS([m4])
 AC_CONFIG_HEADERS([config.h])
-AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wall -Werror])
+AM_INIT_AUTOMAKE([1.14 foreign no-define subdir-objects tar-ustar -Wall -Werror])
 AM_SILENT_RULES([yes])
 
 : "${CFLAGS=-O2 -g}"
