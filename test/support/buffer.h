@@ -8,7 +8,7 @@
 unsigned char *buffer_new(uint64_t length);
 /* The same, filled with a pattern. */
 unsigned char *buffer_patterned(uint64_t length, uint64_t seed);
-void buffer_free(void *buffer);
+void buffer_free(void *data);
 void buffers_free_all(void);
 xfer_memory buffer_memory(void);
 
