@@ -1,6 +1,9 @@
 #include "base/error.h"
 #include "topo/devices.h"
-#include <unistd.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 static int load_machine(hwloc_topology_t topology)
 {
@@ -16,16 +19,47 @@ static int load_machine(hwloc_topology_t topology)
     return 0;
 }
 
-static int load_file(hwloc_topology_t topology, const char *path)
+static bool has_attribute(const char *tag, const char *name)
 {
-    if (access(path, R_OK))
-        return fail_errno("cannot read the topology \"%s\"", path);
-    if (hwloc_topology_set_xml(topology, path) || hwloc_topology_load(topology))
+    return memmem(tag, strcspn(tag, ">"), name, strlen(name));
+}
+
+/* hwloc 2.9 crashes on this omission, which is an easy one for whoever writes a file without lstopo. */
+static bool lacks_complete_sets(const char *xml)
+{
+    for (const char *tag = xml; (tag = strstr(tag, "<object")); tag += strcspn(tag, ">"))
+        if ((has_attribute(tag, "cpuset") && !has_attribute(tag, "complete_cpuset")) ||
+            (has_attribute(tag, "nodeset") && !has_attribute(tag, "complete_nodeset")))
+            return true;
+    return false;
+}
+
+static int load_xml(hwloc_topology_t topology, const char *path, const char *xml, ssize_t length)
+{
+    if (length > 0 && lacks_complete_sets(xml))
+        return fail(-EINVAL, "an object in the topology \"%s\" lacks complete_cpuset or complete_nodeset",
+                    path);
+    if (length <= 0 || length >= INT_MAX || hwloc_topology_set_xmlbuffer(topology, xml, (int)length + 1) ||
+        hwloc_topology_load(topology))
         return fail(-EINVAL,
                     "\"%s\" is not a topology in hwloc 2's XML format, as `lstopo FILE.xml` writes it; "
                     "HWLOC_XML_VERBOSE=1 shows why",
                     path);
     return 0;
+}
+
+static int load_file(hwloc_topology_t topology, const char *path)
+{
+    char *xml = NULL;
+    size_t room = 0;
+    FILE *file = fopen(path, "re");
+    ssize_t length = file ? getdelim(&xml, &room, '\0', file) : -1;
+    int status = length < 0 && !(file && feof(file)) ? fail_errno("cannot read the topology \"%s\"", path)
+                                                     : load_xml(topology, path, xml, length);
+    if (file)
+        fclose(file);
+    free(xml);
+    return status;
 }
 
 int topo_load(const char *xml_path, struct topo **topo)

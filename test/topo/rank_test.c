@@ -252,13 +252,17 @@ static void a_bad_file_is_named_with_the_cause(void **state)
         "<system version=\"1\"><cpu numaid=\"0\"/></system>\n",
         "<?xml version=\"1.0\"?>\n<system version=\"1\"><cpu numaid=\"0\"/></system>\n",
         "<topology version=\"2.0\"></topology>\n",
-        "<topology version=\"2.0\"><object type=\"Machine\" cpuset=\"0x1\"",
+        "<topology version=\"2.0\"><object type=\"Machine\" os_in",
         "<topology version=\"2.0\"><object type=\"Machine\"/></topology>\n",
         "<topology version=\"9.0\"><object type=\"Machine\"/></topology>\n",
     };
     for (size_t i = 0; i < sizeof texts / sizeof *texts; i++)
         assert_refused(write_file("bad.xml", texts[i]), -EINVAL, "XML format");
-    assert_refused(scratch, -EINVAL, "XML format");
+    assert_refused(write_file("bad.xml",
+                              "<topology version=\"2.0\">"
+                              "<object type=\"Machine\" cpuset=\"0x1\" nodeset=\"0x1\"/></topology>"),
+                   -EINVAL, "lacks complete_cpuset");
+    assert_refused(scratch, -EISDIR, "Is a directory");
     assert_refused(fixture("absent"), -ENOENT, "No such file");
 }
 
