@@ -1,1 +1,2 @@
 # Every page and alias is in dist_man_MANS.
+dist_man_MANS += man/xfer-etcd.7
