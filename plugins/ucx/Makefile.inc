@@ -1,5 +1,17 @@
-# pkglib_LTLIBRARIES += xfer-ucx.la
-# xfer_ucx_la_CPPFLAGS = $(AM_CPPFLAGS) $(UCX_CFLAGS)
-# xfer_ucx_la_LDFLAGS = $(MODULE_FLAGS)
-# xfer_ucx_la_LIBADD = $(UCX_LIBS)
-# xfer_ucx_la_SOURCES =
+pkglib_LTLIBRARIES += xfer-ucx.la
+xfer_ucx_la_CPPFLAGS = $(AM_CPPFLAGS) $(UCX_CFLAGS)
+xfer_ucx_la_LDFLAGS = $(MODULE_FLAGS)
+xfer_ucx_la_LIBADD = $(UCX_LIBS)
+xfer_ucx_la_SOURCES = \
+	plugins/common/guest.c \
+	plugins/common/guest.h \
+	plugins/common/option.c \
+	plugins/common/option.h \
+	plugins/ucx/config.c \
+	plugins/ucx/device.c \
+	plugins/ucx/endpoint.c \
+	plugins/ucx/memory.c \
+	plugins/ucx/module.c \
+	plugins/ucx/port.c \
+	plugins/ucx/rma.c \
+	plugins/ucx/ucx.h

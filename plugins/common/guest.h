@@ -1,0 +1,11 @@
+/* UCX and libfabric behave as if they owned the process. This is what a provider can do about it. */
+#pragma once
+#include <signal.h>
+
+/* Threads inherit the mask, so those started between these two take no signal. */
+sigset_t guest_block_signals(void);
+void guest_restore_signals(const sigset_t *mask);
+
+/* Marks an epoll fd, and all that it watches at any depth, close-on-exec. Neither library does, nor says
+ * which sockets are its own, but its epoll set shows them. */
+void guest_close_on_exec(int epoll_fd);

@@ -1,0 +1,165 @@
+/* Which libfabric provider serves which device. */
+#include "../common/guest.h"
+#include "../common/option.h"
+#include "ofi.h"
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+/* Best first. They are asked for by name, so that xfer's own libfabric provider is never called. */
+static const struct candidate {
+    const char *name;
+    enum fabric fabric;
+} candidates[] = {
+    {"efa", FABRIC_EFA}, {"cxi", FABRIC_SLINGSHOT}, {"verbs;ofi_rxm", FABRIC_INFINIBAND},
+    {"net", FABRIC_TCP}, {"tcp", FABRIC_TCP},       {"tcp;ofi_rxm", FABRIC_TCP},
+};
+#define CANDIDATES (sizeof candidates / sizeof *candidates)
+
+/* From 1.18, efa uses the NIC's RDMA without being told to by a variable. The structs are those of 1.17. */
+static uint32_t api_version(void)
+{
+    return fi_version() >= FI_VERSION(1, 18) ? FI_VERSION(1, 18) : FI_VERSION(1, 17);
+}
+
+/* Offers every mode that the code here can obey. Returns NULL if nothing matches. */
+static struct fi_info *query(const struct candidate *candidate, const char *ip, bool gpu)
+{
+    struct fi_info *hints = fi_allocinfo(), *list = NULL;
+    if (!hints)
+        return NULL;
+    hints->caps = FI_MSG | FI_RMA | (gpu ? FI_HMEM : 0);
+    hints->mode = FI_CONTEXT | FI_CONTEXT2;
+    hints->ep_attr->type = FI_EP_RDM;
+    hints->domain_attr->threading = FI_THREAD_DOMAIN;
+    hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
+    hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
+    hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY |
+                                  FI_MR_ENDPOINT | (gpu ? FI_MR_HMEM : 0);
+    /* RxM takes the completion level of its short sends from here, and not from the flags of each. */
+    if (strstr(candidate->name, ";ofi_rxm"))
+        hints->tx_attr->op_flags = FI_TRANSMIT_COMPLETE;
+    hints->fabric_attr->prov_name = strdup(candidate->name);
+
+    sigset_t mask = guest_block_signals();
+    if (!hints->fabric_attr->prov_name ||
+        fi_getinfo(api_version(), ip, NULL, ip ? FI_SOURCE | FI_NUMERICHOST : 0, hints, &list))
+        list = NULL;
+    guest_restore_signals(&mask);
+    fi_freeinfo(hints);
+    return list;
+}
+
+static bool cut_suffix(char *name, const char *suffix)
+{
+    size_t length = strlen(name), suffix_length = strlen(suffix);
+    if (length <= suffix_length || strcmp(name + length - suffix_length, suffix) != 0)
+        return false;
+    name[length - suffix_length] = '\0';
+    return true;
+}
+
+/* False for an entry that is of no use: a query also returns layered providers and variants of a device. */
+static bool describe(const struct candidate *candidate, const struct fi_info *info,
+                     struct provider_device *device)
+{
+    if (strcmp(info->fabric_attr->prov_name, candidate->name) != 0 || !info->domain_attr->name ||
+        info->ep_attr->max_msg_size < PACKET_MAX ||
+        (info->fabric_attr->name && strcmp(info->fabric_attr->name, "efa-direct") == 0))
+        return false;
+
+    *device = (struct provider_device){.fabric = candidate->fabric};
+    snprintf(device->name, sizeof device->name, "%s", info->domain_attr->name);
+    if (candidate->fabric == FABRIC_EFA)
+        cut_suffix(device->name, "-rdm");
+    if (candidate->fabric != FABRIC_INFINIBAND)
+        return true;
+
+    const struct fi_link_attr *link = info->nic ? info->nic->link_attr : NULL;
+    if (link && link->network_type && strcmp(link->network_type, "Ethernet") == 0)
+        device->fabric = FABRIC_ROCE;
+    return !cut_suffix(device->name, "-xrc") && !(link && link->state == FI_LINK_DOWN);
+}
+
+static bool listed(const struct provider_device *devices, size_t count, const char *name)
+{
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(devices[i].name, name) == 0)
+            return true;
+    return false;
+}
+
+int ofi_devices(struct provider_device *devices, size_t room)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < CANDIDATES; i++) {
+        struct fi_info *list = query(&candidates[i], NULL, false);
+        for (struct fi_info *info = list; info && count < room; info = info->next)
+            if (describe(&candidates[i], info, &devices[count]) &&
+                !listed(devices, count, devices[count].name))
+                count++;
+        fi_freeinfo(list);
+    }
+    return (int)count;
+}
+
+/* "verbs" also names "verbs;ofi_rxm". */
+static bool is_named(const struct candidate *candidate, const char *name)
+{
+    size_t length = strlen(name);
+    return strncasecmp(candidate->name, name, length) == 0 &&
+           (candidate->name[length] == '\0' || candidate->name[length] == ';');
+}
+
+static int read_options(const char *const *options, struct provider_option *provider)
+{
+    for (; options && *options; options++) {
+        if (!option_parse(*options, provider) || strcmp(provider->name, "PROVIDER") != 0)
+            return ofi_services->fail(
+                -EINVAL, "\"%s\" is not an option of ofi, which takes only provider=NAME", *options);
+        bool known = false;
+        for (size_t i = 0; i < CANDIDATES; i++)
+            known |= is_named(&candidates[i], provider->value);
+        if (!known)
+            return ofi_services->fail(-EINVAL,
+                                      "libfabric's provider \"%s\" is not supported: choose efa, cxi, verbs, "
+                                      "net, tcp or tcp;ofi_rxm",
+                                      provider->value);
+    }
+    return 0;
+}
+
+static struct fi_info *find(const struct candidate *candidate, const struct provider_config *config, bool gpu)
+{
+    const char *ip = candidate->fabric == FABRIC_TCP ? config->ip : NULL;
+    struct fi_info *list = query(candidate, ip, gpu), *found = NULL;
+    struct provider_device device;
+    /* An address pins the interface by itself, and libfabric has no name for some, such as 127.0.0.2. */
+    for (struct fi_info *info = list; info && !found; info = info->next)
+        if (describe(candidate, info, &device) && (ip || strcmp(device.name, config->device.name) == 0))
+            found = fi_dupinfo(info);
+    fi_freeinfo(list);
+    return found;
+}
+
+int ofi_choose(const struct provider_config *config, struct fi_info **chosen)
+{
+    struct provider_option provider = {0};
+    int status = read_options(config->options, &provider);
+    if (status)
+        return status;
+
+    enum fabric fabric = config->device.fabric == FABRIC_ROCE ? FABRIC_INFINIBAND : config->device.fabric;
+    for (size_t i = 0; i < CANDIDATES; i++) {
+        const struct candidate *candidate = &candidates[i];
+        if (candidate->fabric != fabric || (*provider.value && !is_named(candidate, provider.value)))
+            continue;
+        *chosen = fabric == FABRIC_TCP ? NULL : find(candidate, config, true);
+        if (!*chosen)
+            *chosen = find(candidate, config, false);
+        if (*chosen)
+            return 0;
+    }
+    return ofi_services->fail(-ENODEV, "libfabric has no provider%s%s for %s, or FI_PROVIDER excludes it",
+                              *provider.value ? " " : "", provider.value, config->device.name);
+}

@@ -1,0 +1,102 @@
+/* Endpoints, and the remote ports that they share. libfabric connects at the first post. */
+#include "ofi.h"
+#include <stdlib.h>
+#include <string.h>
+
+static struct remote *find_remote(struct provider_port *port, const void *address)
+{
+    LIST_EACH (known, &port->remotes, struct remote, node)
+        if (memcmp(known->address, address, port->address_length) == 0)
+            return known;
+
+    struct remote *remote = calloc(1, sizeof *remote + port->address_length);
+    if (!remote)
+        return NULL;
+    remote->port = port;
+    memcpy(remote->address, address, port->address_length);
+    for (int kind = 0; kind < LANES; kind++)
+        remote->addresses[kind] = FI_ADDR_NOTAVAIL;
+    list_init(&remote->endpoints);
+    list_append(&port->remotes, &remote->node);
+    port->remote_count++;
+    return remote;
+}
+
+void ofi_free_if_unused(struct remote *remote)
+{
+    struct provider_port *port = remote->port;
+    /* efa keeps message numbers in the entry, and the peer would go on expecting the old ones. */
+    if (!list_empty(&remote->endpoints) || remote->posts || port->kind == FABRIC_EFA)
+        return;
+    for (int kind = 0; kind < LANES; kind++)
+        if (remote->addresses[kind] != FI_ADDR_NOTAVAIL)
+            fi_av_remove(port->lanes[kind].av, &remote->addresses[kind], 1, 0);
+    list_remove(&remote->node);
+    port->remote_count--;
+    free(remote);
+}
+
+int ofi_connect(struct provider_port *port, const void *address, size_t length, void *owner,
+                struct provider_endpoint **connected)
+{
+    if (length != port->address_length)
+        return ofi_services->fail(
+            -EINVAL,
+            "the peer's libfabric address has %zu bytes and this port's has %zu: is one "
+            "IPv4 and the other IPv6?",
+            length, port->address_length);
+    struct provider_endpoint *endpoint = malloc(sizeof *endpoint);
+    struct remote *remote = endpoint ? find_remote(port, address) : NULL;
+    if (!remote) {
+        free(endpoint);
+        return ofi_fail(-FI_ENOMEM, "connect");
+    }
+    *endpoint = (struct provider_endpoint){.remote = remote, .owner = owner};
+    list_init(&endpoint->failed_node);
+    if (list_empty(&remote->endpoints))
+        for (int kind = 0; kind < LANES; kind++)
+            port->lanes[kind].orphans -= remote->in_lane[kind];
+    list_append(&remote->endpoints, &endpoint->node);
+
+    int status = ofi_prepare_lane(remote, port->sender);
+    if (status)
+        ofi_disconnect(endpoint);
+    else
+        *connected = endpoint;
+    return status;
+}
+
+void ofi_disconnect(struct provider_endpoint *endpoint)
+{
+    struct remote *remote = endpoint->remote;
+    list_remove(&endpoint->node);
+    list_remove(&endpoint->failed_node);
+    free(endpoint);
+    if (list_empty(&remote->endpoints))
+        for (int kind = 0; kind < LANES; kind++)
+            remote->port->lanes[kind].orphans += remote->in_lane[kind];
+    ofi_free_if_unused(remote);
+}
+
+void *ofi_native_handle(struct provider_endpoint *endpoint)
+{
+    return endpoint->remote->port->lanes[LANE_MAIN].ep;
+}
+
+void ofi_mark_failed(struct remote *remote, int status)
+{
+    LIST_EACH (endpoint, &remote->endpoints, struct provider_endpoint, node) {
+        if (!endpoint->failure) {
+            endpoint->failure = status;
+            list_append(&remote->port->failed, &endpoint->failed_node);
+        }
+    }
+}
+
+void ofi_report_failed(struct provider_port *port)
+{
+    while (!list_empty(&port->failed)) {
+        struct provider_endpoint *endpoint = LIST_POP(&port->failed, struct provider_endpoint, failed_node);
+        port->endpoint_failed(endpoint->owner, fi_strerror(-endpoint->failure));
+    }
+}

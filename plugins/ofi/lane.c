@@ -1,0 +1,117 @@
+/* libfabric endpoints, and what is in flight on each. */
+#include "../common/guest.h"
+#include "ofi.h"
+
+/* FI_OPT_SHARED_MEMORY_PERMITTED, which the headers of 1.17 lack. */
+enum { SHARED_MEMORY_PERMITTED = FI_OPT_FI_HMEM_P2P + 3 };
+
+static int create(struct provider_port *port, struct lane *lane)
+{
+    int status = fi_av_open(port->domain, &(struct fi_av_attr){.type = FI_AV_TABLE}, &lane->av, NULL);
+    if (!status)
+        status = fi_endpoint(port->domain, port->info, &lane->ep, NULL);
+    if (status)
+        return status;
+    /* efa would use libfabric's shm, which leaves files behind. Older versions cannot be told not to. */
+    if (port->kind == FABRIC_EFA)
+        fi_setopt(&lane->ep->fid, FI_OPT_ENDPOINT, SHARED_MEMORY_PERMITTED, &(bool){false}, sizeof(bool));
+    status = fi_ep_bind(lane->ep, &lane->av->fid, 0);
+    if (!status)
+        status = fi_ep_bind(lane->ep, &port->cq->fid, FI_TRANSMIT | FI_RECV);
+    return status ? status : fi_enable(lane->ep);
+}
+
+static void destroy(struct lane *lane)
+{
+    if (lane->ep)
+        fi_close(&lane->ep->fid);
+    if (lane->av)
+        fi_close(&lane->av->fid);
+    lane->ep = NULL;
+    lane->av = NULL;
+}
+
+int ofi_open_lane(struct provider_port *port, enum lane_kind kind)
+{
+    sigset_t mask = guest_block_signals();
+    int status = create(port, &port->lanes[kind]);
+    guest_restore_signals(&mask);
+    if (!status)
+        return 0;
+    destroy(&port->lanes[kind]);
+    return ofi_fail(status, "open an endpoint");
+}
+
+void ofi_close_lane(struct provider_port *port, enum lane_kind kind)
+{
+    struct lane *lane = &port->lanes[kind];
+    if (!lane->ep)
+        return;
+    destroy(lane);
+    /* No completion may stay in the queue for a context that its owner is about to reuse. The main lane
+     * closes only with the port, whose queue is not read again. */
+    while (kind != LANE_MAIN && ofi_collect(port)) {
+    }
+    LIST_EACH (post, &lane->posts, struct post, node)
+        ofi_end(post, -ECANCELED);
+    LIST_EACH (remote, &port->remotes, struct remote, node) {
+        remote->addresses[kind] = FI_ADDR_NOTAVAIL;
+        remote->reached[kind] = false;
+    }
+}
+
+int ofi_prepare_lane(struct remote *remote, enum lane_kind kind)
+{
+    if (remote->addresses[kind] != FI_ADDR_NOTAVAIL)
+        return 0;
+    struct lane *lane = &remote->port->lanes[kind];
+    int status = lane->ep ? 0 : ofi_open_lane(remote->port, kind);
+    if (status)
+        return status;
+    status = fi_av_insert(lane->av, remote->address, 1, &remote->addresses[kind], 0, NULL);
+    if (status == 1)
+        return 0;
+    remote->addresses[kind] = FI_ADDR_NOTAVAIL;
+    return ofi_fail(status < 0 ? status : -FI_EINVAL, "use the peer's address");
+}
+
+int ofi_posted(struct remote *remote, enum lane_kind kind, ssize_t status)
+{
+    if (status == -FI_EAGAIN) {
+        remote->port->refused = true;
+        return -EAGAIN;
+    }
+    if (status)
+        return ofi_fail(status, kind == LANE_RMA ? "reach remote memory" : "send");
+    if (!remote->reached[kind])
+        remote->reached[kind] = remote->port->new_sockets = true;
+    return 0;
+}
+
+int ofi_track(struct post *post, ssize_t status)
+{
+    struct remote *remote = post->remote;
+    int error = ofi_posted(remote, post->lane, status);
+    if (error)
+        return error;
+    struct lane *lane = &remote->port->lanes[post->lane];
+    list_append(&lane->posts, &post->node);
+    lane->count++;
+    remote->in_lane[post->lane]++;
+    remote->posts++;
+    if (post->held)
+        post->held->users++;
+    return -EINPROGRESS;
+}
+
+void ofi_end(struct post *post, int status)
+{
+    struct remote *remote = post->remote;
+    struct lane *lane = &remote->port->lanes[post->lane];
+    post->status = status && !lane->ep ? -ECANCELED : status;
+    lane->count--;
+    lane->orphans -= list_empty(&remote->endpoints);
+    remote->in_lane[post->lane]--;
+    list_remove(&post->node);
+    list_append(&remote->port->ended, &post->node);
+}

@@ -1,0 +1,101 @@
+/* Registered memory. */
+#include "ofi.h"
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <sys/random.h>
+
+#define KEY_ATTEMPTS 8
+#define CUDA_POINTER_DEVICE_ORDINAL 9 /* CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL */
+
+/* Whoever has GPU memory has loaded the driver. */
+static int find_gpu(void *address, int *ordinal)
+{
+    void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+    if (!driver)
+        return -FI_ENODEV;
+    int (*get_attribute)(void *, int, unsigned long long);
+    *(void **)&get_attribute = dlsym(driver, "cuPointerGetAttribute");
+    bool found =
+        get_attribute && get_attribute(ordinal, CUDA_POINTER_DEVICE_ORDINAL, (uintptr_t)address) == 0;
+    dlclose(driver);
+    return found ? 0 : -FI_EINVAL;
+}
+
+/* Where the key is ours to choose it is random, since over TCP it is all that guards the memory. */
+static int register_with_key(struct provider_port *port, struct fi_mr_attr *attributes, struct fid_mr **mr)
+{
+    const struct fi_domain_attr *domain = port->info->domain_attr;
+    if (domain->mr_mode & FI_MR_PROV_KEY)
+        return fi_mr_regattr(port->domain, attributes, 0, mr);
+
+    int status = -FI_ENOKEY;
+    for (int attempt = 0; attempt < KEY_ATTEMPTS && status == -FI_ENOKEY; attempt++) {
+        if (getrandom(&attributes->requested_key, sizeof attributes->requested_key, 0) < 0)
+            return -errno;
+        if (domain->mr_key_size && domain->mr_key_size < sizeof(uint64_t))
+            attributes->requested_key >>= 64 - 8 * domain->mr_key_size;
+        status = fi_mr_regattr(port->domain, attributes, 0, mr);
+    }
+    return status;
+}
+
+static int register_range(struct provider_port *port, const struct iovec *range, unsigned rights,
+                          xfer_memory kind, struct fid_mr **mr)
+{
+    /* Later versions append to this struct, and not all of their providers check the API version. */
+    union {
+        struct fi_mr_attr attributes;
+        char room[256];
+    } request = {.room = {0}};
+    struct fi_mr_attr *attributes = &request.attributes;
+    attributes->mr_iov = range;
+    attributes->iov_count = 1;
+    attributes->access = FI_SEND | FI_RECV | FI_READ | FI_WRITE | (rights & XFER_READ ? FI_REMOTE_READ : 0) |
+                         (rights & XFER_WRITE ? FI_REMOTE_WRITE : 0);
+    attributes->iface = kind == XFER_MEMORY_CUDA ? FI_HMEM_CUDA : FI_HMEM_SYSTEM;
+
+    int status = kind == XFER_MEMORY_CUDA ? find_gpu(range->iov_base, &attributes->device.cuda) : 0;
+    if (!status)
+        status = register_with_key(port, attributes, mr);
+    if (status || !(port->info->domain_attr->mr_mode & FI_MR_ENDPOINT))
+        return status;
+
+    status = fi_mr_bind(*mr, &port->lanes[LANE_MAIN].ep->fid, 0);
+    if (!status)
+        status = fi_mr_enable(*mr);
+    if (status)
+        fi_close(&(*mr)->fid);
+    return status;
+}
+
+int ofi_register(struct provider_port *port, void *address, size_t length, unsigned rights, xfer_memory kind,
+                 struct provider_memory **registered)
+{
+    if (kind == XFER_MEMORY_CUDA && !(port->info->caps & FI_HMEM))
+        return ofi_services->fail(-ENOTSUP, "libfabric's %s cannot reach GPU memory through this device",
+                                  port->info->fabric_attr->prov_name);
+    struct provider_memory *memory = calloc(1, sizeof *memory);
+    if (!memory)
+        return ofi_fail(-FI_ENOMEM, "register memory");
+    int status = register_range(port, &(struct iovec){address, length}, rights, kind, &memory->mr);
+    if (status) {
+        free(memory);
+        return ofi_fail(status, "register memory");
+    }
+    memory->descriptor = port->uses_descriptors ? fi_mr_desc(memory->mr) : NULL;
+    memory->base = port->info->domain_attr->mr_mode & FI_MR_VIRT_ADDR ? 0 : (uintptr_t)address;
+    memory->users = 1;
+    *registered = memory;
+    return 0;
+}
+
+void ofi_deregister(struct provider_port *port, struct provider_memory *memory)
+{
+    if (--memory->users)
+        return;
+    int status = fi_close(&memory->mr->fid);
+    if (status)
+        ofi_services->log(port->log, XFER_LOG_WARN, "libfabric cannot deregister memory: %s",
+                          fi_strerror(-status));
+    free(memory);
+}

@@ -1,0 +1,171 @@
+/* The libfabric provider, on reliable datagram endpoints. */
+#pragma once
+#include "base/list.h"
+#include "module/provider.h"
+#include <errno.h>
+#include <rdma/fabric.h>
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_errno.h>
+
+/* Closing a libfabric endpoint is the only way to take an operation back, so a port has up to three. */
+enum lane_kind {
+    LANE_MAIN,  /* the port's address: it receives, sends, and is the target of native RMA */
+    LANE_RMA,   /* starts native RMA */
+    LANE_SPARE, /* takes over sending, once too many packets for lost peers are stuck in the main lane */
+    LANES
+};
+
+struct lane {
+    struct fid_ep *ep;     /* NULL until it is needed */
+    struct fid_av *av;     /* its own, since efa binds one to a single endpoint */
+    struct list posts;     /* in flight */
+    size_t count, orphans; /* of those: all, and the packets whose remote has no endpoint left */
+};
+
+/* The context of every libfabric operation. */
+struct post {
+    struct fi_context2 context;
+    struct list node;
+    enum { POST_RECEIVE, POST_PACKET, POST_PROBE, POST_RMA } kind;
+    enum lane_kind lane;
+    int status;
+    struct remote *remote;
+    struct provider_memory *held; /* a packet can outlast the deregistration of its memory */
+    uint64_t confirms;            /* remote->confirmed, once this has ended well */
+};
+_Static_assert(sizeof(struct post) <= sizeof((struct provider_op *)0)->scratch, "scratch is too small");
+
+static inline struct post *post_of(struct provider_op *op)
+{
+    return (struct post *)(void *)op->scratch;
+}
+
+struct receiver {
+    struct list all, spare;
+    struct list arrived; /* packets that the owner has yet to be given */
+    size_t buffers, limit, depth;
+    uint64_t posted, taken; /* how many receives were posted, and how many are known to have been matched */
+};
+
+struct provider_port {
+    struct fi_info *info;
+    struct fid_fabric *fabric;
+    struct fid_domain *domain;
+    struct fid_wait *wait_set; /* only where fi_trywait is broken */
+    struct fid_cq *cq;
+    struct lane lanes[LANES];
+    enum lane_kind sender;
+    struct receiver receiver;
+    enum fabric kind;
+    int fd;
+    bool streams;          /* the tcp or net provider, with no layer above it */
+    bool uses_descriptors; /* local memory is named by its registration */
+    bool has_lanes;        /* registrations hold for every lane */
+    bool refused;          /* a post got FI_EAGAIN since the last `arm` */
+    bool new_sockets;
+    unsigned idle_passes;
+    size_t address_length, remote_count;
+    struct list remotes;
+    struct list failed; /* endpoints whose owners have yet to be told */
+    struct list ended;  /* posts whose owners have yet to be told */
+    const struct log *log;
+    void *owner;
+    void (*received)(void *owner, const void *data, size_t length);
+    void (*endpoint_failed)(void *endpoint_owner, const char *reason);
+};
+
+/* Another port. Endpoints to it share this, as they share its address vector entry and connection. */
+struct remote {
+    struct provider_port *port;
+    struct list node, endpoints;
+    fi_addr_t addresses[LANES]; /* FI_ADDR_NOTAVAIL until a lane needs it */
+    bool reached[LANES];
+    size_t posts;             /* in flight or unreported */
+    size_t in_lane[LANES];    /* in flight */
+    uint64_t sent, confirmed; /* bytes, where the port streams */
+    struct post probe;
+    bool probing;
+    unsigned char address[];
+};
+
+struct provider_endpoint {
+    struct remote *remote;
+    struct list node, failed_node;
+    void *owner;
+    int failure;
+};
+
+struct provider_memory {
+    struct fid_mr *mr;
+    void *descriptor;
+    uint64_t base; /* what peers subtract from an address */
+    size_t users;  /* its owner, and packets in flight */
+};
+
+extern const struct module_services *ofi_services;
+
+/* module.c */
+int ofi_errno(ssize_t status);
+int ofi_fail(ssize_t status, const char *action);
+
+/* device.c */
+int ofi_devices(struct provider_device *devices, size_t room);
+int ofi_choose(const struct provider_config *config, struct fi_info **chosen);
+
+/* port.c */
+int ofi_open(const struct provider_config *config, struct provider_traits *traits,
+             struct provider_port **opened);
+void ofi_close(struct provider_port *port);
+
+/* progress.c */
+int ofi_progress(struct provider_port *port);
+int ofi_arm(struct provider_port *port);
+/* Moves completions to port->ended and receiver.arrived, and returns how many. Calls no callback. */
+int ofi_collect(struct provider_port *port);
+void ofi_report_ended(struct provider_port *port);
+
+/* lane.c */
+int ofi_open_lane(struct provider_port *port, enum lane_kind kind);
+/* Moves all that it had in flight to port->ended. */
+void ofi_close_lane(struct provider_port *port, enum lane_kind kind);
+/* Makes the lane, and remote->addresses for it, ready. */
+int ofi_prepare_lane(struct remote *remote, enum lane_kind kind);
+/* These take what libfabric returned, and return as `send` does: for a post with no completion, and with. */
+int ofi_posted(struct remote *remote, enum lane_kind kind, ssize_t status);
+int ofi_track(struct post *post, ssize_t status);
+void ofi_end(struct post *post, int status);
+
+/* receive.c */
+int ofi_open_receiver(struct provider_port *port);
+void ofi_close_receiver(struct provider_port *port);
+void ofi_arrived(struct provider_port *port, struct post *post, size_t length);
+void ofi_deliver(struct provider_port *port);
+/* Returns -EAGAIN if none is left waiting. */
+int ofi_post_receives(struct provider_port *port, size_t wanted);
+
+/* endpoint.c */
+int ofi_connect(struct provider_port *port, const void *address, size_t length, void *owner,
+                struct provider_endpoint **connected);
+void ofi_disconnect(struct provider_endpoint *endpoint);
+void *ofi_native_handle(struct provider_endpoint *endpoint);
+void ofi_mark_failed(struct remote *remote, int status);
+void ofi_report_failed(struct provider_port *port);
+void ofi_free_if_unused(struct remote *remote);
+
+/* send.c */
+int ofi_send(struct provider_endpoint *endpoint, struct provider_op *op);
+void ofi_reclaim_orphans(struct provider_port *port);
+
+/* memory.c */
+int ofi_register(struct provider_port *port, void *address, size_t length, unsigned rights, xfer_memory kind,
+                 struct provider_memory **registered);
+void ofi_deregister(struct provider_port *port, struct provider_memory *memory);
+
+/* rma.c */
+int ofi_export_key(struct provider_port *port, struct provider_memory *memory, void *bytes);
+int ofi_import_key(struct provider_endpoint *endpoint, const void *bytes, size_t length,
+                   struct provider_key **imported);
+void ofi_release_key(struct provider_endpoint *endpoint, struct provider_key *key);
+int ofi_rma(struct provider_endpoint *endpoint, struct provider_op *op);
+void ofi_abort_rma(struct provider_endpoint *endpoint);

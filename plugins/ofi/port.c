@@ -1,0 +1,155 @@
+/* Opening and closing a port. */
+#include "../common/guest.h"
+#include "ofi.h"
+#include <rdma/fi_cm.h>
+#include <rdma/fi_ext.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define CQ_SIZE 8192
+#define RMA_MAX ((size_t)1 << 30)
+
+/* FI_OPT_EFA_EMULATED_READ and FI_OPT_EFA_EMULATED_WRITE, which the headers of 1.17 lack. */
+enum { EFA_EMULATED_READ = FI_OPT_EFA_RNR_RETRY + 1, EFA_EMULATED_WRITE = FI_OPT_EFA_RNR_RETRY + 2 };
+
+static bool provider_is(const struct provider_port *port, const char *name)
+{
+    return strcmp(port->info->fabric_attr->prov_name, name) == 0;
+}
+
+static int open_queue(struct provider_port *port)
+{
+    struct fi_cq_attr queue = {.size = CQ_SIZE, .format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
+    /* net's fi_trywait never clears the fd, which then stays readable. fi_wait on a wait set does. */
+    if (provider_is(port, "net") &&
+        !fi_wait_open(port->fabric, &(struct fi_wait_attr){.wait_obj = FI_WAIT_FD}, &port->wait_set)) {
+        queue.wait_obj = FI_WAIT_SET;
+        queue.wait_set = port->wait_set;
+    }
+    if (fi_cq_open(port->domain, &queue, &port->cq, NULL) == 0) {
+        if (fi_control(port->wait_set ? &port->wait_set->fid : &port->cq->fid, FI_GETWAIT, &port->fd))
+            port->fd = -1;
+        return 0;
+    }
+
+    queue.wait_obj = FI_WAIT_NONE; /* efa may have no fd to offer */
+    port->cq = NULL;
+    int status = fi_cq_open(port->domain, &queue, &port->cq, NULL);
+    return status ? ofi_fail(status, "open a completion queue") : 0;
+}
+
+static int start_port(struct provider_port *port)
+{
+    int mode = port->info->domain_attr->mr_mode;
+    port->streams = provider_is(port, "net") || provider_is(port, "tcp");
+    /* FI_MR_ENDPOINT ties a registration to the main lane. cxi, which asks for it, needs no descriptors. */
+    bool needs_descriptors = mode & (FI_MR_LOCAL | FI_MR_HMEM);
+    port->uses_descriptors = needs_descriptors || !(mode & FI_MR_ENDPOINT);
+    port->has_lanes = !needs_descriptors || !(mode & FI_MR_ENDPOINT);
+
+    int status = fi_fabric(port->info->fabric_attr, &port->fabric, NULL);
+    if (status)
+        return ofi_fail(status, "open the fabric");
+    status = fi_domain(port->fabric, port->info, &port->domain, NULL);
+    if (status)
+        return ofi_fail(status, "open the device");
+    status = open_queue(port);
+    if (!status)
+        status = ofi_open_lane(port, LANE_MAIN);
+    return status ? status : ofi_open_receiver(port);
+}
+
+static bool efa_emulates(const struct provider_port *port, int option)
+{
+    bool emulated = true;
+    size_t length = sizeof emulated;
+    return fi_getopt(&port->lanes[LANE_MAIN].ep->fid, FI_OPT_ENDPOINT, option, &emulated, &length) ||
+           emulated;
+}
+
+static bool has_hardware_rma(const struct provider_port *port)
+{
+    if (port->kind == FABRIC_EFA)
+        return !efa_emulates(port, EFA_EMULATED_READ) && !efa_emulates(port, EFA_EMULATED_WRITE);
+    return port->kind != FABRIC_TCP;
+}
+
+static int describe(struct provider_port *port, struct provider_traits *traits)
+{
+    size_t longest =
+        port->info->ep_attr->max_msg_size < RMA_MAX ? port->info->ep_attr->max_msg_size : RMA_MAX;
+    *traits = (struct provider_traits){
+        .fd = port->fd,
+        .registers_packets = port->info->domain_attr->mr_mode & FI_MR_LOCAL,
+        .hardware_rma = port->has_lanes && has_hardware_rma(port),
+        .rma_max = port->has_lanes ? longest : 0,
+        .address_length = sizeof traits->address,
+    };
+    snprintf(traits->version, sizeof traits->version, "%u.%u %s", FI_MAJOR(fi_version()),
+             FI_MINOR(fi_version()), port->info->fabric_attr->prov_name);
+    int status = fi_getname(&port->lanes[LANE_MAIN].ep->fid, traits->address, &traits->address_length);
+    port->address_length = traits->address_length;
+    return status ? ofi_fail(status, "give its address") : 0;
+}
+
+int ofi_open(const struct provider_config *config, struct provider_traits *traits,
+             struct provider_port **opened)
+{
+    struct provider_port *port = malloc(sizeof *port);
+    if (!port)
+        return ofi_fail(-FI_ENOMEM, "open a port");
+    *port = (struct provider_port){.kind = config->device.fabric,
+                                   .fd = -1,
+                                   .log = config->log,
+                                   .owner = config->owner,
+                                   .received = config->received,
+                                   .endpoint_failed = config->endpoint_failed};
+    list_init(&port->remotes);
+    list_init(&port->ended);
+    list_init(&port->failed);
+    list_init(&port->receiver.all);
+    list_init(&port->receiver.spare);
+    list_init(&port->receiver.arrived);
+    for (int kind = 0; kind < LANES; kind++)
+        list_init(&port->lanes[kind].posts);
+
+    sigset_t mask = guest_block_signals();
+    int status = ofi_choose(config, &port->info);
+    if (!status)
+        status = start_port(port);
+    guest_restore_signals(&mask);
+    if (!status)
+        status = describe(port, traits);
+    if (status) {
+        ofi_close(port);
+        return status;
+    }
+    if (port->fd >= 0)
+        guest_close_on_exec(port->fd);
+    *opened = port;
+    return 0;
+}
+
+void ofi_close(struct provider_port *port)
+{
+    for (int kind = LANES - 1; kind >= 0; kind--)
+        ofi_close_lane(port, kind);
+    LIST_EACH (post, &port->ended, struct post, node)
+        if (post->held)
+            ofi_deregister(port, post->held);
+    LIST_EACH (remote, &port->remotes, struct remote, node)
+        free(remote);
+    ofi_close_receiver(port);
+
+    if (port->cq)
+        fi_close(&port->cq->fid);
+    if (port->wait_set)
+        fi_close(&port->wait_set->fid);
+    if (port->domain)
+        fi_close(&port->domain->fid);
+    if (port->fabric)
+        fi_close(&port->fabric->fid);
+    fi_freeinfo(port->info);
+    free(port);
+}

@@ -1,0 +1,114 @@
+/* Completions and sleep. */
+#include "../common/guest.h"
+#include "ofi.h"
+
+#define BATCH 32
+#define IDLE_PASSES 1024
+
+static void completed(struct provider_port *port, struct post *post, size_t length, int status)
+{
+    if (!post) /* an injected packet that failed, or a peer's refused access */
+        return;
+    if (post->kind == POST_RECEIVE)
+        ofi_arrived(port, post, status ? 0 : length);
+    else
+        ofi_end(post, status);
+}
+
+static int collect_error(struct provider_port *port)
+{
+    /* Later versions append to this struct, and not all of their providers check the API version. */
+    union {
+        struct fi_cq_err_entry entry;
+        char room[256];
+    } error = {.room = {0}};
+    if (fi_cq_readerr(port->cq, &error.entry, 0) != 1)
+        return 0;
+    ofi_services->log(port->log, XFER_LOG_DEBUG, "libfabric: an operation failed: %s (provider code %d)",
+                      fi_strerror(error.entry.err), error.entry.prov_errno);
+    int status = ofi_errno(error.entry.err < 0 ? error.entry.err : -error.entry.err);
+    completed(port, error.entry.op_context, 0, status ? status : -EIO);
+    return 1;
+}
+
+int ofi_collect(struct provider_port *port)
+{
+    struct fi_cq_msg_entry entries[BATCH];
+    ssize_t count = fi_cq_read(port->cq, entries, BATCH);
+    if (count == -FI_EAVAIL)
+        return collect_error(port);
+    for (ssize_t i = 0; i < count; i++)
+        completed(port, entries[i].op_context, entries[i].len, 0);
+    return count > 0 ? (int)count : 0;
+}
+
+void ofi_report_ended(struct provider_port *port)
+{
+    while (!list_empty(&port->ended)) {
+        struct post *post = LIST_POP(&port->ended, struct post, node);
+        struct remote *remote = post->remote;
+        if (!post->status && post->confirms > remote->confirmed)
+            remote->confirmed = post->confirms;
+        /* libfabric would reconnect silently, but earlier packets may have gone with the connection. */
+        if (post->status && post->status != -ECANCELED && post->kind != POST_RMA)
+            ofi_mark_failed(remote, post->status);
+        if (post->held)
+            ofi_deregister(port, post->held);
+
+        if (post->kind == POST_PROBE) {
+            remote->probing = false;
+        } else {
+            struct provider_op *op = CONTAINER(post, struct provider_op, scratch);
+            op->ended(op, post->status);
+        }
+        remote->posts--;
+        ofi_free_if_unused(remote);
+    }
+}
+
+/* A peer that stops in the middle of a packet keeps the receive that it matched. If enough of them do,
+ * nothing arrives at all, so silence is the only sign. One receive for each peer ends that. */
+static int post_for_every_peer(struct provider_port *port)
+{
+    return ofi_post_receives(port, port->receiver.depth + port->remote_count);
+}
+
+int ofi_progress(struct provider_port *port)
+{
+    int events = ofi_collect(port);
+    if (port->lanes[port->sender].orphans)
+        ofi_reclaim_orphans(port);
+    if (!events && list_empty(&port->receiver.arrived) && list_empty(&port->ended) &&
+        list_empty(&port->failed)) {
+        if (++port->idle_passes == IDLE_PASSES)
+            post_for_every_peer(port);
+        return 0;
+    }
+    port->idle_passes = 0;
+    ofi_report_ended(port); /* first, so that a reply finds the sender's buffers free */
+    ofi_deliver(port);
+    ofi_report_failed(port);
+    return 1;
+}
+
+int ofi_arm(struct provider_port *port)
+{
+    if (!list_empty(&port->receiver.arrived) || !list_empty(&port->ended) || !list_empty(&port->failed))
+        return -EAGAIN;
+    /* No event says that a refused post would now be taken. */
+    bool must_poll = post_for_every_peer(port) == -EAGAIN || port->refused || port->fd < 0;
+    port->refused = false;
+    if (must_poll)
+        return -EBUSY;
+    if (port->new_sockets) {
+        port->new_sockets = false;
+        guest_close_on_exec(port->fd);
+    }
+
+    if (port->wait_set) {
+        int status = fi_wait(port->wait_set, 0);
+        return status == -FI_ETIMEDOUT ? 0 : status == 0 ? -EAGAIN : -EBUSY;
+    }
+    int status = fi_trywait(port->fabric, &(struct fid *){&port->cq->fid}, 1);
+    return status == 0 ? 0 : status == -FI_EAGAIN ? -EAGAIN : -EBUSY;
+}

@@ -1,0 +1,85 @@
+/* Keys, and native reads and writes. */
+#include "base/clock.h"
+#include "ofi.h"
+#include <endian.h>
+#include <rdma/fi_rma.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define DRAIN_TIME (20 * MILLISECOND)
+
+struct provider_key {
+    uint64_t key, base;
+};
+
+int ofi_export_key(struct provider_port *port, struct provider_memory *memory, void *bytes)
+{
+    (void)port;
+    uint64_t key = fi_mr_key(memory->mr);
+    if (key == FI_KEY_NOTAVAIL)
+        return ofi_fail(-FI_ENOKEY, "give a key");
+    struct provider_key packed = {htole64(key), htole64(memory->base)};
+    memcpy(bytes, &packed, sizeof packed);
+    return sizeof packed;
+}
+
+int ofi_import_key(struct provider_endpoint *endpoint, const void *bytes, size_t length,
+                   struct provider_key **imported)
+{
+    (void)endpoint;
+    struct provider_key packed;
+    if (length != sizeof packed)
+        return ofi_services->fail(-EINVAL, "a libfabric key cannot have %zu bytes", length);
+    struct provider_key *key = malloc(sizeof *key);
+    if (!key)
+        return ofi_fail(-FI_ENOMEM, "import a key");
+    memcpy(&packed, bytes, sizeof packed);
+    *key = (struct provider_key){le64toh(packed.key), le64toh(packed.base)};
+    *imported = key;
+    return 0;
+}
+
+void ofi_release_key(struct provider_endpoint *endpoint, struct provider_key *key)
+{
+    (void)endpoint;
+    free(key);
+}
+
+int ofi_rma(struct provider_endpoint *endpoint, struct provider_op *op)
+{
+    struct remote *remote = endpoint->remote;
+    if (endpoint->failure)
+        return ofi_fail(endpoint->failure, "reach remote memory");
+    int status = ofi_prepare_lane(remote, LANE_RMA);
+    if (status)
+        return status;
+
+    struct post *post = post_of(op);
+    *post = (struct post){.kind = POST_RMA, .lane = LANE_RMA, .remote = remote};
+    struct fi_msg_rma message = {
+        .msg_iov = &(struct iovec){op->data, op->length},
+        .desc = &op->memory->descriptor,
+        .iov_count = 1,
+        .addr = remote->addresses[LANE_RMA],
+        .rma_iov = &(struct fi_rma_iov){op->remote_address - op->key->base, op->length, op->key->key},
+        .rma_iov_count = 1,
+        .context = post,
+    };
+    struct fid_ep *ep = remote->port->lanes[LANE_RMA].ep;
+    return ofi_track(post, op->write ? fi_writemsg(ep, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE)
+                                     : fi_readmsg(ep, &message, FI_COMPLETION));
+}
+
+void ofi_abort_rma(struct provider_endpoint *endpoint)
+{
+    struct remote *remote = endpoint->remote;
+    struct provider_port *port = remote->port;
+    const size_t *own = &remote->in_lane[LANE_RMA];
+    /* Closing the lane cuts every peer off, so the others get a moment to finish. */
+    uint64_t deadline = clock_now() + DRAIN_TIME;
+    while (*own && port->lanes[LANE_RMA].count > *own && clock_now() < deadline)
+        ofi_collect(port);
+    if (*own)
+        ofi_close_lane(port, LANE_RMA);
+    ofi_report_ended(port);
+}

@@ -1,0 +1,85 @@
+/* Sending packets.
+ *
+ * A packet may end only when it needs no further call. FI_TRANSMIT_COMPLETE says so, but tcp and net pay
+ * for it with a reply from the peer. Without it, they hold data back only when the socket is full. So there,
+ * packets go without it while the bytes that the peer has not confirmed would fit any socket, and now and
+ * then an empty probe asks for confirmation. */
+#include "ofi.h"
+
+#define SOCKET_ROOM ((uint64_t)32 * 1024)
+#define HEADER_SIZE 16 /* what tcp and net put before a message */
+#define ORPHANS_MAX 16
+
+static int post_message(struct post *post, void *data, size_t length, uint64_t level)
+{
+    struct remote *remote = post->remote;
+    void *descriptor = post->held ? post->held->descriptor : NULL;
+    struct fi_msg message = {.msg_iov = &(struct iovec){data, length},
+                             .desc = &descriptor,
+                             .iov_count = 1,
+                             .addr = remote->addresses[post->lane],
+                             .context = post};
+    return ofi_track(post, fi_sendmsg(remote->port->lanes[post->lane].ep, &message, FI_COMPLETION | level));
+}
+
+static void probe(struct remote *remote)
+{
+    remote->probe =
+        (struct post){.kind = POST_PROBE, .lane = LANE_MAIN, .remote = remote, .confirms = remote->sent};
+    remote->probing = post_message(&remote->probe, remote->address, 0, FI_TRANSMIT_COMPLETE) == -EINPROGRESS;
+}
+
+static int stream(struct remote *remote, struct provider_op *op)
+{
+    struct provider_port *port = remote->port;
+    uint64_t sent = remote->sent + HEADER_SIZE + op->length;
+    bool fits = sent - remote->confirmed <= SOCKET_ROOM;
+    int status;
+    if (fits && op->length <= port->info->tx_attr->inject_size) {
+        status = ofi_posted(
+            remote, LANE_MAIN,
+            fi_inject(port->lanes[LANE_MAIN].ep, op->data, op->length, remote->addresses[LANE_MAIN]));
+    } else {
+        post_of(op)->confirms = fits ? 0 : sent;
+        status =
+            post_message(post_of(op), op->data, op->length, fits ? FI_INJECT_COMPLETE : FI_TRANSMIT_COMPLETE);
+    }
+    if (status && status != -EINPROGRESS)
+        return status;
+
+    remote->sent = sent;
+    /* Large packets leave it to a later one to ask, which costs no extra message. */
+    if (fits && !remote->probing && op->length < SOCKET_ROOM / 8 &&
+        sent - remote->confirmed > SOCKET_ROOM / 2)
+        probe(remote);
+    return status;
+}
+
+int ofi_send(struct provider_endpoint *endpoint, struct provider_op *op)
+{
+    struct remote *remote = endpoint->remote;
+    struct provider_port *port = remote->port;
+    if (endpoint->failure)
+        return ofi_fail(endpoint->failure, "send");
+    int status = ofi_prepare_lane(remote, port->sender);
+    if (status)
+        return status;
+
+    *post_of(op) =
+        (struct post){.kind = POST_PACKET, .lane = port->sender, .remote = remote, .held = op->memory};
+    return port->streams ? stream(remote, op)
+                         : post_message(post_of(op), op->data, op->length, FI_TRANSMIT_COMPLETE);
+}
+
+/* tcp and net fail the packets of a peer that is gone. RxM and efa may wait for it for ever. The main lane
+ * cannot be closed, so it keeps its first few. After that, packets go from a lane that can be. */
+void ofi_reclaim_orphans(struct provider_port *port)
+{
+    const struct lane *lane = &port->lanes[port->sender];
+    if (port->streams || !port->has_lanes || lane->orphans < ORPHANS_MAX)
+        return;
+    if (port->sender == LANE_MAIN)
+        port->sender = LANE_SPARE;
+    else if (lane->count == lane->orphans)
+        ofi_close_lane(port, LANE_SPARE);
+}

@@ -1,0 +1,137 @@
+/* A context's settings. The agent's options win over UCX_* variables, and those over the tuning here. */
+#include "../common/option.h"
+#include "ucx.h"
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#define SEGMENT_SIZE "260k"
+_Static_assert(PACKET_MAX + 256 <= (size_t)260 * 1024, "a packet and UCX's headers must fit one segment");
+
+static const struct provider_option tcp_tuning[] = {
+    {"TLS", "tcp"},
+    {"TCP_TX_SEG_SIZE", SEGMENT_SIZE},
+    {"TCP_RX_SEG_SIZE", SEGMENT_SIZE},
+    {"TCP_CONN_NB", "y"},
+    /* The other protocols report a send complete while UCX still holds what the socket had no room for. */
+    {"ZCOPY_THRESH", "1"},
+};
+
+/* By exclusion, so that the transports that reach GPU memory stay where they exist. */
+static const struct provider_option hardware_tuning = {"TLS", "^sm,self,tcp,cuda_ipc"};
+static const struct provider_option ipv6_tuning = {"TCP_AF_PRIO", "inet6"};
+
+/* ucp_config_modify takes any name for a transport's setting, and drops it later if it is misspelt or its
+ * value is bad. Whether the name must have the transport's prefix, or must not, depends on the version.
+ * So each setting is first tried on the transports themselves. */
+struct trial {
+    const char *name, *value;
+    ucs_status_t status;
+};
+
+static bool try_table(void *table, const char *prefix, struct trial *trial)
+{
+    size_t length = strlen(prefix);
+    trial->status = uct_config_modify(table, trial->name, trial->value);
+    if (trial->status == UCS_ERR_NO_ELEM && strncasecmp(trial->name, prefix, length) == 0 &&
+        trial->name[length] == '_') {
+        trial->status = uct_config_modify(table, trial->name + length + 1, trial->value);
+        if (trial->status == UCS_OK)
+            trial->name += length + 1;
+    }
+    uct_config_release(table);
+    return trial->status != UCS_ERR_NO_ELEM;
+}
+
+static bool try_transport(const struct transport *transport, void *trial)
+{
+    const char *name = transport->resource->tl_name;
+    uct_iface_config_t *interface;
+    uct_md_config_t *domain;
+    return (uct_md_iface_config_read(transport->domain, name, NULL, NULL, &interface) == UCS_OK &&
+            try_table(interface, name, trial)) ||
+           (uct_md_config_read(transport->component, NULL, NULL, &domain) == UCS_OK &&
+            try_table(domain, transport->component_name, trial));
+}
+
+struct editor {
+    ucp_config_t *settings;
+    char *listing; /* the context's own settings, as UCX_NAME=value lines */
+};
+
+static int set(const struct editor *editor, const char *name, const char *value)
+{
+    char line[160];
+    snprintf(line, sizeof line, "\nUCX_%s=", name);
+    struct trial trial = {name, value, UCS_OK};
+    if (strpbrk(name, "*?[") ||
+        (!strstr(editor->listing, line) && !ucx_find_transport(try_transport, &trial)))
+        return ucx_services->fail(-EINVAL, "UCX has no setting %s for the devices of this host", name);
+    if (trial.status != UCS_OK || ucp_config_modify(editor->settings, trial.name, value) != UCS_OK)
+        return ucx_services->fail(-EINVAL, "\"%s\" is not a value of UCX's %s", value, name);
+    return 0;
+}
+
+static const char *without_prefix(const char *name)
+{
+    return strncmp(name, "UCX_", 4) == 0 ? name + 4 : name;
+}
+
+static int tune(const struct editor *editor, const struct provider_option *tuning)
+{
+    char variable[160];
+    snprintf(variable, sizeof variable, "UCX_%s", tuning->name);
+    bool inherited = strncmp(tuning->name, "TCP_", 4) == 0 && getenv(variable) == NULL;
+    if (inherited) /* UCX_CONN_NB also sets UCX_TCP_CONN_NB */
+        snprintf(variable, sizeof variable, "UCX_%s", tuning->name + 4);
+    return getenv(variable) ? 0 : set(editor, tuning->name, tuning->value);
+}
+
+static int apply_option(const struct editor *editor, const char *text)
+{
+    struct provider_option option;
+    if (!option_parse(text, &option))
+        return ucx_services->fail(-EINVAL, "the UCX option \"%s\" is not NAME=value", text);
+    const char *name = without_prefix(option.name);
+    if (strcmp(name, "NET_DEVICES") == 0)
+        return ucx_services->fail(-EINVAL,
+                                  "NET_DEVICES cannot be an option: name the agent's devices instead");
+    return set(editor, name, option.value);
+}
+
+static int edit(const struct editor *editor, const struct provider_config *config)
+{
+    char device[UCT_DEVICE_NAME_MAX];
+    int status = ucx_device_name(&config->device, device);
+    if (!status)
+        status = set(editor, "NET_DEVICES", device);
+
+    if (config->device.fabric == FABRIC_TCP) {
+        for (size_t i = 0; i < sizeof tcp_tuning / sizeof *tcp_tuning && !status; i++)
+            status = tune(editor, &tcp_tuning[i]);
+        if (!status && config->ip && strchr(config->ip, ':'))
+            status = tune(editor, &ipv6_tuning);
+    } else if (!status) {
+        status = tune(editor, &hardware_tuning);
+    }
+
+    for (const char *const *option = config->options; option && *option && !status; option++)
+        status = apply_option(editor, *option);
+    return status;
+}
+
+int ucx_configure(const struct provider_config *config, ucp_config_t *settings)
+{
+    struct editor editor = {.settings = settings};
+    size_t length;
+    FILE *stream = open_memstream(&editor.listing, &length);
+    if (!stream)
+        return ucx_fail(UCS_ERR_NO_MEMORY, "list its settings");
+    fputc('\n', stream);
+    ucp_config_print(settings, stream, NULL, UCS_CONFIG_PRINT_CONFIG);
+    int status = fclose(stream) || !editor.listing ? ucx_fail(UCS_ERR_NO_MEMORY, "list its settings")
+                                                   : edit(&editor, config);
+    free(editor.listing);
+    return status;
+}

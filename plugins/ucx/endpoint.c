@@ -1,0 +1,163 @@
+/* Connections, and the packets sent over them. */
+#include "ucx.h"
+#include <stdlib.h>
+#include <string.h>
+
+int ucx_create_ep(struct remote *remote, ucp_worker_h worker, ucp_err_handler_cb_t failed, ucp_ep_h *ep)
+{
+    ucp_ep_params_t params = {
+        .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
+                      UCP_EP_PARAM_FIELD_ERR_HANDLER,
+        .address = (const ucp_address_t *)remote->address,
+        .err_mode = UCP_ERR_HANDLING_MODE_PEER,
+        .err_handler = {.cb = failed, .arg = remote},
+    };
+    ucp_ep_h created;
+    ucs_status_t status = ucp_ep_create(worker, &params, &created);
+    if (status != UCS_OK)
+        return ucx_fail(status, "connect");
+    *ep = created;
+    remote->port->new_sockets = true;
+    return 0;
+}
+
+void ucx_close_ep(ucp_ep_h *ep)
+{
+    ucp_request_param_t param = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS, .flags = UCP_EP_CLOSE_FLAG_FORCE};
+    ucs_status_ptr_t request = ucp_ep_close_nbx(*ep, &param);
+    if (UCS_PTR_IS_PTR(request))
+        ucp_request_free(request);
+    *ep = NULL;
+}
+
+/* UCX may call this from within any call, so the rest is left to progress. */
+static void ep_failed(void *argument, ucp_ep_h ep, ucs_status_t status)
+{
+    (void)ep;
+    struct remote *remote = argument;
+    remote->failure = status;
+    list_remove(&remote->node);
+    list_append(&remote->port->failed, &remote->node);
+}
+
+void ucx_retire(struct remote *remote)
+{
+    ucx_cut_rma(remote, -ECONNRESET);
+    ucx_close_ep(&remote->ep);
+    list_remove(&remote->node);
+    LIST_EACH (endpoint, &remote->endpoints, struct provider_endpoint, node)
+        remote->port->endpoint_failed(endpoint->owner, ucs_status_string(remote->failure));
+    if (list_empty(&remote->endpoints))
+        free(remote);
+}
+
+static int find_remote(struct provider_port *port, const void *address, size_t length, struct remote **found)
+{
+    LIST_EACH (known, &port->remotes, struct remote, node) {
+        if (known->address_length == length && memcmp(known->address, address, length) == 0) {
+            *found = known;
+            return 0;
+        }
+    }
+
+    struct remote *remote = calloc(1, sizeof *remote + length);
+    if (!remote)
+        return ucx_fail(UCS_ERR_NO_MEMORY, "connect");
+    remote->port = port;
+    remote->address_length = length;
+    memcpy(remote->address, address, length);
+    list_init(&remote->endpoints);
+    list_init(&remote->attention_node);
+    list_init(&remote->keys);
+    list_init(&remote->unflushed);
+    list_init(&remote->flushing);
+    list_init(&remote->rest);
+    list_append(&port->remotes, &remote->node);
+
+    int status = ucx_create_ep(remote, port->worker, ep_failed, &remote->ep);
+    if (status) {
+        list_remove(&remote->node);
+        free(remote);
+        return status;
+    }
+    *found = remote;
+    return 0;
+}
+
+int ucx_connect(struct provider_port *port, const void *address, size_t length, void *owner,
+                struct provider_endpoint **connected)
+{
+    if (length == 0 || length > PROVIDER_ADDRESS_MAX)
+        return ucx_services->fail(-EINVAL, "a UCX address cannot have %zu bytes", length);
+    struct provider_endpoint *endpoint = calloc(1, sizeof *endpoint);
+    if (!endpoint)
+        return ucx_fail(UCS_ERR_NO_MEMORY, "connect");
+    int status = find_remote(port, address, length, &endpoint->remote);
+    if (!endpoint->remote) {
+        free(endpoint);
+        return status;
+    }
+    endpoint->owner = owner;
+    list_append(&endpoint->remote->endpoints, &endpoint->node);
+    *connected = endpoint;
+    return 0;
+}
+
+void ucx_disconnect(struct provider_endpoint *endpoint)
+{
+    struct remote *remote = endpoint->remote;
+    list_remove(&endpoint->node);
+    free(endpoint);
+    if (!remote->ep && list_empty(&remote->endpoints))
+        free(remote);
+}
+
+void *ucx_native_handle(struct provider_endpoint *endpoint)
+{
+    return endpoint->remote->ep;
+}
+
+static void packet_sent(void *request, ucs_status_t status, void *argument)
+{
+    struct provider_op *op = argument;
+    struct op_state *state = state_of(op);
+    struct provider_port *port = state->port;
+    ucp_request_free(request);
+    state->status = ucx_errno(status);
+    port->packets--;
+    port->new_sockets |= state->first;
+    list_append(&port->ended, &state->node);
+}
+
+int ucx_send(struct provider_endpoint *endpoint, struct provider_op *op)
+{
+    struct remote *remote = endpoint->remote;
+    if (remote->failure != UCS_OK)
+        return ucx_fail(remote->failure, "send");
+
+    ucp_request_param_t param = {
+        .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | UCP_OP_ATTR_FIELD_FLAGS |
+                        UCP_OP_ATTR_FIELD_MEMORY_TYPE,
+        .flags = UCP_AM_SEND_FLAG_EAGER,
+        .cb.send = packet_sent,
+        .user_data = op,
+        .memory_type = UCS_MEMORY_TYPE_HOST,
+    };
+    if (op->memory) {
+        param.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
+        param.memh = op->memory->handle;
+    }
+    ucs_status_ptr_t request =
+        ucp_am_send_nbx(remote->ep, PACKET_AM_ID, NULL, 0, op->data, op->length, &param);
+    if (!request)
+        return 0;
+    if (UCS_PTR_IS_ERR(request))
+        return ucx_fail(UCS_PTR_STATUS(request), "send");
+
+    *state_of(op) = (struct op_state){.port = remote->port, .held = op->memory, .first = !remote->has_waited};
+    if (op->memory)
+        op->memory->users++;
+    remote->has_waited = true;
+    remote->port->packets++;
+    return -EINPROGRESS;
+}

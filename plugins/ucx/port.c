@@ -1,0 +1,233 @@
+/* A port: its context and workers, progress and sleep. */
+#include "../common/guest.h"
+#include "base/clock.h"
+#include "ucx.h"
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#define RMA_MAX ((size_t)1 << 30)
+#define CLOSE_TIME (100 * MILLISECOND)
+/* An idle initiator still has to notice lost peers, but each look at it is a system call. */
+#define PASSES_PER_INITIATOR_LOOK 1024
+#define BUSY_ARMS_MAX 16
+
+static ucs_status_t packet_arrived(void *argument, const void *header, size_t header_length, void *data,
+                                   size_t length, const ucp_am_recv_param_t *about)
+{
+    (void)header, (void)header_length;
+    struct provider_port *port = argument;
+    if (!port->closing && !(about->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV))
+        port->received(port->owner, data, length);
+    return UCS_OK;
+}
+
+static int create_context(struct provider_port *port, const struct provider_config *config)
+{
+    ucp_config_t *settings;
+    ucs_status_t status = ucp_config_read(NULL, NULL, &settings);
+    if (status != UCS_OK)
+        return ucx_fail(status, "read the UCX_* variables");
+    int error = ucx_configure(config, settings);
+    if (!error) {
+        ucp_params_t params = {.field_mask = UCP_PARAM_FIELD_FEATURES,
+                               .features = UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP};
+        status = ucp_init(&params, settings, &port->context);
+        if (status != UCS_OK)
+            error = ucx_services->fail(ucx_errno(status), "UCX cannot open %s: %s", config->device.name,
+                                       ucs_status_string(status));
+    }
+    ucp_config_release(settings);
+    if (error)
+        return error;
+
+    ucp_context_attr_t about = {.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
+    port->cuda = !port->tcp && ucp_context_query(port->context, &about) == UCS_OK &&
+                 (about.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA));
+    return 0;
+}
+
+int ucx_create_worker(struct provider_port *port, ucp_worker_h *worker)
+{
+    ucp_worker_params_t params = {
+        .field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE | UCP_WORKER_PARAM_FIELD_EVENT_FD,
+        .thread_mode = UCS_THREAD_MODE_SERIALIZED,
+        .event_fd = port->epoll_fd,
+    };
+    ucs_status_t status = ucp_worker_create(port->context, &params, worker);
+    return status == UCS_OK ? 0 : ucx_fail(status, "create a worker");
+}
+
+static int listen_for_packets(struct provider_port *port)
+{
+    ucp_am_handler_param_t handler = {
+        .field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
+                      UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG,
+        .id = PACKET_AM_ID,
+        .flags = UCP_AM_FLAG_WHOLE_MSG,
+        .cb = packet_arrived,
+        .arg = port,
+    };
+    ucs_status_t status = ucp_worker_set_am_recv_handler(port->worker, &handler);
+    return status == UCS_OK ? 0 : ucx_fail(status, "receive active messages");
+}
+
+static int describe(struct provider_port *port, struct provider_traits *traits)
+{
+    *traits = (struct provider_traits){.fd = port->epoll_fd,
+                                       .registers_packets = !port->tcp,
+                                       .hardware_rma = !port->tcp,
+                                       .rma_max = RMA_MAX};
+    unsigned major, minor, release;
+    ucp_get_version(&major, &minor, &release);
+    snprintf(traits->version, sizeof traits->version, "%u.%u", major, minor);
+
+    ucp_address_t *address;
+    ucs_status_t status = ucp_worker_get_address(port->worker, &address, &traits->address_length);
+    if (status != UCS_OK)
+        return ucx_fail(status, "give its address");
+    bool fits = traits->address_length <= sizeof traits->address;
+    if (fits)
+        memcpy(traits->address, address, traits->address_length);
+    ucp_worker_release_address(port->worker, address);
+    return fits ? 0
+                : ucx_services->fail(-EOVERFLOW, "UCX's address has %zu bytes, and the limit is %d",
+                                     traits->address_length, PROVIDER_ADDRESS_MAX);
+}
+
+static int start_port(struct provider_port *port, const struct provider_config *config)
+{
+    port->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+    if (port->epoll_fd < 0)
+        return ucx_services->fail(-errno, "cannot create an epoll set for UCX: %s", strerror(errno));
+    int status = create_context(port, config);
+    if (!status)
+        status = ucx_create_worker(port, &port->worker);
+    if (!status && !port->tcp) /* a NIC's worker is sure to be used, and too slow to make on the data path */
+        status = ucx_create_worker(port, &port->initiator);
+    return status ? status : listen_for_packets(port);
+}
+
+int ucx_open(const struct provider_config *config, struct provider_traits *traits,
+             struct provider_port **opened)
+{
+    struct provider_port *port = malloc(sizeof *port);
+    if (!port)
+        return ucx_fail(UCS_ERR_NO_MEMORY, "open a port");
+    *port = (struct provider_port){.tcp = config->device.fabric == FABRIC_TCP,
+                                   .new_sockets = true,
+                                   .owner = config->owner,
+                                   .received = config->received,
+                                   .endpoint_failed = config->endpoint_failed};
+    list_init(&port->remotes);
+    list_init(&port->failed);
+    list_init(&port->attention);
+    list_init(&port->ended);
+
+    sigset_t mask = guest_block_signals();
+    int status = start_port(port, config);
+    guest_restore_signals(&mask);
+    if (!status)
+        status = describe(port, traits);
+    if (status)
+        ucx_close(port);
+    else
+        *opened = port;
+    return status;
+}
+
+/* Small packets end once the NIC has them, so it gets a moment to deliver the last. */
+static void flush_briefly(ucp_worker_h worker, uint64_t deadline)
+{
+    ucs_status_ptr_t request = ucp_worker_flush_nbx(worker, &(ucp_request_param_t){0});
+    if (!UCS_PTR_IS_PTR(request))
+        return;
+    while (ucp_request_check_status(request) == UCS_INPROGRESS && clock_now() < deadline)
+        ucp_worker_progress(worker);
+    ucp_request_free(request);
+}
+
+static void close_worker(struct provider_port *port)
+{
+    if (!port->tcp)
+        flush_briefly(port->worker, clock_now() + CLOSE_TIME);
+    while (!list_empty(&port->remotes))
+        ucx_retire(LIST_FIRST(&port->remotes, struct remote, node));
+    while (!list_empty(&port->failed))
+        ucx_retire(LIST_FIRST(&port->failed, struct remote, node));
+    ucx_destroy_initiator(port);
+
+    /* A closed ep gives its requests back on later passes. */
+    for (uint64_t deadline = clock_now() + CLOSE_TIME; clock_now() < deadline;)
+        if (!ucp_worker_progress(port->worker) && port->packets == 0)
+            break;
+    ucp_worker_destroy(port->worker);
+    ucx_report_ended(port);
+}
+
+void ucx_close(struct provider_port *port)
+{
+    port->closing = true;
+    if (port->worker)
+        close_worker(port);
+    if (port->context)
+        ucp_cleanup(port->context);
+    if (port->epoll_fd >= 0)
+        close(port->epoll_fd);
+    free(port);
+}
+
+void ucx_report_ended(struct provider_port *port)
+{
+    while (!list_empty(&port->ended)) {
+        struct op_state *state = LIST_POP(&port->ended, struct op_state, node);
+        struct provider_op *op = CONTAINER(state, struct provider_op, scratch);
+        if (state->held)
+            ucx_deregister(port, state->held);
+        if (!port->closing)
+            op->ended(op, state->status);
+    }
+}
+
+int ucx_progress(struct provider_port *port)
+{
+    int events = (int)ucp_worker_progress(port->worker);
+    if (port->initiator &&
+        (port->native_ops || port->initiator_due || ++port->passes % PASSES_PER_INITIATOR_LOOK == 0))
+        events += ucx_progress_rma(port);
+    for (; !list_empty(&port->failed); events++)
+        ucx_retire(LIST_FIRST(&port->failed, struct remote, node));
+    if (!list_empty(&port->ended)) {
+        ucx_report_ended(port);
+        events++;
+    }
+    if (events)
+        port->busy_arms = 0;
+    return events;
+}
+
+int ucx_arm(struct provider_port *port)
+{
+    port->initiator_due = true; /* the fd does not say which worker woke it */
+    if (!list_empty(&port->ended) || !list_empty(&port->failed) || !list_empty(&port->attention))
+        return -EAGAIN;
+    if (port->new_sockets) {
+        port->new_sockets = false;
+        guest_close_on_exec(port->epoll_fd);
+    }
+
+    ucs_status_t status = ucp_worker_arm(port->worker);
+    if (status == UCS_OK && port->initiator)
+        status = ucp_worker_arm(port->initiator);
+    if (status == UCS_OK) {
+        port->busy_arms = 0;
+        return 0;
+    }
+    /* A transport that is out of send resources can stay busy while progress finds nothing to do. */
+    if (status != UCS_ERR_BUSY || port->busy_arms == BUSY_ARMS_MAX)
+        return -EBUSY;
+    port->busy_arms++;
+    return -EAGAIN;
+}

@@ -1,0 +1,221 @@
+/* Native reads and writes. A put completes once its source is free, so a write also waits for a flush.
+ * One flush is in flight at a time, and the next covers every write posted meanwhile. */
+#include "base/clock.h"
+#include "ucx.h"
+
+#define CUT_TIME (500 * MILLISECOND)
+
+static void needs_attention(struct remote *remote)
+{
+    if (!list_linked(&remote->attention_node))
+        list_append(&remote->port->attention, &remote->attention_node);
+}
+
+static void rma_ep_failed(void *argument, ucp_ep_h ep, ucs_status_t status)
+{
+    (void)ep, (void)status;
+    struct remote *remote = argument;
+    remote->rma_broken = true;
+    needs_attention(remote);
+}
+
+static void end(struct op_state *state)
+{
+    list_remove(&state->node);
+    list_append(&state->port->ended, &state->node);
+    state->port->native_ops--;
+}
+
+/* One of the things that an operation waits for has come. */
+static void advance(struct op_state *state, ucs_status_t status)
+{
+    if (status != UCS_OK && !state->status)
+        state->status = state->remote->cut_status ? state->remote->cut_status : ucx_errno(status);
+    if (--state->awaited == 0)
+        end(state);
+}
+
+static void completed(void *request, ucs_status_t status, void *op)
+{
+    ucp_request_free(request);
+    advance(state_of(op), status);
+}
+
+static void advance_writes(struct remote *remote, struct list *writes, ucs_status_t status)
+{
+    while (!list_empty(writes)) {
+        struct op_state *state = LIST_POP(writes, struct op_state, node);
+        list_append(&remote->rest, &state->node);
+        advance(state, status);
+    }
+}
+
+static void flushed(void *request, ucs_status_t status, void *argument)
+{
+    struct remote *remote = argument;
+    ucp_request_free(request);
+    remote->flush_posted = false;
+    /* When UCX drops an ep, it counts that ep's emulated puts as acknowledged. So only progress, which by
+     * then knows whether the ep failed, may believe this flush. */
+    remote->flush_status = status;
+    needs_attention(remote);
+}
+
+static void flush(struct remote *remote)
+{
+    if (remote->flush_posted)
+        return;
+    advance_writes(remote, &remote->flushing, remote->flush_status);
+    if (list_empty(&remote->unflushed))
+        return;
+
+    list_splice(&remote->flushing, &remote->unflushed);
+    ucp_request_param_t param = {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
+                                 .cb.send = flushed,
+                                 .user_data = remote};
+    ucs_status_ptr_t request = ucp_ep_flush_nbx(remote->rma_ep, &param);
+    remote->flush_posted = UCS_PTR_IS_PTR(request);
+    if (!remote->flush_posted) {
+        remote->flush_status = UCS_PTR_STATUS(request);
+        needs_attention(remote);
+    }
+}
+
+static int open_rma_ep(struct remote *remote)
+{
+    struct provider_port *port = remote->port;
+    int status = port->initiator ? 0 : ucx_create_worker(port, &port->initiator);
+    return status ? status : ucx_create_ep(remote, port->initiator, rma_ep_failed, &remote->rma_ep);
+}
+
+int ucx_rma(struct provider_endpoint *endpoint, struct provider_op *op)
+{
+    struct remote *remote = endpoint->remote;
+    if (remote->failure != UCS_OK)
+        return ucx_fail(remote->failure, "reach remote memory");
+    if (remote->rma_broken)
+        return -EAGAIN;
+    ucp_rkey_h rkey = NULL;
+    int status = remote->rma_ep ? 0 : open_rma_ep(remote);
+    if (!status)
+        status = ucx_unpack_key(remote, op->key, &rkey);
+    if (status)
+        return status;
+
+    ucp_request_param_t param = {
+        .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | UCP_OP_ATTR_FIELD_MEMH |
+                        UCP_OP_ATTR_FIELD_MEMORY_TYPE,
+        .cb.send = completed,
+        .user_data = op,
+        .memh = op->memory->handle,
+        .memory_type = op->memory->type,
+    };
+    ucs_status_ptr_t request =
+        op->write ? ucp_put_nbx(remote->rma_ep, op->data, op->length, op->remote_address, rkey, &param)
+                  : ucp_get_nbx(remote->rma_ep, op->data, op->length, op->remote_address, rkey, &param);
+    if (UCS_PTR_IS_ERR(request))
+        return ucx_fail(UCS_PTR_STATUS(request), op->write ? "write" : "read");
+    if (!request && !op->write)
+        return 0;
+
+    struct op_state *state = state_of(op);
+    *state =
+        (struct op_state){.port = remote->port, .remote = remote, .awaited = (request != NULL) + op->write};
+    list_append(op->write ? &remote->unflushed : &remote->rest, &state->node);
+    remote->port->native_ops++;
+    if (op->write && !remote->flush_posted)
+        needs_attention(remote);
+    return -EINPROGRESS;
+}
+
+static void begin_cut(struct remote *remote, int status)
+{
+    remote->cut_status = status;
+    if (remote->rma_ep)
+        ucx_close_ep(&remote->rma_ep);
+    advance_writes(remote, &remote->flushing, UCS_ERR_CANCELED);
+    advance_writes(remote, &remote->unflushed, UCS_ERR_CANCELED);
+}
+
+static void finish_cut(struct remote *remote)
+{
+    LIST_EACH (state, &remote->rest, struct op_state, node) {
+        state->status = remote->cut_status;
+        end(state);
+    }
+    list_remove(&remote->attention_node);
+    remote->flush_posted = remote->rma_broken = false;
+    remote->cut_status = 0;
+}
+
+void ucx_destroy_initiator(struct provider_port *port)
+{
+    if (!port->initiator)
+        return;
+    struct list *lists[] = {&port->remotes, &port->failed};
+    for (size_t i = 0; i < 2; i++) {
+        LIST_EACH (remote, lists[i], struct remote, node) {
+            begin_cut(remote, remote->cut_status ? remote->cut_status : -ECANCELED);
+            ucx_forget_keys(remote);
+        }
+    }
+    ucp_worker_destroy(port->initiator);
+    port->initiator = NULL;
+    port->initiator_stale = false;
+    for (size_t i = 0; i < 2; i++)
+        LIST_EACH (remote, lists[i], struct remote, node)
+            finish_cut(remote);
+}
+
+/* Over TCP, UCX keeps a closed ep's socket until the peer closes its own, which may be never. */
+static void drop_stale_initiator(struct provider_port *port)
+{
+    if (port->initiator_stale && port->native_ops == 0)
+        ucx_destroy_initiator(port);
+}
+
+void ucx_cut_rma(struct remote *remote, int status)
+{
+    struct provider_port *port = remote->port;
+    if (!remote->rma_ep)
+        return;
+    port->initiator_stale |= port->tcp && status == -ECANCELED;
+    port->initiator_due = true;
+    begin_cut(remote, status);
+
+    /* This waits for no peer, only for UCX and the NIC to give the requests back. */
+    uint64_t deadline = clock_now() + CUT_TIME;
+    while (remote->flush_posted || !list_empty(&remote->rest)) {
+        if (clock_now() > deadline) {
+            ucx_destroy_initiator(port);
+            return;
+        }
+        ucp_worker_progress(port->initiator);
+    }
+    ucx_forget_keys(remote);
+    finish_cut(remote);
+}
+
+void ucx_abort_rma(struct provider_endpoint *endpoint)
+{
+    struct remote *remote = endpoint->remote;
+    if (!list_empty(&remote->unflushed) || !list_empty(&remote->flushing) || !list_empty(&remote->rest))
+        ucx_cut_rma(remote, -ECANCELED);
+    drop_stale_initiator(remote->port);
+    ucx_report_ended(remote->port);
+}
+
+int ucx_progress_rma(struct provider_port *port)
+{
+    int events = (int)ucp_worker_progress(port->initiator);
+    for (; !list_empty(&port->attention); events++) {
+        struct remote *remote = LIST_POP(&port->attention, struct remote, attention_node);
+        if (remote->rma_broken)
+            ucx_cut_rma(remote, -ECONNRESET);
+        else
+            flush(remote);
+    }
+    port->initiator_due = events != 0;
+    drop_stale_initiator(port);
+    return events;
+}
