@@ -1,5 +1,6 @@
 /* Assertions on statuses, and the clock and random numbers of tests. */
 #pragma once
+#include "base/limits.h"
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -16,8 +17,6 @@
 #define GLANCE_MS 20
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
-#define KIB ((uint64_t)1 << 10)
-#define MIB ((uint64_t)1 << 20)
 
 /* Structs with their size set: OPTIONS(.channel = 3). */
 #define SIZED(type, ...) (&(type){.size = sizeof(type), __VA_ARGS__})
