@@ -8,6 +8,9 @@ enum { SHARED_MEMORY_PERMITTED = FI_OPT_FI_HMEM_P2P + 3 };
 static int create(struct provider_port *port, struct lane *lane)
 {
     int status = fi_av_open(port->domain, &(struct fi_av_attr){.type = FI_AV_TABLE}, &lane->av, NULL);
+    if (!status && !port->streams && lane != &port->lanes[LANE_MAIN])
+        status = fi_cq_open(port->domain, &(struct fi_cq_attr){.size = CQ_SIZE, .format = FI_CQ_FORMAT_MSG},
+                            &lane->cq, NULL);
     if (!status)
         status = fi_endpoint(port->domain, port->info, &lane->ep, NULL);
     if (status)
@@ -17,7 +20,7 @@ static int create(struct provider_port *port, struct lane *lane)
         fi_setopt(&lane->ep->fid, FI_OPT_ENDPOINT, SHARED_MEMORY_PERMITTED, &(bool){false}, sizeof(bool));
     status = fi_ep_bind(lane->ep, &lane->av->fid, 0);
     if (!status)
-        status = fi_ep_bind(lane->ep, &port->cq->fid, FI_TRANSMIT | FI_RECV);
+        status = fi_ep_bind(lane->ep, lane->cq ? &lane->cq->fid : &port->cq->fid, FI_TRANSMIT | FI_RECV);
     return status ? status : fi_enable(lane->ep);
 }
 
@@ -27,6 +30,9 @@ static void destroy(struct lane *lane)
         fi_close(&lane->ep->fid);
     if (lane->av)
         fi_close(&lane->av->fid);
+    if (lane->cq)
+        fi_close(&lane->cq->fid);
+    lane->cq = NULL;
     lane->ep = NULL;
     lane->av = NULL;
 }
@@ -48,9 +54,9 @@ void ofi_close_lane(struct provider_port *port, enum lane_kind kind)
     if (!lane->ep)
         return;
     destroy(lane);
-    /* No completion may stay in the queue for a context that its owner is about to reuse. The main lane
+    /* No completion may stay in a shared queue for a context that its owner is about to reuse. The main lane
      * closes only with the port, whose queue is not read again. */
-    while (kind != LANE_MAIN && ofi_collect(port)) {
+    while (port->streams && kind != LANE_MAIN && ofi_collect(port, lane)) {
     }
     LIST_EACH (post, &lane->posts, struct post, node)
         ofi_end(post, -ECANCELED);
@@ -78,7 +84,7 @@ int ofi_prepare_lane(struct remote *remote, enum lane_kind kind)
 int ofi_posted(struct remote *remote, enum lane_kind kind, ssize_t status)
 {
     if (status == -FI_EAGAIN) {
-        remote->port->refused = true;
+        remote->port->refused = remote->port->lanes_due = true;
         return -EAGAIN;
     }
     if (status)

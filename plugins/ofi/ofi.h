@@ -8,6 +8,8 @@
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
 
+#define CQ_SIZE 8192
+
 /* Closing a libfabric endpoint is the only way to take an operation back, so a port has up to three. */
 enum lane_kind {
     LANE_MAIN,  /* the port's address: it receives, sends, and is the target of native RMA */
@@ -17,8 +19,12 @@ enum lane_kind {
 };
 
 struct lane {
-    struct fid_ep *ep;     /* NULL until it is needed */
-    struct fid_av *av;     /* its own, since efa binds one to a single endpoint */
+    struct fid_ep *ep; /* NULL until it is needed */
+    struct fid_av *av; /* its own, since efa binds one to a single endpoint */
+    /* Its own, or NULL if it uses the port's. RxM leaves a closed endpoint in the wait set of its queue, so
+     * only tcp and net share one. A queue of its own has no fd, and is polled while something is in flight.
+     */
+    struct fid_cq *cq;
     struct list posts;     /* in flight */
     size_t count, orphans; /* of those: all, and the packets whose remote has no endpoint left */
 };
@@ -64,6 +70,7 @@ struct provider_port {
     bool has_lanes;        /* registrations hold for every lane */
     bool refused;          /* a post got FI_EAGAIN since the last `arm` */
     bool new_sockets;
+    bool lanes_due; /* idle lanes have yet to be looked at, for connections that were lost */
     unsigned idle_passes;
     size_t address_length, remote_count;
     struct list remotes;
@@ -122,7 +129,7 @@ void ofi_close(struct provider_port *port);
 int ofi_progress(struct provider_port *port);
 int ofi_arm(struct provider_port *port);
 /* Moves completions to port->ended and receiver.arrived, and returns how many. Calls no callback. */
-int ofi_collect(struct provider_port *port);
+int ofi_collect(struct provider_port *port, const struct lane *lane);
 void ofi_report_ended(struct provider_port *port);
 
 /* lane.c */

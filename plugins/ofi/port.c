@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define CQ_SIZE 8192
 #define RMA_MAX ((size_t)1 << 30)
 
 /* FI_OPT_EFA_EMULATED_READ and FI_OPT_EFA_EMULATED_WRITE, which the headers of 1.17 lack. */

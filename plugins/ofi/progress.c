@@ -4,6 +4,7 @@
 
 #define BATCH 32
 #define IDLE_PASSES 1024
+#define PACKETS_PER_PEER 4 /* in flight; under a rendezvous protocol each holds a receive */
 
 static void completed(struct provider_port *port, struct post *post, size_t length, int status)
 {
@@ -15,14 +16,14 @@ static void completed(struct provider_port *port, struct post *post, size_t leng
         ofi_end(post, status);
 }
 
-static int collect_error(struct provider_port *port)
+static int collect_error(struct provider_port *port, struct fid_cq *cq)
 {
     /* Later versions append to this struct, and not all of their providers check the API version. */
     union {
         struct fi_cq_err_entry entry;
         char room[256];
     } error = {.room = {0}};
-    if (fi_cq_readerr(port->cq, &error.entry, 0) != 1)
+    if (fi_cq_readerr(cq, &error.entry, 0) != 1)
         return 0;
     ofi_services->log(port->log, XFER_LOG_DEBUG, "libfabric: an operation failed: %s (provider code %d)",
                       fi_strerror(error.entry.err), error.entry.prov_errno);
@@ -31,12 +32,13 @@ static int collect_error(struct provider_port *port)
     return 1;
 }
 
-int ofi_collect(struct provider_port *port)
+int ofi_collect(struct provider_port *port, const struct lane *lane)
 {
+    struct fid_cq *cq = lane->cq ? lane->cq : port->cq;
     struct fi_cq_msg_entry entries[BATCH];
-    ssize_t count = fi_cq_read(port->cq, entries, BATCH);
+    ssize_t count = fi_cq_read(cq, entries, BATCH);
     if (count == -FI_EAVAIL)
-        return collect_error(port);
+        return collect_error(port, cq);
     for (ssize_t i = 0; i < count; i++)
         completed(port, entries[i].op_context, entries[i].len, 0);
     return count > 0 ? (int)count : 0;
@@ -67,21 +69,39 @@ void ofi_report_ended(struct provider_port *port)
 }
 
 /* A peer that stops in the middle of a packet keeps the receive that it matched. If enough of them do,
- * nothing arrives at all, so silence is the only sign. One receive for each peer ends that. */
+ * nothing arrives at all, so silence is the only sign. Enough receives for every peer end that. */
 static int post_for_every_peer(struct provider_port *port)
 {
-    return ofi_post_receives(port, port->receiver.depth + port->remote_count);
+    size_t each = port->streams ? 1 : PACKETS_PER_PEER;
+    return ofi_post_receives(port, port->receiver.depth + each * port->remote_count);
+}
+
+static bool needs_polling(const struct lane *lane)
+{
+    return lane->cq && lane->count > lane->orphans;
+}
+
+static int collect_all(struct provider_port *port)
+{
+    int events = ofi_collect(port, &port->lanes[LANE_MAIN]);
+    for (const struct lane *lane = &port->lanes[LANE_MAIN + 1]; lane < port->lanes + LANES; lane++)
+        if (needs_polling(lane) || (lane->cq && port->lanes_due))
+            events += ofi_collect(port, lane);
+    port->lanes_due = false;
+    return events;
 }
 
 int ofi_progress(struct provider_port *port)
 {
-    int events = ofi_collect(port);
+    int events = collect_all(port);
     if (port->lanes[port->sender].orphans)
         ofi_reclaim_orphans(port);
     if (!events && list_empty(&port->receiver.arrived) && list_empty(&port->ended) &&
         list_empty(&port->failed)) {
-        if (++port->idle_passes == IDLE_PASSES)
+        if (++port->idle_passes % IDLE_PASSES == 0) {
             post_for_every_peer(port);
+            port->lanes_due = true;
+        }
         return 0;
     }
     port->idle_passes = 0;
@@ -96,8 +116,10 @@ int ofi_arm(struct provider_port *port)
     if (!list_empty(&port->receiver.arrived) || !list_empty(&port->ended) || !list_empty(&port->failed))
         return -EAGAIN;
     /* No event says that a refused post would now be taken. */
-    bool must_poll = post_for_every_peer(port) == -EAGAIN || port->refused || port->fd < 0;
+    bool must_poll = post_for_every_peer(port) == -EAGAIN || port->refused || port->fd < 0 ||
+                     needs_polling(&port->lanes[LANE_RMA]) || needs_polling(&port->lanes[LANE_SPARE]);
     port->refused = false;
+    port->lanes_due = true;
     if (must_poll)
         return -EBUSY;
     if (port->new_sockets) {

@@ -78,7 +78,7 @@ void ofi_abort_rma(struct provider_endpoint *endpoint)
     /* Closing the lane cuts every peer off, so the others get a moment to finish. */
     uint64_t deadline = clock_now() + DRAIN_TIME;
     while (*own && port->lanes[LANE_RMA].count > *own && clock_now() < deadline)
-        ofi_collect(port);
+        ofi_collect(port, &port->lanes[LANE_RMA]);
     if (*own)
         ofi_close_lane(port, LANE_RMA);
     ofi_report_ended(port);

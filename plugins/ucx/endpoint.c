@@ -72,6 +72,7 @@ static int find_remote(struct provider_port *port, const void *address, size_t l
     list_init(&remote->unflushed);
     list_init(&remote->flushing);
     list_init(&remote->rest);
+    list_init(&remote->queued);
     list_append(&port->remotes, &remote->node);
 
     int status = ucx_create_ep(remote, port->worker, ep_failed, &remote->ep);

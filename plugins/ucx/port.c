@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #define RMA_MAX ((size_t)1 << 30)
+#define TCP_RMA_MAX ((size_t)256 * 1024) /* one segment; rma.c says why */
 #define CLOSE_TIME (100 * MILLISECOND)
 /* An idle initiator still has to notice lost peers, but each look at it is a system call. */
 #define PASSES_PER_INITIATOR_LOOK 1024
@@ -79,7 +80,7 @@ static int describe(struct provider_port *port, struct provider_traits *traits)
     *traits = (struct provider_traits){.fd = port->epoll_fd,
                                        .registers_packets = !port->tcp,
                                        .hardware_rma = !port->tcp,
-                                       .rma_max = RMA_MAX};
+                                       .rma_max = port->tcp ? TCP_RMA_MAX : RMA_MAX};
     unsigned major, minor, release;
     ucp_get_version(&major, &minor, &release);
     snprintf(traits->version, sizeof traits->version, "%u.%u", major, minor);

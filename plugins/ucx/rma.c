@@ -1,5 +1,9 @@
 /* Native reads and writes. A put completes once its source is free, so a write also waits for a flush.
- * One flush is in flight at a time, and the next covers every write posted meanwhile. */
+ * One flush is in flight at a time, and the next covers every write posted meanwhile.
+ *
+ * Over TCP, UCX emulates RMA, and the target aborts its process if it fails to send a reply. A send fails
+ * once a closed socket has been sent something, or was closed with something unread. So there, an operation
+ * fits one segment and only one is on the wire: its reply is then the first send after any close. */
 #include "base/clock.h"
 #include "ucx.h"
 
@@ -31,8 +35,11 @@ static void advance(struct op_state *state, ucs_status_t status)
 {
     if (status != UCS_OK && !state->status)
         state->status = state->remote->cut_status ? state->remote->cut_status : ucx_errno(status);
-    if (--state->awaited == 0)
-        end(state);
+    if (--state->awaited)
+        return;
+    end(state);
+    if (!list_empty(&state->remote->queued))
+        needs_attention(state->remote);
 }
 
 static void completed(void *request, ucs_status_t status, void *op)
@@ -88,17 +95,16 @@ static int open_rma_ep(struct remote *remote)
     return status ? status : ucx_create_ep(remote, port->initiator, rma_ep_failed, &remote->rma_ep);
 }
 
-int ucx_rma(struct provider_endpoint *endpoint, struct provider_op *op)
+static bool on_the_wire(const struct remote *remote)
 {
-    struct remote *remote = endpoint->remote;
-    if (remote->failure != UCS_OK)
-        return ucx_fail(remote->failure, "reach remote memory");
-    if (remote->rma_broken)
-        return -EAGAIN;
+    return !list_empty(&remote->unflushed) || !list_empty(&remote->flushing) || !list_empty(&remote->rest);
+}
+
+/* Returns as `rma` does. */
+static int post(struct remote *remote, struct provider_op *op)
+{
     ucp_rkey_h rkey = NULL;
-    int status = remote->rma_ep ? 0 : open_rma_ep(remote);
-    if (!status)
-        status = ucx_unpack_key(remote, op->key, &rkey);
+    int status = ucx_unpack_key(remote, op->key, &rkey);
     if (status)
         return status;
 
@@ -118,14 +124,45 @@ int ucx_rma(struct provider_endpoint *endpoint, struct provider_op *op)
     if (!request && !op->write)
         return 0;
 
-    struct op_state *state = state_of(op);
-    *state =
-        (struct op_state){.port = remote->port, .remote = remote, .awaited = (request != NULL) + op->write};
-    list_append(op->write ? &remote->unflushed : &remote->rest, &state->node);
-    remote->port->native_ops++;
+    state_of(op)->awaited = (request != NULL) + op->write;
+    list_append(op->write ? &remote->unflushed : &remote->rest, &state_of(op)->node);
     if (op->write && !remote->flush_posted)
         needs_attention(remote);
     return -EINPROGRESS;
+}
+
+static void post_queued(struct remote *remote)
+{
+    while (!list_empty(&remote->queued) && !on_the_wire(remote)) {
+        struct op_state *state = LIST_POP(&remote->queued, struct op_state, node);
+        int status = post(remote, CONTAINER(state, struct provider_op, scratch));
+        if (status != -EINPROGRESS) {
+            state->status = status;
+            end(state);
+        }
+    }
+}
+
+int ucx_rma(struct provider_endpoint *endpoint, struct provider_op *op)
+{
+    struct remote *remote = endpoint->remote;
+    if (remote->failure != UCS_OK)
+        return ucx_fail(remote->failure, "reach remote memory");
+    if (remote->rma_broken)
+        return -EAGAIN;
+    int status = remote->rma_ep ? 0 : open_rma_ep(remote);
+    if (status)
+        return status;
+
+    *state_of(op) = (struct op_state){.port = remote->port, .remote = remote};
+    if (remote->port->tcp && (on_the_wire(remote) || !list_empty(&remote->queued))) {
+        list_append(&remote->queued, &state_of(op)->node);
+        status = -EINPROGRESS;
+    } else {
+        status = post(remote, op);
+    }
+    remote->port->native_ops += status == -EINPROGRESS;
+    return status;
 }
 
 static void begin_cut(struct remote *remote, int status)
@@ -139,6 +176,7 @@ static void begin_cut(struct remote *remote, int status)
 
 static void finish_cut(struct remote *remote)
 {
+    list_splice(&remote->rest, &remote->queued);
     LIST_EACH (state, &remote->rest, struct op_state, node) {
         state->status = remote->cut_status;
         end(state);
@@ -199,7 +237,7 @@ void ucx_cut_rma(struct remote *remote, int status)
 void ucx_abort_rma(struct provider_endpoint *endpoint)
 {
     struct remote *remote = endpoint->remote;
-    if (!list_empty(&remote->unflushed) || !list_empty(&remote->flushing) || !list_empty(&remote->rest))
+    if (on_the_wire(remote) || !list_empty(&remote->queued))
         ucx_cut_rma(remote, -ECANCELED);
     drop_stale_initiator(remote->port);
     ucx_report_ended(remote->port);
@@ -210,10 +248,12 @@ int ucx_progress_rma(struct provider_port *port)
     int events = (int)ucp_worker_progress(port->initiator);
     for (; !list_empty(&port->attention); events++) {
         struct remote *remote = LIST_POP(&port->attention, struct remote, attention_node);
-        if (remote->rma_broken)
+        if (remote->rma_broken) {
             ucx_cut_rma(remote, -ECONNRESET);
-        else
+        } else {
             flush(remote);
+            post_queued(remote);
+        }
     }
     port->initiator_due = events != 0;
     drop_stale_initiator(port);

@@ -45,6 +45,7 @@ struct remote {
     struct list attention_node;
     struct list keys;                      /* unpacked for rma_ep */
     struct list unflushed, flushing, rest; /* native operations in flight */
+    struct list queued;                    /* and those that wait their turn */
     bool flush_posted, rma_broken;
     ucs_status_t flush_status;
     int cut_status; /* while rma_ep is being closed, what its unfinished operations end with */
