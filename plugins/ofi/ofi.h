@@ -149,7 +149,7 @@ void ofi_close_receiver(struct provider_port *port);
 void ofi_arrived(struct provider_port *port, struct post *post, size_t length);
 void ofi_deliver(struct provider_port *port);
 /* Returns -EAGAIN if none is left waiting. */
-int ofi_post_receives(struct provider_port *port, size_t wanted);
+int ofi_post_for_every_peer(struct provider_port *port);
 
 /* endpoint.c */
 int ofi_connect(struct provider_port *port, const void *address, size_t length, void *owner,

@@ -145,8 +145,10 @@ void ofi_close(struct provider_port *port)
         fi_close(&port->cq->fid);
     if (port->wait_set)
         fi_close(&port->wait_set->fid);
-    if (port->domain)
-        fi_close(&port->domain->fid);
+    int status = port->domain ? fi_close(&port->domain->fid) : 0;
+    if (status)
+        ofi_services->log(port->log, XFER_LOG_WARN, "libfabric cannot close the device: %s",
+                          fi_strerror(-status));
     if (port->fabric)
         fi_close(&port->fabric->fid);
     fi_freeinfo(port->info);

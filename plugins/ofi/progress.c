@@ -4,7 +4,6 @@
 
 #define BATCH 32
 #define IDLE_PASSES 1024
-#define PACKETS_PER_PEER 4 /* in flight; under a rendezvous protocol each holds a receive */
 
 static void completed(struct provider_port *port, struct post *post, size_t length, int status)
 {
@@ -68,14 +67,6 @@ void ofi_report_ended(struct provider_port *port)
     }
 }
 
-/* A peer that stops in the middle of a packet keeps the receive that it matched. If enough of them do,
- * nothing arrives at all, so silence is the only sign. Enough receives for every peer end that. */
-static int post_for_every_peer(struct provider_port *port)
-{
-    size_t each = port->streams ? 1 : PACKETS_PER_PEER;
-    return ofi_post_receives(port, port->receiver.depth + each * port->remote_count);
-}
-
 static bool needs_polling(const struct lane *lane)
 {
     return lane->cq && lane->count > lane->orphans;
@@ -99,7 +90,7 @@ int ofi_progress(struct provider_port *port)
     if (!events && list_empty(&port->receiver.arrived) && list_empty(&port->ended) &&
         list_empty(&port->failed)) {
         if (++port->idle_passes % IDLE_PASSES == 0) {
-            post_for_every_peer(port);
+            ofi_post_for_every_peer(port);
             port->lanes_due = true;
         }
         return 0;
@@ -116,7 +107,7 @@ int ofi_arm(struct provider_port *port)
     if (!list_empty(&port->receiver.arrived) || !list_empty(&port->ended) || !list_empty(&port->failed))
         return -EAGAIN;
     /* No event says that a refused post would now be taken. */
-    bool must_poll = post_for_every_peer(port) == -EAGAIN || port->refused || port->fd < 0 ||
+    bool must_poll = ofi_post_for_every_peer(port) == -EAGAIN || port->refused || port->fd < 0 ||
                      needs_polling(&port->lanes[LANE_RMA]) || needs_polling(&port->lanes[LANE_SPARE]);
     port->refused = false;
     port->lanes_due = true;

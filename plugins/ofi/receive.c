@@ -1,12 +1,14 @@
-/* The buffers that packets arrive in. Few are posted while packets flow, so that they stay in the cache. */
+/* The buffers that packets arrive in. With tcp and net, few are posted while packets flow, so that they stay
+ * in the cache. */
 #include "ofi.h"
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#define TCP_DEPTH 4
-#define TCP_LIMIT 1024 /* they cost only the pages that are touched */
-#define HARDWARE_DEPTH 16
-#define HARDWARE_LIMIT 128 /* they are pinned */
+#define PACKETS_PER_PEER 4 /* in flight; under a rendezvous protocol each holds a receive */
+#define STREAM_DEPTH 4
+#define DEPTH 16
+#define TCP_LIMIT 1024     /* they cost only the pages that are touched */
+#define HARDWARE_LIMIT 512 /* they are pinned */
 
 struct buffer {
     struct post post;
@@ -42,7 +44,7 @@ static struct buffer *take_buffer(struct provider_port *port)
     return buffer;
 }
 
-int ofi_post_receives(struct provider_port *port, size_t wanted)
+static int post_receives(struct provider_port *port, size_t wanted)
 {
     struct receiver *receiver = &port->receiver;
     while (receiver->posted - receiver->taken < wanted) {
@@ -60,12 +62,20 @@ int ofi_post_receives(struct provider_port *port, size_t wanted)
     return receiver->posted == receiver->taken ? -EAGAIN : 0;
 }
 
+/* A peer that stops in the middle of a packet keeps the receive that it matched. If enough of them do,
+ * nothing arrives at all, so this is called whenever the port falls silent. */
+int ofi_post_for_every_peer(struct provider_port *port)
+{
+    size_t each = port->streams ? 1 : PACKETS_PER_PEER;
+    return post_receives(port, port->receiver.depth + each * port->remote_count);
+}
+
 int ofi_open_receiver(struct provider_port *port)
 {
     struct receiver *receiver = &port->receiver;
-    receiver->depth = port->kind == FABRIC_TCP ? TCP_DEPTH : HARDWARE_DEPTH;
+    receiver->depth = port->streams ? STREAM_DEPTH : DEPTH;
     receiver->limit = port->kind == FABRIC_TCP ? TCP_LIMIT : HARDWARE_LIMIT;
-    if (ofi_post_receives(port, receiver->depth))
+    if (post_receives(port, receiver->depth))
         return ofi_services->fail(-ENOMEM,
                                   "libfabric cannot post a receive buffer: is locked memory limited?");
     return 0;
@@ -98,5 +108,9 @@ void ofi_deliver(struct provider_port *port)
             port->received(port->owner, buffer->data, buffer->length);
         list_prepend(&receiver->spare, &buffer->post.node);
     }
-    ofi_post_receives(port, receiver->depth);
+    /* RxM can crash when it matches a packet that had to wait for a receive, if the sender has gone since. */
+    if (port->streams)
+        post_receives(port, receiver->depth);
+    else
+        ofi_post_for_every_peer(port);
 }
