@@ -6,6 +6,33 @@
 
 enum rma_mode { RMA_AUTO, RMA_NATIVE, RMA_SERVED };
 
+#define UNEXPECTED_LIMIT_MIN ((uint64_t)64 << 10)
+
+enum setting_id {
+    SETTING_PROVIDERS,
+    SETTING_DEVICES,
+    SETTING_RMA,
+    SETTING_KEY,
+    SETTING_LOG,
+    SETTING_DIRECTORY,
+    SETTING_PROVIDER_OPTIONS,
+    SETTING_PEER_TIMEOUT,
+    SETTING_RENDEZVOUS,
+    SETTING_UNEXPECTED,
+    SETTING_COUNT
+};
+
+enum setting_origin { ORIGIN_DEFAULT, ORIGIN_ENVIRONMENT, ORIGIN_CONFIG };
+
+/* A setting as it can be shown. */
+struct setting_source {
+    const char *variable;
+    enum setting_origin origin;
+    char *text; /* never the key itself */
+};
+
+enum key_mode { KEY_UNSET, KEY_NONE, KEY_SET };
+
 struct settings {
     char name[XFER_MAX_NAME + 1]; /* "host-pid-n" if the config has none */
     bool named;
@@ -15,8 +42,19 @@ struct settings {
     uint64_t rendezvous_threshold; /* 0 for the path's own */
     uint64_t unexpected_limit;
     struct log log;
+
+    /* NULL-terminated. The first two are NULL if they allow everything. */
+    char **providers, **devices;
+    char **provider_options; /* "provider.NAME=value", or NULL */
+    const char *directory;   /* or NULL */
+    enum key_mode key_mode;
+    unsigned char key[32]; /* a hash of the text, or zeros */
+    struct setting_source sources[SETTING_COUNT];
 };
 
 /* `config` has our size. Opens the log. */
 int settings_read(struct settings *settings, const xfer_config *config);
 void settings_free(struct settings *settings);
+
+/* The same from any environment, as "NAME=value" strings. On failure nothing is left to free. */
+int settings_read_from(struct settings *settings, const xfer_config *config, char *const *environment);

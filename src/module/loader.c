@@ -1,0 +1,152 @@
+#include "module/loader.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "base/process.h"
+#include <dlfcn.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <unistd.h>
+
+#define MODULES_MAX 16
+
+/* A module that dlopen accepted. Other failures are not kept, since they may pass, as a lack of fds does. */
+static struct loaded {
+    char name[32];
+    const struct module *module;
+    int status;
+    char reason[ERROR_MAX];
+} loaded[MODULES_MAX];
+static size_t loaded_count;
+
+static pthread_mutex_t guard_lock = PTHREAD_MUTEX_INITIALIZER;
+static unsigned guard_lock_generation;
+
+void signal_guard_enter(struct signal_guard *guard)
+{
+    /* A fork may have left the lock with a thread that this process lacks. */
+    process_lock();
+    if (guard_lock_generation != process_generation)
+        pthread_mutex_init(&guard_lock, NULL);
+    guard_lock_generation = process_generation;
+    process_unlock();
+
+    pthread_mutex_lock(&guard_lock);
+    memset(guard, 0, sizeof *guard);
+    for (int number = 1; number < NSIG; number++)
+        sigaction(number, NULL, &guard->before[number]);
+}
+
+/* Such a handler was installed meanwhile by one of the program's own threads, and must stay. */
+static bool is_in_program(void (*handler)(int))
+{
+    Dl_info program, found;
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): getauxval returns addresses as integers */
+    return dladdr((void *)getauxval(AT_ENTRY), &program) && dladdr((void *)handler, &found) &&
+           found.dli_fbase == program.dli_fbase;
+}
+
+void signal_guard_leave(const struct signal_guard *guard)
+{
+    for (int number = 1; number < NSIG; number++) {
+        const struct sigaction *before = &guard->before[number];
+        struct sigaction now;
+        if (sigaction(number, NULL, &now) != 0)
+            continue;
+        if (now.sa_handler == before->sa_handler ? now.sa_flags != before->sa_flags
+                                                 : !is_in_program(now.sa_handler))
+            sigaction(number, before, NULL);
+    }
+    pthread_mutex_unlock(&guard_lock);
+}
+
+static bool is_in(const char *folder, size_t length, const char *below, const char *name, char path[PATH_MAX])
+{
+    int needed = snprintf(path, PATH_MAX, "%.*s/%sxfer-%s.so", (int)length, folder, below, name);
+    return length && needed < PATH_MAX && access(path, F_OK) == 0;
+}
+
+int module_locate(const char *name, char path[PATH_MAX])
+{
+    const char *folders = secure_getenv("XFER_MODULE_PATH");
+    if (folders && *folders) {
+        for (const char *folder = folders; *folder; folder += *folder == ':') {
+            size_t length = strcspn(folder, ":");
+            if (is_in(folder, length, "", name, path))
+                return 0;
+            folder += length;
+        }
+        return fail(-ENOENT, "xfer-%s.so is not in XFER_MODULE_PATH (%s)", name, folders);
+    }
+    Dl_info library;
+    char file[PATH_MAX];
+    if (!dladdr(loaded, &library) || !realpath(library.dli_fname, file))
+        return fail(-ENOENT, "cannot tell where libxfer is, to find xfer-%s.so: set XFER_MODULE_PATH", name);
+    size_t length = (size_t)(strrchr(file, '/') - file);
+    if (is_in(file, length, "xfer/", name, path) || is_in(file, length, "", name, path))
+        return 0;
+    return fail(-ENOENT, "xfer-%s.so is not installed in %.*s/xfer", name, (int)length, file);
+}
+
+__attribute__((format(printf, 2, 3))) static int fail_for_module(int status, const char *format, ...)
+{
+    char text[ERROR_MAX];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    return fail(status, "%s", text);
+}
+
+static int start(const struct module *module, const char *path)
+{
+    static const struct module_services services = {.fail = fail_for_module, .log = log_line};
+    if (!module)
+        return fail(-ENOEXEC, "%s is not an xfer module", path);
+    if (module->abi != MODULE_ABI)
+        return fail(-ENOEXEC, "%s is from another release: it has ABI %u, and libxfer has %u", path, module->abi,
+                    MODULE_ABI);
+    return module->start ? module->start(&services) : 0;
+}
+
+static int find_or_load(const char *name, const struct loaded **found)
+{
+    for (*found = loaded; *found < loaded + loaded_count; ++*found)
+        if (strcmp((*found)->name, name) == 0)
+            return 0;
+    if (loaded_count == MODULES_MAX)
+        return fail(-ENOSPC, "cannot load xfer-%s.so: the limit is %d modules", name, MODULES_MAX);
+    char path[PATH_MAX];
+    int status = module_locate(name, path);
+    if (status)
+        return status;
+    void *handle = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+    if (!handle)
+        return fail(-ELIBACC, "cannot load xfer-%s.so: %s", name, dlerror());
+
+    struct loaded *entry = &loaded[loaded_count];
+    snprintf(entry->name, sizeof entry->name, "%s", name);
+    entry->module = dlsym(handle, MODULE_SYMBOL);
+    entry->status = start(entry->module, path);
+    if (entry->status)
+        snprintf(entry->reason, sizeof entry->reason, "%s", xfer_error());
+    loaded_count++;
+    return 0;
+}
+
+int module_load(const char *name, const struct module **module)
+{
+    struct signal_guard guard;
+    const struct loaded *entry;
+    signal_guard_enter(&guard);
+    int status = find_or_load(name, &entry);
+    signal_guard_leave(&guard);
+    if (status)
+        return status;
+    if (entry->status)
+        return fail(entry->status, "%s", entry->reason);
+    *module = entry->module;
+    return 0;
+}

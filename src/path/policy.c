@@ -1,0 +1,93 @@
+#include "path/policy.h"
+#include "base/error.h"
+#include "module/loader.h"
+#include "settings/text.h"
+#include <string.h>
+
+const struct choice policy_choices[CHOICE_COUNT] = {
+    {FABRIC_EFA, PROVIDER_OFI},        //
+    {FABRIC_SLINGSHOT, PROVIDER_OFI},  //
+    {FABRIC_INFINIBAND, PROVIDER_UCX}, //
+    {FABRIC_ROCE, PROVIDER_UCX},       //
+    {FABRIC_INFINIBAND, PROVIDER_OFI}, // RDMA under the other library still beats TCP
+    {FABRIC_ROCE, PROVIDER_OFI},       //
+    {FABRIC_TCP, PROVIDER_UCX},        //
+    {FABRIC_TCP, PROVIDER_OFI},
+};
+
+const char *const provider_names[PROVIDER_COUNT] = {
+    [PROVIDER_SHM] = "shm", [PROVIDER_UCX] = "ucx", [PROVIDER_OFI] = "ofi"};
+
+const char *fabric_name(enum fabric fabric)
+{
+    static const char *const names[] = {[FABRIC_TCP] = "TCP",
+                                        [FABRIC_INFINIBAND] = "InfiniBand",
+                                        [FABRIC_ROCE] = "RoCE",
+                                        [FABRIC_EFA] = "EFA",
+                                        [FABRIC_SLINGSHOT] = "Slingshot"};
+    return names[fabric];
+}
+
+static bool is_provider(const char *name, size_t length, enum provider_id from)
+{
+    for (enum provider_id id = from; id < PROVIDER_COUNT; id++)
+        if (strlen(provider_names[id]) == length && strncasecmp(provider_names[id], name, length) == 0)
+            return true;
+    return false;
+}
+
+static int check_installed(unsigned providers)
+{
+    char path[PATH_MAX], reasons[ERROR_MAX] = "", installed[32] = "";
+    for (enum provider_id id = 0; id < PROVIDER_COUNT; id++) {
+        bool present = id == PROVIDER_SHM || module_locate(provider_names[id], path) == 0;
+        bool allowed = providers & 1U << id;
+        if (present && allowed)
+            return 0;
+        if (present)
+            text_append(installed, sizeof installed, ", ", "%s", provider_names[id]);
+        else if (allowed)
+            text_append(reasons, sizeof reasons, "; ", "%s", xfer_error());
+    }
+    return fail(-ENODEV, "XFER_PROVIDERS allows none of the installed providers (%s): %s", installed, reasons);
+}
+
+int policy_check(const struct settings *settings)
+{
+    char known[32];
+    for (char **name = settings->providers; name && *name; name++)
+        if (!is_provider(*name, strlen(*name), PROVIDER_SHM))
+            return fail(-EINVAL, "XFER_PROVIDERS names \"%.200s\", but the providers are %s", *name,
+                        policy_describe(~0U, known, sizeof known));
+    for (char **option = settings->provider_options; option && *option; option++)
+        if (!is_provider(*option, strcspn(*option, "."), PROVIDER_SHM + 1))
+            return fail(-EINVAL, "XFER_PROVIDER_OPTIONS has \"%.200s\", but the providers with options are %s",
+                        *option, policy_describe(~(1U << PROVIDER_SHM), known, sizeof known));
+    return check_installed(policy_providers(settings));
+}
+
+unsigned policy_providers(const struct settings *settings)
+{
+    unsigned providers = 0;
+    for (enum provider_id id = 0; id < PROVIDER_COUNT; id++)
+        if (text_list_allows(settings->providers, provider_names[id]))
+            providers |= 1U << id;
+    return providers;
+}
+
+unsigned policy_next(unsigned from, unsigned providers, unsigned fabrics)
+{
+    for (; from < CHOICE_COUNT; from++)
+        if (providers & 1U << policy_choices[from].provider && fabrics & 1U << policy_choices[from].fabric)
+            return from;
+    return CHOICE_COUNT;
+}
+
+const char *policy_describe(unsigned providers, char *text, size_t room)
+{
+    text[0] = '\0';
+    for (enum provider_id id = 0; id < PROVIDER_COUNT; id++)
+        if (providers & 1U << id)
+            text_append(text, room, ", ", "%s", provider_names[id]);
+    return text;
+}
