@@ -40,6 +40,7 @@ struct session {
     uint64_t incarnation;
     char name[XFER_MAX_NAME + 1];
     uint64_t unexpected_limit; /* the peer's */
+    enum rma_mode rma;         /* the peer's; never the opposite of ours */
     uint64_t listener;         /* the id of our listener that introduced it, or 0 */
     bool dialed;               /* by this side */
     bool self;                 /* the agent itself: one session, and no socket */

@@ -106,8 +106,8 @@ static int start(const struct module *module, const char *path)
     if (!module)
         return fail(-ENOEXEC, "%s is not an xfer module", path);
     if (module->abi != MODULE_ABI)
-        return fail(-ENOEXEC, "%s is from another release: it has ABI %u, and libxfer has %u", path, module->abi,
-                    MODULE_ABI);
+        return fail(-ENOEXEC, "%s is from another release: it has ABI %u, and libxfer has %u", path,
+                    module->abi, MODULE_ABI);
     return module->start ? module->start(&services) : 0;
 }
 

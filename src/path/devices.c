@@ -78,7 +78,8 @@ int devices_check(const struct settings *settings)
         if (exists(*name, &rdma, interfaces))
             any = true;
         else
-            log_line(&settings->log, XFER_LOG_WARN, "XFER_DEVICES names %s, but this host has %s", *name, names);
+            log_line(&settings->log, XFER_LOG_WARN, "XFER_DEVICES names %s, but this host has %s", *name,
+                     names);
     }
     if_freenameindex(interfaces);
     if (!any)
@@ -129,7 +130,8 @@ static void collect(const struct ifaddrs *entries, char *const *names, struct in
     interfaces->count = 0;
     for (enum preference preference = PREFER_V4; preference < PREFER_NEVER; preference++) {
         size_t room = preference < PREFER_LOOPBACK_V4 ? INTERFACES_MAX - 1 : INTERFACES_MAX;
-        for (const struct ifaddrs *entry = entries; entry && interfaces->count < room; entry = entry->ifa_next) {
+        for (const struct ifaddrs *entry = entries; entry && interfaces->count < room;
+             entry = entry->ifa_next) {
             struct interface interface = {.ip = ip_of(entry->ifa_addr)};
             if (preference_of(entry, &interface.ip) != preference)
                 continue;

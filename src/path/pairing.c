@@ -37,7 +37,8 @@ void offer_make(struct offer *offer, enum fabric fabric, const struct provider_d
 const char *offer_describe(const struct offer *offer, char *text, size_t room)
 {
     text[0] = '\0';
-    for (const struct offered_device *device = offer->devices; device < offer->devices + offer->count; device++) {
+    for (const struct offered_device *device = offer->devices; device < offer->devices + offer->count;
+         device++) {
         char ip[INET6_ADDRSTRLEN];
         text_append(text, room, ", ", "%s", device->name);
         if (device->ip.length)
@@ -52,7 +53,7 @@ static enum merit merit_for_tcp(const struct offered_device *a, const struct off
 {
     if (!a->ip.length || a->ip.length != b->ip.length)
         return UNUSABLE;
-    if (a->reached && b->reached)
+    if (a->reached && b->reached && ip_is_loopback(&a->ip) == ip_is_loopback(&b->ip))
         return REACHED;
     bool v4 = a->ip.length == 4;
     /* On one host the kernel carries every pair over loopback anyway. */
@@ -72,8 +73,8 @@ static enum merit merit_for_rdma(const struct offered_device *a, const struct of
     return strcmp(a->name, b->name) == 0 ? SAME_NAME : SAME_FABRIC;
 }
 
-size_t pair_devices(enum fabric fabric, const struct offer *dialer, const struct offer *acceptor, bool one_host,
-                    struct pair *pairs, size_t room)
+size_t pair_devices(enum fabric fabric, const struct offer *dialer, const struct offer *acceptor,
+                    bool one_host, struct pair *pairs, size_t room)
 {
     enum merit best = UNUSABLE;
     for (uint8_t d = 0; d < dialer->count && room; d++) {

@@ -32,5 +32,5 @@ const char *offer_describe(const struct offer *offer, char *text, size_t room);
 
 /* Chooses a peer's links, and returns how many. Each side calls it with the same arguments and must get the
  * same list, so it depends on nothing else. */
-size_t pair_devices(enum fabric fabric, const struct offer *dialer, const struct offer *acceptor, bool one_host,
-                    struct pair *pairs, size_t room);
+size_t pair_devices(enum fabric fabric, const struct offer *dialer, const struct offer *acceptor,
+                    bool one_host, struct pair *pairs, size_t room);

@@ -49,7 +49,8 @@ static int check_installed(unsigned providers)
         else if (allowed)
             text_append(reasons, sizeof reasons, "; ", "%s", xfer_error());
     }
-    return fail(-ENODEV, "XFER_PROVIDERS allows none of the installed providers (%s): %s", installed, reasons);
+    return fail(-ENODEV, "XFER_PROVIDERS allows none of the installed providers (%s): %s", installed,
+                reasons);
 }
 
 int policy_check(const struct settings *settings)
@@ -61,7 +62,8 @@ int policy_check(const struct settings *settings)
                         policy_describe(~0U, known, sizeof known));
     for (char **option = settings->provider_options; option && *option; option++)
         if (!is_provider(*option, strcspn(*option, "."), PROVIDER_SHM + 1))
-            return fail(-EINVAL, "XFER_PROVIDER_OPTIONS has \"%.200s\", but the providers with options are %s",
+            return fail(-EINVAL,
+                        "XFER_PROVIDER_OPTIONS has \"%.200s\", but the providers with options are %s",
                         *option, policy_describe(~(1U << PROVIDER_SHM), known, sizeof known));
     return check_installed(policy_providers(settings));
 }

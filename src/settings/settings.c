@@ -43,7 +43,8 @@ static int parse_devices(struct settings *settings, char *text)
 
 static int parse_rma(struct settings *settings, char *text)
 {
-    static const char *const names[] = {[RMA_AUTO] = "auto", [RMA_NATIVE] = "native", [RMA_SERVED] = "served"};
+    static const char *const names[] = {
+        [RMA_AUTO] = "auto", [RMA_NATIVE] = "native", [RMA_SERVED] = "served"};
     for (enum rma_mode mode = RMA_AUTO; mode <= RMA_SERVED; mode++) {
         if (is(text, names[mode])) {
             settings->rma = mode;
@@ -264,7 +265,8 @@ static int read_name(struct settings *settings, const char *name)
     }
     size_t length = strlen(name);
     if (length > XFER_MAX_NAME)
-        return fail(-ENAMETOOLONG, "the agent's name has %zu bytes, and the limit is %d", length, XFER_MAX_NAME);
+        return fail(-ENAMETOOLONG, "the agent's name has %zu bytes, and the limit is %d", length,
+                    XFER_MAX_NAME);
     memcpy(settings->name, name, length + 1);
     return 0;
 }
@@ -273,7 +275,8 @@ static int read_flags(struct settings *settings, unsigned flags)
 {
     unsigned unknown = flags & ~(unsigned)(XFER_MANUAL | XFER_SINGLE_THREAD);
     if (unknown)
-        return fail(-EINVAL, "xfer_config.flags has %#x: it takes XFER_MANUAL and XFER_SINGLE_THREAD", unknown);
+        return fail(-EINVAL, "xfer_config.flags has %#x: it takes XFER_MANUAL and XFER_SINGLE_THREAD",
+                    unknown);
     settings->flags = flags & XFER_SINGLE_THREAD ? flags | XFER_MANUAL : flags;
     return 0;
 }
@@ -290,7 +293,8 @@ static void warn_of_unknown(const struct settings *settings, char *const *enviro
 {
     for (; environment && *environment; environment++)
         if (strncasecmp(*environment, PREFIX, strlen(PREFIX)) == 0 && !is_known(*environment))
-            log_line(&settings->log, XFER_LOG_WARN, "%.*s is not a setting, and is ignored: see xfer-settings(7)",
+            log_line(&settings->log, XFER_LOG_WARN,
+                     "%.*s is not a setting, and is ignored: see xfer-settings(7)",
                      (int)strcspn(*environment, "="), *environment);
 }
 

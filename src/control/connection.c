@@ -1,0 +1,190 @@
+#include "control/connection.h"
+#include "base/process.h"
+#include <stdlib.h>
+#include <string.h>
+
+/* In place of a step's length: ours did not open. It cannot be sealed, as the two ends share no key. */
+#define WRONG_SECRET UINT32_MAX
+
+static void break_off(struct connection *connection, int cause)
+{
+    if (!connection->send_error)
+        connection->send_error = cause;
+    connection->unsent_length = 0;
+    shutdown(connection->watch.fd, SHUT_RDWR);
+}
+
+static void send_unsent(struct connection *connection)
+{
+    ssize_t sent = socket_send(connection->watch.fd, connection->unsent, connection->unsent_length, NULL);
+    if (sent >= 0) {
+        connection->unsent_length -= (size_t)sent;
+        memmove(connection->unsent, connection->unsent + sent, connection->unsent_length);
+    } else if (sent != -EAGAIN) {
+        break_off(connection, (int)-sent);
+    }
+}
+
+static void serve(struct watch *watch)
+{
+    struct connection *connection = CONTAINER(watch, struct connection, watch);
+    if (connection->unsent_length)
+        send_unsent(connection);
+    if (connection->unsent && !connection->unsent_length) {
+        free(connection->unsent);
+        connection->unsent = NULL;
+        watch_change(connection->loop, watch, EPOLLIN);
+    }
+    connection->ready(connection);
+}
+
+int connection_open(struct loop *loop, int fd, const struct socket_address *remote,
+                    void (*ready)(struct connection *), void *owner, struct connection **opened)
+{
+    struct connection *connection = calloc(1, sizeof *connection);
+    int status = connection ? watch_start(loop, &connection->watch, fd, serve) : fail_memory();
+    if (status) {
+        free(connection);
+        process_close_fd(fd);
+        return status;
+    }
+    connection->ready = ready;
+    connection->owner = owner;
+    connection->loop = loop;
+    connection->local = remote->any.sa_family == AF_UNIX;
+    socket_text(remote, connection->remote);
+    *opened = connection;
+    return 0;
+}
+
+void connection_close(struct connection *connection)
+{
+    if (!connection)
+        return;
+    watch_stop(connection->loop, &connection->watch);
+    process_close_fd(connection->watch.fd);
+    passed_fds_close(&connection->fds);
+    free(connection->unsent);
+    sodium_memzero(connection, sizeof *connection);
+    free(connection);
+}
+
+void connection_secure(struct connection *connection, const void *secret, size_t length,
+                       const struct greeting *ours, const struct greeting *theirs, bool calling)
+{
+    struct greeting both[2] = {calling ? *ours : *theirs, calling ? *theirs : *ours};
+    unsigned char keys[2][crypto_secretbox_KEYBYTES];
+    crypto_generichash((unsigned char *)keys, sizeof keys, (const unsigned char *)both, sizeof both, secret,
+                       length);
+    memcpy(connection->sending.key, keys[calling], sizeof *keys);
+    memcpy(connection->receiving.key, keys[!calling], sizeof *keys);
+    sodium_memzero(keys, sizeof keys);
+}
+
+static void send_bytes(struct connection *connection, const void *bytes, size_t length,
+                       const struct passed_fds *fds)
+{
+    ssize_t sent =
+        connection->unsent_length ? -EAGAIN : socket_send(connection->watch.fd, bytes, length, fds);
+    if (sent == -EAGAIN)
+        sent = fds && fds->count ? -ENOBUFS : 0;
+    if (sent < 0) {
+        break_off(connection, (int)-sent);
+        return;
+    }
+    size_t rest = length - (size_t)sent;
+    if (!rest)
+        return;
+    unsigned char *unsent = realloc(connection->unsent, connection->unsent_length + rest);
+    if (!unsent) {
+        break_off(connection, ENOMEM);
+        return;
+    }
+    memcpy(unsent + connection->unsent_length, (const unsigned char *)bytes + sent, rest);
+    connection->unsent = unsent;
+    connection->unsent_length += rest;
+    watch_change(connection->loop, &connection->watch, EPOLLIN | EPOLLOUT);
+}
+
+void connection_greet(struct connection *connection, const struct greeting *greeting)
+{
+    send_bytes(connection, greeting, sizeof *greeting, NULL);
+}
+
+void connection_send(struct connection *connection, const struct step *step, const struct passed_fds *fds)
+{
+    struct connection_direction *sending = &connection->sending;
+    unsigned char sealed[SEALED_STEP_MAX];
+    uint32_t length = (uint32_t)step_length(step);
+    memcpy(sealed, &length, sizeof length);
+    crypto_secretbox_easy(sealed + sizeof length, (const unsigned char *)step, length, sending->nonce,
+                          sending->key);
+    sodium_increment(sending->nonce, sizeof sending->nonce);
+    send_bytes(connection, sealed, sizeof length + crypto_secretbox_MACBYTES + length, fds);
+}
+
+/* Never reads past `length`, so that passed fds belong to the step in hand. */
+static int receive_up_to(struct connection *connection, size_t length)
+{
+    while (connection->received_length < length) {
+        ssize_t count = socket_receive(
+            connection->watch.fd, connection->received + connection->received_length,
+            length - connection->received_length, connection->proven ? &connection->fds : NULL);
+        if (count == -EAGAIN)
+            return -EAGAIN;
+        if (count <= 0) {
+            int cause = connection->send_error ? connection->send_error : (int)-count;
+            if (!cause || cause == EPIPE || cause == ECONNRESET)
+                return fail(-ECONNRESET, "it closed the connection");
+            return fail(-cause, "%s", strerror(cause));
+        }
+        connection->received_length += (size_t)count;
+    }
+    return 0;
+}
+
+int connection_read_greeting(struct connection *connection, struct greeting *greeting)
+{
+    int status = receive_up_to(connection, sizeof *greeting);
+    if (!greeting_begins(connection->received, connection->received_length))
+        return fail(-EBADMSG, "it does not speak xfer's protocol");
+    if (status)
+        return status;
+    memcpy(greeting, connection->received, sizeof *greeting);
+    connection->received_length = 0;
+    return 0;
+}
+
+int connection_read(struct connection *connection, struct step *step)
+{
+    uint32_t length;
+    if (!connection->received_length)
+        passed_fds_close(&connection->fds);
+    int status = receive_up_to(connection, sizeof length);
+    if (status)
+        return status;
+    memcpy(&length, connection->received, sizeof length);
+    if (length == WRONG_SECRET && !connection->proven)
+        return fail(-EACCES, "it has another secret");
+    if (length > sizeof *step)
+        return fail(-EPROTO, "it sent a handshake message of %u bytes, and the limit is %zu", length,
+                    sizeof *step);
+    status = receive_up_to(connection, sizeof length + crypto_secretbox_MACBYTES + length);
+    if (status)
+        return status;
+    connection->received_length = 0;
+
+    struct connection_direction *receiving = &connection->receiving;
+    unsigned char plain[sizeof *step];
+    if (crypto_secretbox_open_easy(plain, connection->received + sizeof length,
+                                   crypto_secretbox_MACBYTES + length, receiving->nonce,
+                                   receiving->key) != 0) {
+        if (connection->proven)
+            return fail(-EPROTO, "a message from it was altered on the way");
+        send_bytes(connection, &(uint32_t){WRONG_SECRET}, sizeof length, NULL);
+        return fail(-EACCES, "it has another secret");
+    }
+    sodium_increment(receiving->nonce, sizeof receiving->nonce);
+    connection->proven = true;
+    return step_parse(plain, length, step);
+}

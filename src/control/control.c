@@ -1,0 +1,163 @@
+/* Opening and closing the control side. */
+#include "control/dial.h"
+#include "control/job.h"
+#include "control/listen.h"
+#include "control/resolve.h"
+#include "control/session.h"
+#include "module/directory.h"
+#include "module/loader.h"
+#include <stdio.h>
+#include <stdlib.h>
+
+#define PUBLISH_TIMEOUT_MS 5000
+#define INTERFACES_LIFETIME (100 * MILLISECOND)
+
+int control_check_running(const struct control *control)
+{
+    return control->loop.running ? 0 : fail(-ESHUTDOWN, "the agent is closing");
+}
+
+int control_interfaces(struct control *control, const struct interfaces **interfaces)
+{
+    *interfaces = &control->interfaces;
+    if (clock_now() < control->interfaces_expire)
+        return 0;
+    int status = devices_interfaces(control->settings, &control->interfaces);
+    if (!status)
+        control->interfaces_expire = clock_now() + INTERFACES_LIFETIME;
+    return status;
+}
+
+static int join_directory(struct control *control)
+{
+    const struct settings *settings = control->settings;
+    const struct module *module;
+    int status = module_load("etcd", &module);
+    if (status)
+        return fail(status, "cannot use the directory %s: %s", settings->directory, xfer_error());
+    control->directory_module = (const struct directory_module *)module;
+    struct directory *directory;
+    status = control->directory_module->open(settings->directory, control->log, &directory);
+    if (status)
+        return status;
+    control->directory = directory;
+    if (!settings->named)
+        return 0;
+    unsigned char address[XFER_ADDRESS_SIZE];
+    status = control_export(control, address);
+    if (status)
+        return status;
+    int timeout_ms =
+        settings->peer_timeout_ms < PUBLISH_TIMEOUT_MS ? settings->peer_timeout_ms : PUBLISH_TIMEOUT_MS;
+    return control->directory_module->publish(directory, settings->name, address, clock_deadline(timeout_ms));
+}
+
+static int start(struct control *control)
+{
+    int status = loop_open(&control->loop);
+    if (status)
+        return status;
+    loop_lock(&control->loop);
+    status = listening_open_local(control);
+    loop_unlock(&control->loop);
+    return !status && control->settings->directory ? join_directory(control) : status;
+}
+
+int control_open(const struct control_config *config, struct control **opened)
+{
+    const struct settings *settings = config->settings;
+    uint64_t host;
+    int status = policy_check(settings);
+    if (!status)
+        status = devices_check(settings);
+    if (!status)
+        status = address_host_id(&host);
+    if (status)
+        return status;
+    struct control *control = calloc(1, sizeof *control);
+    if (!control)
+        return fail_memory();
+    control->config = *config;
+    control->settings = settings;
+    control->log = &settings->log;
+    control->providers = policy_providers(settings);
+    control->fabrics = devices_fabrics(settings);
+    control->address.host = host;
+    while (!control->address.incarnation)
+        randombytes_buf(&control->address.incarnation, sizeof control->address.incarnation);
+    randombytes_buf(control->address.secret, sizeof control->address.secret);
+    list_init(&control->news);
+    list_init(&control->listeners);
+    list_init(&control->strangers);
+    list_init(&control->resolves);
+    list_init(&control->dials);
+    list_init(&control->sessions);
+    list_init(&control->ports.waiters);
+    map_init(&control->dials_by_incarnation);
+    map_init(&control->live_sessions);
+
+    status = start(control);
+    if (status) {
+        char cause[ERROR_MAX];
+        snprintf(cause, sizeof cause, "%s", xfer_error());
+        control_stop(control);
+        control_close(control);
+        return fail(status, "%s", cause);
+    }
+    *opened = control;
+    return 0;
+}
+
+void control_stop(struct control *control)
+{
+    loop_stop(&control->loop);
+    loop_lock(&control->loop);
+    listening_close_all(control);
+    resolve_stop_all(control);
+    dial_stop_all(control);
+    session_stop_all(control);
+    loop_unlock(&control->loop);
+    if (control->directory)
+        control->directory_module->stop(control->directory);
+}
+
+void control_close(struct control *control)
+{
+    jobs_finish(&control->loop);
+    if (control->directory)
+        control->directory_module->close(control->directory);
+    session_free_all(control);
+    LIST_EACH (news, &control->news, struct news, node)
+        news_free(news);
+    port_set_close(&control->ports);
+    map_free(&control->dials_by_incarnation);
+    map_free(&control->live_sessions);
+    loop_close(&control->loop);
+    sodium_memzero(&control->address, sizeof control->address);
+    free(control);
+}
+
+uint64_t control_incarnation(const struct control *control)
+{
+    return control->address.incarnation;
+}
+
+const char *control_host(struct control *control)
+{
+    const struct interfaces *interfaces;
+    loop_lock(&control->loop);
+    if (!*control->host && control_interfaces(control, &interfaces) == 0 && interfaces->count)
+        ip_text(&interfaces->at[0].ip, control->host);
+    const char *host = *control->host ? control->host : "127.0.0.1";
+    loop_unlock(&control->loop);
+    return host;
+}
+
+int control_identify(const void *address, size_t length, uint64_t *incarnation)
+{
+    struct agent_address decoded;
+    int status = address_decode(address, length, &decoded);
+    if (!status)
+        *incarnation = decoded.incarnation;
+    return status;
+}

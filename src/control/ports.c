@@ -1,0 +1,186 @@
+#include "control/ports.h"
+#include "control/job.h"
+#include "control/state.h"
+#include "module/loader.h"
+#include <stdlib.h>
+#include <string.h>
+
+struct port_key {
+    enum provider_id provider;
+    struct provider_device device; /* with no name, to list the devices */
+    struct ip ip;
+};
+
+/* One that opened a port stays, since the provider may keep pointers into its config. */
+struct port_task {
+    struct job job;
+    struct control *control;
+    struct port_key key;
+    struct device_list *list;
+    struct port port;
+    struct provider_config config;
+    char ip[INET6_ADDRSTRLEN];
+    const char *options[];
+};
+
+static bool has_key(const struct port_task *task, const struct port_key *key)
+{
+    return task && task->key.provider == key->provider &&
+           strcmp(task->key.device.name, key->device.name) == 0 &&
+           memcmp(&task->key.ip, &key->ip, sizeof key->ip) == 0;
+}
+
+static int list_devices(struct job *job)
+{
+    struct port_task *task = CONTAINER(job, struct port_task, job);
+    const struct module *module;
+    int status = module_load(provider_names[task->key.provider], &module);
+    if (status)
+        return status;
+    struct device_list *list = task->list = calloc(1, sizeof *list);
+    if (!list)
+        return fail_memory();
+    list->provider = (const struct provider *)module;
+    struct signal_guard guard;
+    signal_guard_enter(&guard);
+    int count = list->provider->devices(list->at, PROVIDER_DEVICES_MAX);
+    signal_guard_leave(&guard);
+    if (count <= 0)
+        return count ? count : fail(-ENODEV, "it finds no device");
+    list->count = (size_t)count;
+    return 0;
+}
+
+static int open_port(struct job *job)
+{
+    struct port_task *task = CONTAINER(job, struct port_task, job);
+    struct signal_guard guard;
+    signal_guard_enter(&guard);
+    int status = task->port.provider->open(&task->config, &task->port.traits, &task->port.handle);
+    signal_guard_leave(&guard);
+    return status;
+}
+
+static void keep_result(struct port_set *ports, struct port_task *task)
+{
+    if (task->job.run == open_port) {
+        task->port.index = ports->count;
+        ports->opened[ports->count++] = task;
+        log_line(task->control->log, XFER_LOG_DEBUG, "opened %s %s on %s", provider_names[task->key.provider],
+                 task->port.traits.version, task->key.device.name);
+    } else {
+        ports->lists[task->key.provider] = task->list;
+        free(task);
+    }
+}
+
+static void end_task(struct job *job)
+{
+    struct port_task *task = CONTAINER(job, struct port_task, job);
+    struct port_set *ports = &task->control->ports;
+    ports->running = NULL;
+    if (job->status)
+        ports->failed = task;
+    else
+        keep_result(ports, task);
+
+    struct list waiters;
+    list_init(&waiters);
+    list_splice(&waiters, &ports->waiters);
+    while (!list_empty(&waiters)) {
+        struct port_waiter *waiter = LIST_POP(&waiters, struct port_waiter, node);
+        waiter->retry(waiter);
+    }
+    if (ports->failed)
+        free(ports->failed->list);
+    free(ports->failed);
+    ports->failed = NULL;
+}
+
+static void configure(struct port_task *task)
+{
+    const struct control *control = task->control;
+    const struct port_key *key = &task->key;
+    const char *name = provider_names[key->provider], **next = task->options;
+    for (char **option = control->settings->provider_options; option && *option; option++)
+        if (strncmp(*option, name, strlen(name)) == 0 && (*option)[strlen(name)] == '.')
+            *next++ = *option + strlen(name) + 1;
+    task->port =
+        (struct port){.provider = control->ports.lists[key->provider]->provider, .device = key->device};
+    task->config = (struct provider_config){.device = key->device,
+                                            .ip = key->ip.length ? ip_text(&key->ip, task->ip) : NULL,
+                                            .options = task->options,
+                                            .log = control->log,
+                                            .owner = control->config.owner,
+                                            .received = control->config.received,
+                                            .endpoint_failed = control->config.endpoint_failed};
+}
+
+static int start_task(struct control *control, const struct port_key *key, int (*run)(struct job *))
+{
+    size_t options = 0;
+    for (char **option = control->settings->provider_options; option && *option; option++)
+        options++;
+    struct port_task *task = calloc(1, sizeof *task + (options + 1) * sizeof *task->options);
+    if (!task)
+        return fail_memory();
+    task->job.run = run;
+    task->job.ended = end_task;
+    task->control = control;
+    task->key = *key;
+    if (run == open_port)
+        configure(task);
+    int status = job_start(&control->loop, &task->job, "xfer-open");
+    if (status)
+        free(task);
+    else
+        control->ports.running = task;
+    return status;
+}
+
+static int wait_for(struct control *control, const struct port_key *key, int (*run)(struct job *),
+                    struct port_waiter *waiter)
+{
+    struct port_set *ports = &control->ports;
+    if (has_key(ports->failed, key))
+        return fail(ports->failed->job.status, "%s", ports->failed->job.text);
+    int status = ports->running ? 0 : start_task(control, key, run);
+    if (status)
+        return status;
+    if (!list_linked(&waiter->node))
+        list_append(&ports->waiters, &waiter->node);
+    return -EINPROGRESS;
+}
+
+int port_set_devices(struct control *control, enum provider_id provider, struct port_waiter *waiter,
+                     const struct device_list **list)
+{
+    *list = control->ports.lists[provider];
+    return *list ? 0 : wait_for(control, &(struct port_key){.provider = provider}, list_devices, waiter);
+}
+
+int port_set_open(struct control *control, enum provider_id provider, const struct provider_device *device,
+                  const struct ip *ip, struct port_waiter *waiter, struct port **port)
+{
+    struct port_set *ports = &control->ports;
+    struct port_key key = {provider, *device, *ip};
+    for (unsigned i = 0; i < ports->count; i++) {
+        if (has_key(ports->opened[i], &key)) {
+            *port = &ports->opened[i]->port;
+            return 0;
+        }
+    }
+    if (ports->count == PORTS_MAX)
+        return fail(-ENOSPC, "the agent has opened %d devices, which is the limit", PORTS_MAX);
+    return wait_for(control, &key, open_port, waiter);
+}
+
+void port_set_close(struct port_set *ports)
+{
+    for (unsigned i = 0; i < ports->count; i++) {
+        ports->opened[i]->port.provider->close(ports->opened[i]->port.handle);
+        free(ports->opened[i]);
+    }
+    for (enum provider_id provider = 0; provider < PROVIDER_COUNT; provider++)
+        free(ports->lists[provider]);
+}

@@ -1,0 +1,43 @@
+/* An agent's providers and ports, loaded and opened when first needed, one at a time and off the control
+ * thread: libfabric takes a third of a second. */
+#pragma once
+#include "base/list.h"
+#include "path/ip.h"
+#include "path/policy.h"
+#include "path/port.h"
+
+#define PROVIDER_DEVICES_MAX 256
+
+struct control;
+struct port_task;
+
+struct device_list {
+    const struct provider *provider;
+    size_t count;
+    struct provider_device at[PROVIDER_DEVICES_MAX];
+};
+
+struct port_set {
+    struct device_list *lists[PROVIDER_COUNT];
+    struct port_task *opened[PORTS_MAX];
+    unsigned count;
+    struct port_task *running;
+    /* Only while its waiters are told. Later callers try afresh, since the cause may have passed. */
+    struct port_task *failed;
+    struct list waiters;
+};
+
+/* Leaves the list through list_remove, to stop waiting. */
+struct port_waiter {
+    struct list node;
+    void (*retry)(struct port_waiter *waiter);
+};
+
+/* With -EINPROGRESS, the waiter is called when it should ask again. */
+int port_set_devices(struct control *control, enum provider_id provider, struct port_waiter *waiter,
+                     const struct device_list **list);
+/* After port_set_devices has succeeded. */
+int port_set_open(struct control *control, enum provider_id provider, const struct provider_device *device,
+                  const struct ip *ip, struct port_waiter *waiter, struct port **port);
+/* After jobs_finish. */
+void port_set_close(struct port_set *ports);

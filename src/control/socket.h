@@ -1,0 +1,31 @@
+/* Stream sockets that never block, and that a forked child does not inherit. Close them with
+ * process_close_fd. Calls that make one return it, or a negative errno. */
+#pragma once
+#include "path/ip.h"
+#include <sys/types.h>
+
+#define SOCKET_TEXT_MAX 80
+#define PASSED_FDS_MAX 4
+
+/* Descriptors that travel with a message. Received ones are closed with close(2). */
+struct passed_fds {
+    size_t count;
+    int at[PASSED_FDS_MAX];
+    bool truncated; /* the kernel dropped some, as it does at the fd limit */
+};
+
+/* Where an agent listens for its own host. The name is abstract, so no file is left behind. */
+struct socket_address socket_address_of_agent(uint64_t incarnation);
+/* "127.0.0.1:5", "[::1]:5" or "@xfer-..." */
+const char *socket_text(const struct socket_address *address, char text[SOCKET_TEXT_MAX]);
+struct socket_address socket_own_address(int fd);
+
+int socket_listen(const struct socket_address *address);
+/* TCP sockets from these two fail with ETIMEDOUT once the other host has been silent for `timeout_ms`. */
+int socket_accept(int listener, int timeout_ms, struct socket_address *from);
+int socket_connect(const struct socket_address *address, int timeout_ms);
+
+/* These return a count, or a negative errno with no sentence. `fds` may be NULL. */
+ssize_t socket_send(int fd, const void *bytes, size_t length, const struct passed_fds *fds);
+ssize_t socket_receive(int fd, void *bytes, size_t room, struct passed_fds *fds);
+void passed_fds_close(struct passed_fds *fds);
