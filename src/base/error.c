@@ -5,10 +5,16 @@
 #include <xfer.h>
 
 static _Thread_local char sentence[ERROR_MAX];
+static _Thread_local const char *constant;
 
 const char *xfer_error(void)
 {
-    return sentence;
+    return constant ? constant : sentence;
+}
+
+void error_set_constant(const char *text)
+{
+    constant = text;
 }
 
 void make_printable(char *text)
@@ -27,6 +33,7 @@ void error_set(const char *format, ...)
     va_end(arguments);
     make_printable(text);
     memcpy(sentence, text, strlen(text) + 1);
+    constant = NULL;
 }
 
 int fail_errno(const char *format, ...)

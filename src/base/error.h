@@ -8,6 +8,9 @@
  * since names come from users and peers. */
 void error_set(const char *format, ...) __attribute__((format(printf, 1, 2), cold));
 
+/* For answers that a polling caller gets millions of times. */
+void error_set_constant(const char *text);
+
 /* A macro, so that compilers and analysers see which status comes back. */
 #define fail(status, ...) (error_set(__VA_ARGS__), (status))
 

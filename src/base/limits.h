@@ -25,6 +25,9 @@
 #define CMA_FEW_PIECES 8
 #define DIRECT_SLICE (512 * KIB) /* copied under one hold of the agent's lock */
 #define HELP_SLICE_MIN (32 * KIB)
+#define HELP_PIECES 128
+/* A peer that runs leaves a direct copy well within this, so even a close that does not wait succeeds. */
+#define VISIT_TIME (10 * MILLISECOND)
 
 /* Networks. */
 #define NET_EAGER_MAX (64 * KIB)
@@ -35,6 +38,7 @@
 #define NATIVE_WINDOW_BYTES (8 * MIB)
 #define NATIVE_PIECE_MIN (2 * KIB) /* an estimate: no RDMA NIC has been measured */
 #define NATIVE_DRAIN_TIME (100 * MILLISECOND)
+#define NATIVE_SETTLE_TIME (20 * MILLISECOND)
 
 /* Served reads. The window bounds the target's memory, and what a cancelled read still has to discard. */
 #define ASK_PIECES 2048

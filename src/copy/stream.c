@@ -1,0 +1,66 @@
+#include "copy/stream.h"
+#include "base/limits.h"
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+/* Measured against the core's own cache: a virtual machine reports all of a last level that it shares. */
+bool stream_suits(uint64_t transfer_length)
+{
+    static atomic_size_t threshold;
+    if (transfer_length < 4 * MIB)
+        return false;
+    if (!threshold)
+        threshold = MAX(4 * MIB, 4 * (size_t)MAX(sysconf(_SC_LEVEL2_CACHE_SIZE), 0));
+    return transfer_length >= threshold;
+}
+
+#ifdef __x86_64__
+#include <immintrin.h>
+
+#define LINE 64
+
+__attribute__((target("avx512f"))) static void lines_avx512(char *to, const char *from, size_t length)
+{
+    for (size_t at = 0; at < length; at += 64)
+        _mm512_stream_si512((void *)(to + at), _mm512_loadu_si512(from + at));
+}
+
+__attribute__((target("avx2"))) static void lines_avx2(char *to, const char *from, size_t length)
+{
+    for (size_t at = 0; at < length; at += 32)
+        _mm256_stream_si256((void *)(to + at), _mm256_loadu_si256((const void *)(from + at)));
+}
+
+void stream_copy(void *to, const void *from, size_t length)
+{
+    if (length < 4 * LINE || !__builtin_cpu_supports("avx2")) {
+        memcpy(to, from, length);
+        return;
+    }
+    size_t head = -(uintptr_t)to % LINE, body = (length - head) / LINE * LINE, tail = length - head - body;
+    if (head)
+        memcpy(to, from, head);
+    if (__builtin_cpu_supports("avx512f"))
+        lines_avx512((char *)to + head, (const char *)from + head, body);
+    else
+        lines_avx2((char *)to + head, (const char *)from + head, body);
+    if (tail)
+        memcpy((char *)to + head + body, (const char *)from + head + body, tail);
+}
+
+void stream_fence(void)
+{
+    _mm_sfence();
+}
+#else
+void stream_copy(void *to, const void *from, size_t length)
+{
+    memcpy(to, from, length);
+}
+
+void stream_fence(void)
+{
+}
+#endif
