@@ -1,0 +1,114 @@
+/* Opening and closing the links to one peer. */
+#include "net/net.h"
+#include <stdlib.h>
+#include <string.h>
+
+int net_link_connect(struct net_link *link)
+{
+    link->connected_at = link->pinged_at = clock_now();
+    int status = link->port->provider->connect(link->port->handle, link->address, link->address_length, link,
+                                               &link->endpoint);
+    if (status)
+        link->endpoint = NULL;
+    else
+        net_signal(link, SIGNAL_PING);
+    return status;
+}
+
+static void drain(struct transport *transport)
+{
+    net_hub_drain(net_of(transport)->hub);
+}
+
+static void drop_packet(struct packet *packet)
+{
+    while (!list_empty(&packet->receipts))
+        list_pop(&packet->receipts);
+    packet_put(packet);
+}
+
+static void close_net(struct transport *transport)
+{
+    struct net *net = net_of(transport);
+    struct net_hub *hub = net->hub;
+    if (net->open)
+        drop_packet(net->open);
+    LIST_EACH (packet, &net->sealed, struct packet, node)
+        drop_packet(packet);
+    for (struct net_link *link = net->links; link < net->links + net->link_count; link++) {
+        map_remove(&hub->links, &link->token_node);
+        link->broken = true;
+        if (link->endpoint)
+            link->port->provider->disconnect(link->endpoint);
+        free(link->address);
+    }
+    hub->loop->stirred = true;
+    list_remove(&net->flush.node);
+    list_remove(&net->retry_node);
+    timer_clear(&hub->loop->timers, &net->late_ack);
+    timer_clear(&hub->loop->timers, &net->checkup);
+    net_drop_held(net);
+    free(net->devices);
+    free(net);
+}
+
+static void run_flush(struct task *task)
+{
+    net_flush(CONTAINER(task, struct net, flush));
+}
+
+static int add_link(struct net *net, const struct link_plan *plan)
+{
+    struct net_link *link = &net->links[net->link_count++];
+    *link = (struct net_link){.net = net,
+                              .port = plan->port,
+                              .remote_token = plan->remote_token,
+                              .address = malloc(plan->address_length),
+                              .address_length = plan->address_length};
+    map_add(&net->hub->links, &link->token_node, plan->local_token);
+    if (!link->address || !net->devices)
+        return fail_memory();
+    memcpy(link->address, plan->address, plan->address_length);
+    char *end = strchr(net->devices, '\0');
+    stpcpy(stpcpy(end, end == net->devices ? "" : ","), plan->port->device.name);
+    return net_hub_add_port(net->hub, plan->port);
+}
+
+/* Fails only if no link can be connected. */
+static int connect_links(struct net *net)
+{
+    int status = -EHOSTUNREACH;
+    for (struct net_link *link = net->links; link < net->links + net->link_count; link++) {
+        link->broken = net_link_connect(link) != 0;
+        if (link->broken)
+            net_plan_checkup(net);
+        else
+            status = 0;
+    }
+    return status;
+}
+
+int net_open(struct net_hub *hub, const struct link_plan *plans, size_t count,
+             const struct transport_user *user, void *owner, struct net **opened)
+{
+    struct net *net = calloc(1, sizeof *net + count * sizeof *net->links);
+    if (!net)
+        return fail_memory();
+    net->transport = (struct transport){net_reserve, net_commit,    drain, close_net, NET_CHUNK / 2,
+                                        NET_CHUNK,   NET_EAGER_MAX, user,  owner};
+    net->hub = hub;
+    net->devices = calloc(count, sizeof plans->port->device.name);
+    list_init(&net->sealed);
+    list_init(&net->retry_node);
+    task_init(&net->flush, run_flush);
+    int status = 0;
+    for (size_t i = 0; i < count && !status; i++)
+        status = add_link(net, &plans[i]);
+    if (!status)
+        status = connect_links(net);
+    if (status)
+        close_net(&net->transport);
+    else
+        *opened = net;
+    return status;
+}

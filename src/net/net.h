@@ -1,0 +1,149 @@
+/* The transport over network providers: frames packed into numbered packets, over one or more links.
+ *
+ * With one link a packet is forgotten as soon as the provider has it on its way. With several it is kept
+ * until it is acknowledged, so that it can go again on another link. */
+#pragma once
+#include "base/limits.h"
+#include "base/map.h"
+#include "control/control.h"
+#include "loop/loop.h"
+#include "transport/transport.h"
+
+/* Packets from the oldest that is unacknowledged to the newest; the width of packet_header.held. */
+#define PACKET_SPAN 64
+
+/* A packet that is only a header carries these in place of a number. */
+enum signal { SIGNAL_ACK = 1, SIGNAL_PING = 2 };
+
+/* Each frame after it has a 64-bit length before it, and is padded to 8 bytes. */
+struct packet_header {
+    uint64_t token;
+    uint32_t number;
+    uint32_t awaited; /* all before this one have arrived */
+    uint64_t held;    /* and so has awaited + i, for each bit i */
+};
+
+struct packet {
+    struct provider_op op;
+    struct list node; /* in the pool, or in its sender's order */
+    struct list all_node;
+    struct net_hub *hub;
+    struct net *net;       /* NULL if only the provider still needs it */
+    struct net_link *link; /* NULL until it is sent */
+    uint32_t number;
+    bool busy; /* the provider has it */
+    bool on_its_way, acknowledged;
+    struct list receipts;
+    struct provider_memory *memories[PORTS_MAX];
+    _Alignas(64) unsigned char bytes[PACKET_MAX];
+};
+
+/* All the network links of one agent. */
+struct net_hub {
+    struct source source;
+    struct loop *loop;
+    const struct log *log;
+    struct port *ports[PORTS_MAX];
+    size_t port_count;
+    struct map links;     /* by local token */
+    struct list retrying; /* transports whose provider said "later" */
+    struct list spare_packets, all_packets;
+    size_t packets_used;
+};
+
+struct net_link {
+    struct net *net;
+    struct map_node token_node;
+    struct port *port;
+    struct provider_endpoint *endpoint;
+    uint64_t remote_token;
+    unsigned char *address;
+    size_t address_length;
+    unsigned owed; /* signals to send */
+    bool usable;   /* it was heard from, and is not suspended */
+    bool broken;   /* the provider gave up on the endpoint */
+    bool reported_down;
+
+    /* With several links only. */
+    size_t unacknowledged; /* bytes */
+    size_t native_bytes, native_ops;
+    uint64_t moved_at; /* when its work last advanced, or began */
+    uint64_t heard_at, pinged_at, connected_at;
+    double drained_bytes, drained_seconds; /* fading sums, whose ratio is its rate */
+};
+
+struct net {
+    struct transport transport;
+    struct net_hub *hub;
+    struct packet *open; /* being filled */
+    struct list sealed;  /* in order, until retired */
+    size_t sealed_count;
+    uint32_t next_number;
+    unsigned corked_at; /* the pass after which a packet went at once */
+    bool up, blocked;
+    struct task flush;
+    struct list retry_node;
+
+    uint32_t awaited;
+    uint64_t held_mask;
+    struct early_packet **held; /* PACKET_SPAN of them, once one came early */
+    uint64_t packets_received;
+    size_t unreported; /* the weight of what arrived since the last acknowledgement */
+    struct net_link *last_heard;
+    struct timer late_ack, checkup;
+
+    char *devices;
+    size_t link_count;
+    struct net_link links[];
+};
+
+static inline struct net *net_of(struct transport *transport)
+{
+    return CONTAINER(transport, struct net, transport);
+}
+
+static inline bool net_is_striped(const struct net *net)
+{
+    return net->link_count > 1;
+}
+
+void net_hub_open(struct net_hub *hub, struct loop *loop, const struct log *log);
+/* The first comes before the ports are closed, and the second after. */
+void packets_deregister(struct net_hub *hub);
+void net_hub_close(struct net_hub *hub);
+/* Takes in what has arrived by now. Never from a provider's callback. */
+void net_hub_drain(struct net_hub *hub);
+int net_hub_add_port(struct net_hub *hub, struct port *port);
+
+/* For provider_config, with the hub as owner. */
+void net_packet_received(void *hub, const void *data, size_t length);
+void net_endpoint_failed(void *link, const char *reason);
+
+int net_open(struct net_hub *hub, const struct link_plan *plans, size_t count,
+             const struct transport_user *user, void *owner, struct net **net);
+int net_link_connect(struct net_link *link);
+/* Call it before giving a link work, and when that work advances. */
+void net_link_expect(struct net_link *link);
+void net_link_moved(struct net_link *link, size_t bytes);
+
+/* The rest is for this folder. */
+struct packet *packet_get(struct net_hub *hub);
+/* The packet returns to the pool once the provider is done with it. */
+void packet_put(struct packet *packet);
+/* Returns as the provider's `send` does. */
+int packet_send(struct packet *packet, struct net_link *link);
+void packets_free(struct net_hub *hub);
+
+void *net_reserve(struct transport *transport, size_t least, size_t *length);
+bool net_commit(struct transport *transport, size_t length, struct list *receipt);
+void net_flush(struct net *net);
+void net_signal(struct net_link *link, unsigned signals);
+void net_acknowledged(struct net *net, const struct packet_header *header);
+/* Gives the link's unacknowledged packets to the others. Returns false if memory ran out first. */
+bool net_recall(struct net_link *link);
+void net_drop_held(struct net *net);
+
+void net_link_heard(struct net_link *link);
+void net_plan_checkup(struct net *net);
+/* Bytes a second. */
+double net_link_rate(const struct net_link *link);

@@ -1,0 +1,98 @@
+/* The staging buffers that providers send from. A user's buffer is never lent to them, since they may
+ * finish late or never. */
+#include "net/net.h"
+#include <stdlib.h>
+#include <string.h>
+
+static void destroy(struct packet *packet)
+{
+    list_remove(&packet->all_node);
+    free(packet);
+}
+
+struct packet *packet_get(struct net_hub *hub)
+{
+    struct packet *packet;
+    if (list_empty(&hub->spare_packets)) {
+        packet = aligned_alloc(_Alignof(struct packet), sizeof *packet);
+        if (!packet)
+            return NULL;
+        memset(packet, 0, offsetof(struct packet, bytes));
+        packet->hub = hub;
+        list_init(&packet->node);
+        list_init(&packet->receipts);
+        list_append(&hub->all_packets, &packet->all_node);
+    } else {
+        packet = LIST_POP(&hub->spare_packets, struct packet, node);
+    }
+    hub->packets_used++;
+    packet->op.data = packet->bytes;
+    packet->op.length = sizeof(struct packet_header);
+    packet->on_its_way = packet->acknowledged = false;
+    return packet;
+}
+
+void packet_put(struct packet *packet)
+{
+    list_remove(&packet->node);
+    packet->net = NULL;
+    packet->link = NULL;
+    packet->hub->packets_used--;
+    /* The one used last is the one most likely in the cache. */
+    if (!packet->busy)
+        list_prepend(&packet->hub->spare_packets, &packet->node);
+}
+
+static void packet_ended(struct provider_op *op, int status)
+{
+    struct packet *packet = CONTAINER(op, struct packet, op);
+    packet->busy = false;
+    if (!packet->net) {
+        list_prepend(&packet->hub->spare_packets, &packet->node);
+    } else if (status) {
+        net_endpoint_failed(packet->link, strerror(-status));
+    } else {
+        packet->on_its_way = true;
+        task_queue(&packet->hub->loop->flushes, &packet->net->flush);
+    }
+}
+
+int packet_send(struct packet *packet, struct net_link *link)
+{
+    struct port *port = link->port;
+    struct provider_memory **memory = &packet->memories[port->index];
+    struct net *net = link->net;
+    if (port->traits.registers_packets && !*memory) {
+        int status = port->provider->register_memory(port->handle, packet->bytes, sizeof packet->bytes, 0,
+                                                     XFER_MEMORY_HOST, memory);
+        if (status)
+            return status;
+    }
+    struct packet_header header = {link->remote_token, packet->number, net->awaited, net->held_mask};
+    memcpy(packet->bytes, &header, sizeof header);
+    packet->op.memory = *memory;
+    packet->op.ended = packet_ended;
+    int status = port->provider->send(link->endpoint, &packet->op);
+    packet->busy = status == -EINPROGRESS;
+    if (status)
+        net->hub->loop->stirred = true;
+    if (!status || packet->busy)
+        net->unreported = 0;
+    return status;
+}
+
+void packets_deregister(struct net_hub *hub)
+{
+    LIST_EACH (packet, &hub->all_packets, struct packet, all_node)
+        for (size_t i = 0; i < hub->port_count; i++) {
+            struct port *port = hub->ports[i];
+            if (packet->memories[port->index])
+                port->provider->deregister_memory(port->handle, packet->memories[port->index]);
+        }
+}
+
+void packets_free(struct net_hub *hub)
+{
+    LIST_EACH (packet, &hub->all_packets, struct packet, all_node)
+        destroy(packet);
+}
