@@ -1,0 +1,137 @@
+/* A request, from its post to its one end. */
+#pragma once
+#include "copy/pieces.h"
+#include "core/peer.h"
+
+/* What a request is doing now. Either hook may be NULL. */
+struct stage {
+    /* It has failed: stop its work, and tell the peer if need be. */
+    void (*abandon)(xfer_request *request);
+    /* It is ending: give back what the stage holds. */
+    void (*finish)(xfer_request *request);
+};
+
+enum way { WAY_SERVED, WAY_DIRECT, WAY_NATIVE };
+
+/* A get, a put, or the reading of an offer. */
+struct transfer {
+    enum way way;
+    bool write, streaming;
+    bool issued;        /* nothing more is to be started this way */
+    bool draining;      /* it has failed, and waits for its native operations */
+    size_t asks;        /* unanswered; or 1 for the end of a served put */
+    uint64_t left;      /* bytes not yet started, for the direct way */
+    struct cursor redo; /* from which it has to go again, served; `piece` is NULL if nothing has */
+    const struct piece *looked_up, *failed;
+    uint64_t offer, offer_address;
+    uint32_t retractions; /* seen when the offer was matched */
+    xfer_region **regions, *two_regions[2];
+    size_t region_count, region_room, local_hint;
+    void (*moved)(xfer_request *request); /* NULL unless the request is transferring */
+};
+
+struct xfer_request {
+    xfer_agent *agent;
+    const struct stage *stage; /* NULL once it has ended */
+    uint64_t id;               /* never repeats, so that a late frame finds nothing */
+    unsigned flags;
+    bool held, calling, owns_data;
+    bool internal;    /* the library's own, which the user never sees */
+    bool staged;      /* a send, all of which is in the transport */
+    size_t loans;     /* parties that can still touch its buffers; it cannot end before they are done */
+    struct list node; /* in its peer's requests, or the agent's spares */
+    struct outgoing outgoing; /* in a queue, or kept by the transport as a receipt */
+    xfer_result result;       /* holds a reference to its peer */
+    char *error;
+    xfer_callback *on_end;
+    void *context;
+    struct task callback;
+    struct timer timer;
+
+    struct piece *pieces, one_piece;
+    size_t piece_count, piece_room;
+    struct cursor cursor;
+
+    union {
+        struct {
+            uint64_t length;
+            struct channel_count *counted;
+            void *notice; /* our copy, if that is what it sends */
+            bool direct;  /* the offer gave an address */
+        } send;
+        struct {
+            struct map_node node;
+            uint64_t mask, order, room;
+            xfer_message *message; /* that it absorbs, or waits for */
+        } receive;
+        struct {
+            uint64_t began;
+            int *statuses;
+            size_t entries;
+            void *notice;
+            size_t notice_length;
+        } batch;
+        struct {
+            const char *name;
+            xfer_region *region;
+            bool asking;
+        } find;
+        struct {
+            uint64_t deadline;
+        } connect;
+    };
+    struct transfer transfer;
+};
+
+static inline xfer_request *request_of(struct outgoing *outgoing)
+{
+    return CONTAINER(outgoing, xfer_request, outgoing);
+}
+
+extern const xfer_options default_options;
+int options_convert(const xfer_options **options, xfer_options *copy, unsigned allowed, const char *call);
+
+/* Points *options at a checked struct of our size, which may be `copy`. */
+static inline int options_read(const xfer_options **options, xfer_options *copy, unsigned allowed,
+                               const char *call)
+{
+    if (!*options)
+        *options = &default_options;
+    else if ((*options)->size != sizeof *copy || (*options)->flags & ~allowed || (*options)->deadline_ms < 0)
+        return options_convert(options, copy, allowed, call);
+    return 0;
+}
+
+/* Sets the sentence if it returns NULL. `peer` may be NULL. Follow it with request_accept or request_reject.
+ */
+xfer_request *request_create(xfer_agent *agent, xfer_peer *peer, const struct stage *stage);
+/* From here on the request may end, and unless it is held be freed. */
+void request_accept(xfer_request *request, const xfer_options *options, xfer_request **handle);
+int request_reject(xfer_request *request, int status);
+void request_set_peer(xfer_request *request, xfer_peer *peer);
+/* Makes `pieces` that long. */
+int request_reserve_pieces(xfer_request *request, size_t count);
+void request_drop_pieces(xfer_request *request);
+/* Sets the pieces, their offsets and the cursor. Returns their total length through *length. */
+int request_set_parts(xfer_request *request, const xfer_part *parts, size_t count, uint64_t *length);
+
+/* With the status that it has, which is 0 unless it failed. */
+void request_end(xfer_request *request);
+/* Takes the sentence from xfer_error(). Ends the request now, or when its last loan returns. */
+void request_fail(xfer_request *request, int status);
+/* Returns whether the request goes on. */
+bool request_loan_returned(xfer_request *request);
+void request_cancel(xfer_request *request, int status);
+
+/* The request of this id if it has not ended, else NULL. */
+xfer_request *request_find(const xfer_agent *agent, uint64_t id);
+/* The same, if it has not failed, is this peer's and is in this stage. */
+xfer_request *request_find_for(const xfer_peer *peer, uint64_t id, const struct stage *stage);
+
+/* Gives up the handle of a request that has ended, and returns its status. `result` may be NULL. */
+int request_collect(xfer_request *request, xfer_result *result);
+void request_release(xfer_request *request);
+bool request_has_ended(void *request);
+
+void requests_cancel_all(xfer_agent *agent);
+void requests_free(xfer_agent *agent);

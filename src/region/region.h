@@ -1,0 +1,107 @@
+/* Regions: our own, the handles of a peer's, and the grants that let a peer reach memory without us. */
+#pragma once
+#include "core/request.h"
+
+#define RIGHTS (XFER_READ | XFER_WRITE)
+
+enum grant { GRANT_NONE, GRANT_ASKED, GRANT_HELD, GRANT_REFUSED };
+
+/* A provider's key of a peer's region, for one link. */
+struct link_key {
+    struct provider_key *imported;
+    const unsigned char *bytes;
+    size_t length;
+};
+
+struct xfer_region {
+    xfer_agent *agent;
+    xfer_peer *peer; /* NULL for our own */
+    uint64_t id;     /* 0 for all of a peer's addressable memory */
+    uint64_t address, length;
+    unsigned flags;
+    xfer_memory memory;
+    bool allocated;
+    size_t uses;    /* by requests and tables */
+    uint64_t stamp; /* of the last batch that used it */
+    uint32_t place; /* in that batch */
+    struct map_node node;
+    struct list list_node;
+    struct range range;
+
+    /* Our own. */
+    bool withdrawn;
+    int fd;
+    char *name;
+    struct map_node name_node;
+    struct list holders;
+    struct provider_memory **registrations; /* by port */
+
+    /* A peer's. */
+    size_t opens;
+    enum grant grant;
+    bool addressed;  /* it is in peer->addressed, which counts as a use */
+    uint64_t grants; /* received and not yet released */
+    size_t native_ops;
+    char *mapping;
+    struct link_key *keys;
+};
+
+static inline bool region_covers(const xfer_region *region, uint64_t offset, uint64_t length)
+{
+    return offset <= region->length && length <= region->length - offset;
+}
+
+struct wire_region region_describe(const xfer_region *region);
+void region_make_key(const xfer_region *region, void *key);
+
+/* Ours. */
+/* Returns the region that holds a peer's piece, or sets *status. */
+xfer_region *region_resolve(xfer_agent *agent, const struct wire_piece *piece, unsigned right, int *status);
+/* Registers it with the port on first use. */
+int region_registration(xfer_region *region, const struct port *port, struct provider_memory **memory);
+int region_close_local(xfer_region *region, int timeout_ms);
+void region_destroy_local(xfer_region *region);
+
+/* A peer's. Each returns a use of the region. */
+int region_of_peer(xfer_peer *peer, const struct wire_region *described, xfer_region **region);
+int region_from_key(xfer_peer *peer, const void *key, size_t length, xfer_region **region);
+xfer_region *region_known(const xfer_peer *peer, uint64_t id);
+/* Turns that use into a handle of the user's. */
+void region_open_remote(xfer_region *region);
+/* Ends a use, of either kind of region. */
+void region_put(xfer_region *region);
+void region_close_remote(xfer_region *region);
+
+/* Names. */
+int region_publish(xfer_region *region, const char *name);
+void region_unpublish(xfer_region *region);
+void on_find(xfer_peer *peer, const void *frame, size_t length);
+void on_found(xfer_peer *peer, const void *frame, size_t length);
+void on_published(xfer_peer *peer, const void *frame, size_t length);
+
+/* Grants that we hold. */
+enum reach { REACH_YES, REACH_LATER, REACH_NO };
+/* Finds the granted region of a request's piece and the piece's offset in it, or asks for the grant. */
+enum reach grant_reach(xfer_request *request, const struct piece *piece, xfer_region **region,
+                       uint64_t *offset);
+void grant_ask(xfer_region *region);
+/* Gives the grant back if it has been revoked and no native operation needs it. */
+void grant_review(xfer_region *region);
+void grant_release(xfer_region *region);
+/* NULL if there is none for this link. */
+struct provider_key *grant_key(xfer_region *region, size_t link);
+void grants_forget_link(xfer_peer *peer, size_t link);
+void grants_release_all(xfer_peer *peer);
+void on_grant(xfer_peer *peer, const void *frame, size_t length);
+void on_revoke(xfer_peer *peer, const void *frame, size_t length);
+
+/* Grants that peers hold. */
+void holders_revoke(xfer_region *region);
+bool holders_are_done(xfer_region *region);
+/* Names a peer that is not done, and returns -EBUSY. */
+int holders_refuse_close(xfer_region *region);
+void holders_drop_for_peer(xfer_peer *peer);
+void holders_drop_for_region(xfer_region *region);
+void on_attach(xfer_peer *peer, const void *frame, size_t length);
+void on_release(xfer_peer *peer, const void *frame, size_t length);
+void on_fence(xfer_peer *peer, const void *frame, size_t length);

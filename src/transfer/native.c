@@ -1,0 +1,198 @@
+/* A provider's own reads and writes, on registered memory. */
+#include "transfer/transfer.h"
+#include <stdlib.h>
+#include <sys/param.h>
+
+#define OPS_IN_A_STEP 64
+
+struct native_op {
+    struct provider_op op;
+    struct list node; /* in its peer's, or the agent's spares */
+    xfer_request *request;
+    xfer_region *region;
+    struct net_link *link;
+    struct cursor start;
+};
+
+static void recycle(xfer_agent *agent, struct native_op *op)
+{
+    list_remove(&op->node);
+    list_prepend(&agent->spare_native_ops, &op->node);
+}
+
+void native_free_spares(xfer_agent *agent)
+{
+    LIST_EACH (op, &agent->spare_native_ops, struct native_op, node)
+        free(op);
+}
+
+static void op_ended(struct provider_op *ended, int status)
+{
+    struct native_op *op = CONTAINER(ended, struct native_op, op);
+    xfer_request *request = op->request;
+    xfer_peer *peer = request->result.peer;
+    struct cursor start = op->start;
+    op->link->native_ops--;
+    op->link->native_bytes -= ended->length;
+    if (!status) {
+        net_link_moved(op->link, ended->length);
+    } else if (ended->write && (!peer->fences || peer->wrote_since_fence)) {
+        peer->fences++;
+        peer->wrote_since_fence = false;
+        outbox_note(peer, (struct frame_head){.type = FRAME_FENCE}, 0, 0);
+    }
+    op->region->native_ops--;
+    grant_review(op->region);
+    region_put(op->region);
+    recycle(peer->agent, op);
+    outbox_resume(peer);
+    if (!request_loan_returned(request))
+        return;
+    if (status)
+        transfer_fall_back(request, start);
+    transfer_review(request);
+}
+
+void on_fenced(xfer_peer *peer, const void *frame, size_t length)
+{
+    const struct frame_note *note = frame;
+    (void)length;
+    peer->fences -= MIN(note->value, peer->fences);
+    outbox_resume(peer);
+}
+
+static struct net_link *choose_link(struct net *net)
+{
+    struct net_link *best = NULL;
+    for (struct net_link *link = net->links; link < net->links + net->link_count; link++)
+        if (link->usable && link->native_ops < NATIVE_WINDOW_OPS &&
+            link->native_bytes < NATIVE_WINDOW_BYTES &&
+            (!best || (double)link->native_bytes * net_link_rate(best) <
+                          (double)best->native_bytes * net_link_rate(link)))
+            best = link;
+    return best;
+}
+
+/* A batch has few local regions, or uses them in runs. */
+static xfer_region *local_region_of(xfer_request *request, const struct piece *piece)
+{
+    struct transfer *transfer = &request->transfer;
+    for (size_t tried = 0; tried < transfer->region_count; tried++) {
+        xfer_region *region = transfer->regions[transfer->local_hint];
+        if (!region->peer && region_covers(region, (uintptr_t)piece->local - region->address, piece->length))
+            return region;
+        transfer->local_hint = (transfer->local_hint + 1) % transfer->region_count;
+    }
+    return NULL;
+}
+
+/* Starts the next part of the request. Returns 0, -EAGAIN, or why it has to be served. */
+static int start_op(xfer_request *request, struct net_link *link, xfer_region *region, uint64_t offset)
+{
+    xfer_peer *peer = request->result.peer;
+    struct list *spares = &peer->agent->spare_native_ops;
+    struct cursor next = request->cursor;
+    struct provider_memory *memory;
+    offset += next.offset;
+    struct piece part = cursor_take(&next, MIN(NATIVE_OP_MAX, link->port->traits.rma_max));
+    if (!part.length) {
+        request->cursor = next;
+        return 0;
+    }
+    struct provider_key *key = grant_key(region, (size_t)(link - link->net->links));
+    if (!key || region_registration(local_region_of(request, &part), link->port, &memory))
+        return -ENOKEY;
+    struct native_op *op = list_empty(spares) ? malloc(sizeof *op) : LIST_POP(spares, struct native_op, node);
+    if (!op)
+        return -ENOMEM;
+    op->op.data = part.local;
+    op->op.length = part.length;
+    op->op.memory = memory;
+    op->op.key = key;
+    op->op.remote_address = region->address + offset;
+    op->op.write = request->transfer.write;
+    op->op.ended = op_ended;
+    op->request = request;
+    op->region = region;
+    op->link = link;
+    op->start = request->cursor;
+    list_append(&peer->native_ops, &op->node);
+
+    int status = link->port->provider->rma(link->endpoint, &op->op);
+    if (status == -EINPROGRESS) {
+        net_link_expect(link);
+        link->native_ops++;
+        link->native_bytes += part.length;
+        region->native_ops++;
+        region->uses++;
+        request->loans++;
+        peer->wrote_since_fence |= op->op.write;
+        status = 0;
+    } else {
+        recycle(peer->agent, op);
+    }
+    if (!status)
+        request->cursor = next;
+    return status;
+}
+
+static void retry(struct timer *timer)
+{
+    outbox_resume(CONTAINER(timer, xfer_peer, native_retry));
+}
+
+/* Waits longer each time, since a provider says "later" for as long as its peer is stopped. */
+static enum pumped retry_later(xfer_peer *peer)
+{
+    peer->native_patience = MIN(2 * peer->native_patience + 20 * MICROSECOND, 10 * MILLISECOND);
+    timer_set(&peer->agent->loop.timers, &peer->native_retry, clock_now() + peer->native_patience, retry);
+    return PUMPED_NONE;
+}
+
+enum pumped native_pump(xfer_peer *peer, xfer_request *request)
+{
+    if (peer->agent->native_drains)
+        return retry_later(peer);
+    if (peer->fences && request->transfer.write)
+        return PUMPED_NONE;
+    peer->agent->loop.stirred = true;
+    for (int ops = 0; ops < OPS_IN_A_STEP && !cursor_at_end(&request->cursor); ops++) {
+        xfer_region *region;
+        uint64_t offset;
+        enum reach reach = grant_reach(request, request->cursor.piece, &region, &offset);
+        struct net_link *link = choose_link(peer->net);
+        if (reach == REACH_LATER || (reach == REACH_YES && !link))
+            return PUMPED_NONE;
+        int status = reach == REACH_YES ? start_op(request, link, region, offset) : -ENOKEY;
+        if (status == -EAGAIN)
+            return retry_later(peer);
+        if (status) {
+            transfer_fall_back(request, request->cursor);
+            break;
+        }
+        peer->native_patience = 0;
+    }
+    return transfer_stepped(request);
+}
+
+void native_abort(xfer_peer *peer, size_t only)
+{
+    for (size_t i = 0; peer->net && i < peer->net->link_count; i++) {
+        const struct net_link *link = &peer->net->links[i];
+        if (link->native_ops && (only == i || only == SIZE_MAX))
+            link->port->provider->abort_rma(link->endpoint);
+    }
+}
+
+static void stop_draining(struct timer *timer)
+{
+    native_abort(CONTAINER(timer, xfer_request, timer)->result.peer, SIZE_MAX);
+}
+
+/* Aborting may hit other peers' operations too, so first let all that can end do so. */
+void native_abandon(xfer_request *request)
+{
+    request->transfer.draining = true;
+    request->agent->native_drains++;
+    timer_set(&request->agent->loop.timers, &request->timer, clock_now() + NATIVE_DRAIN_TIME, stop_draining);
+}

@@ -1,0 +1,113 @@
+/* Served writes. Each frame says where its bytes go, so the owner keeps no state. */
+#include "transfer/transfer.h"
+#include <sys/param.h>
+
+#define PUT_PIECES 1024
+#define RESOLVED_AT_ONCE 128
+
+/* How many pieces and bytes fit a frame of at most `room` bytes. */
+static size_t measure(struct cursor cursor, size_t room, size_t *count)
+{
+    size_t length = sizeof(struct frame_pieces);
+    for (*count = 0; *count < PUT_PIECES && !cursor_at_end(&cursor); ++*count) {
+        size_t with_entry = length + sizeof(struct wire_piece);
+        if (with_entry + MIN(cursor.piece->length - cursor.offset, 64) > room)
+            break;
+        length = with_entry + cursor_take(&cursor, room - with_entry).length;
+    }
+    return length;
+}
+
+enum pumped put_pump(xfer_peer *peer, xfer_request *request)
+{
+    struct cursor *cursor = &request->cursor, listing = *cursor;
+    size_t count;
+    if (peer->fences)
+        return PUMPED_NONE;
+    size_t wanted = measure(
+        *cursor, peer->transport->chunk + sizeof(struct frame_pieces) + sizeof(struct wire_piece), &count);
+    size_t length = wanted;
+    struct frame_pieces *frame = peer_reserve(peer, MIN(length, KIB), &length);
+    if (!frame)
+        return PUMPED_NONE;
+    if (length < wanted)
+        length = measure(*cursor, length, &count);
+
+    struct wire_piece *wire = (void *)(frame + 1);
+    size_t payload = length - sizeof *frame - count * sizeof *wire, listed = 0;
+    frame->id = request->id;
+    frame->first = (uint64_t)(cursor->piece - request->pieces);
+    for (size_t i = 0; i < count; i++) {
+        struct piece part = cursor_take(&listing, payload - listed);
+        wire[i] = wire_piece_of(request, &part);
+        listed += part.length;
+    }
+    cursor_gather(cursor, wire + count, payload);
+    *cursor = listing; /* which is also past any empty pieces */
+    unsigned flags =
+        (cursor_at_end(cursor) ? FLAG_LAST : 0) | (request->transfer.streaming ? FLAG_STREAMING : 0);
+    frame->head = (struct frame_head){FRAME_PUT, (uint8_t)flags, (uint16_t)count, 0};
+    peer_commit(peer, length, NULL);
+    request->transfer.asks = 1;
+    return transfer_stepped(request);
+}
+
+static bool adds_up(const struct frame_pieces *put, size_t length)
+{
+    const struct wire_piece *wire = (const void *)(put + 1);
+    if (sizeof *put + put->head.count * sizeof *wire > length)
+        return false;
+    length -= sizeof *put + put->head.count * sizeof *wire;
+    for (size_t i = 0; i < put->head.count; i++) {
+        if (wire[i].length > length)
+            return false;
+        length -= wire[i].length;
+    }
+    return !length;
+}
+
+void on_put(xfer_peer *peer, const void *frame, size_t length)
+{
+    const struct frame_pieces *put = frame;
+    const struct wire_piece *wire = (const void *)(put + 1);
+    size_t count = put->head.count, done = 0;
+    int status = 0;
+    if (!adds_up(put, length)) {
+        peer_break_protocol(peer, "a write is malformed");
+        return;
+    }
+    for (const char *payload = (const char *)(wire + count); done < count && !status;) {
+        struct piece pieces[RESOLVED_AT_ONCE];
+        size_t valid = resolve_pieces(peer->agent, wire + done, MIN(count - done, RESOLVED_AT_ONCE),
+                                      XFER_WRITE, pieces, &status);
+        struct cursor cursor = cursor_over(pieces, valid);
+        size_t bytes = 0;
+        for (size_t i = 0; i < valid; i++)
+            bytes += pieces[i].length;
+        cursor_scatter(&cursor, payload, bytes, put->head.flags & FLAG_STREAMING);
+        payload += bytes;
+        done += valid;
+    }
+    if (status || put->head.flags & FLAG_LAST)
+        outbox_note(peer, (struct frame_head){.type = FRAME_PUT_DONE, .status = status}, put->id,
+                    put->first + done);
+}
+
+void on_put_done(xfer_peer *peer, const void *frame, size_t length)
+{
+    const struct frame_note *note = frame;
+    xfer_request *request = request_find(peer->agent, note->id);
+    (void)length;
+    if (!request)
+        return;
+    struct transfer *transfer = &request->transfer;
+    if (request->result.peer != peer || !transfer->moved || !transfer->write || transfer->way != WAY_SERVED ||
+        !transfer->asks || (note->head.status ? note->value >= request->piece_count : !transfer->issued)) {
+        peer_break_protocol(peer, "it ended a write that was not made");
+    } else if (note->head.status) {
+        transfer_refused(request, request->pieces + note->value, note->head.status);
+    } else {
+        transfer->asks = 0;
+        transfer_review(request);
+    }
+}
