@@ -1,0 +1,101 @@
+/* Pairing messages with receives, oldest first. Exact tags are hashed; masks are tried channel by channel. */
+#include "message/message.h"
+
+static uint64_t key_of(const xfer_peer *source, uint32_t channel, uint64_t tag)
+{
+    return map_mix(tag, (uintptr_t)source + ((uint64_t)channel << 32));
+}
+
+static bool accepts(const xfer_peer *from, uint32_t channel, uint64_t tag, uint64_t mask,
+                    const xfer_peer *source, uint32_t its_channel, uint64_t its_tag)
+{
+    return channel == its_channel && !((tag ^ its_tag) & mask) && (!from || from == source);
+}
+
+void match_add_receive(xfer_request *request)
+{
+    xfer_agent *agent = request->agent;
+    const xfer_result *wanted = &request->result;
+    request->receive.order = ++agent->posts;
+    if (request->receive.mask != XFER_EXACT_TAG) {
+        map_add(&agent->wildcard_receives, &request->receive.node, wanted->channel);
+        return;
+    }
+    map_add(&agent->exact_receives, &request->receive.node,
+            key_of(wanted->peer, wanted->channel, wanted->tag));
+    agent->any_source_receives += !wanted->peer;
+}
+
+void match_remove_receive(xfer_request *request)
+{
+    xfer_agent *agent = request->agent;
+    bool exact = request->receive.mask == XFER_EXACT_TAG;
+    map_remove(exact ? &agent->exact_receives : &agent->wildcard_receives, &request->receive.node);
+    agent->any_source_receives -= exact && !request->result.peer;
+}
+
+/* The older of `best` and the first receive under this key that accepts the message. */
+static inline xfer_request *older_receive(xfer_request *best, const struct map *map, uint64_t key,
+                                          const xfer_peer *peer, uint32_t channel, uint64_t tag)
+{
+    MAP_EACH (node, map, key) {
+        xfer_request *request = CONTAINER(node, xfer_request, receive.node);
+        const xfer_result *wanted = &request->result;
+        if (best && best->receive.order < request->receive.order)
+            break;
+        if (accepts(wanted->peer, wanted->channel, wanted->tag, request->receive.mask, peer, channel, tag))
+            return request;
+    }
+    return best;
+}
+
+xfer_request *match_find_receive(const xfer_peer *peer, uint32_t channel, uint64_t tag)
+{
+    const xfer_agent *agent = peer->agent;
+    xfer_request *best =
+        older_receive(NULL, &agent->exact_receives, key_of(peer, channel, tag), peer, channel, tag);
+    if (agent->any_source_receives)
+        best = older_receive(best, &agent->exact_receives, key_of(NULL, channel, tag), peer, channel, tag);
+    if (agent->wildcard_receives.count)
+        best = older_receive(best, &agent->wildcard_receives, channel, peer, channel, tag);
+    return best;
+}
+
+void match_add_message(xfer_message *message)
+{
+    xfer_agent *agent = message->peer->agent;
+    const struct arrival *arrival = &message->arrival;
+    map_add(&agent->messages_by_source, &message->by_source,
+            key_of(message->peer, arrival->channel, arrival->tag));
+    map_add(&agent->messages_by_tag, &message->by_tag, key_of(NULL, arrival->channel, arrival->tag));
+    map_add(&agent->messages_by_channel, &message->by_channel, arrival->channel);
+}
+
+void match_remove_message(xfer_message *message)
+{
+    xfer_agent *agent = message->peer->agent;
+    map_remove(&agent->messages_by_source, &message->by_source);
+    map_remove(&agent->messages_by_tag, &message->by_tag);
+    map_remove(&agent->messages_by_channel, &message->by_channel);
+}
+
+xfer_message *match_find_message(const xfer_agent *agent, const xfer_peer *from, uint32_t channel,
+                                 uint64_t tag, uint64_t mask)
+{
+    const struct map *map = &agent->messages_by_channel;
+    size_t member = offsetof(xfer_message, by_channel);
+    uint64_t key = channel;
+    if (!map->count)
+        return NULL;
+    if (mask == XFER_EXACT_TAG) {
+        map = from ? &agent->messages_by_source : &agent->messages_by_tag;
+        member = from ? offsetof(xfer_message, by_source) : offsetof(xfer_message, by_tag);
+        key = key_of(from, channel, tag);
+    }
+    MAP_EACH (node, map, key) {
+        xfer_message *message = (void *)((char *)node - member);
+        if (accepts(from, channel, tag, mask, message->peer, message->arrival.channel, message->arrival.tag))
+            return message;
+    }
+    return NULL;
+}

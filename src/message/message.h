@@ -1,0 +1,81 @@
+/* Tagged messages: sending, matching, receiving, and handlers. */
+#pragma once
+#include "transfer/transfer.h"
+
+/* What holding an eager message costs beyond its frame. */
+#define MESSAGE_OVERHEAD 320
+
+/* A message as its frame describes it. */
+struct arrival {
+    uint32_t channel;
+    uint16_t part_count;
+    bool sync;
+    uint64_t tag, immediate, length;
+    const struct wire_number *part_lengths; /* NULL if there is one part */
+    const void *payload;
+    uint64_t offer, address; /* 0 for an eager message */
+    xfer_memory memory;
+};
+
+enum message_place { MESSAGE_LOOSE, MESSAGE_UNEXPECTED, MESSAGE_CLAIMED, MESSAGE_ACTIVE };
+
+/* A message that came before its receive. */
+struct xfer_message {
+    xfer_peer *peer;
+    struct arrival arrival;
+    enum message_place place;
+    struct list node; /* in the list of that place */
+    struct map_node by_source, by_tag, by_channel, by_offer;
+    size_t cost;            /* of credit */
+    xfer_request *absorber; /* fetches the payload of a peer that is closing */
+    xfer_request *waiter;   /* matched it meanwhile */
+    void *absorbed;
+    bool lost;              /* it could not be absorbed */
+    xfer_callback *handler; /* that it is on its way to */
+    void *handler_context, *placed;
+    xfer_part parts[];
+};
+
+/* Sending. The request has its pieces, its envelope in `result`, and `send` filled in. */
+void send_start(xfer_request *request);
+extern const struct stage sending;
+void on_credit(xfer_peer *peer, const void *frame, size_t length);
+
+/* Matching. A receive has its envelope in `result`. */
+void match_add_receive(xfer_request *request);
+void match_remove_receive(xfer_request *request);
+xfer_request *match_find_receive(const xfer_peer *peer, uint32_t channel, uint64_t tag);
+void match_add_message(xfer_message *message);
+void match_remove_message(xfer_message *message);
+xfer_message *match_find_message(const xfer_agent *agent, const xfer_peer *from, uint32_t channel,
+                                 uint64_t tag, uint64_t mask);
+
+/* Messages that are held. */
+void on_message(xfer_peer *peer, const void *frame, size_t length);
+void on_withdraw(xfer_peer *peer, const void *frame, size_t length);
+void message_move(xfer_message *message, enum message_place place);
+/* Gives it to a receive, a handler or the unexpected queue. */
+void message_route(xfer_message *message);
+void message_describe(const xfer_message *message, xfer_result *result);
+/* The offer is no longer the message's to read. */
+void message_forget_offer(xfer_message *message);
+void message_free(xfer_message *message);
+/* Those that can no longer be received, or with `all` every one that is unclaimed. */
+void messages_drop(xfer_peer *peer, bool all);
+
+/* Receiving. */
+void receive_arrival(xfer_request *request, xfer_peer *peer, const struct arrival *arrival);
+/* Frees the message, now or when it has been absorbed. */
+void receive_message(xfer_request *request, xfer_message *message);
+/* A receive of the library's own, into `buffer` or with NULL into allocated memory. It is not started. */
+xfer_request *receive_internally(xfer_agent *agent, void *buffer, uint64_t length, xfer_callback *ended,
+                                 void *context);
+void receives_cancel_unmatched(xfer_peer *peer);
+void receive_count(xfer_peer *peer);
+void on_closing(xfer_peer *peer, const void *frame, size_t length);
+void absorb_wait(xfer_request *request, xfer_message *message);
+
+/* Handlers. */
+bool handler_exists(const xfer_agent *agent, uint32_t channel);
+void handlers_wake(xfer_peer *peer);
+void handlers_free(xfer_agent *agent);

@@ -1,0 +1,279 @@
+/* Posting receives, probing, and filling a receive from its message. */
+#include "base/sized.h"
+#include "message/message.h"
+#include <stdlib.h>
+#include <sys/param.h>
+
+#define RECEIVE_FLAGS (XFER_EXACT_LENGTH | XFER_ALLOCATE | XFER_UNCANCELLABLE)
+
+static void abandon_reading(xfer_request *request)
+{
+    transfer_abandon(request);
+    outbox_note(request->result.peer, (struct frame_head){.type = FRAME_TAKEN}, request->transfer.offer, 0);
+    if (!request->loans)
+        request->result.length = 0;
+}
+
+static void finish_reading(xfer_request *request)
+{
+    transfer_finish(request);
+    if (request->result.status && request->owns_data) {
+        free(request->result.data);
+        request->result.data = NULL;
+        request->result.parts = NULL;
+    }
+}
+
+static const struct stage posted = {match_remove_receive, NULL};
+static const struct stage matched = {NULL, NULL};
+static const struct stage reading = {abandon_reading, finish_reading};
+
+void receive_count(xfer_peer *peer)
+{
+    if (++peer->receives_ended == peer->close_after)
+        peer_review(peer);
+}
+
+static void end_receive(xfer_request *request)
+{
+    const xfer_result *result = &request->result;
+    uint64_t room = request->receive.room;
+    if (!request->internal)
+        receive_count(result->peer);
+    if (result->sent_length > room || (request->flags & XFER_EXACT_LENGTH && result->sent_length != room))
+        request_fail(request,
+                     fail(-EMSGSIZE, "peer %s sent %llu bytes with tag %#llx, and the receive is for %s%llu",
+                          result->peer->name, (unsigned long long)result->sent_length,
+                          (unsigned long long)result->tag, result->sent_length > room ? "" : "exactly ",
+                          (unsigned long long)room));
+    else
+        request_end(request);
+}
+
+static void payload_read(xfer_request *request)
+{
+    const struct transfer *transfer = &request->transfer;
+    /* The last ask of a served read tells the sender by itself. */
+    if (transfer->way == WAY_DIRECT || !request->piece_count)
+        outbox_note(request->result.peer, (struct frame_head){.type = FRAME_TAKEN}, transfer->offer,
+                    transfer->way == WAY_DIRECT);
+    transfer_finish(request);
+    request->stage = &matched;
+    end_receive(request);
+}
+
+/* One block: the payload, and after it the parts. */
+static bool allocate(xfer_request *request, const struct arrival *arrival)
+{
+    size_t table_at = roundup(arrival->length, sizeof(xfer_part));
+    char *data = malloc(table_at + arrival->part_count * sizeof(xfer_part) + 1);
+    if (!data)
+        return false;
+    xfer_part *parts = (void *)(data + table_at);
+    for (size_t i = 0, at = 0; i < arrival->part_count; at += parts[i++].length)
+        parts[i] =
+            (xfer_part){data + at, arrival->part_lengths ? arrival->part_lengths[i].value : arrival->length};
+    request->result.data = data;
+    request->result.parts = parts;
+    request->owns_data = true;
+    return !request_set_parts(request, &(xfer_part){data, arrival->length}, 1, &request->receive.room);
+}
+
+static void read_offer(xfer_request *request, xfer_peer *peer, const struct arrival *arrival)
+{
+    size_t count = 0;
+    for (; count < request->piece_count && request->pieces[count].remote < request->result.length; count++) {
+        struct piece *piece = &request->pieces[count];
+        piece->length = MIN(piece->length, request->result.length - piece->remote);
+    }
+    request->piece_count = count;
+    request->result.method = peer->shm ? "ring" : "served";
+    request->stage = &reading;
+    transfer_init(request, false, payload_read);
+    request->transfer.offer = arrival->offer;
+    request->transfer.offer_address = arrival->address;
+    request->transfer.retractions = peer->shm ? peer->shm->retractions_seen : 0;
+    if (peer->status)
+        request_fail(request, peer_refuse(peer));
+    else
+        transfer_start(request);
+}
+
+void receive_arrival(xfer_request *request, xfer_peer *peer, const struct arrival *arrival)
+{
+    xfer_result *result = &request->result;
+    request->stage = &matched;
+    if (!result->peer)
+        request_set_peer(request, peer);
+    result->channel = arrival->channel;
+    result->tag = arrival->tag;
+    result->immediate = arrival->immediate;
+    result->sent_length = arrival->length;
+    result->part_count = arrival->part_count;
+    if (request->flags & XFER_ALLOCATE && !allocate(request, arrival)) {
+        if (arrival->offer)
+            outbox_note(peer, (struct frame_head){.type = FRAME_TAKEN}, arrival->offer, 0);
+        request_fail(request, fail(-ENOMEM, "out of memory for a message of %llu bytes",
+                                   (unsigned long long)arrival->length));
+        return;
+    }
+    result->length = MIN(arrival->length, request->receive.room);
+    if (arrival->offer) {
+        read_offer(request, peer, arrival);
+        return;
+    }
+    result->method = "eager";
+    cursor_scatter(&request->cursor, arrival->payload, result->length, false);
+    end_receive(request);
+}
+
+void receive_message(xfer_request *request, xfer_message *message)
+{
+    message_move(message, MESSAGE_LOOSE);
+    if (message->absorber) {
+        absorb_wait(request, message);
+        return;
+    }
+    if (message->lost) {
+        request->stage = &matched;
+        request_fail(request,
+                     fail(-ECONNRESET, "peer %s closed before its message was read", message->peer->name));
+    } else {
+        receive_arrival(request, message->peer, &message->arrival);
+    }
+    message_free(message);
+}
+
+xfer_request *receive_internally(xfer_agent *agent, void *buffer, uint64_t length, xfer_callback *ended,
+                                 void *context)
+{
+    xfer_request *request = request_create(agent, NULL, &matched);
+    if (!request)
+        return NULL;
+    request->internal = true;
+    request_set_parts(request, &(xfer_part){buffer, length}, buffer != NULL, &request->receive.room);
+    xfer_options options = {.flags = buffer ? 0 : XFER_ALLOCATE, .on_end = ended, .context = context};
+    request_accept(request, &options, NULL);
+    return request;
+}
+
+void receives_cancel_unmatched(xfer_peer *peer)
+{
+    LIST_EACH (request, &peer->requests, xfer_request, node)
+        if (request->stage == &posted)
+            request_cancel(request, -ECANCELED);
+}
+
+static int check_source(const xfer_agent *agent, const xfer_peer *from)
+{
+    return from && from->agent != agent ? fail(-EINVAL, "peer %s belongs to another agent", from->name) : 0;
+}
+
+static int post(xfer_agent *agent, xfer_peer *from, uint64_t tag, uint64_t mask, const xfer_part *parts,
+                size_t count, const xfer_options *options, xfer_request **handle)
+{
+    xfer_message *message = options->message;
+    if (message && (message->peer->agent != agent || message->place != MESSAGE_CLAIMED))
+        return fail(-EINVAL, "options.message is not a claimed message of this agent");
+    if (message)
+        from = NULL;
+    else
+        message = match_find_message(agent, from, options->channel, tag, mask);
+    if (!message && from && from->refusal)
+        return peer_refuse(from);
+    if (!message && agent->closing)
+        return fail(-ESHUTDOWN, "the agent is being closed");
+    xfer_request *request = request_create(agent, from, &posted);
+    if (!request)
+        return -ENOMEM;
+    int status = request_set_parts(request, parts, count, &request->receive.room);
+    if (!status && options->flags & XFER_ALLOCATE &&
+        (request->receive.room || options->flags & XFER_EXACT_LENGTH))
+        status = fail(-EINVAL, "a receive with XFER_ALLOCATE takes no buffer and no XFER_EXACT_LENGTH");
+    if (status)
+        return request_reject(request, status);
+    request->result.channel = options->channel;
+    request->result.tag = tag;
+    request->receive.mask = mask;
+    request_accept(request, options, handle);
+    if (message)
+        receive_message(request, message);
+    else
+        match_add_receive(request);
+    return 0;
+}
+
+int xfer_recvv(xfer_agent *agent, xfer_peer *from, uint64_t tag, uint64_t mask, const xfer_part *parts,
+               size_t count, const xfer_options *options, xfer_request **request)
+{
+    xfer_options copy;
+    if (!agent)
+        return fail(-EINVAL, "the agent of a receive is NULL");
+    int status = options_read(&options, &copy, RECEIVE_FLAGS, "a receive");
+    if (status || (status = check_source(agent, from)) || (status = agent_enter(agent)))
+        return status;
+    return agent_leave(agent, post(agent, from, tag, mask, parts, count, options, request));
+}
+
+int xfer_recv(xfer_agent *agent, xfer_peer *from, uint64_t tag, uint64_t mask, void *data, uint64_t length,
+              const xfer_options *options, xfer_request **request)
+{
+    return xfer_recvv(agent, from, tag, mask, &(xfer_part){data, length}, 1, options, request);
+}
+
+struct probe {
+    xfer_agent *agent;
+    xfer_peer *from;
+    uint32_t channel;
+    uint64_t tag, mask;
+    xfer_message *found;
+};
+
+static bool probe_is_answered(void *argument)
+{
+    struct probe *probe = argument;
+    probe->found = match_find_message(probe->agent, probe->from, probe->channel, probe->tag, probe->mask);
+    return probe->found || (probe->from && probe->from->status);
+}
+
+static int answer_probe(const struct probe *probe, bool claim, xfer_result *result)
+{
+    xfer_result ours;
+    if (!probe->found && probe->from && probe->from->status)
+        return peer_refuse(probe->from);
+    if (!probe->found) {
+        error_set_constant("no such message has arrived");
+        return -ENOMSG;
+    }
+    if (!result)
+        return 0;
+    message_describe(probe->found, &ours);
+    ours.method = "";
+    peer_hold(ours.peer);
+    if (claim) {
+        message_move(probe->found, MESSAGE_CLAIMED);
+        ours.message = probe->found;
+        ours.parts = probe->found->parts;
+    }
+    sized_write(result, &ours, sizeof ours);
+    return 0;
+}
+
+int xfer_probe(xfer_agent *agent, xfer_peer *from, uint64_t tag, uint64_t mask, const xfer_options *options,
+               int timeout_ms, xfer_result *result)
+{
+    xfer_options copy;
+    if (!agent)
+        return fail_null("the agent");
+    int status = options_read(&options, &copy, XFER_CLAIM, "xfer_probe");
+    if (!status && (result || options->flags & XFER_CLAIM))
+        status = sized_check(result, "xfer_result");
+    if (status || (status = check_source(agent, from)) || (status = agent_enter(agent)))
+        return status;
+    struct probe probe = {agent, from ? peer_get(from) : NULL, options->channel, tag, mask, NULL};
+    loop_wait(&agent->loop, probe_is_answered, &probe, timeout_ms);
+    status = answer_probe(&probe, options->flags & XFER_CLAIM, result);
+    if (from)
+        peer_put(from);
+    return agent_leave(agent, status);
+}

@@ -1,0 +1,150 @@
+/* Sending a message: whole if it is short and the receiver has room for it, and otherwise as an offer. */
+#include "message/message.h"
+
+const struct stage sending = {NULL, send_finish};
+
+static size_t table_length(const xfer_request *request)
+{
+    return request->piece_count == 1 ? 0 : request->piece_count * sizeof(struct wire_number);
+}
+
+static void write_envelope(const xfer_request *request, struct frame_message *frame, enum frame_type type,
+                           struct wire_number *table)
+{
+    const xfer_result *result = &request->result;
+    *frame = (struct frame_message){(uint8_t)type,
+                                    request->flags & XFER_SYNC ? FLAG_SYNC : 0,
+                                    (uint16_t)request->piece_count,
+                                    result->channel,
+                                    result->tag,
+                                    result->immediate};
+    for (size_t i = 0; i < table_length(request) / sizeof *table; i++)
+        table[i].value = request->pieces[i].length;
+}
+
+static void count_sent(xfer_peer *peer, const xfer_request *request)
+{
+    peer->info.messages_sent++;
+    peer->info.bytes_sent += request->send.length;
+}
+
+static bool goes_whole(const xfer_peer *peer, const xfer_request *request)
+{
+    uint64_t body = request->send.length + table_length(request);
+    return request->send.length < peer->eager_below && body <= peer->transport->eager_max &&
+           sizeof(struct frame_message) + body + MESSAGE_OVERHEAD <= peer->credit &&
+           !(request->flags & XFER_SYNC);
+}
+
+static enum pumped send_whole(xfer_peer *peer, xfer_request *request)
+{
+    size_t table = table_length(request),
+           length = sizeof(struct frame_message) + table + request->send.length;
+    struct frame_message *frame = peer_reserve(peer, length, &length);
+    if (!frame)
+        return PUMPED_NONE;
+    write_envelope(request, frame, FRAME_MESSAGE, (void *)(frame + 1));
+    cursor_gather(&request->cursor, (char *)(frame + 1) + table, request->send.length);
+    bool delivered = peer_commit(peer, length, &request->outgoing.node);
+    peer->credit -= length + MESSAGE_OVERHEAD;
+    count_sent(peer, request);
+    request->staged = true;
+    if (!request->send.notice)
+        request->result.method = "eager";
+    if (delivered)
+        request_end(request);
+    return PUMPED_ALL;
+}
+
+static enum pumped send_offer(xfer_peer *peer, xfer_request *request)
+{
+    size_t length = sizeof(struct frame_offer) + table_length(request);
+    struct frame_offer *frame = peer_reserve(peer, length, &length);
+    if (!frame)
+        return PUMPED_NONE;
+    request->send.direct = peer->shm && request->piece_count == 1 && peer->agent->settings.rma != RMA_SERVED;
+    request->stage = &offered;
+    if (!request->send.notice)
+        request->result.method = peer->shm ? "ring" : "served";
+    *frame = (struct frame_offer){.id = request->id,
+                                  .length = request->send.length,
+                                  .address = request->send.direct ? (uintptr_t)request->pieces->local : 0,
+                                  .memory = XFER_MEMORY_HOST};
+    write_envelope(request, &frame->message, FRAME_OFFER, (void *)(frame + 1));
+    peer_commit(peer, length, NULL);
+    count_sent(peer, request);
+    return PUMPED_ALL;
+}
+
+static enum pumped pump(xfer_peer *peer, struct outgoing *outgoing)
+{
+    xfer_request *request = request_of(outgoing);
+    return goes_whole(peer, request) ? send_whole(peer, request) : send_offer(peer, request);
+}
+
+void send_start(xfer_request *request)
+{
+    xfer_peer *peer = request->result.peer;
+    if (outbox_is_clear(peer, QUEUE_ORDERED) && goes_whole(peer, request) &&
+        send_whole(peer, request) == PUMPED_ALL)
+        return;
+    int status = send_count(request);
+    if (status) {
+        request_fail(request, status);
+        return;
+    }
+    request->outgoing.pump = pump;
+    outbox_add(peer, QUEUE_ORDERED, &request->outgoing, true);
+}
+
+void on_credit(xfer_peer *peer, const void *frame, size_t length)
+{
+    (void)length;
+    peer->credit += ((const struct frame_note *)frame)->value;
+}
+
+static int post(xfer_peer *peer, uint64_t tag, const xfer_part *parts, size_t count,
+                const xfer_options *options, xfer_request **handle)
+{
+    if (peer->refusal)
+        return peer_refuse(peer);
+    int status =
+        peer->pending_send_weight >= PENDING_SENDS_PER_CHANNEL ? sends_check_room(peer, options->channel) : 0;
+    if (status)
+        return status;
+    xfer_request *request = request_create(peer->agent, peer, &sending);
+    if (!request)
+        return -ENOMEM;
+    request->send.counted = NULL;
+    request->send.notice = NULL;
+    status = request_set_parts(request, parts, count, &request->send.length);
+    if (status)
+        return request_reject(request, status);
+    xfer_result *result = &request->result;
+    result->channel = options->channel;
+    result->tag = tag;
+    result->immediate = options->immediate;
+    result->length = result->sent_length = request->send.length;
+    request_accept(request, options, handle);
+    send_start(request);
+    return 0;
+}
+
+int xfer_sendv(xfer_peer *peer, uint64_t tag, const xfer_part *parts, size_t count,
+               const xfer_options *options, xfer_request **request)
+{
+    xfer_options copy;
+    if (!peer)
+        return fail(-EINVAL, "the peer to send to is NULL");
+    xfer_agent *agent = peer->agent;
+    int status = options_read(&options, &copy, XFER_SYNC | XFER_UNCANCELLABLE, "a send");
+    if (status || (status = agent_enter(agent)))
+        return status;
+    return agent_leave(agent, post(peer, tag, parts, count, options, request));
+}
+
+int xfer_send(xfer_peer *peer, uint64_t tag, const void *data, uint64_t length, const xfer_options *options,
+              xfer_request **request)
+{
+    return xfer_sendv(peer, tag, &(xfer_part){(void *)data, length}, 1, options, request);
+}

@@ -1,0 +1,52 @@
+/* Checking a put's or a get's entries, and merging them into pieces. */
+#pragma once
+#include "message/message.h"
+
+struct batch {
+    xfer_request *request;
+    const xfer_options *options;
+    xfer_region *local, *remote; /* the last ones checked */
+    struct piece *next;
+    uint64_t length;
+    unsigned right;
+    bool mergeable; /* with the last piece */
+};
+
+/* `options` is checked. On failure there is nothing to undo. */
+int batch_begin(struct batch *batch, xfer_peer *peer, unsigned direction, size_t count,
+                const xfer_options *options);
+/* Posts the request, or with a status rejects it. */
+int batch_end(struct batch *batch, int status, xfer_request **handle);
+int batch_use_regions(struct batch *batch, uint32_t index, xfer_region *local, xfer_region *remote);
+int batch_out_of_range(uint32_t index, const xfer_entry *entry);
+int batch_add_repeated(struct batch *batch, uint32_t index, xfer_entry entry);
+
+static inline int batch_add_once(struct batch *batch, uint32_t index, const xfer_entry *entry)
+{
+    const xfer_region *local = entry->local, *remote = entry->remote;
+    if (!region_covers(local, entry->local_offset, entry->length) ||
+        !region_covers(remote, entry->remote_offset, entry->length))
+        return batch_out_of_range(index, entry);
+    char *address = (char *)(uintptr_t)(local->address + entry->local_offset);
+    struct piece *last = batch->next - 1;
+    batch->length += entry->length;
+    if (batch->mergeable && last->remote + last->length == entry->remote_offset &&
+        last->local + last->length == address)
+        last->length += entry->length;
+    else
+        *batch->next++ = (struct piece){address, entry->length, entry->remote_offset, remote->place, index};
+    /* Raw addresses that touch may lie in two regions. */
+    batch->mergeable = remote->id != 0;
+    return 0;
+}
+
+static inline int batch_add(struct batch *batch, uint32_t index, const xfer_entry *entry)
+{
+    if (entry->local != batch->local || entry->remote != batch->remote || !index) {
+        int status = batch_use_regions(batch, index, entry->local, entry->remote);
+        if (status)
+            return status;
+    }
+    return batch->options->repeat > 1 ? batch_add_repeated(batch, index, *entry)
+                                      : batch_add_once(batch, index, entry);
+}
