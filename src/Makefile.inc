@@ -17,6 +17,7 @@ libxfer_core_la_SOURCES += src/base/blob.h
 libxfer_core_la_SOURCES += src/base/clock.h
 libxfer_core_la_SOURCES += src/base/error.c
 libxfer_core_la_SOURCES += src/base/error.h
+libxfer_core_la_SOURCES += src/base/limits.h
 libxfer_core_la_SOURCES += src/base/list.h
 libxfer_core_la_SOURCES += src/base/log.c
 libxfer_core_la_SOURCES += src/base/log.h
@@ -24,6 +25,8 @@ libxfer_core_la_SOURCES += src/base/map.c
 libxfer_core_la_SOURCES += src/base/map.h
 libxfer_core_la_SOURCES += src/base/process.c
 libxfer_core_la_SOURCES += src/base/process.h
+libxfer_core_la_SOURCES += src/base/range.c
+libxfer_core_la_SOURCES += src/base/range.h
 libxfer_core_la_SOURCES += src/base/sized.c
 libxfer_core_la_SOURCES += src/base/sized.h
 libxfer_core_la_SOURCES += src/base/timer.c
@@ -94,3 +97,76 @@ libxfer_core_la_SOURCES += src/topo/distance.h
 libxfer_core_la_SOURCES += src/topo/load.c
 libxfer_core_la_SOURCES += src/topo/rank.c
 libxfer_core_la_SOURCES += src/topo/topo.h
+
+libxfer_core_la_SOURCES += src/loop/loop.c
+libxfer_core_la_SOURCES += src/loop/loop.h
+libxfer_core_la_SOURCES += src/loop/wait.c
+
+libxfer_core_la_SOURCES += src/copy/pieces.c
+libxfer_core_la_SOURCES += src/copy/pieces.h
+libxfer_core_la_SOURCES += src/copy/stream.c
+libxfer_core_la_SOURCES += src/copy/stream.h
+
+libxfer_core_la_SOURCES += src/transport/transport.h
+
+libxfer_core_la_SOURCES += src/shm/hub.c
+libxfer_core_la_SOURCES += src/shm/layout.h
+libxfer_core_la_SOURCES += src/shm/link.c
+libxfer_core_la_SOURCES += src/shm/shm.h
+libxfer_core_la_SOURCES += src/shm/visit.c
+
+libxfer_core_la_SOURCES += src/net/health.c
+libxfer_core_la_SOURCES += src/net/hub.c
+libxfer_core_la_SOURCES += src/net/net.c
+libxfer_core_la_SOURCES += src/net/net.h
+libxfer_core_la_SOURCES += src/net/packet.c
+libxfer_core_la_SOURCES += src/net/receive.c
+libxfer_core_la_SOURCES += src/net/send.c
+
+libxfer_core_la_SOURCES += src/core/agent.h
+libxfer_core_la_SOURCES += src/core/frames.h
+libxfer_core_la_SOURCES += src/core/outbox.c
+libxfer_core_la_SOURCES += src/core/peer.c
+libxfer_core_la_SOURCES += src/core/peer.h
+libxfer_core_la_SOURCES += src/core/request.c
+libxfer_core_la_SOURCES += src/core/request.h
+libxfer_core_la_SOURCES += src/core/wait.c
+
+libxfer_core_la_SOURCES += src/region/grant.c
+libxfer_core_la_SOURCES += src/region/handle.c
+libxfer_core_la_SOURCES += src/region/holder.c
+libxfer_core_la_SOURCES += src/region/local.c
+libxfer_core_la_SOURCES += src/region/names.c
+libxfer_core_la_SOURCES += src/region/region.h
+
+libxfer_core_la_SOURCES += src/transfer/answer.c
+libxfer_core_la_SOURCES += src/transfer/ask.c
+libxfer_core_la_SOURCES += src/transfer/direct.c
+libxfer_core_la_SOURCES += src/transfer/native.c
+libxfer_core_la_SOURCES += src/transfer/offer.c
+libxfer_core_la_SOURCES += src/transfer/put.c
+libxfer_core_la_SOURCES += src/transfer/transfer.c
+libxfer_core_la_SOURCES += src/transfer/transfer.h
+
+libxfer_core_la_SOURCES += src/message/absorb.c
+libxfer_core_la_SOURCES += src/message/arrive.c
+libxfer_core_la_SOURCES += src/message/handler.c
+libxfer_core_la_SOURCES += src/message/match.c
+libxfer_core_la_SOURCES += src/message/message.h
+libxfer_core_la_SOURCES += src/message/receive.c
+libxfer_core_la_SOURCES += src/message/send.c
+
+libxfer_core_la_SOURCES += src/rma/batch.c
+libxfer_core_la_SOURCES += src/rma/batch.h
+libxfer_core_la_SOURCES += src/rma/table.c
+libxfer_core_la_SOURCES += src/rma/table.h
+libxfer_core_la_SOURCES += src/rma/table_blob.c
+
+libxfer_core_la_SOURCES += src/agent/agent.c
+libxfer_core_la_SOURCES += src/agent/agent.h
+libxfer_core_la_SOURCES += src/agent/connect.c
+libxfer_core_la_SOURCES += src/agent/dispatch.c
+libxfer_core_la_SOURCES += src/agent/events.c
+libxfer_core_la_SOURCES += src/agent/lifecycle.c
+libxfer_core_la_SOURCES += src/agent/news.c
+libxfer_core_la_SOURCES += src/agent/peers.c

@@ -1,0 +1,313 @@
+/* Opening, driving and closing an agent. */
+#include "agent/agent.h"
+#include "base/sized.h"
+#include "rma/table.h"
+#include <sodium.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+const char *xfer_version(void)
+{
+    return PACKAGE_VERSION;
+}
+
+static void for_each_map(xfer_agent *agent, void (*act)(struct map *))
+{
+    struct map *maps[] = {&agent->exact_receives,
+                          &agent->wildcard_receives,
+                          &agent->messages_by_source,
+                          &agent->messages_by_tag,
+                          &agent->messages_by_channel,
+                          &agent->offers,
+                          &agent->handlers,
+                          &agent->regions,
+                          &agent->region_names,
+                          &agent->remote_regions,
+                          &agent->holders,
+                          &agent->peers_by_incarnation,
+                          &agent->peers_by_name};
+    for (size_t i = 0; i < sizeof maps / sizeof(struct map *); i++)
+        act(maps[i]);
+}
+
+static void init(xfer_agent *agent, const xfer_config *config)
+{
+    struct list *lists[] = {&agent->spare_requests, &agent->claimed,      &agent->all_handlers,
+                            &agent->local_regions,  &agent->tables,       &agent->finders,
+                            &agent->peers,          &agent->unseen_peers, &agent->spare_native_ops,
+                            &agent->listeners};
+    for (size_t i = 0; i < sizeof lists / sizeof(struct list *); i++)
+        list_init(lists[i]);
+    for_each_map(agent, map_init);
+    agent->generation = process_generation;
+    agent->on_event = config->on_event;
+    agent->context = config->context;
+    agent->news = (struct source){.poll = news_poll, .arm = news_arm};
+    agent->shm.doorbell_fd = -1;
+    net_hub_open(&agent->net, &agent->loop, &agent->settings.log);
+}
+
+static int start(xfer_agent *agent)
+{
+    int status = loop_open(&agent->loop, !(agent->settings.flags & XFER_SINGLE_THREAD));
+    if (status || (status = shm_hub_open(&agent->shm, &agent->loop, &agent->settings.log)))
+        return status;
+    list_append(&agent->loop.sources, &agent->news.node);
+    struct control_config control = {.settings = &agent->settings,
+                                     .wake_fd = agent->loop.wake_fd,
+                                     .has_news = &agent->has_news,
+                                     .doorbell_fds = {agent->shm.doorbell_fd, agent->loop.wake_fd},
+                                     .owner = &agent->net,
+                                     .received = net_packet_received,
+                                     .endpoint_failed = net_endpoint_failed};
+    struct control *opened;
+    status = control_open(&control, &opened);
+    if (status)
+        return status;
+    agent->control = opened;
+    status = agent->settings.flags & XFER_MANUAL ? 0 : loop_start_thread(&agent->loop);
+    if (status)
+        control_stop(opened);
+    return status;
+}
+
+/* No thread runs, and no object is left. */
+static void destroy(xfer_agent *agent)
+{
+    packets_deregister(&agent->net);
+    if (agent->control)
+        control_close(agent->control);
+    net_hub_close(&agent->net);
+    shm_hub_close(&agent->shm);
+    native_free_spares(agent);
+    for_each_map(agent, map_free);
+    loop_close(&agent->loop);
+    settings_free(&agent->settings);
+    free(agent);
+}
+
+int xfer_agent_open(const xfer_config *given, xfer_agent **opened)
+{
+    xfer_config config;
+    int status = opened ? sized_read(&config, sizeof config, given, "xfer_config")
+                        : fail_null("the place for the agent");
+    if (status)
+        return status;
+    process_init();
+    if (sodium_init() < 0)
+        return fail(-EIO, "libsodium cannot start");
+    xfer_agent *agent = calloc(1, sizeof *agent);
+    status = agent ? settings_read(&agent->settings, &config) : fail_memory();
+    if (status) {
+        free(agent);
+        return status;
+    }
+    init(agent, &config);
+    status = start(agent);
+    if (status)
+        destroy(agent);
+    else
+        *opened = agent;
+    return status;
+}
+
+static size_t length_of(const struct list *list)
+{
+    size_t length = 0;
+    for (const struct list *node = list->next; node != list; node = node->next)
+        length++;
+    return length;
+}
+
+static int check_nothing_lives(xfer_agent *agent)
+{
+    size_t held = 0, own_requests = 0;
+    const char *name = NULL;
+    LIST_EACH (peer, &agent->peers, xfer_peer, node) {
+        held += peer->held;
+        name = peer->held && !name ? peer->name : name;
+        LIST_EACH (request, &peer->requests, xfer_request, node)
+            own_requests += request->internal;
+    }
+    const struct {
+        size_t count;
+        const char *kind, *example;
+    } kinds[] = {
+        {length_of(&agent->listeners), "listener",
+         list_empty(&agent->listeners) ? NULL : LIST_FIRST(&agent->listeners, xfer_listener, node)->address},
+        {held, "peer", name},
+        {length_of(&agent->local_regions) + agent->remote_handles, "region",
+         list_empty(&agent->local_regions) ? NULL
+                                           : LIST_FIRST(&agent->local_regions, xfer_region, list_node)->name},
+        {length_of(&agent->tables), "table", NULL},
+        {agent->requests - own_requests, "request", NULL},
+        {length_of(&agent->claimed), "claimed message", NULL}};
+    char text[ERROR_MAX] = "";
+    size_t at = 0;
+    for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++) {
+        if (kinds[i].count)
+            at += (size_t)snprintf(text + at, sizeof text - at, "%s%zu %s%s", at ? ", " : "", kinds[i].count,
+                                   kinds[i].kind, kinds[i].count > 1 ? "s" : "");
+        if (kinds[i].example)
+            at += (size_t)snprintf(text + at, sizeof text - at, " (%.60s%s)", kinds[i].example,
+                                   kinds[i].count > 1 ? ", ..." : "");
+    }
+    return at ? fail(-EBUSY, "agent %.60s still has %s: close them, or pass XFER_FORCE", agent->settings.name,
+                     text)
+              : 0;
+}
+
+/* Each act may free its own peer, but no other. */
+static void for_each_peer(xfer_agent *agent, void (*act)(xfer_peer *))
+{
+    LIST_EACH (peer, &agent->peers, xfer_peer, node)
+        act(peer);
+}
+
+static void abort_peer(xfer_peer *peer)
+{
+    peer_abort(peer, -ECANCELED, "the agent was closed");
+}
+
+static bool all_peers_ended(void *argument)
+{
+    LIST_EACH (peer, &((xfer_agent *)argument)->peers, xfer_peer, node)
+        if (!peer->ended)
+            return false;
+    return true;
+}
+
+/* A network peer's keys die with the ports, so only a visit can outlast the agent. */
+static const xfer_peer *visitor_of(const xfer_agent *agent)
+{
+    LIST_EACH (peer, &agent->peers, xfer_peer, node)
+        if (peer->shm && !peer->quiet)
+            return peer;
+    return NULL;
+}
+
+static bool has_no_visitor(void *agent)
+{
+    return !visitor_of(agent);
+}
+
+static bool has_no_callbacks(void *argument)
+{
+    const struct loop *loop = argument;
+    return list_empty(&loop->callbacks) && !loop->in_callback;
+}
+
+static int end_peers(xfer_agent *agent, unsigned flags, int timeout_ms)
+{
+    uint64_t deadline = clock_deadline(timeout_ms);
+    bool finished = true;
+    agent->closing = true;
+    if (!(flags & XFER_ABORT)) {
+        for_each_peer(agent, peer_begin_close);
+        finished = loop_wait(&agent->loop, all_peers_ended, agent, timeout_ms);
+    }
+    for_each_peer(agent, abort_peer);
+    uint64_t soonest = clock_now() + VISIT_TIME;
+    if (!loop_poll_until(&agent->loop, has_no_visitor, agent, MAX(deadline, soonest)))
+        return fail(-EBUSY, "peer %s is stopped in the middle of a copy to or from our memory",
+                    visitor_of(agent)->name);
+    return finished ? 0 : -ETIMEDOUT;
+}
+
+static void close_remote_regions(xfer_peer *peer)
+{
+    peer_get(peer);
+    LIST_EACH (region, &peer->regions, xfer_region, list_node)
+        for (size_t opens = region->opens; opens; opens--)
+            region_close_remote(region);
+    peer_put(peer);
+}
+
+static void free_objects(xfer_agent *agent)
+{
+    LIST_EACH (listener, &agent->listeners, xfer_listener, node)
+        listener_destroy(listener);
+    for_each_peer(agent, peer_become_quiet);
+    control_stop(agent->control);
+    requests_free(agent);
+    LIST_EACH (message, &agent->claimed, xfer_message, node)
+        message_free(message);
+    LIST_EACH (table, &agent->tables, xfer_table, node)
+        table_destroy(table);
+    for_each_peer(agent, close_remote_regions);
+    for_each_peer(agent, peer_release);
+    LIST_EACH (region, &agent->local_regions, xfer_region, list_node)
+        region_destroy_local(region);
+    handlers_free(agent);
+}
+
+int xfer_agent_close(xfer_agent *agent, unsigned flags, int timeout_ms)
+{
+    int status = agent ? check_flags(flags, XFER_FORCE | XFER_ABORT, __func__) : fail_null("the agent");
+    if (status || (status = agent_enter(agent)))
+        return status;
+    struct loop *loop = &agent->loop;
+    if (loop_in_own_callback(loop))
+        return agent_leave(agent, fail(-EDEADLK, "an agent cannot be closed from one of its callbacks"));
+    if (!(flags & XFER_FORCE) && !agent->closing) {
+        /* A request lives until its callback has returned, which may be just about to happen. */
+        loop_wait(loop, has_no_callbacks, loop, timeout_ms);
+        if ((status = check_nothing_lives(agent)))
+            return agent_leave(agent, status);
+    }
+    status = end_peers(agent, flags, timeout_ms);
+    if (status == -EBUSY)
+        return agent_leave(agent, status);
+    requests_cancel_all(agent);
+    loop_wait(loop, has_no_callbacks, loop, XFER_FOREVER);
+    agent->on_event = NULL;
+    loop_unlock(loop);
+    loop_stop_thread(loop);
+    free_objects(agent);
+    destroy(agent);
+    return status ? fail(status, "pending work did not finish within %d ms, and was aborted", timeout_ms) : 0;
+}
+
+int xfer_agent_query(xfer_agent *agent, xfer_agent_info *info)
+{
+    int status = agent ? sized_check(info, "xfer_agent_info") : fail_null("the agent");
+    if (status || (status = agent_enter(agent)))
+        return status;
+    xfer_agent_info ours = {.name = agent->settings.name,
+                            .host = control_host(agent->control),
+                            .regions = agent->regions.count,
+                            .requests = agent->requests};
+    LIST_EACH (peer, &agent->peers, xfer_peer, node)
+        ours.peers += peer->connected && !peer->status;
+    sized_write(info, &ours, sizeof ours);
+    return agent_leave(agent, 0);
+}
+
+int xfer_agent_address(xfer_agent *agent, void *address)
+{
+    int status = agent && address ? agent_enter(agent) : fail_null("the agent or the place for the address");
+    if (status)
+        return status;
+    loop_unlock(&agent->loop);
+    return control_export(agent->control, address);
+}
+
+int xfer_progress(xfer_agent *agent, int timeout_ms)
+{
+    int status = agent ? agent_enter(agent) : fail_null("the agent");
+    return status ? status : agent_leave(agent, loop_progress(&agent->loop, timeout_ms));
+}
+
+int xfer_arm(xfer_agent *agent)
+{
+    int status = agent ? agent_enter(agent) : fail_null("the agent");
+    if (status)
+        return status;
+    if (!(agent->settings.flags & XFER_MANUAL))
+        return agent_leave(agent, fail(-EINVAL, "only an agent with XFER_MANUAL has an fd to poll"));
+    if (!loop_arm_for_caller(&agent->loop))
+        return agent_leave(agent, agent->loop.epoll_fd);
+    error_set_constant("there is work: call xfer_progress first");
+    return agent_leave(agent, -EAGAIN);
+}

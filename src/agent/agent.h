@@ -1,0 +1,40 @@
+/* The top of the library: agents, and the life of their peers from connect to close. */
+#pragma once
+#include "message/message.h"
+
+struct xfer_listener {
+    xfer_agent *agent;
+    struct list node;
+    uint64_t id;
+    char address[LISTENER_ADDRESS_MAX];
+};
+
+/* Hands a transport's frames and news to its peer. */
+extern const struct transport_user peer_transport_user;
+
+/* A peer with no session yet, or NULL. */
+xfer_peer *peer_start(xfer_agent *agent, uint64_t incarnation);
+/* The one that is connecting or open. */
+xfer_peer *peer_of_incarnation(const xfer_agent *agent, uint64_t incarnation);
+void peer_dial(xfer_peer *peer);
+void peer_connected(xfer_peer *peer);
+/* Ends it soon, once what it had already sent has arrived. A later call only changes the reason. */
+void peer_lose(xfer_peer *peer, int status, const char *reason);
+void peer_begin_close(xfer_peer *peer);
+/* Ends it now. Never from a provider's callback. */
+void peer_abort(xfer_peer *peer, int status, const char *reason);
+/* Stops waiting for proof that it can no longer touch our memory. */
+void peer_become_quiet(xfer_peer *peer);
+void peer_release(xfer_peer *peer);
+
+bool news_poll(struct source *source);
+int news_arm(struct source *source);
+
+void connects_resolved(xfer_agent *agent, const struct news *news);
+void connects_end(xfer_peer *peer);
+void listener_destroy(xfer_listener *listener);
+
+/* For XFER_EVENT_CONNECTED and XFER_EVENT_CLOSED, which need no memory. */
+void event_of_peer(xfer_peer *peer, xfer_event_type type);
+/* For the others. `peer` may be NULL. */
+void event_post(xfer_agent *agent, xfer_event_type type, xfer_peer *peer, int status, const char *text);

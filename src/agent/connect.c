@@ -1,0 +1,233 @@
+/* Listening and connecting. */
+#include "agent/agent.h"
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+/* The control side's reason for a timeout is better than ours, so it gets this long to give it. */
+#define REASON_TIME (200 * MILLISECOND)
+
+int xfer_listen(xfer_agent *agent, const char *host_and_port, xfer_listener **opened)
+{
+    if (!agent || !host_and_port || !opened)
+        return fail_null("an argument");
+    int status = agent_enter(agent);
+    if (status)
+        return status;
+    uint64_t id = ++agent->last_listener;
+    loop_unlock(&agent->loop);
+    xfer_listener *listener = malloc(sizeof *listener);
+    status = listener ? control_listen(agent->control, host_and_port, id, listener->address) : fail_memory();
+    if (status) {
+        free(listener);
+        return status;
+    }
+    listener->agent = agent;
+    listener->id = id;
+    *opened = listener;
+    loop_lock(&agent->loop);
+    list_append(&agent->listeners, &listener->node);
+    return agent_leave(agent, 0);
+}
+
+const char *xfer_listener_address(const xfer_listener *listener)
+{
+    return listener ? listener->address : NULL;
+}
+
+void listener_destroy(xfer_listener *listener)
+{
+    control_unlisten(listener->agent->control, listener->id);
+    list_remove(&listener->node);
+    free(listener);
+}
+
+int xfer_listener_close(xfer_listener *listener)
+{
+    if (!listener)
+        return fail_null("the listener");
+    xfer_agent *agent = listener->agent;
+    int status = agent_enter(agent);
+    if (status)
+        return status;
+    listener_destroy(listener);
+    return agent_leave(agent, 0);
+}
+
+static void stop_resolving(xfer_request *request)
+{
+    control_forget(request->agent->control, request->id);
+}
+
+/* Nobody else wants a peer that only this request has asked for. */
+static void stop_connecting(xfer_request *request)
+{
+    xfer_peer *peer = request->result.peer;
+    list_remove(&request->node);
+    if (!peer->held && !peer->connected && list_empty(&peer->requests))
+        peer_break(peer, -ECANCELED, "the connect was given up");
+    request->result.peer = NULL;
+    peer_put(peer);
+}
+
+static const struct stage resolving = {stop_resolving, NULL};
+static const struct stage connecting = {stop_connecting, NULL};
+
+static void give(xfer_peer *peer)
+{
+    peer_hold(peer);
+    peer->connects++;
+}
+
+void connects_end(xfer_peer *peer)
+{
+    LIST_EACH (request, &peer->requests, xfer_request, node)
+        if (request->stage == &connecting) {
+            give(peer);
+            request_end(request);
+        }
+}
+
+static int reach(xfer_agent *agent, const void *address, size_t length, uint64_t listener, uint64_t deadline,
+                 xfer_peer **reached)
+{
+    uint64_t incarnation;
+    int status = control_identify(address, length, &incarnation);
+    if (status)
+        return status;
+    if (agent->closing)
+        return fail(-ESHUTDOWN, "the agent is being closed");
+    xfer_peer *peer = peer_of_incarnation(agent, incarnation);
+    if (peer && (peer->closing || peer->released)) {
+        peer_forget_incarnation(peer);
+        if (!peer->session)
+            peer_abort(peer, -ECANCELED, "it was closed and connected again");
+        peer = NULL;
+    }
+    if (!peer && !(peer = peer_start(agent, incarnation)))
+        return fail_memory();
+    if (!peer->session) {
+        memcpy(peer->address, address, sizeof peer->address);
+        peer->dial_listener = listener;
+        peer->dial_deadline = MAX(peer->dial_deadline, deadline);
+        peer_dial(peer);
+    }
+    *reached = peer;
+    return 0;
+}
+
+static void await(xfer_request *request, xfer_peer *peer)
+{
+    request->stage = &connecting;
+    request_set_peer(request, peer);
+    if (peer->connected)
+        connects_end(peer);
+}
+
+void connects_resolved(xfer_agent *agent, const struct news *news)
+{
+    xfer_request *request = request_find(agent, news->ticket);
+    xfer_peer *peer;
+    if (!request || request->stage != &resolving)
+        return;
+    int status = news->status ? fail(news->status, "%s", news->text)
+                              : reach(agent, news->address, sizeof news->address, news->listener,
+                                      request->connect.deadline, &peer);
+    if (status)
+        request_fail(request, status);
+    else
+        await(request, peer);
+}
+
+static int resolve(xfer_agent *agent, const char *where, uint64_t deadline, xfer_request **started)
+{
+    xfer_request *request = request_create(agent, NULL, &resolving);
+    if (!request)
+        return -ENOMEM;
+    request->connect.deadline = deadline;
+    int status = control_resolve(agent->control, where, request->id, deadline);
+    *started = request;
+    return status ? request_reject(request, status) : 0;
+}
+
+static int wait_for_peer(xfer_request *request, int timeout_ms, xfer_peer **peer)
+{
+    struct loop *loop = &request->agent->loop;
+    if (!loop_wait(loop, request_has_ended, request, timeout_ms) &&
+        !(request->result.peer && request->result.peer->session))
+        loop_wait(loop, request_has_ended, request, timeout_ms ? REASON_TIME / MILLISECOND : 0);
+    if (request->stage)
+        request_fail(request, fail(-ETIMEDOUT, "%s within %d ms",
+                                   request->result.peer && request->result.peer->session
+                                       ? "the peer passed the handshake, but its link did not come up"
+                                       : "the peer did not answer",
+                                   timeout_ms));
+    if (!request->result.status)
+        *peer = request->result.peer;
+    return request_collect(request, NULL);
+}
+
+int xfer_connect(xfer_agent *agent, const char *where, int timeout_ms, xfer_peer **peer)
+{
+    xfer_request *request;
+    if (!agent || !where || !peer)
+        return fail_null("an argument");
+    int status = agent_enter(agent);
+    if (status)
+        return status;
+    status = resolve(agent, where, clock_deadline(timeout_ms), &request);
+    if (!status) {
+        request_accept(request, &default_options, &request);
+        status = wait_for_peer(request, timeout_ms, peer);
+    }
+    return agent_leave(agent, status);
+}
+
+int xfer_connect_start(xfer_agent *agent, const char *where, const xfer_options *options,
+                       xfer_request **handle)
+{
+    xfer_options copy;
+    xfer_request *request;
+    if (!agent || !where)
+        return fail_null("an argument");
+    int status = options_read(&options, &copy, 0, "xfer_connect_start");
+    if (status || (status = agent_enter(agent)))
+        return status;
+    copy = *options;
+    int timeout_ms = copy.deadline_ms ? copy.deadline_ms : agent->settings.peer_timeout_ms;
+    if (copy.deadline_ms > 0)
+        copy.deadline_ms += (int)MIN(REASON_TIME / MILLISECOND, (unsigned)(INT_MAX - copy.deadline_ms));
+    status = resolve(agent, where, clock_deadline(timeout_ms), &request);
+    if (!status)
+        request_accept(request, &copy, handle);
+    return agent_leave(agent, status);
+}
+
+static int connect_address(xfer_agent *agent, const void *address, size_t length, int timeout_ms,
+                           xfer_peer **peer)
+{
+    xfer_peer *reached;
+    xfer_request *request = request_create(agent, NULL, &resolving);
+    if (!request)
+        return -ENOMEM;
+    int status = reach(agent, address, length, 0,
+                       clock_deadline(timeout_ms ? timeout_ms : agent->settings.peer_timeout_ms), &reached);
+    if (!status && !timeout_ms) {
+        give(reached);
+        *peer = reached;
+    }
+    if (status || !timeout_ms)
+        return request_reject(request, status);
+    request_accept(request, &default_options, &request);
+    await(request, reached);
+    return wait_for_peer(request, timeout_ms, peer);
+}
+
+int xfer_connect_address(xfer_agent *agent, const void *address, size_t length, int timeout_ms,
+                         xfer_peer **peer)
+{
+    if (!agent || !peer)
+        return fail_null("the agent or the place for the peer");
+    int status = agent_enter(agent);
+    return status ? status : agent_leave(agent, connect_address(agent, address, length, timeout_ms, peer));
+}

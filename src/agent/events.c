@@ -1,0 +1,85 @@
+/* Telling the user what happens to peers. */
+#include "agent/agent.h"
+#include <stdio.h>
+#include <stdlib.h>
+
+struct posted_event {
+    struct task task;
+    xfer_agent *agent;
+    xfer_event event;
+    char text[ERROR_MAX];
+};
+
+static xfer_listener *listener_of(const xfer_peer *peer)
+{
+    LIST_EACH (listener, &peer->agent->listeners, xfer_listener, node)
+        if (peer->session_listener == listener->id)
+            return listener;
+    return NULL;
+}
+
+/* Ends a reference to the event's peer. */
+static void tell(xfer_agent *agent, xfer_event event)
+{
+    if (event.peer) {
+        peer_hold(event.peer);
+        event.listener = listener_of(event.peer);
+    }
+    loop_unlock(&agent->loop);
+    agent->on_event(agent->context, &event);
+    loop_lock(&agent->loop);
+    if (event.peer)
+        peer_put(event.peer);
+}
+
+static void tell_connected(struct task *task)
+{
+    xfer_peer *peer = CONTAINER(task, xfer_peer, tell_connected);
+    tell(peer->agent, (xfer_event){.type = XFER_EVENT_CONNECTED, .peer = peer, .text = "connected"});
+}
+
+static void tell_closed(struct task *task)
+{
+    xfer_peer *peer = CONTAINER(task, xfer_peer, tell_closed);
+    tell(peer->agent,
+         (xfer_event){XFER_EVENT_CLOSED, peer->graceful ? 0 : peer->status, peer, NULL, peer->reason});
+}
+
+void event_of_peer(xfer_peer *peer, xfer_event_type type)
+{
+    xfer_agent *agent = peer->agent;
+    bool connected = type == XFER_EVENT_CONNECTED;
+    struct task *task = connected ? &peer->tell_connected : &peer->tell_closed;
+    if (connected)
+        log_line(&agent->settings.log, XFER_LOG_INFO, "peer %s: connected through %s%s%s", peer->name,
+                 peer->info.provider, peer->devices ? " on " : "", peer->devices ? peer->devices : "");
+    else
+        log_line(&agent->settings.log,
+                 peer->graceful || peer->status == -ECANCELED ? XFER_LOG_INFO : XFER_LOG_WARN, "peer %s: %s",
+                 peer->name, peer->reason);
+    if (!agent->on_event || (!peer->connected && !peer->held))
+        return;
+    peer_get(peer);
+    task_init(task, connected ? tell_connected : tell_closed);
+    task_queue(&agent->loop.callbacks, task);
+}
+
+static void tell_posted(struct task *task)
+{
+    struct posted_event *posted = CONTAINER(task, struct posted_event, task);
+    tell(posted->agent, posted->event);
+    free(posted);
+}
+
+void event_post(xfer_agent *agent, xfer_event_type type, xfer_peer *peer, int status, const char *text)
+{
+    log_line(&agent->settings.log, status ? XFER_LOG_WARN : XFER_LOG_INFO, "%s", text);
+    struct posted_event *posted = agent->on_event ? malloc(sizeof *posted) : NULL;
+    if (!posted)
+        return;
+    posted->agent = agent;
+    posted->event = (xfer_event){type, status, peer ? peer_get(peer) : NULL, NULL, posted->text};
+    snprintf(posted->text, sizeof posted->text, "%s", text);
+    task_init(&posted->task, tell_posted);
+    task_queue(&agent->loop.callbacks, &posted->task);
+}

@@ -1,0 +1,116 @@
+/* Acting on what the control side reports. */
+#include "agent/agent.h"
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static void open_links(xfer_peer *peer, const struct news *news)
+{
+    xfer_agent *agent = peer->agent;
+    if (peer->net)
+        peer->transport->close(peer->transport);
+    peer->net = NULL;
+    peer->transport = NULL;
+    if (net_open(&agent->net, news->links, news->link_count, &peer_transport_user, peer, &peer->net)) {
+        control_relink(agent->control, peer->session, xfer_error());
+        return;
+    }
+    peer->transport = &peer->net->transport;
+    peer->info.provider = news->links->port->provider->module.name;
+    free(peer->devices);
+    peer->devices = strdup(peer->net->devices);
+}
+
+static void open_shm(xfer_peer *peer)
+{
+    int status = shm_link_open(&peer->agent->shm, peer->session, &peer_transport_user, peer, &peer->shm);
+    if (status) {
+        peer_abort(peer, status, xfer_error());
+        return;
+    }
+    peer->transport = &peer->shm->transport;
+    peer->info.provider = "shm";
+    peer_connected(peer);
+}
+
+static void turn_away(xfer_agent *agent, struct session *session)
+{
+    if (session->shm) {
+        close(session->link_fd);
+        close(session->doorbell_fds[0]);
+        close(session->doorbell_fds[1]);
+    }
+    control_release(agent->control, session);
+}
+
+static void connected(xfer_agent *agent, const struct news *news)
+{
+    struct session *session = news->session;
+    xfer_peer *peer = peer_of_incarnation(agent, session->incarnation);
+    if (peer && peer->session)
+        peer_forget_incarnation(peer);
+    if (!peer || peer->session)
+        peer = agent->closing ? NULL : peer_start(agent, session->incarnation);
+    if (!peer) {
+        turn_away(agent, session);
+        return;
+    }
+    session->owner = peer;
+    peer->session = session;
+    peer->session_listener = session->listener;
+    peer->credit = session->unexpected_limit;
+    memcpy(peer->name, session->name, sizeof peer->name);
+    if (session->shm)
+        open_shm(peer);
+    else
+        open_links(peer, news);
+}
+
+static void act_on(xfer_agent *agent, const struct news *news)
+{
+    xfer_peer *peer;
+    switch (news->type) {
+    case NEWS_RESOLVED:
+        connects_resolved(agent, news);
+        break;
+    case NEWS_DIAL_FAILED:
+        peer = peer_of_incarnation(agent, news->incarnation);
+        if (peer && !peer->session)
+            peer_abort(peer, news->status, news->text);
+        break;
+    case NEWS_CONNECTED:
+        connected(agent, news);
+        break;
+    case NEWS_RELINKED:
+        peer = news->session->owner;
+        if (peer->connected)
+            peer_lose(peer, -ECONNRESET, "its side of the link failed");
+        else if (!peer->status)
+            open_links(peer, news);
+        break;
+    case NEWS_GONE:
+        peer = news->session->owner;
+        peer->gone = true;
+        /* -ETIMEDOUT is kept for deadlines, so that one status means a lost peer. */
+        peer_lose(peer, news->status == -ETIMEDOUT ? -ECONNRESET : news->status, news->text);
+        break;
+    case NEWS_REFUSED:
+        event_post(agent, XFER_EVENT_REFUSED, NULL, news->status, news->text);
+        break;
+    }
+}
+
+bool news_poll(struct source *source)
+{
+    xfer_agent *agent = CONTAINER(source, xfer_agent, news);
+    if (!atomic_load_explicit(&agent->has_news, memory_order_relaxed))
+        return false;
+    for (struct news *news; (news = control_take_news(agent->control)); news_free(news))
+        act_on(agent, news);
+    return true;
+}
+
+int news_arm(struct source *source)
+{
+    return CONTAINER(source, xfer_agent, news)->has_news ? -EAGAIN : 0;
+}

@@ -1,0 +1,160 @@
+/* The public calls on a peer. */
+#include "agent/agent.h"
+#include "base/sized.h"
+#include <string.h>
+#include <sys/param.h>
+
+struct search {
+    xfer_agent *agent;
+    const char *name;
+    xfer_peer *found;
+};
+
+/* One that has ended still counts while its messages wait and nobody has had it. */
+static bool is_findable(const xfer_peer *peer)
+{
+    return !peer->refusal || (!peer->held && !list_empty(&peer->messages));
+}
+
+static bool is_found(void *argument)
+{
+    struct search *search = argument;
+    if (!search->name) {
+        LIST_EACH (peer, &search->agent->unseen_peers, xfer_peer, unseen_node)
+            if (is_findable(peer))
+                return (search->found = peer);
+        return false;
+    }
+    /* The newest, since a restarted peer may be here before its old self is known to be dead. */
+    MAP_EACH (node, &search->agent->peers_by_name, map_key_of_text(search->name)) {
+        xfer_peer *peer = CONTAINER(node, xfer_peer, name_node);
+        if (is_findable(peer) && strcmp(peer->name, search->name) == 0)
+            search->found = peer;
+    }
+    return search->found;
+}
+
+int xfer_peer_find(xfer_agent *agent, const char *name, int timeout_ms, xfer_peer **peer)
+{
+    if (!agent || !peer)
+        return fail_null("the agent or the place for the peer");
+    struct search search = {agent, name, NULL};
+    int status = agent_enter(agent);
+    if (status)
+        return status;
+    if (!loop_wait(&agent->loop, is_found, &search, timeout_ms))
+        return agent_leave(agent, fail(-ENOENT, "no %s%s connected within %d ms",
+                                       name ? "peer named " : "new peer", name ? name : "", timeout_ms));
+    peer_hold(search.found);
+    *peer = search.found;
+    return agent_leave(agent, 0);
+}
+
+int xfer_peer_query(xfer_peer *peer, xfer_peer_info *info)
+{
+    if (!peer)
+        return fail_null("the peer");
+    int status = sized_check(info, "xfer_peer_info");
+    if (status || (status = agent_enter(peer->agent)))
+        return status;
+    xfer_peer_info ours = peer->info;
+    const struct net_link *link = peer->net ? peer->net->links : NULL;
+    ours.status = peer->status ? peer_refuse(peer) : peer->connected ? 0 : -EINPROGRESS;
+    ours.name = peer->session || peer->connected ? peer->name : "";
+    ours.devices = peer->devices && peer->connected ? peer->devices : "";
+    if (link && link->endpoint)
+        ours.native_handle = link->port->provider->native_handle(link->endpoint);
+    sized_write(info, &ours, sizeof ours);
+    return agent_leave(peer->agent, 0);
+}
+
+int xfer_peer_set_context(xfer_peer *peer, void *context)
+{
+    int status = peer ? agent_enter(peer->agent) : fail_null("the peer");
+    if (status)
+        return status;
+    peer->info.context = context;
+    return agent_leave(peer->agent, 0);
+}
+
+static int close_after(xfer_peer *peer, uint64_t receives, bool from_start)
+{
+    uint64_t ended = peer->receives_ended;
+    if (peer->close_after || peer->closing)
+        return fail(-EALREADY, "peer %s is already set to close", peer->name);
+    if (from_start && receives < ended)
+        return fail(-EINVAL, "%llu receives from peer %s have already ended, which is more than %llu",
+                    (unsigned long long)ended, peer->name, (unsigned long long)receives);
+    peer->close_after = from_start ? receives : ended + MIN(receives, UINT64_MAX - ended);
+    if (peer->close_after == ended)
+        peer_begin_close(peer);
+    return 0;
+}
+
+int xfer_peer_close_after(xfer_peer *peer, uint64_t receives, unsigned flags)
+{
+    int status = peer ? check_flags(flags, XFER_FROM_START, __func__) : fail_null("the peer");
+    if (status || (status = agent_enter(peer->agent)))
+        return status;
+    return agent_leave(peer->agent, close_after(peer, receives, flags & XFER_FROM_START));
+}
+
+void peer_release(xfer_peer *peer)
+{
+    bool held = peer->held;
+    peer_get(peer);
+    peer->released = true;
+    peer->held = false;
+    peer_forget_name(peer);
+    messages_drop(peer, true);
+    peer->references -= held;
+    peer_put(peer);
+}
+
+static bool has_ended(void *peer)
+{
+    return ((xfer_peer *)peer)->ended;
+}
+
+static bool is_quiet(void *peer)
+{
+    return ((xfer_peer *)peer)->quiet;
+}
+
+static int close_peer(xfer_peer *peer, unsigned flags, int timeout_ms)
+{
+    struct loop *loop = &peer->agent->loop;
+    uint64_t deadline = clock_deadline(timeout_ms);
+    int status = 0;
+    if (!(flags & XFER_ABORT)) {
+        peer_begin_close(peer);
+        if (!loop_wait(loop, has_ended, peer, timeout_ms) && !peer->status)
+            status = -ETIMEDOUT;
+    }
+    peer_abort(peer, -ECANCELED, "it was closed with work pending");
+    uint64_t soonest = clock_now() + VISIT_TIME;
+    if (!loop_poll_until(loop, is_quiet, peer, MAX(deadline, soonest)))
+        return fail(-EBUSY, "peer %s may still reach our memory: it is stopped, or makes no progress",
+                    peer->name);
+    peer_release(peer);
+    return status ? fail(status, "peer %s: pending work did not finish within %d ms, and was aborted",
+                         peer->name, timeout_ms)
+                  : 0;
+}
+
+int xfer_peer_close(xfer_peer *peer, unsigned flags, int timeout_ms)
+{
+    if (!peer)
+        return fail_null("the peer");
+    xfer_agent *agent = peer->agent;
+    int status = check_flags(flags, XFER_ABORT, __func__);
+    if (status || (status = agent_enter(agent)))
+        return status;
+    if (peer->connects > 1) {
+        peer->connects--;
+    } else if (!peer->released) { /* as it may be in the callback that tells of this very close */
+        status = close_peer(peer_get(peer), flags, timeout_ms);
+        peer_put(peer);
+    }
+    return agent_leave(agent, status);
+}
