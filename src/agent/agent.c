@@ -50,7 +50,7 @@ static void init(xfer_agent *agent, const xfer_config *config)
 
 static int start(xfer_agent *agent)
 {
-    int status = loop_open(&agent->loop, !(agent->settings.flags & XFER_SINGLE_THREAD));
+    int status = loop_init(&agent->loop, !(agent->settings.flags & XFER_SINGLE_THREAD));
     if (status || (status = shm_hub_open(&agent->shm, &agent->loop, &agent->settings.log)))
         return status;
     list_append(&agent->loop.sources, &agent->news.node);
@@ -82,7 +82,7 @@ static void destroy(xfer_agent *agent)
     shm_hub_close(&agent->shm);
     native_free_spares(agent);
     for_each_map(agent, map_free);
-    loop_close(&agent->loop);
+    loop_destroy(&agent->loop);
     settings_free(&agent->settings);
     free(agent);
 }

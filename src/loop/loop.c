@@ -17,7 +17,7 @@ int loop_watch_fd(struct loop *loop, int fd)
     return 0;
 }
 
-int loop_open(struct loop *loop, bool locking)
+int loop_init(struct loop *loop, bool locking)
 {
     *loop = (struct loop){.locking = locking, .epoll_fd = -1, .wake_fd = -1, .timer_fd = -1};
     list_init(&loop->sources);
@@ -40,7 +40,7 @@ int loop_open(struct loop *loop, bool locking)
     return status ? status : loop_watch_fd(loop, loop->timer_fd);
 }
 
-void loop_close(struct loop *loop)
+void loop_destroy(struct loop *loop)
 {
     const int fds[] = {loop->epoll_fd, loop->wake_fd, loop->timer_fd};
     for (size_t i = 0; i < sizeof fds / sizeof *fds; i++)

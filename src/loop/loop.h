@@ -48,8 +48,8 @@ struct loop {
 };
 
 /* These four are called without the lock. */
-int loop_open(struct loop *loop, bool locking);
-void loop_close(struct loop *loop);
+int loop_init(struct loop *loop, bool locking);
+void loop_destroy(struct loop *loop);
 int loop_start_thread(struct loop *loop);
 void loop_stop_thread(struct loop *loop);
 
