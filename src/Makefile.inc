@@ -75,8 +75,8 @@ libxfer_core_la_SOURCES += src/module/loader.h
 libxfer_core_la_SOURCES += src/module/module.h
 libxfer_core_la_SOURCES += src/module/provider.h
 
-libxfer_core_la_SOURCES += src/path/devices.c
-libxfer_core_la_SOURCES += src/path/devices.h
+libxfer_core_la_SOURCES += src/path/allowed.c
+libxfer_core_la_SOURCES += src/path/allowed.h
 libxfer_core_la_SOURCES += src/path/ip.c
 libxfer_core_la_SOURCES += src/path/ip.h
 libxfer_core_la_SOURCES += src/path/pairing.c

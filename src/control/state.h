@@ -4,7 +4,7 @@
 #include "control/control.h"
 #include "control/loop.h"
 #include "control/ports.h"
-#include "path/devices.h"
+#include "path/allowed.h"
 
 struct control {
     struct control_config config;

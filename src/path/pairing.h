@@ -1,6 +1,6 @@
 /* Which of two agents' devices become links. */
 #pragma once
-#include "path/devices.h"
+#include "path/allowed.h"
 
 #define OFFER_MAX 64
 

@@ -5,3 +5,47 @@ TESTS += test/unit/provider
 test_unit_provider_CPPFLAGS = $(TEST_CPPFLAGS) -DMODULE_FOLDER='"$(abs_top_builddir)/.libs"'
 test_unit_provider_LDADD = $(HARNESS_LIBS)
 test_unit_provider_SOURCES = test/unit/provider.c test/unit/provider_rig.c test/unit/provider_rig.h
+
+# The control side. Its mock providers have the real ones' names, in a folder of their own.
+MOCK_FLAGS = $(MODULE_FLAGS) -rpath /nowhere
+CONTROL_RIG = test/unit/control_rig.c test/unit/control_rig.h test/unit/unit.h
+CONTROL_RIG_CPPFLAGS = $(UNIT_CPPFLAGS) -DMOCK_FOLDER='"$(abs_top_builddir)/test/unit/.libs"'
+
+check_LTLIBRARIES += test/unit/xfer-ucx.la
+test_unit_xfer_ucx_la_CPPFLAGS = $(AM_CPPFLAGS) -DMOCK_NAME='"ucx"'
+test_unit_xfer_ucx_la_LDFLAGS = $(MOCK_FLAGS)
+test_unit_xfer_ucx_la_SOURCES = test/unit/mock_provider.c
+
+check_LTLIBRARIES += test/unit/xfer-ofi.la
+test_unit_xfer_ofi_la_CPPFLAGS = $(AM_CPPFLAGS) -DMOCK_NAME='"ofi"'
+test_unit_xfer_ofi_la_LDFLAGS = $(MOCK_FLAGS)
+test_unit_xfer_ofi_la_SOURCES = test/unit/mock_provider.c
+
+check_LTLIBRARIES += test/unit/xfer-old.la
+test_unit_xfer_old_la_CPPFLAGS = $(AM_CPPFLAGS) -DMOCK_NAME='"old"' -DMOCK_ABI=0
+test_unit_xfer_old_la_LDFLAGS = $(MOCK_FLAGS)
+test_unit_xfer_old_la_SOURCES = test/unit/mock_provider.c
+
+check_PROGRAMS += test/unit/settings
+TESTS += test/unit/settings
+test_unit_settings_CPPFLAGS = $(UNIT_CPPFLAGS)
+test_unit_settings_LDADD = $(UNIT_LIBS)
+test_unit_settings_SOURCES = test/unit/settings.c test/unit/unit.h
+
+check_PROGRAMS += test/unit/control_parsers
+TESTS += test/unit/control_parsers
+test_unit_control_parsers_CPPFLAGS = $(UNIT_CPPFLAGS)
+test_unit_control_parsers_LDADD = $(UNIT_LIBS)
+test_unit_control_parsers_SOURCES = test/unit/control_parsers.c test/unit/unit.h
+
+check_PROGRAMS += test/unit/control_sessions
+TESTS += test/unit/control_sessions
+test_unit_control_sessions_CPPFLAGS = $(CONTROL_RIG_CPPFLAGS)
+test_unit_control_sessions_LDADD = $(UNIT_LIBS)
+test_unit_control_sessions_SOURCES = test/unit/control_sessions.c $(CONTROL_RIG)
+
+check_PROGRAMS += test/unit/control_listeners
+TESTS += test/unit/control_listeners
+test_unit_control_listeners_CPPFLAGS = $(CONTROL_RIG_CPPFLAGS)
+test_unit_control_listeners_LDADD = $(UNIT_LIBS)
+test_unit_control_listeners_SOURCES = test/unit/control_listeners.c $(CONTROL_RIG)

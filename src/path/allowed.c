@@ -1,4 +1,4 @@
-#include "path/devices.h"
+#include "path/allowed.h"
 #include "base/error.h"
 #include "settings/text.h"
 #include <glob.h>
