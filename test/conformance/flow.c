@@ -1,0 +1,97 @@
+/* Flow control: what a receiver that posts nothing will hold, and what still gets past it. */
+#include "conformance/fixtures.h"
+
+#define LIMIT (256 * KIB)
+#define PIECE (2 * KIB)
+#define PIECES (4 * LIMIT / PIECE)
+
+/* Sends more than the limit, and returns how many sends ended with no receive. */
+static size_t flood(struct pair *pair, xfer_request **sends)
+{
+    size_t ended = 0;
+    unsigned char *data = buffer_patterned(PIECES * PIECE, 1);
+    for (size_t i = 0; i < PIECES; i++)
+        sends[i] = post_send(pair->a.peer, i, data + i * PIECE, PIECE, NULL);
+    await_message(pair->b, PIECES - 1, NULL);
+    pair_exchange(pair);
+    for (size_t i = 0; i < PIECES; i++) {
+        int status = xfer_wait(sends[i], 0, NULL);
+        if (status == -EINPROGRESS)
+            continue;
+        assert_ok(status);
+        sends[i] = NULL;
+        ended++;
+    }
+    return ended;
+}
+
+static void drain(struct pair *pair, xfer_request **sends)
+{
+    unsigned char *data = buffer_new(PIECES * PIECE);
+    for (size_t i = 0; i < PIECES; i++) {
+        xfer_request *receive;
+        assert_ok(xfer_recv(pair->b.agent, NULL, 0, 0, data + i * PIECE, PIECE, NULL, &receive));
+        assert_int_equal(assert_done(receive).tag, i);
+    }
+    assert_pattern(data, PIECES * PIECE, 1, 0);
+    for (size_t i = 0; i < PIECES; i++)
+        if (sends[i])
+            assert_done(sends[i]);
+    pair_exchange(pair);
+}
+
+TEST(a_receiver_holds_no_more_than_its_limit_and_gives_credit_back)
+{
+    xfer_request *sends[PIECES];
+    struct pair pair = pair_open(NULL, CONFIG(.unexpected_limit = LIMIT));
+    for (int round = 0; round < 3; round++) {
+        assert_in_range(flood(&pair, sends) * PIECE, LIMIT / 4, LIMIT);
+        drain(&pair, sends);
+    }
+    pair_close(&pair);
+}
+
+TEST(a_flood_holds_up_nothing_else)
+{
+    xfer_request *sends[PIECES];
+    struct pair pair = pair_open(NULL, CONFIG(.unexpected_limit = LIMIT));
+    unsigned char *far = buffer_new(PIECE), *notice = buffer_new(4);
+    xfer_region *local = region_register(pair.a.agent, buffer_patterned(PIECE, 2), PIECE, NULL);
+    flood(&pair, sends);
+
+    region_register(pair.b.agent, far, PIECE, ACCESS(.name = "late"));
+    xfer_request *noticed = post_recv(pair.b, 0, notice, 4, OPTIONS(.channel = 1));
+    assert_done(post_rma(XFER_WRITE, (xfer_entry){local, 0, region_find(pair.a.peer, "late"), 0, PIECE},
+                         OPTIONS(.channel = 1, .notice = "done", .notice_length = 4)));
+    assert_done(noticed);
+    assert_bytes(notice, "done", 4);
+    assert_pattern(far, PIECE, 2, 0);
+    send_pattern(pair.a.peer, PIECES, PIECE);
+    expect_pattern(pair.b, PIECES, PIECE);
+    drain(&pair, sends);
+    pair_close(&pair);
+}
+
+TEST(too_many_unmatched_sends_are_refused_on_their_channel_only)
+{
+    const uint64_t unmatched_max = PENDING_SENDS_PER_CHANNEL;
+    struct pair pair = pair_open(NULL, CONFIG(.unexpected_limit = LIMIT));
+    uint64_t accepted = 0;
+    int status = 0;
+    while (accepted < 2 * unmatched_max &&
+           (status = xfer_send(pair.a.peer, accepted, NULL, 0, NULL, NULL)) == 0)
+        accepted++;
+    assert_status(status, -EAGAIN);
+    assert_true(accepted >= unmatched_max);
+    pair_exchange(&pair);
+
+    xfer_request *last = NULL;
+    for (uint64_t i = 0; i < accepted; i++)
+        assert_ok(xfer_recv(pair.b.agent, NULL, 0, 0, NULL, 0, NULL, i == accepted - 1 ? &last : NULL));
+    assert_int_equal(assert_done(last).tag, accepted - 1);
+    assert_no_message(pair.b, 0);
+    pair_exchange(&pair);
+    send_pattern(pair.a.peer, 1, SHORT_LENGTH);
+    expect_pattern(pair.b, 1, SHORT_LENGTH);
+    pair_close(&pair);
+}

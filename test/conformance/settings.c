@@ -1,0 +1,142 @@
+/* The fields of xfer_config and their variables. */
+#include "conformance/fixtures.h"
+
+static void assert_open_refused(const xfer_config *config, const char *cause)
+{
+    xfer_agent *agent = NULL;
+    assert_status(xfer_agent_open(config, &agent), -EINVAL);
+    assert_error_names(cause);
+}
+
+TEST(bad_fields_are_refused_by_name)
+{
+    assert_open_refused(CONFIG(.providers = "pigeon"), "pigeon");
+    assert_open_refused(CONFIG(.rma = "sideways"), "sideways");
+    assert_open_refused(CONFIG(.log = "loud"), "loud");
+    assert_open_refused(CONFIG(.directory = "phonebook"), "phonebook");
+    assert_open_refused(CONFIG(.provider_options = "nonsense"), "nonsense");
+}
+
+static void set_bad_variables(struct process *parent)
+{
+    (void)parent;
+    const struct {
+        const char *variable;
+        const xfer_config *config;
+    } settings[] = {
+        {"XFER_PROVIDERS", CONFIG(.providers = "shm")},
+        {"XFER_RMA", CONFIG(.rma = "served")},
+        {"XFER_LOG", CONFIG(.log = "error")},
+        {"XFER_PEER_TIMEOUT", CONFIG(.peer_timeout_ms = 5000)},
+        {"XFER_RENDEZVOUS", CONFIG(.rendezvous_threshold = 4096)},
+        {"XFER_UNEXPECTED", CONFIG(.unexpected_limit = MIB)},
+        {"XFER_PROVIDER_OPTIONS", CONFIG(.provider_options = "ucx.TLS=tcp;ofi.provider=tcp")},
+    };
+    for (size_t i = 0; i < COUNT_OF(settings); i++) {
+        setenv(settings[i].variable, "nonsense", 1);
+        assert_open_refused(NULL, settings[i].variable);
+        agent_close(agent_open(settings[i].config));
+        unsetenv(settings[i].variable);
+    }
+}
+
+TEST(a_field_wins_over_its_variable)
+{
+    child_finish(child_start(set_bad_variables));
+}
+
+TEST(the_rendezvous_threshold_is_per_agent)
+{
+    const uint64_t threshold = 1000;
+    struct pair pair = pair_open(CONFIG(.rendezvous_threshold = threshold), NULL);
+    unsigned char *data = buffer_patterned(threshold, 1);
+    assert_string_equal(assert_done(post_send(pair.a.peer, 1, data, threshold - 1, NULL)).method, "eager");
+    expect_pattern(pair.b, 1, threshold - 1);
+
+    xfer_request *send = post_send(pair.a.peer, 1, data, threshold, NULL);
+    await_message(pair.b, 1, NULL);
+    assert_pending(send);
+    expect_pattern(pair.b, 1, threshold);
+    assert_rendezvous_method(assert_done(send).method);
+
+    assert_string_equal(assert_done(post_send(pair.b.peer, 1, data, threshold, NULL)).method, "eager");
+    expect_pattern(pair.a, 1, threshold);
+    pair_close(&pair);
+}
+
+/* The status of connecting a new agent of this config to `other`. */
+static int try_config(const xfer_config *config, xfer_agent *other, char error[TEXT_MAX])
+{
+    char address[XFER_ADDRESS_SIZE];
+    xfer_agent *agent = NULL;
+    xfer_peer *peer;
+    assert_ok(xfer_agent_address(other, address));
+    int status = xfer_agent_open(config, &agent);
+    if (status == 0)
+        status = xfer_connect_address(agent, address, sizeof address, PATIENCE_MS, &peer);
+    snprintf(error, TEXT_MAX, "%s", xfer_error());
+    if (agent)
+        agent_close(agent);
+    return status;
+}
+
+TEST(provider_options_reach_only_their_agent_and_provider)
+{
+    const char *good = "ucx.TLS=tcp;ofi.provider=tcp", *bad = "ucx.TLS=pigeon;ofi.provider=pigeon";
+    char error[TEXT_MAX];
+    xfer_agent *other = agent_open(NULL);
+    int status = try_config(CONFIG(.provider_options = bad), other, error);
+    if (testing_provider("shm")) {
+        assert_ok(status);
+    } else {
+        assert_true(status < 0);
+        assert_contains(error, tested_provider());
+    }
+    assert_ok(try_config(CONFIG(.provider_options = good), other, error));
+    agent_close(other);
+}
+
+TEST(agents_with_no_provider_in_common_are_both_told)
+{
+#if defined HAVE_UCX
+    const char *foreign = testing_provider("shm") ? "ucx" : "shm";
+#elif defined HAVE_LIBFABRIC
+    const char *foreign = testing_provider("shm") ? "ofi" : "shm";
+#else
+    const char *foreign = NULL;
+    test_skip("shm is the only provider");
+#endif
+    struct events events = {0};
+    char error[TEXT_MAX];
+    xfer_agent *agent = agent_open(RECORDING(&events));
+    assert_true(try_config(CONFIG(.providers = foreign), agent, error) < 0);
+    assert_contains(error, foreign);
+    assert_contains(error, tested_provider());
+
+    assert_soon(events.of[XFER_EVENT_REFUSED].count == 1);
+    assert_true(events.of[XFER_EVENT_REFUSED].event.status < 0);
+    assert_null(events.of[XFER_EVENT_REFUSED].event.peer);
+    assert_contains(events.of[XFER_EVENT_REFUSED].text, foreign);
+    assert_contains(events.of[XFER_EVENT_REFUSED].text, tested_provider());
+    assert_int_equal(events.of[XFER_EVENT_CONNECTED].count, 0);
+    agent_close(agent);
+}
+
+static void count_line(void *context, xfer_log_level level, const char *line)
+{
+    atomic_int *lines = context;
+    assert_in_range(level, XFER_LOG_ERROR, XFER_LOG_DEBUG);
+    assert_string_not_equal(line, "");
+    lines[level]++;
+}
+
+TEST(the_log_goes_to_the_callback_up_to_its_level)
+{
+    atomic_int verbose[XFER_LOG_DEBUG + 1] = {0}, terse[XFER_LOG_DEBUG + 1] = {0};
+    struct pair pair = pair_open(CONFIG(.log = "info", .on_log = count_line, .context = verbose),
+                                 CONFIG(.log = "warn", .on_log = count_line, .context = terse));
+    pair_close(&pair);
+    assert_true(verbose[XFER_LOG_INFO] > 0);
+    assert_int_equal(verbose[XFER_LOG_DEBUG], 0);
+    assert_int_equal(terse[XFER_LOG_INFO] + terse[XFER_LOG_DEBUG], 0);
+}
