@@ -76,7 +76,7 @@ struct news {
 
 /* Loads no provider. Checks XFER_PROVIDERS and XFER_DEVICES as far as that allows, and publishes a named
  * agent in its directory. */
-int control_open(const struct control_config *config, struct control **control);
+int control_open(const struct control_config *config, struct control **opened);
 /* Stops the thread and closes every socket, so that no more news comes. Bounded. */
 void control_stop(struct control *control);
 /* After control_stop. Frees sessions and untaken news, and closes the ports. */

@@ -112,9 +112,32 @@ static bool is_allowed(char *const *names, const char *interface)
     return false;
 }
 
-enum preference { PREFER_V4, PREFER_V6, PREFER_LOOPBACK_V4, PREFER_LOOPBACK_V6, PREFER_NEVER };
+/* The interface of the default route, or "". */
+static void find_default_route(char name[IF_NAMESIZE])
+{
+    char line[256], destination[9], mask[9];
+    bool found = false;
+    FILE *routes = fopen("/proc/thread-self/net/route", "re");
+    while (routes && !found && fgets(line, sizeof line, routes))
+        found = sscanf(line, "%15s %8s %*s %*s %*s %*s %*s %8s", name, destination, mask) == 3 &&
+                strcmp(destination, "00000000") == 0 && strcmp(mask, "00000000") == 0;
+    if (routes)
+        fclose(routes);
+    if (!found)
+        name[0] = '\0';
+}
 
-static enum preference preference_of(const struct ifaddrs *entry, const struct ip *ip)
+enum preference {
+    PREFER_DEFAULT_ROUTE,
+    PREFER_V4,
+    PREFER_V6,
+    PREFER_LOOPBACK_V4,
+    PREFER_LOOPBACK_V6,
+    PREFER_NEVER
+};
+
+static enum preference preference_of(const struct ifaddrs *entry, const struct ip *ip,
+                                     const char *default_route)
 {
     /* A link-local address means nothing without its scope, which is not the same on another host. */
     static const struct ip link_local = {16, {0xfe, 0x80}};
@@ -122,18 +145,22 @@ static enum preference preference_of(const struct ifaddrs *entry, const struct i
         return PREFER_NEVER;
     if (ip_is_loopback(ip))
         return ip->length == 4 ? PREFER_LOOPBACK_V4 : PREFER_LOOPBACK_V6;
-    return ip->length == 4 ? PREFER_V4 : PREFER_V6;
+    if (ip->length == 16)
+        return PREFER_V6;
+    return strcmp(entry->ifa_name, default_route) == 0 ? PREFER_DEFAULT_ROUTE : PREFER_V4;
 }
 
 static void collect(const struct ifaddrs *entries, char *const *names, struct interfaces *interfaces)
 {
+    char default_route[IF_NAMESIZE];
+    find_default_route(default_route);
     interfaces->count = 0;
-    for (enum preference preference = PREFER_V4; preference < PREFER_NEVER; preference++) {
+    for (enum preference preference = 0; preference < PREFER_NEVER; preference++) {
         size_t room = preference < PREFER_LOOPBACK_V4 ? INTERFACES_MAX - 1 : INTERFACES_MAX;
         for (const struct ifaddrs *entry = entries; entry && interfaces->count < room;
              entry = entry->ifa_next) {
             struct interface interface = {.ip = ip_of(entry->ifa_addr)};
-            if (preference_of(entry, &interface.ip) != preference)
+            if (preference_of(entry, &interface.ip, default_route) != preference)
                 continue;
             /* eth0:1 labels a further address of eth0. */
             snprintf(interface.name, sizeof interface.name, "%.*s", (int)strcspn(entry->ifa_name, ":"),

@@ -14,7 +14,7 @@ struct interface {
     uint8_t prefix; /* of its subnet, in bits */
 };
 
-/* IPv4, then IPv6, then loopback. */
+/* That of the default route, the rest of IPv4, IPv6, and then loopback. */
 struct interfaces {
     size_t count;
     struct interface at[INTERFACES_MAX];
