@@ -58,5 +58,6 @@ include test/fault/Makefile.inc
 include test/topo/Makefile.inc
 endif
 include test/examples/Makefile.inc
+include test/tools/Makefile.inc
 include test/bench/Makefile.inc
 include man/Makefile.inc

@@ -1,1 +1,25 @@
 # The tools use xfer.h alone. Their names have no folder, so they are built at the top of the build tree.
+
+bin_PROGRAMS += xfer_perf
+xfer_perf_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
+xfer_perf_LDADD = libxfer.la $(JANSSON_LIBS)
+xfer_perf_SOURCES =
+xfer_perf_SOURCES += src/tools/perf/batches.c
+xfer_perf_SOURCES += src/tools/perf/drive.c
+xfer_perf_SOURCES += src/tools/perf/failure.c
+xfer_perf_SOURCES += src/tools/perf/failure.h
+xfer_perf_SOURCES += src/tools/perf/main.c
+xfer_perf_SOURCES += src/tools/perf/messages.c
+xfer_perf_SOURCES += src/tools/perf/options.c
+xfer_perf_SOURCES += src/tools/perf/options.h
+xfer_perf_SOURCES += src/tools/perf/pattern.c
+xfer_perf_SOURCES += src/tools/perf/pattern.h
+xfer_perf_SOURCES += src/tools/perf/plan.c
+xfer_perf_SOURCES += src/tools/perf/plan.h
+xfer_perf_SOURCES += src/tools/perf/report.c
+xfer_perf_SOURCES += src/tools/perf/report.h
+xfer_perf_SOURCES += src/tools/perf/serve.c
+xfer_perf_SOURCES += src/tools/perf/session.c
+xfer_perf_SOURCES += src/tools/perf/session.h
+xfer_perf_SOURCES += src/tools/perf/sides.h
+xfer_perf_SOURCES += src/tools/perf/workload.h
