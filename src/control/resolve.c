@@ -227,8 +227,7 @@ int control_resolve(struct control *control, const char *where, uint64_t ticket,
                    : fail(unparsed, "%s, and there is no directory (XFER_DIRECTORY) to look it up in",
                           xfer_error());
     if (unparsed && strlen(where) > XFER_MAX_NAME)
-        return fail(-ENAMETOOLONG, "the name has %zu bytes, and the limit is %d", strlen(where),
-                    XFER_MAX_NAME);
+        return fail(-E2BIG, "the name has %zu bytes, and the limit is %d", strlen(where), XFER_MAX_NAME);
     loop_lock(&control->loop);
     int status = start(control, where, unparsed ? NULL : &host, ticket, deadline);
     loop_unlock(&control->loop);

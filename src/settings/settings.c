@@ -265,8 +265,7 @@ static int read_name(struct settings *settings, const char *name)
     }
     size_t length = strlen(name);
     if (length > XFER_MAX_NAME)
-        return fail(-ENAMETOOLONG, "the agent's name has %zu bytes, and the limit is %d", length,
-                    XFER_MAX_NAME);
+        return fail(-E2BIG, "the agent's name has %zu bytes, and the limit is %d", length, XFER_MAX_NAME);
     memcpy(settings->name, name, length + 1);
     return 0;
 }

@@ -113,7 +113,7 @@ UNIT(bad_values_are_named)
 
     char name[XFER_MAX_NAME + 2] = "";
     memset(name, 'n', XFER_MAX_NAME + 1);
-    assert_status(read_both((xfer_config){.name = name}, NULL), -ENAMETOOLONG);
+    assert_status(read_both((xfer_config){.name = name}, NULL), -E2BIG);
     assert_ok(read_both((xfer_config){.name = name + 1}, NULL));
     assert_string_equal(settings.name, name + 1);
 }
