@@ -33,6 +33,11 @@ size_t edge_lengths(const uint64_t **lengths)
     return count;
 }
 
+bool uses_native_network(void)
+{
+    return !testing_provider("shm") && strcmp(tested_rma(), "native") == 0;
+}
+
 void assert_rendezvous_method(const char *method)
 {
     if (testing_provider("shm"))

@@ -19,6 +19,7 @@
 /* 0, 1, and a byte either side of every length at which some path changes its protocol. Ascending. */
 size_t edge_lengths(const uint64_t **lengths);
 
+bool uses_native_network(void);
 void assert_rendezvous_method(const char *method);
 /* The status of a post if it was rejected, and otherwise that of its request. */
 int outcome(int posted, xfer_request **request);

@@ -68,16 +68,18 @@ TEST_WITHIN(four_gibibytes_and_a_byte_move_as_one, 240)
     assert_method(peer_info(pair.a.peer).method);
     assert_int_equal(peer_info(pair.a.peer).bytes_written, HUGE_LENGTH);
 
+    /* A rendezvous is read as a get is, unless gets are a network's own. Each takes seconds, so one will do.
+     */
     prepare(far, near);
-    assert_moves_it_all(post_rma(XFER_READ, whole, NULL));
+    if (uses_native_network()) {
+        assert_moves_it_all(post_rma(XFER_READ, whole, NULL));
+    } else {
+        xfer_request *send = post_send(pair.b.peer, 1, far, HUGE_LENGTH, NULL);
+        assert_int_equal(await_message(pair.a, 1, NULL).sent_length, HUGE_LENGTH);
+        assert_moves_it_all(post_recv(pair.a, 1, near, HUGE_LENGTH, NULL));
+        assert_moves_it_all(send);
+    }
     assert_arrived(near);
-
-    prepare(near, far);
-    xfer_request *send = post_send(pair.a.peer, 1, near, HUGE_LENGTH, NULL);
-    assert_int_equal(await_message(pair.b, 1, NULL).sent_length, HUGE_LENGTH);
-    assert_moves_it_all(post_recv(pair.b, 1, far, HUGE_LENGTH, NULL));
-    assert_moves_it_all(send);
-    assert_arrived(far);
 
     pair_close(&pair);
     munmap(near, WINDOWS * WINDOW);

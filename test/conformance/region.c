@@ -246,3 +246,26 @@ TEST(a_region_in_use_cannot_be_closed)
     assert_ok(xfer_region_close(local, PATIENCE_MS));
     pair_close(&pair);
 }
+
+TEST(closing_is_busy_only_while_an_idle_peer_holds_a_providers_key)
+{
+    struct pair pair = pair_open(CONFIG(.flags = XFER_MANUAL), NULL);
+    xfer_agent *idle = pair.a.agent;
+    xfer_region *local = region_register(idle, buffer_patterned(LENGTH, 1), LENGTH, NULL), *targets[2];
+    xfer_entry entries[2];
+    for (size_t i = 0; i < 2; i++) {
+        targets[i] = region_register(pair.b.agent, buffer_new(LENGTH), LENGTH, NULL);
+        entries[i] = (xfer_entry){local, 0, region_import(pair.a.peer, targets[i]), 0, LENGTH};
+        assert_done(post_rma(XFER_WRITE, entries[i], NULL));
+    }
+    int status = xfer_region_close(targets[0], GLANCE_MS);
+    assert_status(status, uses_native_network() ? -EBUSY : 0);
+    assert_soon(!status || (xfer_progress(idle, 0) >= 0 && !(status = xfer_region_close(targets[0], 0))));
+    assert_ends(post_rma(XFER_WRITE, entries[0], NULL), -ESTALE);
+
+    status = xfer_peer_close(pair.b.peer, XFER_ABORT, GLANCE_MS);
+    assert_status(status, uses_native_network() ? -EBUSY : 0);
+    assert_soon(!status || (xfer_progress(idle, 0) >= 0 && !(status = xfer_peer_close(pair.b.peer, 0, 0))));
+    assert_ok(xfer_region_close(targets[1], 0));
+    pair_close(&pair);
+}

@@ -84,7 +84,7 @@ TEST(provider_options_reach_only_their_agent_and_provider)
 {
     const char *good = "ucx.TLS=tcp;ofi.provider=tcp", *bad = "ucx.TLS=pigeon;ofi.provider=pigeon";
     char error[TEXT_MAX];
-    xfer_agent *other = agent_open(NULL);
+    xfer_agent *other = agent_open(CONFIG(.provider_options = good));
     int status = try_config(CONFIG(.provider_options = bad), other, error);
     if (testing_provider("shm")) {
         assert_ok(status);
