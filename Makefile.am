@@ -56,6 +56,9 @@ include test/unit/Makefile.inc
 include test/conformance/Makefile.inc
 include test/fault/Makefile.inc
 include test/topo/Makefile.inc
+if HAVE_CURL
+include test/directory/Makefile.inc
+endif
 endif
 include test/examples/Makefile.inc
 include test/tools/Makefile.inc
