@@ -17,7 +17,7 @@ void map_free(struct map *map)
 }
 
 /* Without memory the chains only get longer. */
-static void grow(struct map *map)
+void map_grow(struct map *map)
 {
     size_t old_size = map->mask + 1, size = old_size < 16 ? 64 : 4 * old_size;
     struct map_node **old = map->buckets, **buckets = calloc(size, sizeof(struct map_node *));
@@ -33,37 +33,6 @@ static void grow(struct map *map)
         }
     if (old != &map->only_bucket)
         free(old);
-}
-
-void map_add(struct map *map, struct map_node *node, uint64_t key)
-{
-    struct map_node **slot = map_slot(map, key);
-    node->key = key;
-    node->chain = NULL;
-    map->count++;
-    if (*slot) {
-        list_append(&(*slot)->same, &node->same);
-        return;
-    }
-    list_init(&node->same);
-    *slot = node;
-    if (++map->keys > map->mask + 2)
-        grow(map);
-}
-
-void map_remove(struct map *map, struct map_node *node)
-{
-    struct map_node **slot = map_slot(map, node->key);
-    map->count--;
-    if (*slot == node) {
-        struct map_node *heir = map_next(node, node);
-        if (heir)
-            heir->chain = node->chain;
-        else
-            map->keys--;
-        *slot = heir ? heir : node->chain;
-    }
-    list_remove(&node->same);
 }
 
 static unsigned char text_seed[crypto_shorthash_KEYBYTES];

@@ -16,8 +16,7 @@ struct map {
 
 void map_init(struct map *map);
 void map_free(struct map *map);
-void map_add(struct map *map, struct map_node *node, uint64_t key);
-void map_remove(struct map *map, struct map_node *node);
+void map_grow(struct map *map);
 
 static inline uint64_t map_mix(uint64_t a, uint64_t b)
 {
@@ -43,6 +42,37 @@ static inline struct map_node *map_next(const struct map_node *first, const stru
 {
     struct map_node *next = CONTAINER(node->same.next, struct map_node, same);
     return next == first ? NULL : next;
+}
+
+static inline void map_add(struct map *map, struct map_node *node, uint64_t key)
+{
+    struct map_node **slot = map_slot(map, key);
+    node->key = key;
+    node->chain = NULL;
+    map->count++;
+    if (*slot) {
+        list_append(&(*slot)->same, &node->same);
+        return;
+    }
+    list_init(&node->same);
+    *slot = node;
+    if (++map->keys > map->mask + 2)
+        map_grow(map);
+}
+
+static inline void map_remove(struct map *map, struct map_node *node)
+{
+    struct map_node **slot = map_slot(map, node->key);
+    map->count--;
+    if (*slot == node) {
+        struct map_node *heir = map_next(node, node);
+        if (heir)
+            heir->chain = node->chain;
+        else
+            map->keys--;
+        *slot = heir ? heir : node->chain;
+    }
+    list_remove(&node->same);
 }
 
 /* Leave the loop after changing the map. */

@@ -27,7 +27,7 @@ void cursor_skip(struct cursor *cursor, uint64_t length)
         length -= cursor_take(cursor, length).length;
 }
 
-void cursor_gather(struct cursor *cursor, void *to, size_t length)
+void cursor_gather_many(struct cursor *cursor, void *to, size_t length)
 {
     struct cursor at = *cursor;
     for (size_t done = 0; done < length;) {
@@ -40,7 +40,7 @@ void cursor_gather(struct cursor *cursor, void *to, size_t length)
     *cursor = at;
 }
 
-void cursor_scatter(struct cursor *cursor, const void *from, size_t length, bool streaming)
+void cursor_scatter_many(struct cursor *cursor, const void *from, size_t length, bool streaming)
 {
     struct cursor at = *cursor;
     for (size_t done = 0; done < length;) {

@@ -3,6 +3,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 #include <sys/uio.h>
 
 struct piece {
@@ -48,8 +49,29 @@ static inline struct piece cursor_take(struct cursor *cursor, uint64_t most)
 
 /* Each moves `length` bytes, which the cursor must have left. */
 void cursor_skip(struct cursor *cursor, uint64_t length);
-void cursor_gather(struct cursor *cursor, void *to, size_t length);
-void cursor_scatter(struct cursor *cursor, const void *from, size_t length, bool streaming);
+void cursor_gather_many(struct cursor *cursor, void *to, size_t length);
+void cursor_scatter_many(struct cursor *cursor, const void *from, size_t length, bool streaming);
+
+static inline bool cursor_has_run(const struct cursor *cursor, size_t length)
+{
+    return length && length <= cursor->piece->length - cursor->offset;
+}
+
+static inline void cursor_gather(struct cursor *cursor, void *to, size_t length)
+{
+    if (cursor_has_run(cursor, length))
+        memcpy(to, cursor_take(cursor, length).local, length);
+    else
+        cursor_gather_many(cursor, to, length);
+}
+
+static inline void cursor_scatter(struct cursor *cursor, const void *from, size_t length, bool streaming)
+{
+    if (!streaming && cursor_has_run(cursor, length))
+        memcpy(cursor_take(cursor, length).local, from, length);
+    else
+        cursor_scatter_many(cursor, from, length, streaming);
+}
 
 /* to[i] and from[i] have one length. */
 void copy_vectors(const struct iovec *to, const struct iovec *from, size_t count, bool streaming);

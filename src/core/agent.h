@@ -17,7 +17,7 @@ struct xfer_agent {
     bool closing;
     struct loop loop;
 
-    struct list spare_requests;
+    xfer_request *spare_requests;
     xfer_request **request_blocks;
     size_t request_block_count;
     size_t requests; /* that are pending or held */

@@ -4,10 +4,10 @@
 #include <string.h>
 
 #define BLOCK 64
-#define GENERATION ((uint64_t)1 << 32)
 /* Keeping one list of pieces saves its page faults on every post. */
 #define SPARE_PIECES_MAX ((size_t)1 << 20)
 
+const xfer_result blank_result = {.size = sizeof blank_result, .method = ""};
 const xfer_options default_options = {.size = sizeof default_options};
 
 int options_convert(const xfer_options **options, xfer_options *copy, unsigned allowed, const char *call)
@@ -38,49 +38,24 @@ static bool add_block(xfer_agent *agent)
         request->pieces = &request->one_piece;
         list_init(&request->outgoing.node);
         task_init(&request->callback, run_callback);
-        list_append(&agent->spare_requests, &request->node);
+        list_init(&request->node);
+        request->next_spare = agent->spare_requests;
+        agent->spare_requests = request;
     }
     return true;
 }
 
-void request_set_peer(xfer_request *request, xfer_peer *peer)
+bool requests_grow(xfer_agent *agent)
 {
-    request->result.peer = peer_get(peer);
-    list_append(&peer->requests, &request->node);
+    return add_block(agent) || fail(false, "out of memory for a request");
 }
 
-xfer_request *request_create(xfer_agent *agent, xfer_peer *peer, const struct stage *stage)
+void request_free_extras(xfer_request *request)
 {
-    if (list_empty(&agent->spare_requests) && !add_block(agent)) {
-        error_set("out of memory for a request");
-        return NULL;
-    }
-    xfer_request *request = LIST_POP(&agent->spare_requests, xfer_request, node);
-    request->result = (xfer_result){.size = sizeof request->result, .method = ""};
-    request->id += request->id >> 32 == UINT32_MAX ? 2 * GENERATION : GENERATION;
-    request->stage = stage;
-    request->flags = 0;
-    request->held = request->calling = request->owns_data = request->internal = request->staged = false;
-    request->on_end = NULL;
-    agent->requests++;
-    if (peer)
-        request_set_peer(request, peer);
-    return request;
-}
-
-static void recycle(xfer_request *request)
-{
-    xfer_agent *agent = request->agent;
     if (request->owns_data)
         free(request->result.data);
-    if (request->error) {
-        free(request->error);
-        request->error = NULL;
-    }
-    if (request->result.peer)
-        peer_put(request->result.peer);
-    agent->requests--;
-    list_prepend(&agent->spare_requests, &request->node);
+    free(request->error);
+    request->error = NULL;
 }
 
 static void pass_deadline(struct timer *timer)
@@ -88,18 +63,9 @@ static void pass_deadline(struct timer *timer)
     request_cancel(CONTAINER(timer, xfer_request, timer), -ETIMEDOUT);
 }
 
-void request_accept(xfer_request *request, const xfer_options *options, xfer_request **handle)
+void request_set_deadline(xfer_request *request, int deadline_ms)
 {
-    request->flags |= options->flags;
-    request->on_end = options->on_end;
-    request->context = options->context;
-    if (options->deadline_ms > 0)
-        timer_set(&request->agent->loop.timers, &request->timer, clock_deadline(options->deadline_ms),
-                  pass_deadline);
-    if (handle) {
-        request->held = true;
-        *handle = request;
-    }
+    timer_set(&request->agent->loop.timers, &request->timer, clock_deadline(deadline_ms), pass_deadline);
 }
 
 int request_reserve_pieces(xfer_request *request, size_t count)
@@ -137,7 +103,7 @@ void request_drop_pieces(xfer_request *request)
     request->pieces = &request->one_piece;
 }
 
-int request_set_parts(xfer_request *request, const xfer_part *parts, size_t count, uint64_t *length)
+int request_set_any_parts(xfer_request *request, const xfer_part *parts, size_t count, uint64_t *length)
 {
     uint64_t total = 0;
     if (count > XFER_MAX_PARTS)
@@ -162,39 +128,11 @@ int request_set_parts(xfer_request *request, const xfer_part *parts, size_t coun
     return 0;
 }
 
-static void leave_stage(xfer_request *request)
-{
-    if (request->stage->finish)
-        request->stage->finish(request);
-    request->stage = NULL;
-    list_remove(&request->node);
-    if (request->pieces != &request->one_piece)
-        request_drop_pieces(request);
-}
-
 int request_reject(xfer_request *request, int status)
 {
-    leave_stage(request);
-    recycle(request);
+    request_leave_stage(request);
+    request_recycle(request);
     return status;
-}
-
-void request_end(xfer_request *request)
-{
-    struct loop *loop = &request->agent->loop;
-    xfer_peer *peer = request->result.peer;
-    leave_stage(request);
-    if (timer_is_set(&request->timer))
-        timer_clear(&loop->timers, &request->timer);
-    if (peer && (peer->closing || peer->ended))
-        peer_review(peer);
-    loop->changed = true;
-    if (request->on_end) {
-        request->calling = true;
-        task_queue(&loop->callbacks, &request->callback);
-    } else if (!request->held) {
-        recycle(request);
-    }
 }
 
 void request_fail(xfer_request *request, int status)
@@ -268,14 +206,7 @@ static void run_callback(struct task *task)
     request->calling = false;
     loop->changed = true;
     if (!request->held)
-        recycle(request);
-}
-
-void request_release(xfer_request *request)
-{
-    request->held = false;
-    if (!request->stage && !request->calling)
-        recycle(request);
+        request_recycle(request);
 }
 
 int request_collect(xfer_request *request, xfer_result *result)
@@ -291,12 +222,6 @@ int request_collect(xfer_request *request, xfer_result *result)
     }
     request_release(request);
     return status;
-}
-
-bool request_has_ended(void *argument)
-{
-    const xfer_request *request = argument;
-    return !request->stage && (!request->calling || loop_in_own_callback(&request->agent->loop));
 }
 
 xfer_request *request_find(const xfer_agent *agent, uint64_t id)

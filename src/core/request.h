@@ -30,26 +30,25 @@ struct transfer {
     void (*moved)(xfer_request *request); /* NULL unless the request is transferring */
 };
 
+/* What a small message touches comes first, to span few cache lines. */
 struct xfer_request {
     xfer_agent *agent;
     const struct stage *stage; /* NULL once it has ended */
-    uint64_t id;               /* never repeats, so that a late frame finds nothing */
+    struct list node;          /* in its peer's requests */
+    xfer_request *next_spare;
+    uint64_t id; /* never repeats, so that a late frame finds nothing */
     unsigned flags;
     bool held, calling, owns_data;
-    bool internal;    /* the library's own, which the user never sees */
-    bool staged;      /* a send, all of which is in the transport */
-    size_t loans;     /* parties that can still touch its buffers; it cannot end before they are done */
-    struct list node; /* in its peer's requests, or the agent's spares */
-    struct outgoing outgoing; /* in a queue, or kept by the transport as a receipt */
-    xfer_result result;       /* holds a reference to its peer */
+    bool internal;  /* the library's own, which the user never sees */
+    bool staged;    /* a send, all of which is in the transport */
+    unsigned loans; /* parties that can still touch its buffers; it cannot end before they are done */
     char *error;
     xfer_callback *on_end;
     void *context;
-    struct task callback;
-    struct timer timer;
+    xfer_result result; /* holds a reference to its peer */
 
     struct piece *pieces, one_piece;
-    size_t piece_count, piece_room;
+    size_t piece_count;
     struct cursor cursor;
 
     union {
@@ -80,6 +79,10 @@ struct xfer_request {
             uint64_t deadline;
         } connect;
     };
+    struct timer timer;
+    struct outgoing outgoing; /* in a queue, or kept by the transport as a receipt */
+    struct task callback;
+    size_t piece_room;
     struct transfer transfer;
 };
 
@@ -102,21 +105,129 @@ static inline int options_read(const xfer_options **options, xfer_options *copy,
     return 0;
 }
 
-/* Sets the sentence if it returns NULL. `peer` may be NULL. Follow it with request_accept or request_reject.
- */
-xfer_request *request_create(xfer_agent *agent, xfer_peer *peer, const struct stage *stage);
-/* From here on the request may end, and unless it is held be freed. */
-void request_accept(xfer_request *request, const xfer_options *options, xfer_request **handle);
-int request_reject(xfer_request *request, int status);
-void request_set_peer(xfer_request *request, xfer_peer *peer);
+extern const xfer_result blank_result;
+bool requests_grow(xfer_agent *agent);
+void request_free_extras(xfer_request *request);
+void request_set_deadline(xfer_request *request, int deadline_ms);
+int request_set_any_parts(xfer_request *request, const xfer_part *parts, size_t count, uint64_t *length);
 /* Makes `pieces` that long. */
 int request_reserve_pieces(xfer_request *request, size_t count);
 void request_drop_pieces(xfer_request *request);
+
+static inline void request_set_peer(xfer_request *request, xfer_peer *peer)
+{
+    request->result.peer = peer_get(peer);
+    list_append(&peer->requests, &request->node);
+}
+
+/* Sets the sentence if it returns NULL. `peer` may be NULL. Follow it with request_accept or request_reject.
+ */
+static inline xfer_request *request_create(xfer_agent *agent, xfer_peer *peer, const struct stage *stage)
+{
+    const uint64_t generation = (uint64_t)1 << 32;
+    if (!agent->spare_requests && !requests_grow(agent))
+        return NULL;
+    xfer_request *request = agent->spare_requests;
+    agent->spare_requests = request->next_spare;
+    agent->requests++;
+    request->stage = stage;
+    request->id += request->id >> 32 == UINT32_MAX ? 2 * generation : generation; /* never 0 */
+    request->flags = 0;
+    request->held = request->calling = request->owns_data = request->internal = request->staged = false;
+    request->on_end = NULL;
+    /* Compilers clear a struct of this size with an instruction that is slower to start than a copy. */
+    request->result = blank_result;
+    if (peer)
+        request_set_peer(request, peer);
+    return request;
+}
+
+/* From here on the request may end, and unless it is held be freed. */
+static inline void request_accept(xfer_request *request, const xfer_options *options, xfer_request **handle)
+{
+    request->flags = options->flags;
+    request->on_end = options->on_end;
+    request->context = options->context;
+    if (options->deadline_ms > 0)
+        request_set_deadline(request, options->deadline_ms);
+    if (handle) {
+        request->held = true;
+        *handle = request;
+    }
+}
+
+int request_reject(xfer_request *request, int status);
+
 /* Sets the pieces, their offsets and the cursor. Returns their total length through *length. */
-int request_set_parts(xfer_request *request, const xfer_part *parts, size_t count, uint64_t *length);
+static inline int request_set_parts(xfer_request *request, const xfer_part *parts, size_t count,
+                                    uint64_t *length)
+{
+    if (count != 1 || !parts || !parts->data || parts->length > INT64_MAX)
+        return request_set_any_parts(request, parts, count, length);
+    *length = parts->length;
+    request->one_piece = (struct piece){.local = parts->data, .length = *length};
+    request->piece_count = 1;
+    request->cursor = cursor_over(&request->one_piece, 1);
+    return 0;
+}
+
+static inline void request_recycle(xfer_request *request)
+{
+    xfer_agent *agent = request->agent;
+    if (request->owns_data || request->error)
+        request_free_extras(request);
+    if (request->result.peer)
+        peer_put(request->result.peer);
+    agent->requests--;
+    request->next_spare = agent->spare_requests;
+    agent->spare_requests = request;
+}
+
+static inline void request_leave_stage(xfer_request *request)
+{
+    if (request->stage->finish)
+        request->stage->finish(request);
+    request->stage = NULL;
+    list_remove(&request->node);
+    if (request->pieces != &request->one_piece)
+        request_drop_pieces(request);
+}
 
 /* With the status that it has, which is 0 unless it failed. */
-void request_end(xfer_request *request);
+static inline void request_end(xfer_request *request)
+{
+    struct loop *loop = &request->agent->loop;
+    xfer_peer *peer = request->result.peer;
+    request_leave_stage(request);
+    if (timer_is_set(&request->timer))
+        timer_clear(&loop->timers, &request->timer);
+    if (peer && peer->refusal)
+        peer_review(peer);
+    loop->changed = true;
+    if (request->on_end) {
+        request->calling = true;
+        task_queue(&loop->callbacks, &request->callback);
+    } else if (!request->held) {
+        request_recycle(request);
+    }
+}
+
+static inline bool request_has_ended(void *argument)
+{
+    const xfer_request *request = argument;
+    return !request->stage && (!request->calling || loop_in_own_callback(&request->agent->loop));
+}
+
+static inline void request_release(xfer_request *request)
+{
+    request->held = false;
+    if (!request->stage && !request->calling)
+        request_recycle(request);
+}
+
+/* Gives up the handle of a request that has ended, and returns its status. `result` may be NULL. */
+int request_collect(xfer_request *request, xfer_result *result);
+
 /* Takes the sentence from xfer_error(). Ends the request now, or when its last loan returns. */
 void request_fail(xfer_request *request, int status);
 /* Returns whether the request goes on. */
@@ -127,11 +238,6 @@ void request_cancel(xfer_request *request, int status);
 xfer_request *request_find(const xfer_agent *agent, uint64_t id);
 /* The same, if it has not failed, is this peer's and is in this stage. */
 xfer_request *request_find_for(const xfer_peer *peer, uint64_t id, const struct stage *stage);
-
-/* Gives up the handle of a request that has ended, and returns its status. `result` may be NULL. */
-int request_collect(xfer_request *request, xfer_result *result);
-void request_release(xfer_request *request);
-bool request_has_ended(void *request);
 
 void requests_cancel_all(xfer_agent *agent);
 void requests_free(xfer_agent *agent);

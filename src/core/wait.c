@@ -20,7 +20,13 @@ int xfer_wait(xfer_request *request, int timeout_ms, xfer_result *result)
         return agent_leave(agent, fail(-EINVAL, "this request was already waited for or released"));
     bool ended =
         request_has_ended(request) || loop_wait(&agent->loop, request_has_ended, request, timeout_ms);
-    return agent_leave(agent, ended ? request_collect(request, result) : still_pending());
+    if (!ended)
+        status = still_pending();
+    else if (result || request->result.status)
+        status = request_collect(request, result);
+    else
+        request_release(request);
+    return agent_leave(agent, status);
 }
 
 struct any {

@@ -105,25 +105,18 @@ void message_move(xfer_message *message, enum message_place place)
     }
 }
 
-static xfer_request *take_receive(xfer_peer *peer, const struct arrival *arrival)
-{
-    xfer_request *request = match_find_receive(peer, arrival->channel, arrival->tag);
-    if (request)
-        match_remove_receive(request);
-    return request;
-}
-
 void message_route(xfer_message *message)
 {
     bool handled = handler_exists(message->peer->agent, message->arrival.channel);
-    xfer_request *request = handled ? NULL : take_receive(message->peer, &message->arrival);
+    xfer_request *request =
+        handled ? NULL : match_take_receive(message->peer, message->arrival.channel, message->arrival.tag);
     if (request)
         receive_message(request, message);
     else
         message_move(message, handled ? MESSAGE_ACTIVE : MESSAGE_UNEXPECTED);
 }
 
-void on_message(xfer_peer *peer, const void *frame, size_t length)
+ON_HOT_PATH void on_message(xfer_peer *peer, const void *frame, size_t length)
 {
     xfer_agent *agent = peer->agent;
     struct arrival arrival;
@@ -135,7 +128,7 @@ void on_message(xfer_peer *peer, const void *frame, size_t length)
     bool handled = agent->handlers.count && handler_exists(agent, arrival.channel);
     peer->info.messages_received++;
     peer->info.bytes_received += arrival.length;
-    xfer_request *request = handled ? NULL : take_receive(peer, &arrival);
+    xfer_request *request = handled ? NULL : match_take_receive(peer, arrival.channel, arrival.tag);
     if (request) {
         receive_arrival(request, peer, &arrival);
         return_credit(peer, cost);

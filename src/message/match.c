@@ -26,7 +26,7 @@ void match_add_receive(xfer_request *request)
     agent->any_source_receives += !wanted->peer;
 }
 
-void match_remove_receive(xfer_request *request)
+inline void match_remove_receive(xfer_request *request)
 {
     xfer_agent *agent = request->agent;
     bool exact = request->receive.mask == XFER_EXACT_TAG;
@@ -49,7 +49,7 @@ static inline xfer_request *older_receive(xfer_request *best, const struct map *
     return best;
 }
 
-xfer_request *match_find_receive(const xfer_peer *peer, uint32_t channel, uint64_t tag)
+xfer_request *match_take_receive(const xfer_peer *peer, uint32_t channel, uint64_t tag)
 {
     const xfer_agent *agent = peer->agent;
     xfer_request *best =
@@ -58,6 +58,8 @@ xfer_request *match_find_receive(const xfer_peer *peer, uint32_t channel, uint64
         best = older_receive(best, &agent->exact_receives, key_of(NULL, channel, tag), peer, channel, tag);
     if (agent->wildcard_receives.count)
         best = older_receive(best, &agent->wildcard_receives, channel, peer, channel, tag);
+    if (best)
+        match_remove_receive(best);
     return best;
 }
 
@@ -85,8 +87,6 @@ xfer_message *match_find_message(const xfer_agent *agent, const xfer_peer *from,
     const struct map *map = &agent->messages_by_channel;
     size_t member = offsetof(xfer_message, by_channel);
     uint64_t key = channel;
-    if (!map->count)
-        return NULL;
     if (mask == XFER_EXACT_TAG) {
         map = from ? &agent->messages_by_source : &agent->messages_by_tag;
         member = from ? offsetof(xfer_message, by_source) : offsetof(xfer_message, by_tag);

@@ -99,7 +99,7 @@ static void read_offer(xfer_request *request, xfer_peer *peer, const struct arri
         transfer_start(request);
 }
 
-void receive_arrival(xfer_request *request, xfer_peer *peer, const struct arrival *arrival)
+ON_HOT_PATH void receive_arrival(xfer_request *request, xfer_peer *peer, const struct arrival *arrival)
 {
     xfer_result *result = &request->result;
     request->stage = &matched;
@@ -177,7 +177,7 @@ static int post(xfer_agent *agent, xfer_peer *from, uint64_t tag, uint64_t mask,
         return fail(-EINVAL, "options.message is not a claimed message of this agent");
     if (message)
         from = NULL;
-    else
+    else if (agent->messages_by_channel.count)
         message = match_find_message(agent, from, options->channel, tag, mask);
     if (!message && from && from->refusal)
         return peer_refuse(from);
@@ -215,8 +215,8 @@ int xfer_recvv(xfer_agent *agent, xfer_peer *from, uint64_t tag, uint64_t mask, 
     return agent_leave(agent, post(agent, from, tag, mask, parts, count, options, request));
 }
 
-int xfer_recv(xfer_agent *agent, xfer_peer *from, uint64_t tag, uint64_t mask, void *data, uint64_t length,
-              const xfer_options *options, xfer_request **request)
+ON_HOT_PATH int xfer_recv(xfer_agent *agent, xfer_peer *from, uint64_t tag, uint64_t mask, void *data,
+                          uint64_t length, const xfer_options *options, xfer_request **request)
 {
     return xfer_recvv(agent, from, tag, mask, &(xfer_part){data, length}, 1, options, request);
 }

@@ -143,8 +143,8 @@ int xfer_sendv(xfer_peer *peer, uint64_t tag, const xfer_part *parts, size_t cou
     return agent_leave(agent, post(peer, tag, parts, count, options, request));
 }
 
-int xfer_send(xfer_peer *peer, uint64_t tag, const void *data, uint64_t length, const xfer_options *options,
-              xfer_request **request)
+ON_HOT_PATH int xfer_send(xfer_peer *peer, uint64_t tag, const void *data, uint64_t length,
+                          const xfer_options *options, xfer_request **request)
 {
     return xfer_sendv(peer, tag, &(xfer_part){(void *)data, length}, 1, options, request);
 }
