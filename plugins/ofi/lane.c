@@ -5,14 +5,24 @@
 /* FI_OPT_SHARED_MEMORY_PERMITTED, which the headers of 1.17 lack. */
 enum { SHARED_MEMORY_PERMITTED = FI_OPT_FI_HMEM_P2P + 3 };
 
+static int create_queue(struct provider_port *port, struct lane *lane)
+{
+    struct fi_cq_attr queue = {.size = CQ_SIZE, .format = FI_CQ_FORMAT_MSG};
+    if (!port->streams)
+        return fi_cq_open(port->domain, &queue, &lane->cq, NULL);
+    queue.wait_obj = FI_WAIT_FD; /* only to find the sockets by */
+    int status = fi_domain(port->fabric, port->info, &lane->domain, NULL);
+    return status ? status : fi_cq_open(lane->domain, &queue, &lane->cq, NULL);
+}
+
 static int create(struct provider_port *port, struct lane *lane)
 {
-    int status = fi_av_open(port->domain, &(struct fi_av_attr){.type = FI_AV_TABLE}, &lane->av, NULL);
-    if (!status && !port->streams && lane != &port->lanes[LANE_MAIN])
-        status = fi_cq_open(port->domain, &(struct fi_cq_attr){.size = CQ_SIZE, .format = FI_CQ_FORMAT_MSG},
-                            &lane->cq, NULL);
+    int status = lane == &port->lanes[LANE_MAIN] ? 0 : create_queue(port, lane);
+    struct fid_domain *domain = lane->domain ? lane->domain : port->domain;
     if (!status)
-        status = fi_endpoint(port->domain, port->info, &lane->ep, NULL);
+        status = fi_av_open(domain, &(struct fi_av_attr){.type = FI_AV_TABLE}, &lane->av, NULL);
+    if (!status)
+        status = fi_endpoint(domain, port->info, &lane->ep, NULL);
     if (status)
         return status;
     /* efa would use libfabric's shm, which leaves files behind. Older versions cannot be told not to. */
@@ -32,6 +42,9 @@ static void destroy(struct lane *lane)
         fi_close(&lane->av->fid);
     if (lane->cq)
         fi_close(&lane->cq->fid);
+    if (lane->domain)
+        fi_close(&lane->domain->fid);
+    lane->domain = NULL;
     lane->cq = NULL;
     lane->ep = NULL;
     lane->av = NULL;
@@ -54,10 +67,6 @@ void ofi_close_lane(struct provider_port *port, enum lane_kind kind)
     if (!lane->ep)
         return;
     destroy(lane);
-    /* No completion may stay in a shared queue for a context that its owner is about to reuse. The main lane
-     * closes only with the port, whose queue is not read again. */
-    while (port->streams && kind != LANE_MAIN && ofi_collect(port, lane)) {
-    }
     LIST_EACH (post, &lane->posts, struct post, node)
         ofi_end(post, -ECANCELED);
     LIST_EACH (remote, &port->remotes, struct remote, node) {
@@ -114,7 +123,7 @@ void ofi_end(struct post *post, int status)
 {
     struct remote *remote = post->remote;
     struct lane *lane = &remote->port->lanes[post->lane];
-    post->status = status && !lane->ep ? -ECANCELED : status;
+    post->status = status;
     lane->count--;
     lane->orphans -= list_empty(&remote->endpoints);
     remote->in_lane[post->lane]--;

@@ -21,10 +21,12 @@ enum lane_kind {
 struct lane {
     struct fid_ep *ep; /* NULL until it is needed */
     struct fid_av *av; /* its own, since efa binds one to a single endpoint */
-    /* Its own, or NULL if it uses the port's. RxM leaves a closed endpoint in the wait set of its queue, so
-     * only tcp and net share one. A queue of its own has no fd, and is polled while something is in flight.
-     */
+    /* The main lane has the port's. Others have their own, since RxM leaves a closed endpoint in its queue's
+     * wait set. Theirs are polled while something is in flight. */
     struct fid_cq *cq;
+    /* Its own, with tcp and net. Closing an endpoint in the middle of a read makes net 1.17 free an entry
+     * twice, which spoils the domain's pool. */
+    struct fid_domain *domain;
     struct list posts;     /* in flight */
     size_t count, orphans; /* of those: all, and the packets whose remote has no endpoint left */
 };

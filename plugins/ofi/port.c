@@ -44,7 +44,7 @@ static int start_port(struct provider_port *port)
     port->streams = provider_is(port, "net") || provider_is(port, "tcp");
     /* FI_MR_ENDPOINT ties a registration to the main lane. cxi, which asks for it, needs no descriptors. */
     bool needs_descriptors = mode & (FI_MR_LOCAL | FI_MR_HMEM);
-    port->uses_descriptors = needs_descriptors || !(mode & FI_MR_ENDPOINT);
+    port->uses_descriptors = needs_descriptors || !(port->streams || (mode & FI_MR_ENDPOINT));
     port->has_lanes = !needs_descriptors || !(mode & FI_MR_ENDPOINT);
 
     int status = fi_fabric(port->info->fabric_attr, &port->fabric, NULL);

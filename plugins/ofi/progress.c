@@ -102,6 +102,17 @@ int ofi_progress(struct provider_port *port)
     return 1;
 }
 
+static void close_sockets_on_exec(struct provider_port *port)
+{
+    const struct lane *rma = &port->lanes[LANE_RMA];
+    int fd;
+    if (port->fd >= 0)
+        guest_close_on_exec(port->fd);
+    if (rma->domain && fi_control(&rma->cq->fid, FI_GETWAIT, &fd) == 0)
+        guest_close_on_exec(fd);
+    port->new_sockets = false;
+}
+
 int ofi_arm(struct provider_port *port)
 {
     if (!list_empty(&port->receiver.arrived) || !list_empty(&port->ended) || !list_empty(&port->failed))
@@ -113,10 +124,8 @@ int ofi_arm(struct provider_port *port)
     port->lanes_due = true;
     if (must_poll)
         return -EBUSY;
-    if (port->new_sockets) {
-        port->new_sockets = false;
-        guest_close_on_exec(port->fd);
-    }
+    if (port->new_sockets)
+        close_sockets_on_exec(port);
 
     if (port->wait_set) {
         int status = fi_wait(port->wait_set, 0);

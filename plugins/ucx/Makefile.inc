@@ -14,4 +14,5 @@ xfer_ucx_la_SOURCES = \
 	plugins/ucx/module.c \
 	plugins/ucx/port.c \
 	plugins/ucx/rma.c \
+	plugins/ucx/send.c \
 	plugins/ucx/ucx.h

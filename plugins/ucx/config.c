@@ -6,21 +6,8 @@
 #include <string.h>
 #include <strings.h>
 
-#define SEGMENT_SIZE "260k"
-_Static_assert(PACKET_MAX + 256 <= (size_t)260 * 1024, "a packet and UCX's headers must fit one segment");
-
-static const struct provider_option tcp_tuning[] = {
-    {"TLS", "tcp"},
-    {"TCP_TX_SEG_SIZE", SEGMENT_SIZE},
-    {"TCP_RX_SEG_SIZE", SEGMENT_SIZE},
-    {"TCP_CONN_NB", "y"},
-    /* The other protocols report a send complete while UCX still holds what the socket had no room for. */
-    {"ZCOPY_THRESH", "1"},
-};
-
-/* By exclusion, so that the transports that reach GPU memory stay where they exist. */
-static const struct provider_option hardware_tuning = {"TLS", "^sm,self,tcp,cuda_ipc"};
-static const struct provider_option ipv6_tuning = {"TCP_AF_PRIO", "inet6"};
+/* The largest payload, with room for UCX's headers. */
+#define SEGMENT_SIZE ((PACKET_MAX > TCP_RMA_MAX ? PACKET_MAX : TCP_RMA_MAX) + 1024)
 
 /* ucp_config_modify takes any name for a transport's setting, and drops it later if it is misspelt or its
  * value is bad. Whether the name must have the transport's prefix, or must not, depends on the version.
@@ -78,14 +65,34 @@ static const char *without_prefix(const char *name)
     return strncmp(name, "UCX_", 4) == 0 ? name + 4 : name;
 }
 
-static int tune(const struct editor *editor, const struct provider_option *tuning)
+static int tune(const struct editor *editor, const char *name, const char *value)
 {
-    char variable[160];
-    snprintf(variable, sizeof variable, "UCX_%s", tuning->name);
-    bool inherited = strncmp(tuning->name, "TCP_", 4) == 0 && getenv(variable) == NULL;
-    if (inherited) /* UCX_CONN_NB also sets UCX_TCP_CONN_NB */
-        snprintf(variable, sizeof variable, "UCX_%s", tuning->name + 4);
-    return getenv(variable) ? 0 : set(editor, tuning->name, tuning->value);
+    char variable[64];
+    snprintf(variable, sizeof variable, "UCX_%s", name);
+    if (!getenv(variable) && strncmp(name, "TCP_", 4) == 0) /* UCX_CONN_NB also sets UCX_TCP_CONN_NB */
+        snprintf(variable, sizeof variable, "UCX_%s", name + 4);
+    return getenv(variable) ? 0 : set(editor, name, value);
+}
+
+static int tune_tcp(const struct editor *editor, const char *ip)
+{
+    char segment[32];
+    snprintf(segment, sizeof segment, "%zu", SEGMENT_SIZE);
+    const char *tuning[][2] = {
+        {"TLS", "tcp"},
+        {"TCP_TX_SEG_SIZE", segment},
+        {"TCP_RX_SEG_SIZE", segment},
+        {"TCP_CONN_NB", "y"},
+        {"TCP_AF_PRIO", ip && strchr(ip, ':') ? "inet6,inet" : "inet,inet6"},
+        /* UCX completes a half-sent zero-copy message twice if its peer dies, which can be fatal. Its short
+         * protocol copies no more: only what the socket has no room for. */
+        {"ZCOPY_THRESH", "inf"},
+        {"FLUSH_WORKER_EPS", "n"}, /* makes a worker's flush local, for send.c */
+    };
+    int status = 0;
+    for (size_t i = 0; i < sizeof tuning / sizeof *tuning && !status; i++)
+        status = tune(editor, tuning[i][0], tuning[i][1]);
+    return status;
 }
 
 static int apply_option(const struct editor *editor, const char *text)
@@ -107,14 +114,10 @@ static int edit(const struct editor *editor, const struct provider_config *confi
     if (!status)
         status = set(editor, "NET_DEVICES", device);
 
-    if (config->device.fabric == FABRIC_TCP) {
-        for (size_t i = 0; i < sizeof tcp_tuning / sizeof *tcp_tuning && !status; i++)
-            status = tune(editor, &tcp_tuning[i]);
-        if (!status && config->ip && strchr(config->ip, ':'))
-            status = tune(editor, &ipv6_tuning);
-    } else if (!status) {
-        status = tune(editor, &hardware_tuning);
-    }
+    if (!status && config->device.fabric == FABRIC_TCP)
+        status = tune_tcp(editor, config->ip);
+    else if (!status) /* by exclusion, so that the transports that reach GPU memory stay */
+        status = tune(editor, "TLS", "^sm,self,tcp,cuda_ipc");
 
     for (const char *const *option = config->options; option && *option && !status; option++)
         status = apply_option(editor, *option);

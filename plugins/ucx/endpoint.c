@@ -1,4 +1,4 @@
-/* Connections, and the packets sent over them. */
+/* Endpoints, and the connections that they share. */
 #include "ucx.h"
 #include <stdlib.h>
 #include <string.h>
@@ -116,49 +116,4 @@ void ucx_disconnect(struct provider_endpoint *endpoint)
 void *ucx_native_handle(struct provider_endpoint *endpoint)
 {
     return endpoint->remote->ep;
-}
-
-static void packet_sent(void *request, ucs_status_t status, void *argument)
-{
-    struct provider_op *op = argument;
-    struct op_state *state = state_of(op);
-    struct provider_port *port = state->port;
-    ucp_request_free(request);
-    state->status = ucx_errno(status);
-    port->packets--;
-    port->new_sockets |= state->first;
-    list_append(&port->ended, &state->node);
-}
-
-int ucx_send(struct provider_endpoint *endpoint, struct provider_op *op)
-{
-    struct remote *remote = endpoint->remote;
-    if (remote->failure != UCS_OK)
-        return ucx_fail(remote->failure, "send");
-
-    ucp_request_param_t param = {
-        .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | UCP_OP_ATTR_FIELD_FLAGS |
-                        UCP_OP_ATTR_FIELD_MEMORY_TYPE,
-        .flags = UCP_AM_SEND_FLAG_EAGER,
-        .cb.send = packet_sent,
-        .user_data = op,
-        .memory_type = UCS_MEMORY_TYPE_HOST,
-    };
-    if (op->memory) {
-        param.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
-        param.memh = op->memory->handle;
-    }
-    ucs_status_ptr_t request =
-        ucp_am_send_nbx(remote->ep, PACKET_AM_ID, NULL, 0, op->data, op->length, &param);
-    if (!request)
-        return 0;
-    if (UCS_PTR_IS_ERR(request))
-        return ucx_fail(UCS_PTR_STATUS(request), "send");
-
-    *state_of(op) = (struct op_state){.port = remote->port, .held = op->memory, .first = !remote->has_waited};
-    if (op->memory)
-        op->memory->users++;
-    remote->has_waited = true;
-    remote->port->packets++;
-    return -EINPROGRESS;
 }

@@ -9,7 +9,6 @@
 #include <unistd.h>
 
 #define RMA_MAX ((size_t)1 << 30)
-#define TCP_RMA_MAX ((size_t)256 * 1024) /* one segment; rma.c says why */
 #define CLOSE_TIME (100 * MILLISECOND)
 /* An idle initiator still has to notice lost peers, but each look at it is a system call. */
 #define PASSES_PER_INITIATOR_LOOK 1024
@@ -20,7 +19,7 @@ static ucs_status_t packet_arrived(void *argument, const void *header, size_t he
 {
     (void)header, (void)header_length;
     struct provider_port *port = argument;
-    if (!port->closing && !(about->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV))
+    if (length && !port->closing && !(about->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV))
         port->received(port->owner, data, length);
     return UCS_OK;
 }

@@ -7,6 +7,7 @@
 #include <uct/api/uct.h>
 
 #define PACKET_AM_ID 0
+#define TCP_RMA_MAX ((size_t)256 * 1024) /* within one segment; rma.c says why */
 
 struct provider_port {
     ucp_context_h context;
@@ -19,6 +20,7 @@ struct provider_port {
     bool closing;
     bool initiator_due;   /* it may have events, though nothing is in flight */
     bool initiator_stale; /* it holds the socket of an ep that was closed by force */
+    bool draining;        /* a flush of the worker is in flight */
     bool new_sockets;
     unsigned passes, busy_arms;
     size_t packets, native_ops; /* in flight */
@@ -73,7 +75,7 @@ struct op_state {
     struct provider_memory *held; /* a packet can outlast the deregistration of its memory */
     bool first;                   /* its end shows that the connection is made */
     struct remote *remote;        /* NULL for a packet */
-    unsigned awaited;             /* its own completion, and for a write a flush */
+    unsigned awaited;             /* its own completion, and a write's flush or a packet's trailer */
     int status;
 };
 _Static_assert(sizeof(struct op_state) <= sizeof((struct provider_op *)0)->scratch, "scratch is too small");
@@ -119,11 +121,13 @@ int ucx_connect(struct provider_port *port, const void *address, size_t length, 
                 struct provider_endpoint **connected);
 void ucx_disconnect(struct provider_endpoint *endpoint);
 void *ucx_native_handle(struct provider_endpoint *endpoint);
-int ucx_send(struct provider_endpoint *endpoint, struct provider_op *op);
 int ucx_create_ep(struct remote *remote, ucp_worker_h worker, ucp_err_handler_cb_t failed, ucp_ep_h *ep);
 void ucx_close_ep(ucp_ep_h *ep);
 /* Closes its eps, tells its endpoints, and frees it if it has none. */
 void ucx_retire(struct remote *remote);
+
+/* send.c */
+int ucx_send(struct provider_endpoint *endpoint, struct provider_op *op);
 
 /* memory.c */
 int ucx_register(struct provider_port *port, void *address, size_t length, unsigned rights, xfer_memory kind,
