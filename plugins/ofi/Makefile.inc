@@ -7,6 +7,7 @@ xfer_ofi_la_SOURCES = \
 	plugins/common/guest.h \
 	plugins/common/option.c \
 	plugins/common/option.h \
+	plugins/common/socket_room.h \
 	plugins/ofi/device.c \
 	plugins/ofi/endpoint.c \
 	plugins/ofi/lane.c \

@@ -1,5 +1,6 @@
 /* The libfabric provider, on reliable datagram endpoints. */
 #pragma once
+#include "../common/socket_room.h"
 #include "base/list.h"
 #include "module/provider.h"
 #include <errno.h>
@@ -40,7 +41,7 @@ struct post {
     int status;
     struct remote *remote;
     struct provider_memory *held; /* a packet can outlast the deregistration of its memory */
-    uint64_t confirms;            /* remote->confirmed, once this has ended well */
+    uint64_t confirms;            /* remote->room.confirmed, once this has ended well */
 };
 _Static_assert(sizeof(struct post) <= sizeof((struct provider_op *)0)->scratch, "scratch is too small");
 
@@ -90,11 +91,10 @@ struct remote {
     struct list node, endpoints;
     fi_addr_t addresses[LANES]; /* FI_ADDR_NOTAVAIL until a lane needs it */
     bool reached[LANES];
-    size_t posts;             /* in flight or unreported */
-    size_t in_lane[LANES];    /* in flight */
-    uint64_t sent, confirmed; /* bytes, where the port streams */
+    size_t posts;            /* in flight or unreported */
+    size_t in_lane[LANES];   /* in flight */
+    struct socket_room room; /* where the port streams */
     struct post probe;
-    bool probing;
     unsigned char address[];
 };
 

@@ -48,8 +48,8 @@ void ofi_report_ended(struct provider_port *port)
     while (!list_empty(&port->ended)) {
         struct post *post = LIST_POP(&port->ended, struct post, node);
         struct remote *remote = post->remote;
-        if (!post->status && post->confirms > remote->confirmed)
-            remote->confirmed = post->confirms;
+        if (!post->status && post->confirms > remote->room.confirmed)
+            remote->room.confirmed = post->confirms;
         /* libfabric would reconnect silently, but earlier packets may have gone with the connection. */
         if (post->status && post->status != -ECANCELED && post->kind != POST_RMA)
             ofi_mark_failed(remote, post->status);
@@ -57,7 +57,7 @@ void ofi_report_ended(struct provider_port *port)
             ofi_deregister(port, post->held);
 
         if (post->kind == POST_PROBE) {
-            remote->probing = false;
+            remote->room.probing = false;
         } else {
             struct provider_op *op = CONTAINER(post, struct provider_op, scratch);
             op->ended(op, post->status);

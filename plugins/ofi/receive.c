@@ -11,12 +11,12 @@
 #define HARDWARE_LIMIT 512 /* they are pinned */
 
 struct buffer {
+    unsigned char data[PACKET_MAX]; /* first, to start on a page */
     struct post post;
     struct list all_node;
     struct provider_memory *memory;
     uint64_t number; /* in the order posted, which is the order matched */
     size_t length;
-    _Alignas(64) unsigned char data[PACKET_MAX];
 };
 
 static struct buffer *take_buffer(struct provider_port *port)

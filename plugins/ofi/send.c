@@ -1,13 +1,7 @@
-/* Sending packets.
- *
- * A packet may end only when it needs no further call. FI_TRANSMIT_COMPLETE says so, but tcp and net pay
- * for it with a reply from the peer. Without it, they hold data back only when the socket is full. So there,
- * packets go without it while the bytes that the peer has not confirmed would fit any socket, and now and
- * then an empty probe asks for confirmation. */
+/* Sending packets. FI_TRANSMIT_COMPLETE proves that one needs no further call. tcp and net pay for it with a
+ * reply from the peer, so there it is asked for only when socket_room.h says so. */
 #include "ofi.h"
 
-#define SOCKET_ROOM ((uint64_t)32 * 1024)
-#define HEADER_SIZE 16 /* what tcp and net put before a message */
 #define ORPHANS_MAX 16
 
 static int post_message(struct post *post, void *data, size_t length, uint64_t level)
@@ -25,15 +19,16 @@ static int post_message(struct post *post, void *data, size_t length, uint64_t l
 static void probe(struct remote *remote)
 {
     remote->probe =
-        (struct post){.kind = POST_PROBE, .lane = LANE_MAIN, .remote = remote, .confirms = remote->sent};
-    remote->probing = post_message(&remote->probe, remote->address, 0, FI_TRANSMIT_COMPLETE) == -EINPROGRESS;
+        (struct post){.kind = POST_PROBE, .lane = LANE_MAIN, .remote = remote, .confirms = remote->room.sent};
+    remote->room.probing =
+        post_message(&remote->probe, remote->address, 0, FI_TRANSMIT_COMPLETE) == -EINPROGRESS;
 }
 
 static int stream(struct remote *remote, struct provider_op *op)
 {
     struct provider_port *port = remote->port;
-    uint64_t sent = remote->sent + HEADER_SIZE + op->length;
-    bool fits = sent - remote->confirmed <= SOCKET_ROOM;
+    uint64_t sent = room_sent_after(&remote->room, op->length);
+    bool fits = room_fits(&remote->room, op->length);
     int status;
     if (fits && op->length <= port->info->tx_attr->inject_size) {
         status = ofi_posted(
@@ -47,10 +42,8 @@ static int stream(struct remote *remote, struct provider_op *op)
     if (status && status != -EINPROGRESS)
         return status;
 
-    remote->sent = sent;
-    /* Large packets leave it to a later one to ask, which costs no extra message. */
-    if (fits && !remote->probing && op->length < SOCKET_ROOM / 8 &&
-        sent - remote->confirmed > SOCKET_ROOM / 2)
+    remote->room.sent = sent;
+    if (fits && room_wants_probe(&remote->room, op->length))
         probe(remote);
     return status;
 }

@@ -7,9 +7,11 @@ xfer_ucx_la_SOURCES = \
 	plugins/common/guest.h \
 	plugins/common/option.c \
 	plugins/common/option.h \
+	plugins/common/socket_room.h \
 	plugins/ucx/config.c \
 	plugins/ucx/device.c \
 	plugins/ucx/endpoint.c \
+	plugins/ucx/greeting.c \
 	plugins/ucx/memory.c \
 	plugins/ucx/module.c \
 	plugins/ucx/port.c \

@@ -87,7 +87,7 @@ static int tune_tcp(const struct editor *editor, const char *ip)
         /* UCX completes a half-sent zero-copy message twice if its peer dies, which can be fatal. Its short
          * protocol copies no more: only what the socket has no room for. */
         {"ZCOPY_THRESH", "inf"},
-        {"FLUSH_WORKER_EPS", "n"}, /* makes a worker's flush local, for send.c */
+        {"RESOLVE_REMOTE_EP_ID", "off"}, /* no handshake until RMA needs one; send.c says why */
     };
     int status = 0;
     for (size_t i = 0; i < sizeof tuning / sizeof *tuning && !status; i++)

@@ -40,18 +40,24 @@ static void ep_failed(void *argument, ucp_ep_h ep, ucs_status_t status)
     list_append(&remote->port->failed, &remote->node);
 }
 
+void ucx_free_if_unused(struct remote *remote)
+{
+    if (!list_linked(&remote->node) && list_empty(&remote->endpoints) && !remote->room.probing)
+        free(remote);
+}
+
 void ucx_retire(struct remote *remote)
 {
     ucx_cut_rma(remote, -ECONNRESET);
     ucx_close_ep(&remote->ep);
+    ucx_fail_packets(remote);
     list_remove(&remote->node);
     LIST_EACH (endpoint, &remote->endpoints, struct provider_endpoint, node)
         remote->port->endpoint_failed(endpoint->owner, ucs_status_string(remote->failure));
-    if (list_empty(&remote->endpoints))
-        free(remote);
+    ucx_free_if_unused(remote);
 }
 
-static int find_remote(struct provider_port *port, const void *address, size_t length, struct remote **found)
+int ucx_find_remote(struct provider_port *port, const void *address, size_t length, struct remote **found)
 {
     LIST_EACH (known, &port->remotes, struct remote, node) {
         if (known->address_length == length && memcmp(known->address, address, length) == 0) {
@@ -68,6 +74,10 @@ static int find_remote(struct provider_port *port, const void *address, size_t l
     memcpy(remote->address, address, length);
     list_init(&remote->endpoints);
     list_init(&remote->attention_node);
+    list_init(&remote->sending_node);
+    list_init(&remote->greeting_node);
+    list_init(&remote->waiting);
+    list_init(&remote->unproven);
     list_init(&remote->keys);
     list_init(&remote->unflushed);
     list_init(&remote->flushing);
@@ -93,7 +103,7 @@ int ucx_connect(struct provider_port *port, const void *address, size_t length, 
     struct provider_endpoint *endpoint = calloc(1, sizeof *endpoint);
     if (!endpoint)
         return ucx_fail(UCS_ERR_NO_MEMORY, "connect");
-    int status = find_remote(port, address, length, &endpoint->remote);
+    int status = ucx_find_remote(port, address, length, &endpoint->remote);
     if (!endpoint->remote) {
         free(endpoint);
         return status;
@@ -109,8 +119,7 @@ void ucx_disconnect(struct provider_endpoint *endpoint)
     struct remote *remote = endpoint->remote;
     list_remove(&endpoint->node);
     free(endpoint);
-    if (!remote->ep && list_empty(&remote->endpoints))
-        free(remote);
+    ucx_free_if_unused(remote);
 }
 
 void *ucx_native_handle(struct provider_endpoint *endpoint)

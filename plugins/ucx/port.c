@@ -49,7 +49,7 @@ static int create_context(struct provider_port *port, const struct provider_conf
     return 0;
 }
 
-int ucx_create_worker(struct provider_port *port, ucp_worker_h *worker)
+static int create_worker(struct provider_port *port, ucp_worker_h *worker)
 {
     ucp_worker_params_t params = {
         .field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE | UCP_WORKER_PARAM_FIELD_EVENT_FD,
@@ -60,18 +60,43 @@ int ucx_create_worker(struct provider_port *port, ucp_worker_h *worker)
     return status == UCS_OK ? 0 : ucx_fail(status, "create a worker");
 }
 
-static int listen_for_packets(struct provider_port *port)
+static int listen_for(struct provider_port *port, ucp_worker_h worker, unsigned id, message_handler *handle)
 {
     ucp_am_handler_param_t handler = {
         .field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
                       UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG,
-        .id = PACKET_AM_ID,
+        .id = id,
         .flags = UCP_AM_FLAG_WHOLE_MSG,
-        .cb = packet_arrived,
+        .cb = handle,
         .arg = port,
     };
-    ucs_status_t status = ucp_worker_set_am_recv_handler(port->worker, &handler);
+    ucs_status_t status = ucp_worker_set_am_recv_handler(worker, &handler);
     return status == UCS_OK ? 0 : ucx_fail(status, "receive active messages");
+}
+
+int ucx_create_initiator(struct provider_port *port)
+{
+    int status = create_worker(port, &port->initiator);
+    if (!status)
+        status = listen_for(port, port->initiator, AM_GREETING, ucx_greeting_answered);
+    if (status)
+        ucx_destroy_initiator(port);
+    return status;
+}
+
+int ucx_get_address(ucp_worker_h worker, unsigned char bytes[PROVIDER_ADDRESS_MAX], size_t *length)
+{
+    ucp_address_t *address;
+    ucs_status_t status = ucp_worker_get_address(worker, &address, length);
+    if (status != UCS_OK)
+        return ucx_fail(status, "give its address");
+    if (*length <= PROVIDER_ADDRESS_MAX)
+        memcpy(bytes, address, *length);
+    ucp_worker_release_address(worker, address);
+    if (*length > PROVIDER_ADDRESS_MAX)
+        return ucx_services->fail(-EOVERFLOW, "UCX's address has %zu bytes, and the limit is %d", *length,
+                                  PROVIDER_ADDRESS_MAX);
+    return 0;
 }
 
 static int describe(struct provider_port *port, struct provider_traits *traits)
@@ -83,18 +108,7 @@ static int describe(struct provider_port *port, struct provider_traits *traits)
     unsigned major, minor, release;
     ucp_get_version(&major, &minor, &release);
     snprintf(traits->version, sizeof traits->version, "%u.%u", major, minor);
-
-    ucp_address_t *address;
-    ucs_status_t status = ucp_worker_get_address(port->worker, &address, &traits->address_length);
-    if (status != UCS_OK)
-        return ucx_fail(status, "give its address");
-    bool fits = traits->address_length <= sizeof traits->address;
-    if (fits)
-        memcpy(traits->address, address, traits->address_length);
-    ucp_worker_release_address(port->worker, address);
-    return fits ? 0
-                : ucx_services->fail(-EOVERFLOW, "UCX's address has %zu bytes, and the limit is %d",
-                                     traits->address_length, PROVIDER_ADDRESS_MAX);
+    return ucx_get_address(port->worker, traits->address, &traits->address_length);
 }
 
 static int start_port(struct provider_port *port, const struct provider_config *config)
@@ -104,10 +118,12 @@ static int start_port(struct provider_port *port, const struct provider_config *
         return ucx_services->fail(-errno, "cannot create an epoll set for UCX: %s", strerror(errno));
     int status = create_context(port, config);
     if (!status)
-        status = ucx_create_worker(port, &port->worker);
+        status = create_worker(port, &port->worker);
     if (!status && !port->tcp) /* a NIC's worker is sure to be used, and too slow to make on the data path */
-        status = ucx_create_worker(port, &port->initiator);
-    return status ? status : listen_for_packets(port);
+        status = ucx_create_initiator(port);
+    if (!status && port->tcp)
+        status = listen_for(port, port->worker, AM_GREETING, ucx_greeted);
+    return status ? status : listen_for(port, port->worker, AM_PACKET, packet_arrived);
 }
 
 int ucx_open(const struct provider_config *config, struct provider_traits *traits,
@@ -122,6 +138,9 @@ int ucx_open(const struct provider_config *config, struct provider_traits *trait
                                    .received = config->received,
                                    .endpoint_failed = config->endpoint_failed};
     list_init(&port->remotes);
+    list_init(&port->sending);
+    list_init(&port->greeting);
+    list_init(&port->heard);
     list_init(&port->failed);
     list_init(&port->attention);
     list_init(&port->ended);
@@ -194,6 +213,10 @@ void ucx_report_ended(struct provider_port *port)
 int ucx_progress(struct provider_port *port)
 {
     int events = (int)ucp_worker_progress(port->worker);
+    if (!list_empty(&port->heard))
+        ucx_connect_back(port);
+    if (!list_empty(&port->sending))
+        ucx_progress_sends(port);
     if (port->initiator &&
         (port->native_ops || port->initiator_due || ++port->passes % PASSES_PER_INITIATOR_LOOK == 0))
         events += ucx_progress_rma(port);
@@ -211,7 +234,8 @@ int ucx_progress(struct provider_port *port)
 int ucx_arm(struct provider_port *port)
 {
     port->initiator_due = true; /* the fd does not say which worker woke it */
-    if (!list_empty(&port->ended) || !list_empty(&port->failed) || !list_empty(&port->attention))
+    if ((port->sends_due && !list_empty(&port->sending)) || !list_empty(&port->ended) ||
+        !list_empty(&port->failed) || !list_empty(&port->attention))
         return -EAGAIN;
     if (port->new_sockets) {
         port->new_sockets = false;

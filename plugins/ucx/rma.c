@@ -9,7 +9,7 @@
 
 #define CUT_TIME (500 * MILLISECOND)
 
-static void needs_attention(struct remote *remote)
+void ucx_attend_to(struct remote *remote)
 {
     if (!list_linked(&remote->attention_node))
         list_append(&remote->port->attention, &remote->attention_node);
@@ -20,7 +20,7 @@ static void rma_ep_failed(void *argument, ucp_ep_h ep, ucs_status_t status)
     (void)ep, (void)status;
     struct remote *remote = argument;
     remote->rma_broken = true;
-    needs_attention(remote);
+    ucx_attend_to(remote);
 }
 
 static void end(struct op_state *state)
@@ -39,7 +39,7 @@ static void advance(struct op_state *state, ucs_status_t status)
         return;
     end(state);
     if (!list_empty(&state->remote->queued))
-        needs_attention(state->remote);
+        ucx_attend_to(state->remote);
 }
 
 static void completed(void *request, ucs_status_t status, void *op)
@@ -65,7 +65,7 @@ static void flushed(void *request, ucs_status_t status, void *argument)
     /* When UCX drops an ep, it counts that ep's emulated puts as acknowledged. So only progress, which by
      * then knows whether the ep failed, may believe this flush. */
     remote->flush_status = status;
-    needs_attention(remote);
+    ucx_attend_to(remote);
 }
 
 static void flush(struct remote *remote)
@@ -84,20 +84,32 @@ static void flush(struct remote *remote)
     remote->flush_posted = UCS_PTR_IS_PTR(request);
     if (!remote->flush_posted) {
         remote->flush_status = UCS_PTR_STATUS(request);
-        needs_attention(remote);
+        ucx_attend_to(remote);
     }
 }
 
 static int open_rma_ep(struct remote *remote)
 {
     struct provider_port *port = remote->port;
-    int status = port->initiator ? 0 : ucx_create_worker(port, &port->initiator);
-    return status ? status : ucx_create_ep(remote, port->initiator, rma_ep_failed, &remote->rma_ep);
+    int status = port->initiator ? 0 : ucx_create_initiator(port);
+    if (!status)
+        status = ucx_create_ep(remote, port->initiator, rma_ep_failed, &remote->rma_ep);
+    if (!status && port->tcp) {
+        remote->greeting_sent = 0;
+        list_append(&port->greeting, &remote->greeting_node);
+        ucx_attend_to(remote);
+    }
+    return status;
 }
 
 static bool on_the_wire(const struct remote *remote)
 {
     return !list_empty(&remote->unflushed) || !list_empty(&remote->flushing) || !list_empty(&remote->rest);
+}
+
+static bool must_queue(const struct remote *remote)
+{
+    return remote->port->tcp && (on_the_wire(remote) || list_linked(&remote->greeting_node));
 }
 
 /* Returns as `rma` does. */
@@ -127,13 +139,13 @@ static int post(struct remote *remote, struct provider_op *op)
     state_of(op)->awaited = (request != NULL) + op->write;
     list_append(op->write ? &remote->unflushed : &remote->rest, &state_of(op)->node);
     if (op->write && !remote->flush_posted)
-        needs_attention(remote);
+        ucx_attend_to(remote);
     return -EINPROGRESS;
 }
 
 static void post_queued(struct remote *remote)
 {
-    while (!list_empty(&remote->queued) && !on_the_wire(remote)) {
+    while (!list_empty(&remote->queued) && !must_queue(remote)) {
         struct op_state *state = LIST_POP(&remote->queued, struct op_state, node);
         int status = post(remote, CONTAINER(state, struct provider_op, scratch));
         if (status != -EINPROGRESS) {
@@ -155,7 +167,7 @@ int ucx_rma(struct provider_endpoint *endpoint, struct provider_op *op)
         return status;
 
     *state_of(op) = (struct op_state){.port = remote->port, .remote = remote};
-    if (remote->port->tcp && (on_the_wire(remote) || !list_empty(&remote->queued))) {
+    if (must_queue(remote) || !list_empty(&remote->queued)) {
         list_append(&remote->queued, &state_of(op)->node);
         status = -EINPROGRESS;
     } else {
@@ -182,6 +194,7 @@ static void finish_cut(struct remote *remote)
         end(state);
     }
     list_remove(&remote->attention_node);
+    list_remove(&remote->greeting_node);
     remote->flush_posted = remote->rma_broken = false;
     remote->cut_status = 0;
 }
@@ -246,6 +259,9 @@ void ucx_abort_rma(struct provider_endpoint *endpoint)
 int ucx_progress_rma(struct provider_port *port)
 {
     int events = (int)ucp_worker_progress(port->initiator);
+    LIST_EACH (remote, &port->greeting, struct remote, greeting_node)
+        if (!remote->greeting_sent)
+            ucx_greet(remote);
     for (; !list_empty(&port->attention); events++) {
         struct remote *remote = LIST_POP(&port->attention, struct remote, attention_node);
         if (remote->rma_broken) {

@@ -1,29 +1,34 @@
 /* Sending packets.
  *
- * A packet may end only when it needs no further call, but over TCP, UCX completes a send while it still
- * holds what the socket had no room for. A flush of the worker tells, for free, that it holds nothing at all.
- * When it does hold something, an empty message follows the packet: UCX takes that only once the packet is
- * out. */
+ * Over TCP, packets wait here and not in UCX, which would start a handshake for them. UCX 1.13 aborts the
+ * process if the peer dies in the middle of that. UCX takes a message only once the one before it is wholly
+ * in the socket, so the next packet, or else an empty message, is the proof that socket_room.h asks for. */
 #include "ucx.h"
 
-static void advance(struct op_state *state, ucs_status_t status)
+static void advance(struct op_state *state, int status)
 {
     if (!state->status)
-        state->status = ucx_errno(status);
+        state->status = status;
     if (--state->awaited)
         return;
     state->port->packets--;
-    state->port->new_sockets |= state->first;
     list_append(&state->port->ended, &state->node);
+}
+
+static void advance_all(struct list *packets, int status)
+{
+    while (!list_empty(packets))
+        advance(LIST_POP(packets, struct op_state, node), status);
 }
 
 static void sent(void *request, ucs_status_t status, void *op)
 {
     ucp_request_free(request);
-    advance(state_of(op), status);
+    advance(state_of(op), ucx_errno(status));
 }
 
-static ucs_status_ptr_t send_message(struct remote *remote, struct provider_op *op, size_t length)
+/* Lets UCX choose the protocol, and queue the packet if it must. Counts the request in `awaited`. */
+static ucs_status_t hand_over(struct remote *remote, struct provider_op *op)
 {
     ucp_request_param_t param = {
         .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | UCP_OP_ATTR_FIELD_FLAGS |
@@ -37,26 +42,79 @@ static ucs_status_ptr_t send_message(struct remote *remote, struct provider_op *
         param.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
         param.memh = op->memory->handle;
     }
-    return ucp_am_send_nbx(remote->ep, PACKET_AM_ID, NULL, 0, op->data, length, &param);
+    ucs_status_ptr_t request = ucp_am_send_nbx(remote->ep, AM_PACKET, NULL, 0, op->data, op->length, &param);
+    if (!UCS_PTR_IS_PTR(request))
+        return UCS_PTR_STATUS(request);
+    state_of(op)->awaited++;
+    return UCS_OK;
 }
 
-static void drained(void *request, ucs_status_t status, void *port)
+ucs_status_t ucx_send_now(ucp_ep_h ep, unsigned id, const void *data, size_t length)
 {
-    (void)status;
+    ucp_request_param_t param = {.op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL};
+    ucs_status_ptr_t result = ucp_am_send_nbx(ep, id, NULL, 0, data, length, &param);
+    return UCS_PTR_STATUS(result);
+}
+
+static void probed(void *request, ucs_status_t status, void *argument)
+{
+    struct remote *remote = argument;
     ucp_request_free(request);
-    ((struct provider_port *)port)->draining = false;
+    if (status == UCS_OK)
+        remote->room.confirmed = remote->probed;
+    remote->room.probing = false;
+    remote->port->packets--;
+    ucx_free_if_unused(remote);
 }
 
-static bool holds_data(struct provider_port *port)
+static void probe(struct remote *remote)
 {
-    if (port->draining)
-        return true;
     ucp_request_param_t param = {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
-                                 .cb.send = drained,
-                                 .user_data = port};
-    ucs_status_ptr_t request = ucp_worker_flush_nbx(port->worker, &param);
-    port->draining = UCS_PTR_IS_PTR(request);
-    return request != NULL;
+                                 .cb.send = probed,
+                                 .user_data = remote};
+    remote->probed = remote->room.sent;
+    ucs_status_ptr_t request = ucp_ep_flush_nbx(remote->ep, &param);
+    remote->room.probing = UCS_PTR_IS_PTR(request);
+    remote->port->packets += remote->room.probing;
+}
+
+static ucs_status_t send_proof(struct remote *remote)
+{
+    ucs_status_t status = ucx_send_now(remote->ep, AM_PACKET, NULL, 0);
+    if (status == UCS_OK) {
+        remote->room.sent = room_sent_after(&remote->room, 0);
+        advance_all(&remote->unproven, 0);
+    }
+    return status;
+}
+
+/* Returns UCS_OK if the packet is in the socket, and UCS_INPROGRESS if that is yet to be proved. */
+static ucs_status_t stream(struct remote *remote, struct provider_op *op)
+{
+    bool fits = room_fits(&remote->room, op->length);
+    ucs_status_t status = ucx_send_now(remote->ep, AM_PACKET, op->data, op->length);
+    if (status == UCS_OK) {
+        advance_all(&remote->unproven, 0);
+    } else if (status == UCS_ERR_NO_RESOURCE && (status = send_proof(remote)) == UCS_OK) {
+        /* There was room, so the user's settings make this packet too long to go at once. */
+        status = hand_over(remote, op);
+        fits = false;
+    }
+    if (status != UCS_OK)
+        return status;
+
+    remote->port->new_sockets |= remote->room.sent == 0;
+    remote->room.sent = room_sent_after(&remote->room, op->length);
+    if (room_wants_probe(&remote->room, op->length))
+        probe(remote);
+    return fits ? UCS_OK : UCS_INPROGRESS;
+}
+
+void ucx_want_to_send(struct remote *remote)
+{
+    if (!list_linked(&remote->sending_node))
+        list_append(&remote->port->sending, &remote->sending_node);
+    remote->port->sends_due = true;
 }
 
 int ucx_send(struct provider_endpoint *endpoint, struct provider_op *op)
@@ -66,28 +124,54 @@ int ucx_send(struct provider_endpoint *endpoint, struct provider_op *op)
     if (remote->failure != UCS_OK)
         return ucx_fail(remote->failure, "send");
 
-    ucs_status_ptr_t request = send_message(remote, op, op->length);
-    if (UCS_PTR_IS_ERR(request))
-        return ucx_fail(UCS_PTR_STATUS(request), "send");
-    bool needs_trailer = port->tcp && (request || holds_data(port));
-    if (!request && !needs_trailer)
-        return 0;
-
     struct op_state *state = state_of(op);
-    *state = (struct op_state){.port = port,
-                               .held = op->memory,
-                               .first = !remote->has_waited,
-                               .awaited = (request != NULL) + needs_trailer};
-    remote->has_waited = true;
-    if (needs_trailer) {
-        ucs_status_ptr_t trailer = send_message(remote, op, 0);
-        if (!request && !UCS_PTR_IS_PTR(trailer))
-            return trailer ? ucx_fail(UCS_PTR_STATUS(trailer), "send") : 0;
-        if (!UCS_PTR_IS_PTR(trailer))
-            advance(state, UCS_PTR_STATUS(trailer));
+    *state = (struct op_state){.port = port, .held = op->memory};
+    ucs_status_t status = !port->tcp                     ? hand_over(remote, op)
+                          : list_empty(&remote->waiting) ? stream(remote, op)
+                                                         : UCS_ERR_NO_RESOURCE;
+    if (port->tcp && (status == UCS_INPROGRESS || status == UCS_ERR_NO_RESOURCE)) {
+        list_append(status == UCS_INPROGRESS ? &remote->unproven : &remote->waiting, &state->node);
+        state->awaited++;
+        ucx_want_to_send(remote);
+    } else if (!state->awaited) {
+        return status == UCS_OK ? 0 : ucx_fail(status, "send");
     }
     if (op->memory)
         op->memory->users++;
     port->packets++;
     return -EINPROGRESS;
+}
+
+/* Returns true once nothing is left. Until then, an event of the socket says when to try again. */
+static bool send_waiting(struct remote *remote)
+{
+    if (!ucx_answer_greeting(remote))
+        return false;
+    while (!list_empty(&remote->waiting)) {
+        struct op_state *state = LIST_FIRST(&remote->waiting, struct op_state, node);
+        ucs_status_t status = stream(remote, CONTAINER(state, struct provider_op, scratch));
+        if (status == UCS_ERR_NO_RESOURCE)
+            return false;
+        list_remove(&state->node);
+        if (status == UCS_INPROGRESS)
+            list_append(&remote->unproven, &state->node);
+        else
+            advance(state, ucx_errno(status));
+    }
+    return list_empty(&remote->unproven) || send_proof(remote) == UCS_OK;
+}
+
+void ucx_progress_sends(struct provider_port *port)
+{
+    port->sends_due = false;
+    LIST_EACH (remote, &port->sending, struct remote, sending_node)
+        if (remote->failure == UCS_OK && send_waiting(remote))
+            list_remove(&remote->sending_node);
+}
+
+void ucx_fail_packets(struct remote *remote)
+{
+    advance_all(&remote->unproven, -ECONNRESET);
+    advance_all(&remote->waiting, -ECONNRESET);
+    list_remove(&remote->sending_node);
 }

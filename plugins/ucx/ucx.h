@@ -1,12 +1,14 @@
 /* The UCX provider: packets are eager active messages, and native RMA is put, get and flush. */
 #pragma once
+#include "../common/socket_room.h"
 #include "base/list.h"
 #include "module/provider.h"
 #include <errno.h>
 #include <ucp/api/ucp.h>
 #include <uct/api/uct.h>
 
-#define PACKET_AM_ID 0
+enum { AM_PACKET, AM_GREETING };
+
 #define TCP_RMA_MAX ((size_t)256 * 1024) /* within one segment; rma.c says why */
 
 struct provider_port {
@@ -20,11 +22,15 @@ struct provider_port {
     bool closing;
     bool initiator_due;   /* it may have events, though nothing is in flight */
     bool initiator_stale; /* it holds the socket of an ep that was closed by force */
-    bool draining;        /* a flush of the worker is in flight */
+    bool sends_due;       /* `sending` has grown since the last pass */
     bool new_sockets;
     unsigned passes, busy_arms;
     size_t packets, native_ops; /* in flight */
     struct list remotes;
+    struct list sending;  /* remotes with something to send */
+    struct list greeting; /* remotes that have yet to answer one */
+    struct list heard;    /* greetings that arrived in this pass */
+    uint64_t greetings;
     struct list failed;    /* remotes whose endpoints have yet to be told */
     struct list attention; /* remotes with writes to flush, or a broken RMA ep */
     struct list ended;     /* operations whose owners have yet to be told */
@@ -41,7 +47,13 @@ struct remote {
     struct list endpoints;
     ucp_ep_h ep; /* NULL once it is dead */
     ucs_status_t failure;
-    bool has_waited; /* a packet had to wait, as the first does for the connection */
+
+    /* Over TCP only. */
+    struct list sending_node, greeting_node;
+    struct list waiting, unproven; /* packets */
+    struct socket_room room;
+    uint64_t probed;                       /* room.sent at the probe */
+    uint64_t greeting_sent, greeting_owed; /* their numbers, or 0 */
 
     ucp_ep_h rma_ep;
     struct list attention_node;
@@ -73,9 +85,8 @@ struct op_state {
     struct list node;
     struct provider_port *port;
     struct provider_memory *held; /* a packet can outlast the deregistration of its memory */
-    bool first;                   /* its end shows that the connection is made */
     struct remote *remote;        /* NULL for a packet */
-    unsigned awaited;             /* its own completion, and a write's flush or a packet's trailer */
+    unsigned awaited;             /* its own completion, and a write's flush or a packet's proof */
     int status;
 };
 _Static_assert(sizeof(struct op_state) <= sizeof((struct provider_op *)0)->scratch, "scratch is too small");
@@ -113,7 +124,8 @@ int ucx_open(const struct provider_config *config, struct provider_traits *trait
 void ucx_close(struct provider_port *port);
 int ucx_progress(struct provider_port *port);
 int ucx_arm(struct provider_port *port);
-int ucx_create_worker(struct provider_port *port, ucp_worker_h *worker);
+int ucx_create_initiator(struct provider_port *port);
+int ucx_get_address(ucp_worker_h worker, unsigned char bytes[PROVIDER_ADDRESS_MAX], size_t *length);
 void ucx_report_ended(struct provider_port *port);
 
 /* endpoint.c */
@@ -122,12 +134,29 @@ int ucx_connect(struct provider_port *port, const void *address, size_t length, 
 void ucx_disconnect(struct provider_endpoint *endpoint);
 void *ucx_native_handle(struct provider_endpoint *endpoint);
 int ucx_create_ep(struct remote *remote, ucp_worker_h worker, ucp_err_handler_cb_t failed, ucp_ep_h *ep);
+/* Connects, unless it has already. */
+int ucx_find_remote(struct provider_port *port, const void *address, size_t length, struct remote **found);
+void ucx_free_if_unused(struct remote *remote);
 void ucx_close_ep(ucp_ep_h *ep);
 /* Closes its eps, tells its endpoints, and frees it if it has none. */
 void ucx_retire(struct remote *remote);
 
 /* send.c */
 int ucx_send(struct provider_endpoint *endpoint, struct provider_op *op);
+void ucx_want_to_send(struct remote *remote);
+void ucx_progress_sends(struct provider_port *port);
+void ucx_fail_packets(struct remote *remote);
+/* Gives UCS_ERR_NO_RESOURCE rather than queue the message. */
+ucs_status_t ucx_send_now(ucp_ep_h ep, unsigned id, const void *data, size_t length);
+
+/* greeting.c */
+void ucx_greet(struct remote *remote);
+void ucx_connect_back(struct provider_port *port);
+/* False if an answer is still owed. */
+bool ucx_answer_greeting(struct remote *remote);
+typedef ucs_status_t message_handler(void *port, const void *header, size_t header_length, void *data,
+                                     size_t length, const ucp_am_recv_param_t *about);
+message_handler ucx_greeted, ucx_greeting_answered;
 
 /* memory.c */
 int ucx_register(struct provider_port *port, void *address, size_t length, unsigned rights, xfer_memory kind,
@@ -143,6 +172,7 @@ void ucx_forget_keys(struct remote *remote);
 /* rma.c */
 int ucx_rma(struct provider_endpoint *endpoint, struct provider_op *op);
 void ucx_abort_rma(struct provider_endpoint *endpoint);
+void ucx_attend_to(struct remote *remote);
 int ucx_progress_rma(struct provider_port *port);
 /* Closes the RMA ep, and moves its operations to port->ended. */
 void ucx_cut_rma(struct remote *remote, int status);

@@ -4,7 +4,13 @@ check_PROGRAMS += test/unit/provider
 TESTS += test/unit/provider
 test_unit_provider_CPPFLAGS = $(TEST_CPPFLAGS) -DMODULE_FOLDER='"$(abs_top_builddir)/.libs"'
 test_unit_provider_LDADD = $(HARNESS_LIBS)
-test_unit_provider_SOURCES = test/unit/provider.c test/unit/provider_rig.c test/unit/provider_rig.h
+test_unit_provider_SOURCES = \
+	test/unit/provider.c \
+	test/unit/provider_failure.c \
+	test/unit/provider_rig.c \
+	test/unit/provider_rig.h \
+	test/unit/provider_scene.c \
+	test/unit/provider_scene.h
 
 # The control side. Its mock providers have the real ones' names, in a folder of their own.
 MOCK_FLAGS = $(MODULE_FLAGS) -rpath /nowhere

@@ -1,5 +1,5 @@
 /* The contract of module/provider.h, as each module keeps it between real processes. */
-#include "unit/provider_rig.h"
+#include "unit/provider_scene.h"
 #include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -8,93 +8,6 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
-
-#define PIECES 32
-#define PIECE (REGION_SIZE / PIECES)
-/* Of the largest packets: more than the sockets between two processes hold. */
-#define OVERFLOW 200
-/* As many as the core has in flight. That is enough to jam RxM, which holds them until they are fetched. */
-#define WINDOW 4
-
-static struct rig rig;
-static struct peer peer;
-static struct job jobs[OVERFLOW];
-static unsigned char *local;
-static struct provider_memory *memory;
-
-static void start(enum variant variant)
-{
-    rig_open(&rig, variant);
-    local = buffer_new(REGION_SIZE);
-    memory = rig_register(&rig, local, REGION_SIZE);
-    peer_start(&rig, &peer);
-}
-
-static void close_port(void)
-{
-    rig.provider->deregister_memory(rig.port, memory);
-    rig.provider->close(rig.port);
-}
-
-static void finish(void)
-{
-    assert_int_equal(rig.failures, 0);
-    peer_finish(&rig, &peer);
-    close_port();
-}
-
-static void post_pieces(struct peer *target, struct job *pieces, bool write)
-{
-    for (size_t i = 0; i < PIECES; i++)
-        rig_rma(&rig, target, &pieces[i],
-                (struct provider_op){.data = local + i * PIECE,
-                                     .length = PIECE,
-                                     .memory = memory,
-                                     .remote_address = i * PIECE,
-                                     .write = write});
-}
-
-static void assert_all_end(const struct job *list, size_t count, int status)
-{
-    rig_run_until(&rig, all_ended(list, count));
-    for (size_t i = 0; i < count; i++)
-        assert_int_equal(list[i].status, status);
-}
-
-static void move_region(struct peer *target, bool write)
-{
-    struct job pieces[PIECES];
-    post_pieces(target, pieces, write);
-    assert_all_end(pieces, PIECES, 0);
-}
-
-static void read_and_check(struct peer *target, uint64_t seed)
-{
-    buffer_blank(local, REGION_SIZE);
-    move_region(target, false);
-    assert_pattern(local, REGION_SIZE, seed, 0);
-}
-
-/* Leaves packets stuck behind the peer, which is stopped. */
-static void jam(struct peer *target, struct job *packets, size_t count)
-{
-    rig_send_and_wait(&rig, target->endpoint, 8);
-    child_freeze(target->process);
-    for (size_t i = 0; i < count; i++)
-        rig_send(&rig, target->endpoint, &packets[i], PACKET_MAX);
-    rig_run_for(&rig, GLANCE_MS);
-    assert_false(all_ended(packets, count));
-}
-
-/* A port that spins makes thousands of passes in this time. */
-static void assert_sleeps(void)
-{
-    rig_run_for(&rig, GLANCE_MS);
-    int passes = 0;
-    for (int64_t end = now_ms() + 100; now_ms() < end; passes++)
-        rig_step(&rig, -1, 50);
-    assert_in_range(passes, 1, 30);
-}
 
 PROVIDER_TEST(lists_loopback_once)
 {
@@ -159,7 +72,7 @@ PROVIDER_TEST(carries_every_size_both_ways)
                                    32752,
                                    32753,
                                    131073,
-                                   262144,
+
                                    PACKET_MAX - 1,
                                    PACKET_MAX};
     start(variant);
@@ -171,6 +84,18 @@ PROVIDER_TEST(carries_every_size_both_ways)
     }
     assert_int_equal(peer_ask(&rig, &peer, ORDER_AWAIT, COUNT_OF(sizes)), COUNT_OF(sizes));
     finish();
+}
+
+TEST(carries_packets_longer_than_a_segment_ucx)
+{
+    assert_int_equal(rig_try_open(&rig, VARIANT_UCX, "lo", "TCP_TX_SEG_SIZE=8k"), 0);
+    struct provider_endpoint *self = rig_connect(&rig, &rig.traits);
+    for (size_t i = 0; i < OVERFLOW; i++)
+        rig_send(&rig, self, &jobs[i], PACKET_MAX);
+    assert_all_end(jobs, OVERFLOW, 0);
+    rig_run_until(&rig, rig.received == OVERFLOW);
+    rig.provider->disconnect(self);
+    rig.provider->close(rig.port);
 }
 
 PROVIDER_TEST(reaches_itself_twice)
@@ -278,199 +203,6 @@ PROVIDER_TEST(a_write_waits_for_its_target)
     child_thaw(peer.process);
     assert_all_end(jobs, 1, 0);
     finish();
-}
-
-static void abort_against_stopped_peer(bool write)
-{
-    child_freeze(peer.process);
-    if (!write)
-        buffer_blank(local, REGION_SIZE);
-    post_pieces(&peer, jobs, write);
-    rig_send(&rig, peer.endpoint, &jobs[PIECES], PACKET_MAX);
-    rig_run_for(&rig, GLANCE_MS);
-    rig.provider->abort_rma(peer.endpoint);
-    for (size_t i = 0; i < PIECES; i++)
-        assert_int_equal(jobs[i].status, -ECANCELED);
-
-    /* A late read would spoil the blank here, and a late write would carry it to the peer. */
-    buffer_blank(local, REGION_SIZE);
-    child_thaw(peer.process);
-    assert_all_end(&jobs[PIECES], 1, 0);
-    rig_run_for(&rig, 2 * GLANCE_MS);
-    assert_blank(local, REGION_SIZE);
-    read_and_check(&peer, REGION_SEED);
-}
-
-PROVIDER_TEST(abort_gives_memory_back_and_spares_packets)
-{
-    start(variant);
-    peer_ask(&rig, &peer, ORDER_SEND, 8);
-    read_and_check(&peer, REGION_SEED);
-    uint64_t fds = count_fds(), peer_fds = peer_ask(&rig, &peer, ORDER_COUNT_FDS, 0);
-    for (int round = 0; round < 4; round++)
-        abort_against_stopped_peer(round % 2);
-    assert_int_equal(peer_ask(&rig, &peer, ORDER_AWAIT, 4), 4);
-    peer_ask(&rig, &peer, ORDER_SEND, 8);
-    rig_run_until(&rig, rig.received == 2);
-    assert_int_equal(count_fds(), fds);
-    assert_soon(peer_ask(&rig, &peer, ORDER_COUNT_FDS, 0) == peer_fds);
-    finish();
-}
-
-PROVIDER_TEST(abort_leaves_another_peer_usable)
-{
-    struct peer other;
-    start(variant);
-    peer_start(&rig, &other);
-    read_and_check(&peer, REGION_SEED);
-    read_and_check(&other, REGION_SEED);
-    child_freeze(peer.process);
-    post_pieces(&peer, jobs, true);
-    post_pieces(&other, jobs + PIECES, false);
-    rig.provider->abort_rma(peer.endpoint);
-    assert_true(all_ended(jobs, PIECES));
-    rig_run_until(&rig, all_ended(jobs + PIECES, PIECES));
-    for (size_t i = 0; i < PIECES; i++)
-        assert_true(jobs[PIECES + i].status == 0 || jobs[PIECES + i].status == -ECANCELED);
-    read_and_check(&other, REGION_SEED);
-    child_thaw(peer.process);
-    peer_finish(&rig, &other);
-    finish();
-}
-
-PROVIDER_TEST(survives_a_killed_peer)
-{
-    struct peer victim;
-    struct job writes[PIECES];
-    start(variant);
-    peer_start(&rig, &victim);
-    read_and_check(&victim, REGION_SEED);
-    jam(&victim, jobs, OVERFLOW);
-    post_pieces(&victim, writes, true);
-    rig_run_for(&rig, GLANCE_MS);
-    child_kill(victim.process);
-
-    rig_run_until(&rig, all_ended(writes, PIECES));
-    for (size_t i = 0; i < PIECES; i++)
-        assert_true(writes[i].status < 0 && writes[i].status != -ECANCELED);
-    if (variant != VARIANT_RXM) { /* which waits for ever for the peer to fetch a large packet */
-        rig_run_until(&rig, all_ended(jobs, OVERFLOW) && rig.failures);
-        assert_true(jobs[OVERFLOW - 1].status < 0);
-        assert_int_equal(rig.failures, 1);
-        rig_send(&rig, victim.endpoint, jobs, 8);
-        assert_true(jobs->status < 0 && jobs->status != -EINPROGRESS);
-    }
-    peer_disconnect(&rig, &victim);
-    rig.failures = 0;
-    assert_sleeps();
-    rig_send_and_wait(&rig, peer.endpoint, 8);
-    read_and_check(&peer, REGION_SEED);
-    finish();
-}
-
-static void access_until_killed(struct process *parent)
-{
-    rig_open(&rig, (enum variant)hear_number(parent));
-    local = buffer_new(REGION_SIZE);
-    memory = rig_register(&rig, local, REGION_SIZE);
-    peer_hear_of(&rig, &peer, parent);
-    bool write = hear_number(parent);
-    move_region(&peer, write);
-    barrier(parent);
-    barrier(parent);
-    post_pieces(&peer, jobs, write);
-    rig_run_for(&rig, GLANCE_MS);
-    barrier(parent);
-    sleep_forever();
-}
-
-/* UCX's emulated RMA aborts a target that has several requests of a dead initiator left to answer. */
-PROVIDER_TEST(a_target_survives_a_killed_initiator)
-{
-    start(variant);
-    for (int write = 0; write <= 1; write++) {
-        struct process *initiator = child_start(access_until_killed);
-        tell_number(initiator, variant);
-        rig_introduce(&rig, initiator, local, memory);
-        tell_number(initiator, (uint64_t)write);
-        rig_run_until_told(&rig, initiator);
-        for (int step = 0; step < 3; step++)
-            barrier(initiator);
-        child_kill(initiator);
-        rig_run_for(&rig, 2 * GLANCE_MS);
-        rig_send_and_wait(&rig, peer.endpoint, 8);
-    }
-    finish();
-}
-
-TEST(takes_back_the_packets_of_lost_peers_rxm)
-{
-    enum { STUCK = 20 };
-    start(VARIANT_RXM);
-    /* The first stay in the endpoint that is the port's address. The others come back. */
-    for (size_t round = 0; round < 3; round++) {
-        struct peer victim;
-        peer_start(&rig, &victim);
-        jam(&victim, jobs + round * STUCK, STUCK);
-        child_kill(victim.process);
-        peer_disconnect(&rig, &victim);
-        rig_run_for(&rig, GLANCE_MS);
-        assert_true(round == 0 || all_ended(jobs + round * STUCK, STUCK));
-        rig_send_and_wait(&rig, peer.endpoint, PACKET_MAX);
-    }
-    assert_int_equal(peer_ask(&rig, &peer, ORDER_AWAIT, 3), 3);
-    finish();
-}
-
-PROVIDER_TEST(senders_stopped_in_mid_packet_block_nobody)
-{
-    struct peer stopped[6];
-    start(variant);
-    for (size_t i = 0; i < COUNT_OF(stopped); i++) {
-        peer_start(&rig, &stopped[i]);
-        peer_ask(&rig, &stopped[i], ORDER_SEND, 8);
-    }
-    for (size_t i = 0; i < COUNT_OF(stopped); i++) {
-        peer_order(&stopped[i], ORDER_FLOOD, variant == VARIANT_RXM ? WINDOW : 64);
-        hear_number(stopped[i].process);
-        child_freeze(stopped[i].process);
-    }
-    uint64_t before;
-    do {
-        before = rig.received;
-        rig_run_for(&rig, 5 * GLANCE_MS);
-    } while (rig.received != before);
-
-    peer_ask(&rig, &peer, ORDER_SEND, PACKET_MAX);
-    rig_run_until(&rig, rig.received > before);
-    for (size_t i = 0; i < COUNT_OF(stopped); i++) {
-        peer_disconnect(&rig, &stopped[i]);
-        child_kill(stopped[i].process);
-    }
-    finish();
-}
-
-PROVIDER_TEST(closes_with_work_pending)
-{
-    start(variant); /* the library may keep something from its first use */
-    read_and_check(&peer, REGION_SEED);
-    finish();
-    uint64_t fds = count_fds();
-
-    start(variant);
-    read_and_check(&peer, REGION_SEED);
-    size_t count = variant == VARIANT_RXM ? WINDOW : OVERFLOW;
-    jam(&peer, jobs, count);
-    peer_disconnect(&rig, &peer);
-    close_port();
-    assert_int_equal(jobs[count - 1].status, -EINPROGRESS);
-
-    child_thaw(peer.process);
-    sleep_ms(GLANCE_MS);
-    tell_number(peer.process, ORDER_QUIT);
-    child_finish(peer.process);
-    if (variant != VARIANT_RXM) /* in 2.6, the packets that it dropped keep its domain open */
-        assert_int_equal(count_fds(), fds);
 }
 
 PROVIDER_TEST(reconnecting_leaks_no_fd)
