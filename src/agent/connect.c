@@ -127,7 +127,7 @@ static void await(xfer_request *request, xfer_peer *peer)
 void connects_resolved(xfer_agent *agent, const struct news *news)
 {
     xfer_request *request = request_find(agent, news->ticket);
-    xfer_peer *peer;
+    xfer_peer *peer = NULL;
     if (!request || request->stage != &resolving)
         return;
     int status = news->status ? fail(news->status, "%s", news->text)

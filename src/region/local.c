@@ -36,14 +36,15 @@ static int add_region(xfer_agent *agent, xfer_part buffer, const xfer_access *ac
         return fail_memory();
     while (!id || map_first(&agent->regions, id))
         randombytes_buf(&id, sizeof id);
-    *region = (xfer_region){.agent = agent,
-                            .id = id,
-                            .address = address,
-                            .length = buffer.length,
-                            .flags = access->flags,
-                            .memory = access->memory,
-                            .range = {address, address + buffer.length, access->flags},
-                            .fd = -1};
+    *region =
+        (xfer_region){.agent = agent,
+                      .id = id,
+                      .address = address,
+                      .length = buffer.length,
+                      .flags = access->flags,
+                      .memory = access->memory,
+                      .range = {.start = address, .end = address + buffer.length, .marks = access->flags},
+                      .fd = -1};
     int status = access->name ? region_publish(region, access->name) : 0;
     if (status) {
         free(region);

@@ -48,9 +48,12 @@ xfer_result check_end(struct place place, xfer_request *request, int expected);
 /* Polls for what another thread or process brings about. */
 #define assert_soon(condition)                                                                               \
     do {                                                                                                     \
-        for (int64_t give_up = now_ms() + PATIENCE_MS; !(condition); sleep_ms(1))                            \
+        int64_t give_up = now_ms() + PATIENCE_MS;                                                            \
+        while (!(condition)) {                                                                               \
             if (now_ms() > give_up)                                                                          \
                 fail_at(HERE, "never became true: %s", #condition);                                          \
+            sleep_ms(1);                                                                                     \
+        }                                                                                                    \
     } while (0)
 
 int64_t now_ms(void);
