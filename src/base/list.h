@@ -68,10 +68,14 @@ static inline void list_splice(struct list *to, struct list *from)
 #define LIST_FIRST(list, type, member) CONTAINER((list)->next, type, member)
 #define LIST_POP(list, type, member) CONTAINER(list_pop(list), type, member)
 
+/* Not &item->member: at the list's end `item` is no object, and may be misaligned for its type. */
+#define LIST_NODE(item, type, member) ((struct list *)(void *)((char *)(item) + offsetof(type, member)))
+
 /* The body may remove `item`, but no other. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are declarators */
 #define LIST_EACH(item, list, type, member)                                                                  \
     for (type *item = LIST_FIRST(list, type, member), *item##_next;                                          \
-         &item->member != (list) && (item##_next = LIST_FIRST(&item->member, type, member), true);           \
+         LIST_NODE(item, type, member) != (list) &&                                                          \
+         (item##_next = LIST_FIRST(&item->member, type, member), true);                                      \
          item = item##_next)
 /* NOLINTEND(bugprone-macro-parentheses) */

@@ -10,6 +10,7 @@
 #define SLOTS 128
 #define SLOT_ELSEWHERE (1U << 31)
 #define NEAR_RING (16 * KIB)
+#define LARGEST_PAGE (64 * KIB)
 #define BELL_WORDS 64
 #define BELLS (BELL_WORDS * 64)
 
@@ -41,8 +42,10 @@ struct lane {
 
 struct link_memory {
     struct lane lanes[2];
+    /* Padding, since mmap promises less alignment than the largest page has. */
+    unsigned char to_page_end[LARGEST_PAGE - 2 * sizeof(struct lane) % LARGEST_PAGE];
     /* These have pages only while their sender holds a lease. */
-    alignas(64 * 1024) unsigned char bulk[2][SHM_BULK_RING];
+    unsigned char bulk[2][SHM_BULK_RING];
 };
 
 /* One for each agent: which of its unwatched links have news. */
