@@ -3,7 +3,6 @@
 #include <link.h>
 #include <pthread.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -182,21 +181,26 @@ TEST(by_default_one_host_uses_shm_and_loads_nothing)
     child_finish(child_start(use_any_provider));
 }
 
-TEST(nothing_is_printed_unless_asked)
+static void connect_and_abort(struct process *parent)
 {
-    int output = memfd_create("output", MFD_CLOEXEC), out = dup(STDOUT_FILENO), err = dup(STDERR_FILENO);
-    char text[TEXT_MAX] = "";
-    assert_true(output >= 0 && out >= 0 && err >= 0);
+    int output = (int)hear_number(parent);
     assert_true(dup2(output, STDOUT_FILENO) >= 0 && dup2(output, STDERR_FILENO) >= 0);
     struct pair pair = pair_open(NULL, NULL);
     pair_exchange(&pair);
     assert_ok(xfer_peer_close(pair.a.peer, XFER_ABORT, PATIENCE_MS));
     pair_close(&pair);
-    fflush(NULL);
-    assert_true(dup2(out, STDOUT_FILENO) >= 0 && dup2(err, STDERR_FILENO) >= 0);
+}
+
+TEST(nothing_is_printed_unless_asked)
+{
+    char text[4096] = "";
+    int output = memfd_create("inherited by the child", 0);
+    assert_return_code(output, errno);
+    struct process *child = child_start(connect_and_abort);
+    tell_number(child, (uint64_t)output);
+    int status = child_reap(child);
     assert_return_code(pread(output, text, sizeof text - 1, 0), errno);
     assert_string_equal(text, "");
+    assert_int_equal(status, 0);
     close(output);
-    close(out);
-    close(err);
 }

@@ -15,6 +15,8 @@ typedef void child_main(struct process *parent);
 struct process *child_start(child_main *run);
 /* Waits for the child, which must exit with 0. The end of a test does so for those that are left. */
 void child_finish(struct process *child);
+/* Waits for the child whatever becomes of it, and returns its wait status. */
+int child_reap(struct process *child);
 /* Sends SIGKILL to a child that must still be alive, and reaps it. */
 void child_kill(struct process *child);
 /* Returns once all its threads have stopped. */
@@ -33,8 +35,6 @@ _Noreturn void sleep_forever(void);
 
 /* ---- For the runner */
 
-/* Reaps the child whatever became of it, and returns its wait status. */
-int child_reap(struct process *child);
 void children_finish_all(void);
 /* If this process is a child, runs it and exits. */
 void child_dispatch(int argc, char **argv);
