@@ -9,8 +9,9 @@ xfer_peer *peer_create(xfer_agent *agent, uint64_t incarnation)
     if (!peer)
         return NULL;
     struct list *lists[] = {
-        &peer->requests, &peer->messages,    &peer->active,     &peer->asks,        &peer->regions,
-        &peer->holders,  &peer->finder_node, &peer->native_ops, &peer->unseen_node, &peer->run_handlers.node};
+        &peer->requests,    &peer->messages,          &peer->active,        &peer->asks,
+        &peer->regions,     &peer->holders,           &peer->finder_node,   &peer->native_ops,
+        &peer->unseen_node, &peer->run_handlers.node, &peer->fresh_receives};
     for (size_t i = 0; i < sizeof lists / sizeof(struct list *); i++)
         list_init(lists[i]);
     peer->agent = agent;

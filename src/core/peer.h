@@ -46,8 +46,9 @@ struct xfer_peer {
     uint64_t eager_below;
     struct map pending_sends; /* a count for each channel */
     size_t pending_send_weight, offer_weight;
-    struct list messages; /* unexpected and unclaimed */
-    struct list active;   /* messages for handlers */
+    struct list fresh_receives; /* for an exact tag from it, and not hashed yet */
+    struct list messages;       /* unexpected and unclaimed */
+    struct list active;         /* messages for handlers */
     struct task run_handlers;
     bool handler_busy, absorbing;
     uint64_t receives_ended, close_after;

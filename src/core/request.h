@@ -61,6 +61,7 @@ struct xfer_request {
         struct {
             struct map_node node;
             uint64_t mask, order, room;
+            bool hashed;
             xfer_message *message; /* that it absorbs, or waits for */
         } receive;
         struct {

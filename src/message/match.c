@@ -12,11 +12,11 @@ static bool accepts(const xfer_peer *from, uint32_t channel, uint64_t tag, uint6
     return channel == its_channel && !((tag ^ its_tag) & mask) && (!from || from == source);
 }
 
-void match_add_receive(xfer_request *request)
+static void hash_receive(xfer_request *request)
 {
     xfer_agent *agent = request->agent;
     const xfer_result *wanted = &request->result;
-    request->receive.order = ++agent->posts;
+    request->receive.hashed = true;
     if (request->receive.mask != XFER_EXACT_TAG) {
         map_add(&agent->wildcard_receives, &request->receive.node, wanted->channel);
         return;
@@ -26,12 +26,33 @@ void match_add_receive(xfer_request *request)
     agent->any_source_receives += !wanted->peer;
 }
 
-inline void match_remove_receive(xfer_request *request)
+/* A peer's messages mostly come in the order of their receives, so these are hashed only when one does not.
+ */
+void match_add_receive(xfer_request *request)
+{
+    xfer_peer *from = request->result.peer;
+    request->receive.order = ++request->agent->posts;
+    request->receive.hashed = false;
+    if (from && request->receive.mask == XFER_EXACT_TAG)
+        list_append(&from->fresh_receives, &request->receive.node.same);
+    else
+        hash_receive(request);
+}
+
+static void unhash_receive(xfer_request *request)
 {
     xfer_agent *agent = request->agent;
     bool exact = request->receive.mask == XFER_EXACT_TAG;
     map_remove(exact ? &agent->exact_receives : &agent->wildcard_receives, &request->receive.node);
     agent->any_source_receives -= exact && !request->result.peer;
+}
+
+inline void match_remove_receive(xfer_request *request)
+{
+    if (request->receive.hashed)
+        unhash_receive(request);
+    else
+        list_remove(&request->receive.node.same);
 }
 
 /* The older of `best` and the first receive under this key that accepts the message. */
@@ -49,11 +70,26 @@ static inline xfer_request *older_receive(xfer_request *best, const struct map *
     return best;
 }
 
-xfer_request *match_take_receive(const xfer_peer *peer, uint32_t channel, uint64_t tag)
+static xfer_request *directed_receive(xfer_peer *peer, uint32_t channel, uint64_t tag)
+{
+    const struct map *map = &peer->agent->exact_receives;
+    struct list *fresh = &peer->fresh_receives;
+    xfer_request *found =
+        map->count ? older_receive(NULL, map, key_of(peer, channel, tag), peer, channel, tag) : NULL;
+    while (!found && !list_empty(fresh)) {
+        xfer_request *oldest = LIST_FIRST(fresh, xfer_request, receive.node.same);
+        if (oldest->result.tag == tag && oldest->result.channel == channel)
+            return oldest;
+        list_pop(fresh);
+        hash_receive(oldest);
+    }
+    return found;
+}
+
+xfer_request *match_take_receive(xfer_peer *peer, uint32_t channel, uint64_t tag)
 {
     const xfer_agent *agent = peer->agent;
-    xfer_request *best =
-        older_receive(NULL, &agent->exact_receives, key_of(peer, channel, tag), peer, channel, tag);
+    xfer_request *best = directed_receive(peer, channel, tag);
     if (agent->any_source_receives)
         best = older_receive(best, &agent->exact_receives, key_of(NULL, channel, tag), peer, channel, tag);
     if (agent->wildcard_receives.count)

@@ -47,7 +47,7 @@ void on_credit(xfer_peer *peer, const void *frame, size_t length);
 /* Matching. A receive has its envelope in `result`. */
 void match_add_receive(xfer_request *request);
 void match_remove_receive(xfer_request *request);
-xfer_request *match_take_receive(const xfer_peer *peer, uint32_t channel, uint64_t tag);
+xfer_request *match_take_receive(xfer_peer *peer, uint32_t channel, uint64_t tag);
 void match_add_message(xfer_message *message);
 void match_remove_message(xfer_message *message);
 xfer_message *match_find_message(const xfer_agent *agent, const xfer_peer *from, uint32_t channel,

@@ -9,6 +9,18 @@
 /* Longer frames would leave room for too few in the near ring. */
 #define NEAR_FRAME KIB
 
+/* Far enough to hide a miss, and clear of the slot that the receiver polls. */
+#define SLOTS_AHEAD 4
+
+static inline void prefetch_for_write(const void *address)
+{
+#ifdef __x86_64__
+    __asm__("prefetchw %0" : : "m"(*(const char *)address)); /* the builtin needs -mprfchw */
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
 static uint32_t in_lines(size_t length)
 {
     return (uint32_t)roundup(length, 64);
@@ -94,6 +106,7 @@ static bool commit(struct transport *transport, size_t length, struct list *rece
     slot->place = (uint32_t)length | (ring ? SLOT_ELSEWHERE : 0);
     atomic_store_explicit(&slot->stamp, ++link->sent, memory_order_release);
     shm_ring_bell_if_unwatched(link);
+    prefetch_for_write(&link->out->slots[(link->sent + SLOTS_AHEAD) % SLOTS]);
     return true;
 }
 
