@@ -63,4 +63,5 @@ endif
 include test/examples/Makefile.inc
 include test/tools/Makefile.inc
 include test/bench/Makefile.inc
+include test/manual/Makefile.inc
 include man/Makefile.inc

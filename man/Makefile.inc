@@ -1,3 +1,58 @@
 # Every page and alias is in dist_man_MANS.
 dist_man_MANS += man/xfer-etcd.7
 dist_man_MANS += man/xfer_perf.1
+
+# The overview pages and the calls.
+dist_man_MANS += \
+	man/xfer-internals.7 \
+	man/xfer-migrating.7 \
+	man/xfer-settings.7 \
+	man/xfer.7 \
+	man/xfer_agent_open.3 \
+	man/xfer_connect.3 \
+	man/xfer_error.3 \
+	man/xfer_listen.3 \
+	man/xfer_peer_close.3 \
+	man/xfer_progress.3 \
+	man/xfer_put.3 \
+	man/xfer_recv.3 \
+	man/xfer_region_find.3 \
+	man/xfer_register.3 \
+	man/xfer_send.3 \
+	man/xfer_set_handler.3 \
+	man/xfer_table_create.3 \
+	man/xfer_wait.3
+
+# Aliases, each one .so line.
+dist_man_MANS += \
+	man/xfer_agent_address.3 \
+	man/xfer_agent_close.3 \
+	man/xfer_agent_query.3 \
+	man/xfer_allocate.3 \
+	man/xfer_arm.3 \
+	man/xfer_batch.3 \
+	man/xfer_cancel.3 \
+	man/xfer_connect_address.3 \
+	man/xfer_connect_start.3 \
+	man/xfer_get.3 \
+	man/xfer_listener_address.3 \
+	man/xfer_listener_close.3 \
+	man/xfer_peer_close_after.3 \
+	man/xfer_peer_find.3 \
+	man/xfer_peer_query.3 \
+	man/xfer_peer_set_context.3 \
+	man/xfer_probe.3 \
+	man/xfer_recvv.3 \
+	man/xfer_region_close.3 \
+	man/xfer_region_import.3 \
+	man/xfer_region_query.3 \
+	man/xfer_register_many.3 \
+	man/xfer_release.3 \
+	man/xfer_sendv.3 \
+	man/xfer_set_allocator.3 \
+	man/xfer_table_batch.3 \
+	man/xfer_table_close.3 \
+	man/xfer_table_export.3 \
+	man/xfer_table_import.3 \
+	man/xfer_version.3 \
+	man/xfer_wait_any.3

@@ -1,0 +1,2 @@
+TESTS += test/manual/agree.sh
+EXTRA_DIST += test/manual/agree.sh

@@ -1,0 +1,67 @@
+#!/usr/bin/env bash
+# The manual and the README say what the code says. Reads sources only.
+set -euo pipefail
+export LC_ALL=C
+cd "${top_srcdir:-$(dirname "$0")/../..}"
+
+status=0
+
+# Compares two texts, each after its description. Two empty ones mean that a pattern here has gone stale.
+agree() {
+    if [[ -n $2 ]] && diff -u --label "$1" --label "$3" <(echo "$2") <(echo "$4"); then
+        echo "ok: $1 = $3"
+    else
+        echo "FAILED: $1 = $3"
+        status=1
+    fi
+}
+
+# From C on standard input, one line for each function.
+prototypes() {
+    grep -v '^#' | tr '\n' ' ' | sed -E 's@/\*([^*]|\*+[^*/])*\*+/@@g; s/ +/ /g; s/ \)/)/g' | tr ';' '\n' |
+        sed 's/^ //' | grep -E '^[a-z_ *]+\bxfer_\w+\(' | grep -v '^typedef' | sort
+}
+
+names() {
+    sed -E 's/\(.*//; s/.*[ *]//' | sort
+}
+
+synopsis() {
+    sed -n '/^\.SH SYNOPSIS/,/^\.fi/s/^\.BI //p' "$@" | sed -E 's/" (\w+) "/\1/g; s/"//g'
+}
+
+# Each call whose own file is, or is an alias of, a page that names it and declares it.
+documented_calls() {
+    local file call page
+    for file in man/*.3; do
+        call=$(basename "$file" .3)
+        page=$(sed -n 's|^\.so man3/|man/|p' "$file")
+        page=${page:-$file}
+        if [[ $(sed '/^\.SH SYNOPSIS/q' "$page" | tr ',\n' '  ') == *" $call "* &&
+            $(synopsis "$page") == *"$call("* ]]; then
+            echo "$call"
+        else
+            echo "$call, which $page lacks"
+        fi
+    done | sort
+}
+
+declared=$(prototypes <include/xfer.h)
+calls=$(names <<<"$declared")
+
+agree "the header's calls" "$calls" "the exports" "$(grep -oE '\bxfer_\w+' src/libxfer.map | sort)"
+agree "the header's calls" "$calls" "the section 3 pages" "$(documented_calls)"
+agree "the header's prototypes" "$declared" "the synopses" "$(synopsis man/*.3 | prototypes)"
+
+agree "the pages in man/" "$(printf '%s\n' man/*.[1-9])" \
+    "those that are installed" "$(grep -oE 'man/\S+\.[1-9]\b' man/Makefile.inc | sort)"
+
+agree "the variables that the code reads" \
+    "$(grep -rhoE --include='*.[ch]' '"XFER_[A-Z_]*[A-Z]"' src plugins | tr -d '"' | sort -u |
+        grep -vxFf <(grep -oE '^(#define| ) *XFER_\w+' include/xfer.h | grep -oE 'XFER_\w+'))" \
+    "those of xfer-settings(7)" "$(sed -n '/^\.TP/{n;p}' man/xfer-settings.7 | grep -oE 'XFER_[A-Z_]+' | sort)"
+
+agree "hello_put.c" "$(<test/examples/hello_put.c)" \
+    "the README's example" "$(awk '/^```/ { inside = $0 == "```c"; next } inside' README)"
+
+exit $status
