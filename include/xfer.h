@@ -307,6 +307,36 @@ int xfer_table_batch(unsigned direction, xfer_table *local, const uint32_t *loca
                      xfer_request **request);
 int xfer_table_close(xfer_table *table);
 
+/* ---- The machine. These need no agent, and may take a second to load modules. `topology` is an hwloc XML
+ * file, or NULL for this machine. What a visitor is given lasts for the call. See xfer_list_devices(3). */
+
+typedef struct xfer_device {
+    size_t size;
+    const char *name;             /* as XFER_DEVICES takes it */
+    const char *fabric;           /* "TCP", "InfiniBand", "RoCE", "EFA" or "Slingshot" */
+    const char *provider;         /* that would carry it */
+    const char *pci, *sysfs_path; /* "0000:17:00.0", and its resolved folder; or empty */
+    uint64_t speed_mbps, guid;    /* or 0 */
+    int rdma, gpu_direct;         /* whether it moves host memory, and GPU memory, with no CPU */
+    const char *near;             /* NULL, or whose ranking this is: a GPU's PCI address, or "node0" */
+    const char *distance;         /* in a ranking: from "switch" to "cross-socket" */
+    unsigned tier;                /* from 0; devices of one tier are equally good */
+} xfer_device;
+
+/* Visits the usable devices, best class first, and then again for each GPU and NUMA node, best first. */
+int xfer_list_devices(const xfer_config *config, const char *topology,
+                      void (*visit)(void *context, const xfer_device *device), void *context);
+
+typedef struct xfer_fact {
+    size_t size;
+    const char *kind; /* "gpu", "node", "unused" (a device), "module", "setting" or "limit" */
+    const char *name, *value;
+    const char *note; /* a reason, an origin or a remedy; or empty */
+} xfer_fact;
+
+int xfer_list_facts(const xfer_config *config, const char *topology,
+                    void (*visit)(void *context, const xfer_fact *fact), void *context);
+
 #ifdef __cplusplus
 }
 #endif

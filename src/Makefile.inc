@@ -17,6 +17,8 @@ libxfer_core_la_SOURCES += src/base/blob.h
 libxfer_core_la_SOURCES += src/base/clock.h
 libxfer_core_la_SOURCES += src/base/error.c
 libxfer_core_la_SOURCES += src/base/error.h
+libxfer_core_la_SOURCES += src/base/file.c
+libxfer_core_la_SOURCES += src/base/file.h
 libxfer_core_la_SOURCES += src/base/limits.h
 libxfer_core_la_SOURCES += src/base/list.h
 libxfer_core_la_SOURCES += src/base/log.c
@@ -94,9 +96,16 @@ libxfer_core_la_SOURCES += src/topo/devices.c
 libxfer_core_la_SOURCES += src/topo/devices.h
 libxfer_core_la_SOURCES += src/topo/distance.c
 libxfer_core_la_SOURCES += src/topo/distance.h
+libxfer_core_la_SOURCES += src/topo/interfaces.c
 libxfer_core_la_SOURCES += src/topo/load.c
 libxfer_core_la_SOURCES += src/topo/rank.c
 libxfer_core_la_SOURCES += src/topo/topo.h
+
+libxfer_core_la_SOURCES += src/survey/devices.c
+libxfer_core_la_SOURCES += src/survey/facts.c
+libxfer_core_la_SOURCES += src/survey/limits.c
+libxfer_core_la_SOURCES += src/survey/survey.c
+libxfer_core_la_SOURCES += src/survey/survey.h
 
 libxfer_core_la_SOURCES += src/loop/loop.c
 libxfer_core_la_SOURCES += src/loop/loop.h

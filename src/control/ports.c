@@ -33,22 +33,8 @@ static bool has_key(const struct port_task *task, const struct port_key *key)
 static int list_devices(struct job *job)
 {
     struct port_task *task = CONTAINER(job, struct port_task, job);
-    const struct module *module;
-    int status = module_load(provider_names[task->key.provider], &module);
-    if (status)
-        return status;
-    struct device_list *list = task->list = calloc(1, sizeof *list);
-    if (!list)
-        return fail_memory();
-    list->provider = (const struct provider *)module;
-    struct signal_guard guard;
-    signal_guard_enter(&guard);
-    int count = list->provider->devices(list->at, PROVIDER_DEVICES_MAX);
-    signal_guard_leave(&guard);
-    if (count <= 0)
-        return count ? count : fail(-ENODEV, "it finds no device");
-    list->count = (size_t)count;
-    return 0;
+    task->list = calloc(1, sizeof *task->list);
+    return task->list ? policy_list_devices(task->key.provider, task->list) : fail_memory();
 }
 
 static int open_port(struct job *job)

@@ -6,16 +6,8 @@
 #include "path/policy.h"
 #include "path/port.h"
 
-#define PROVIDER_DEVICES_MAX 256
-
 struct control;
 struct port_task;
-
-struct device_list {
-    const struct provider *provider;
-    size_t count;
-    struct provider_device at[PROVIDER_DEVICES_MAX];
-};
 
 struct port_set {
     struct device_list *lists[PROVIDER_COUNT];

@@ -1,5 +1,6 @@
 #include "path/allowed.h"
 #include "base/error.h"
+#include "base/file.h"
 #include "settings/text.h"
 #include <glob.h>
 #include <ifaddrs.h>
@@ -24,13 +25,8 @@ static enum fabric fabric_at(const char *folder)
     snprintf(path, sizeof path, "%s/device/driver", folder);
     if (readlink(path, text, sizeof text - 1) > 0 && strcmp(basename(text), "efa") == 0)
         return FABRIC_EFA;
-    snprintf(path, sizeof path, "%s/ports/1/link_layer", folder);
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return FABRIC_INFINIBAND;
-    bool ethernet = fgets(text, sizeof text, file) && strcmp(text, "Ethernet\n") == 0;
-    fclose(file);
-    return ethernet ? FABRIC_ROCE : FABRIC_INFINIBAND;
+    file_text(text, sizeof text, "%s/ports/1/link_layer", folder);
+    return strcmp(text, "Ethernet") == 0 ? FABRIC_ROCE : FABRIC_INFINIBAND;
 }
 
 static void find_rdma_devices(struct rdma_devices *devices)

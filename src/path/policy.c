@@ -85,6 +85,23 @@ unsigned policy_next(unsigned from, unsigned providers, unsigned fabrics)
     return CHOICE_COUNT;
 }
 
+int policy_list_devices(enum provider_id provider, struct device_list *list)
+{
+    const struct module *module;
+    int status = module_load(provider_names[provider], &module);
+    if (status)
+        return status;
+    list->provider = (const struct provider *)module;
+    struct signal_guard guard;
+    signal_guard_enter(&guard);
+    int count = list->provider->devices(list->at, PROVIDER_DEVICES_MAX);
+    signal_guard_leave(&guard);
+    if (count <= 0)
+        return count ? count : fail(-ENODEV, "it finds no device");
+    list->count = (size_t)count;
+    return 0;
+}
+
 const char *policy_describe(unsigned providers, char *text, size_t room)
 {
     text[0] = '\0';

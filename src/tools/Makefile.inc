@@ -23,3 +23,12 @@ xfer_perf_SOURCES += src/tools/perf/session.c
 xfer_perf_SOURCES += src/tools/perf/session.h
 xfer_perf_SOURCES += src/tools/perf/sides.h
 xfer_perf_SOURCES += src/tools/perf/workload.h
+
+bin_PROGRAMS += xfer_info
+xfer_info_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
+xfer_info_LDADD = libxfer.la $(JANSSON_LIBS)
+xfer_info_SOURCES = \
+	src/tools/info/gather.c \
+	src/tools/info/main.c \
+	src/tools/info/print.c \
+	src/tools/info/report.h

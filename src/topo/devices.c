@@ -1,4 +1,5 @@
 #include "topo/devices.h"
+#include "base/file.h"
 #include <glob.h>
 #include <hwloc/glibc-sched.h>
 #include <limits.h>
@@ -131,15 +132,31 @@ static uint64_t guid_of(hwloc_obj_t device)
     return guid;
 }
 
+static int node_of(hwloc_topology_t topology, hwloc_obj_t device)
+{
+    hwloc_const_nodeset_t nodes = hwloc_get_non_io_ancestor_obj(topology, device)->nodeset;
+    return hwloc_bitmap_isequal(nodes, hwloc_get_root_obj(topology)->nodeset) ? -1
+                                                                              : hwloc_bitmap_first(nodes);
+}
+
+bool has_interface(hwloc_topology_t topology, const char *name)
+{
+    for (hwloc_obj_t device = NULL; (device = hwloc_get_next_osdev(topology, device));)
+        if (is_named(device, HWLOC_OBJ_OSDEV_NETWORK) && strcmp(device->name, name) == 0)
+            return is_nic(device) || sibling(device, HWLOC_OBJ_OSDEV_NETWORK) == device;
+    return false;
+}
+
 void describe_nic(hwloc_topology_t topology, hwloc_obj_t device, struct topo_nic *nic)
 {
     hwloc_obj_t interface =
         is_named(device, HWLOC_OBJ_OSDEV_NETWORK) ? device : sibling(device, HWLOC_OBJ_OSDEV_NETWORK);
     const char *cxi_name = info(device, INFO_CXI_NAME);
     *nic = (struct topo_nic){.fabric = fabric_of(device, interface),
-                             .down = is_down(device),
+                             .node = node_of(topology, device),
                              .speed_mbps = speed_of(device),
                              .guid = guid_of(device)};
+    nic->class = is_down(device) ? NIC_DOWN : nic->fabric == FABRIC_TCP ? NIC_ETHERNET : NIC_RDMA;
     snprintf(nic->name, sizeof nic->name, "%s", *cxi_name ? cxi_name : device->name);
     snprintf(nic->interface, sizeof nic->interface, "%s", interface ? interface->name : "");
     format_pci_address(device, nic->pci);
@@ -152,11 +169,7 @@ void describe_nic(hwloc_topology_t topology, hwloc_obj_t device, struct topo_nic
 static void annotate_speed(hwloc_obj_t device, const char *path, unsigned long mbps_per_unit)
 {
     char text[32];
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return;
-    long speed = fgets(text, sizeof text, file) ? strtol(text, NULL, 10) : 0;
-    fclose(file);
+    long speed = strtol(file_text(text, sizeof text, "%s", path), NULL, 10);
     if (speed <= 0)
         return;
     snprintf(text, sizeof text, "%lu", (unsigned long)speed * mbps_per_unit);

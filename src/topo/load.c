@@ -72,8 +72,13 @@ int topo_load(const char *xml_path, struct topo **topo)
     hwloc_topology_set_io_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
     hwloc_topology_set_cache_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);
     int status = xml_path ? load_file(topology, xml_path) : load_machine(topology);
+    struct topo_nic *further = NULL;
+    size_t count = 0;
+    if (!status && !xml_path)
+        status = find_further_interfaces(topology, &further, &count);
     if (!status)
-        status = topo_rank(topology, topo);
+        status = topo_rank(topology, further, count, topo);
+    free(further);
     hwloc_topology_destroy(topology);
     return status;
 }

@@ -14,6 +14,9 @@ struct ranker {
     hwloc_topology_t topology;
     struct topo *topo;
     hwloc_obj_t *nics, *gpus;
+    size_t placed; /* how many NICs have an object */
+    const struct topo_nic *further;
+    size_t further_count;
     struct candidate *candidates;
     unsigned *loads;
     struct topo_rank **rankings; /* the GPUs', then the nodes' */
@@ -21,14 +24,9 @@ struct ranker {
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
-static int class_of(const struct topo_nic *nic)
-{
-    return nic->down ? 2 : nic->fabric == FABRIC_TCP;
-}
-
 static int compare_merit(const struct candidate *a, const struct candidate *b)
 {
-    int order = COMPARE(class_of(a->nic), class_of(b->nic));
+    int order = COMPARE(a->nic->class, b->nic->class);
     if (!order)
         order = COMPARE(a->route.distance, b->route.distance);
     if (!order)
@@ -79,9 +77,10 @@ static struct topo_rank *rank_from(const struct ranker *ranker, hwloc_obj_t orig
     struct topo_rank *ranking = allocate(count, sizeof *ranking);
     if (!ranking)
         return NULL;
-    for (size_t i = 0; i < count; i++)
-        candidates[i] =
-            (struct candidate){&ranker->topo->nics[i], find_route(ranker->topology, origin, ranker->nics[i])};
+    for (size_t i = 0; i < count; i++) {
+        hwloc_obj_t nic = i < ranker->placed ? ranker->nics[i] : hwloc_get_root_obj(ranker->topology);
+        candidates[i] = (struct candidate){&ranker->topo->nics[i], find_route(ranker->topology, origin, nic)};
+    }
     qsort(candidates, count, sizeof *candidates, compare_candidates);
     unsigned tier = 0;
     for (size_t i = 0; i < count; i++) {
@@ -123,7 +122,8 @@ static void spread_ties(const struct ranker *ranker, struct topo_rank **rankings
 static bool find_everything(struct ranker *ranker)
 {
     struct topo *topo = ranker->topo;
-    ranker->nics = find_devices(ranker->topology, HWLOC_OBJ_OS_DEVICE, is_nic, &topo->nic_count);
+    ranker->nics = find_devices(ranker->topology, HWLOC_OBJ_OS_DEVICE, is_nic, &ranker->placed);
+    topo->nic_count = ranker->placed + ranker->further_count;
     ranker->gpus = find_devices(ranker->topology, HWLOC_OBJ_PCI_DEVICE, is_gpu, &topo->gpu_count);
     topo->node_count = (size_t)hwloc_get_nbobjs_by_type(ranker->topology, HWLOC_OBJ_NUMANODE);
     topo->nics = allocate(topo->nic_count, sizeof *topo->nics);
@@ -140,8 +140,10 @@ static bool rank_everything(const struct ranker *ranker)
 {
     struct topo *topo = ranker->topo;
     struct topo_rank **of_gpus = ranker->rankings, **of_nodes = of_gpus + topo->gpu_count;
-    for (size_t i = 0; i < topo->nic_count; i++)
+    for (size_t i = 0; i < ranker->placed; i++)
         describe_nic(ranker->topology, ranker->nics[i], &topo->nics[i]);
+    for (size_t i = 0; i < ranker->further_count; i++)
+        topo->nics[ranker->placed + i] = ranker->further[i];
     for (size_t i = 0; i < topo->gpu_count; i++) {
         format_pci_address(ranker->gpus[i], topo->gpus[i].pci);
         of_gpus[i] = topo->gpus[i].ranking = rank_from(ranker, ranker->gpus[i]);
@@ -160,9 +162,12 @@ static bool rank_everything(const struct ranker *ranker)
     return true;
 }
 
-int topo_rank(hwloc_topology_t topology, struct topo **topo)
+int topo_rank(hwloc_topology_t topology, const struct topo_nic *further, size_t count, struct topo **topo)
 {
-    struct ranker ranker = {.topology = topology, .topo = calloc(1, sizeof(struct topo))};
+    struct ranker ranker = {.topology = topology,
+                            .further = further,
+                            .further_count = count,
+                            .topo = calloc(1, sizeof(struct topo))};
     bool done = ranker.topo && find_everything(&ranker) && rank_everything(&ranker);
     free(ranker.nics);
     free(ranker.gpus);
@@ -175,6 +180,14 @@ int topo_rank(hwloc_topology_t topology, struct topo **topo)
     }
     *topo = ranker.topo;
     return 0;
+}
+
+const struct topo_nic *topo_find_nic(const struct topo *topo, const char *name)
+{
+    for (const struct topo_nic *nic = topo->nics; nic < topo->nics + topo->nic_count; nic++)
+        if (strcmp(nic->name, name) == 0 || strcmp(nic->interface, name) == 0)
+            return nic;
+    return NULL;
 }
 
 void topo_free(struct topo *topo)

@@ -14,12 +14,15 @@ enum distance {
     DISTANCE_CROSS_SOCKET,
 };
 
-/* Virtual interfaces, such as loopback, veth and bonds, are no part of a topology. */
+/* Best first. A bond or a VLAN counts as Ethernet, and a bridge, a veth or a tunnel as virtual. */
+enum nic_class { NIC_RDMA, NIC_ETHERNET, NIC_VIRTUAL, NIC_LOOPBACK, NIC_DOWN };
+
 struct topo_nic {
     char name[64];      /* the RDMA name, or else the interface's */
     char interface[64]; /* or empty */
     enum fabric fabric;
-    bool down;                 /* an RDMA device with no active port */
+    enum nic_class class;      /* NIC_DOWN: an RDMA device with no active port */
+    int node;                  /* its NUMA node if the machine has several, or -1 */
     char pci[PCI_ADDRESS_MAX]; /* "0000:17:00.0", or empty */
     char sysfs_path[48];       /* a link to the PCI device, for realpath(3); or empty */
     uint64_t speed_mbps;       /* the slower of its port and its PCIe link; 0 if neither is known */
@@ -44,7 +47,8 @@ struct topo_node {
     struct topo_rank *ranking;
 };
 
-/* NICs and GPUs are in the order of their PCI addresses. It keeps no reference to the hwloc topology. */
+/* NICs and GPUs are in the order of their PCI addresses, and interfaces that hwloc lacks come last. It keeps
+ * no reference to the hwloc topology. */
 struct topo {
     size_t nic_count, gpu_count, node_count;
     struct topo_nic *nics;
@@ -54,8 +58,23 @@ struct topo {
 
 /* From an hwloc XML file, or with NULL from this machine. */
 int topo_load(const char *xml_path, struct topo **topo);
-/* A pure function of the topology. */
-int topo_rank(hwloc_topology_t topology, struct topo **topo);
+/* A pure function of the topology, and of further interfaces, whose place is unknown. */
+int topo_rank(hwloc_topology_t topology, const struct topo_nic *further, size_t count, struct topo **topo);
 void topo_free(struct topo *topo);
+
+/* By either of its names, or NULL. */
+const struct topo_nic *topo_find_nic(const struct topo *topo, const char *name);
+
+/* An origin is where a buffer can be. The GPUs are numbered first, and then the nodes. */
+static inline size_t topo_origin_count(const struct topo *topo)
+{
+    return topo->gpu_count + topo->node_count;
+}
+
+static inline const struct topo_rank *topo_ranking(const struct topo *topo, size_t origin)
+{
+    return origin < topo->gpu_count ? topo->gpus[origin].ranking
+                                    : topo->nodes[origin - topo->gpu_count].ranking;
+}
 
 const char *distance_name(enum distance distance);

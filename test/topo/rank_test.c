@@ -199,7 +199,7 @@ static void sysfs_adds_port_speeds_and_slingshot_names(void **state)
     assert_int_equal(hwloc_topology_set_xml(topology, fixture("no_gpu")), 0);
     assert_int_equal(hwloc_topology_load(topology), 0);
     annotate_nics(topology, scratch);
-    assert_int_equal(topo_rank(topology, &topo), 0);
+    assert_int_equal(topo_rank(topology, NULL, 0, &topo), 0);
     hwloc_topology_destroy(topology);
 
     assert_int_equal(nic_named("mlx5_1")->speed_mbps, 100000);
