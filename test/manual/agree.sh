@@ -26,8 +26,12 @@ names() {
     sed -E 's/\(.*//; s/.*[ *]//' | sort
 }
 
+# As C, from the macros of man(7) or of mdoc(7).
 synopsis() {
-    sed -n '/^\.SH SYNOPSIS/,/^\.fi/s/^\.BI //p' "$@" | sed -E 's/" (\w+) "/\1/g; s/"//g'
+    sed -nE '/^\.S[Hh] SYNOPSIS/,/^\.S[Hh] DESCRIPTION/{
+        /^\.BI /{s///; s/" (\w+) "/\1/g; s/"//g; p}
+        s/^\.Ft //p; s/^\.Fo (.*)/\1(/p; s/^\.Fa "?([^"]*)"?/\1,/p; s/^\.Fc/);/p
+    }' "$@" | tr '\n' ' ' | sed 's/( /(/g; s/, )/)/g; s/\* /*/g'
 }
 
 # Each call whose own file is, or is an alias of, a page that names it and declares it.
@@ -37,7 +41,7 @@ documented_calls() {
         call=$(basename "$file" .3)
         page=$(sed -n 's|^\.so man3/|man/|p' "$file")
         page=${page:-$file}
-        if [[ $(sed '/^\.SH SYNOPSIS/q' "$page" | tr ',\n' '  ') == *" $call "* &&
+        if [[ $(sed '/^\.S[Hh] SYNOPSIS/q' "$page" | tr ',\n' '  ') == *" $call "* &&
             $(synopsis "$page") == *"$call("* ]]; then
             echo "$call"
         else
