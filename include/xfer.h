@@ -172,7 +172,7 @@ int xfer_cancel(xfer_request *request);
 /* Gives up the handle; the request runs on. */
 int xfer_release(xfer_request *request);
 
-/* ---- Peers. A handle that you were given stays valid, dead or alive, until you close it. */
+/* ---- Peers. A handle that a call, an event or a result gave you stays valid until you close it. */
 
 typedef struct xfer_peer_info {
     size_t size;

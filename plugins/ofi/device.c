@@ -103,9 +103,11 @@ int ofi_devices(struct provider_device *devices, size_t room)
     return (int)count;
 }
 
-/* "verbs" also names "verbs;ofi_rxm". */
+/* "verbs" also names "verbs;ofi_rxm". A semicolon would end the option, so "rxm" names "tcp;ofi_rxm". */
 static bool is_named(const struct candidate *candidate, const char *name)
 {
+    if (strcasecmp(name, "rxm") == 0)
+        name = "tcp;ofi_rxm";
     size_t length = strlen(name);
     return strncasecmp(candidate->name, name, length) == 0 &&
            (candidate->name[length] == '\0' || candidate->name[length] == ';');
@@ -123,7 +125,7 @@ static int read_options(const char *const *options, struct provider_option *prov
         if (!known)
             return ofi_services->fail(-EINVAL,
                                       "libfabric's provider \"%s\" is not supported: choose efa, cxi, verbs, "
-                                      "net, tcp or tcp;ofi_rxm",
+                                      "net, tcp or rxm",
                                       provider->value);
     }
     return 0;

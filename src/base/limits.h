@@ -25,7 +25,7 @@
 #define CMA_FEW_PIECES 8
 #define DIRECT_SLICE (512 * KIB) /* copied under one hold of the agent's lock */
 #define HELP_SLICE_MIN (32 * KIB)
-#define HELP_PIECES 128
+#define HELP_PIECES 256
 /* A peer that runs leaves a direct copy well within this, so even a close that does not wait succeeds. */
 #define VISIT_TIME (10 * MILLISECOND)
 

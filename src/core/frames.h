@@ -12,7 +12,7 @@ enum frame_type {
     FRAME_CREDIT,      /* note: `value` bytes of eager messages have been consumed */
 
     FRAME_ASK,      /* frame_pieces, wire_pieces: send these. Answered in order */
-    FRAME_HELP,     /* frame_pieces, wire_pieces, an address for each: copy these yourself */
+    FRAME_HELP,     /* frame_pieces, wire_pieces, an address for each, wire_memfd: copy these */
     FRAME_ANSWER,   /* frame_head, payload. On failure `count` is the piece of the ask */
     FRAME_PUT,      /* frame_pieces, wire_pieces, payload */
     FRAME_PUT_DONE, /* note: request `id` has ended; on failure at piece `value` */
@@ -36,7 +36,7 @@ enum frame_flag {
     FLAG_LAST = 1,       /* of its request, or of its answer */
     FLAG_OF_OFFER = 2,   /* the pieces lie in offer `id`, not in regions */
     FLAG_WRITE = 4,      /* help: into your regions */
-    FLAG_STREAMING = 8,  /* put: part of a transfer too large for the cache */
+    FLAG_STREAMING = 8,  /* put, help: part of a transfer too large for the cache */
     FLAG_RETRACTS = 16,  /* withdraw, revoke: counted by shm_retract */
     FLAG_SYNC = 32,      /* offer */
     FLAG_BY_ADDRESS = 64 /* grant: answers an attach by address */
@@ -94,9 +94,14 @@ struct WIRE wire_region {
     uint16_t reserved;
 };
 
+/* How a peer on this host maps an allocated region. All zero for other memory. */
+struct WIRE wire_memfd {
+    uint64_t address, length, inode;
+    int32_t fd, reserved;
+};
+
 struct WIRE frame_grant {
     struct frame_head head;
     struct wire_region region;
-    int32_t fd, reserved; /* the memfd of an allocated region */
-    uint64_t inode;
+    struct wire_memfd memfd;
 };

@@ -26,7 +26,7 @@ struct transfer {
     uint64_t offer, offer_address;
     uint32_t retractions; /* seen when the offer was matched */
     xfer_region **regions, *two_regions[2];
-    size_t region_count, region_room, local_hint;
+    size_t region_count, region_room, local_regions, local_hint;
     void (*moved)(xfer_request *request); /* NULL unless the request is transferring */
 };
 

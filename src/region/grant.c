@@ -82,7 +82,7 @@ static void accept_grant(xfer_region *region, const struct frame_grant *grant, s
     region->grants++;
     if (region->grant == GRANT_NONE || region->grant == GRANT_ASKED) {
         if (peer->shm && region->allocated && region->length)
-            region->mapping = shm_map_theirs(peer->shm, grant->fd, grant->inode, region->length,
+            region->mapping = shm_map_theirs(peer->shm, grant->memfd.fd, grant->memfd.inode, region->length,
                                              region->flags & XFER_WRITE);
         bool usable =
             peer->shm || store_keys(region, (const unsigned char *)(grant + 1), length - sizeof *grant);

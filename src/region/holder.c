@@ -2,7 +2,6 @@
 #include "region/region.h"
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 struct holder {
     struct map_node node;
@@ -84,7 +83,6 @@ void on_attach(xfer_peer *peer, const void *frame, size_t length)
                                 .region.id = attach->piece.region};
     unsigned char keys[LINKS_MAX * (sizeof(uint16_t) + PROVIDER_KEY_MAX)];
     size_t keys_length = 0;
-    struct stat file;
     int status;
     (void)length;
     xfer_region *region = region_resolve(peer->agent, &attach->piece, attach->head.count & RIGHTS, &status);
@@ -92,9 +90,7 @@ void on_attach(xfer_peer *peer, const void *frame, size_t length)
         (peer->shm || (keys_length = export_keys(peer->net, region, keys)))) {
         grant.head.status = add_grant(peer, region);
         grant.region = region_describe(region);
-        grant.fd = region->fd;
-        if (region->allocated && !fstat(region->fd, &file))
-            grant.inode = file.st_ino;
+        grant.memfd = region->memfd;
     }
     outbox_frame(peer, &grant, sizeof grant, keys, grant.head.status ? 0 : keys_length);
 }

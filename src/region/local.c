@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static int read_access(xfer_access *access, const xfer_access *given)
@@ -43,8 +44,7 @@ static int add_region(xfer_agent *agent, xfer_part buffer, const xfer_access *ac
                       .length = buffer.length,
                       .flags = access->flags,
                       .memory = access->memory,
-                      .range = {.start = address, .end = address + buffer.length, .marks = access->flags},
-                      .fd = -1};
+                      .range = {.start = address, .end = address + buffer.length, .marks = access->flags}};
     int status = access->name ? region_publish(region, access->name) : 0;
     if (status) {
         free(region);
@@ -85,9 +85,10 @@ void region_destroy_local(xfer_region *region)
     }
     if (region->allocated) {
         /* A peer that has not looked at its frames still maps the pages. */
-        fallocate(region->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, (off_t)MAX(region->length, 1));
+        fallocate(region->memfd.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
+                  (off_t)MAX(region->length, 1));
         munmap((void *)(uintptr_t)region->address, MAX(region->length, 1));
-        close(region->fd);
+        close(region->memfd.fd);
     }
     list_remove(&region->list_node);
     free(region->registrations);
@@ -185,13 +186,14 @@ int xfer_register(xfer_agent *agent, void *address, uint64_t length, const xfer_
 
 static int adopt(xfer_agent *agent, xfer_part buffer, int fd, const xfer_access *access, xfer_region **region)
 {
-    int status = agent_enter(agent);
+    struct stat file;
+    int status = fstat(fd, &file) ? fail_errno("cannot allocate memory") : agent_enter(agent);
     if (status)
         return status;
     status = add_region(agent, buffer, access, region);
     if (!status) {
         (*region)->allocated = true;
-        (*region)->fd = fd;
+        (*region)->memfd = (struct wire_memfd){(uintptr_t)buffer.data, buffer.length, file.st_ino, fd, 0};
     }
     return agent_leave(agent, status);
 }

@@ -30,7 +30,7 @@ struct xfer_region {
 
     /* Our own. */
     bool withdrawn;
-    int fd;
+    struct wire_memfd memfd;
     char *name;
     struct map_node name_node;
     struct list holders;

@@ -193,6 +193,8 @@ static void free_link(struct shm_link *link)
         munmap(link->memory, sizeof *link->memory);
     if (link->their_doorbell)
         munmap(link->their_doorbell, sizeof *link->their_doorbell);
+    if (link->helped.memory)
+        munmap(link->helped.memory, link->helped.length);
     close(link->their_wake_fd);
     free(link);
 }

@@ -53,6 +53,10 @@ struct shm_link {
     const atomic_bool *exited;
     bool cma_denied;
     uint32_t retractions_seen;
+    struct {
+        uint64_t inode, length;
+        char *memory; /* NULL if it could not be mapped */
+    } helped;
 };
 
 static inline struct shm_link *shm_link_of(struct transport *transport)
@@ -105,5 +109,7 @@ bool shm_copy(struct shm_link *link, bool write, const struct iovec *local, cons
               size_t count, size_t length);
 /* Maps a memfd of the peer, or returns NULL. */
 void *shm_map_theirs(const struct shm_link *link, int fd, uint64_t inode, size_t length, bool writable);
+/* The same for a region that we help to fill or empty. It stays mapped until another takes its place. */
+char *shm_map_helped(struct shm_link *link, int fd, uint64_t inode, size_t length);
 /* Maps a memfd so that a forked child does not inherit it, or returns NULL. */
 void *shm_map(int fd, size_t length, bool writable);

@@ -93,3 +93,15 @@ void *shm_map_theirs(const struct shm_link *link, int fd, uint64_t inode, size_t
     close(ours);
     return memory;
 }
+
+char *shm_map_helped(struct shm_link *link, int fd, uint64_t inode, size_t length)
+{
+    if (link->helped.inode != inode || link->helped.length != length) {
+        if (link->helped.memory)
+            munmap(link->helped.memory, link->helped.length);
+        link->helped.inode = inode;
+        link->helped.length = length;
+        link->helped.memory = shm_map_theirs(link, fd, inode, length, true);
+    }
+    return link->helped.memory;
+}

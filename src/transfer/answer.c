@@ -129,14 +129,25 @@ static int help(xfer_peer *peer, struct answer *answer)
         resolve(peer->agent, answer);
     if (answer->status)
         return answer->status;
+    const struct wire_memfd *memfd = (const void *)(addresses + count);
+    char *mapped = memfd->inode ? shm_map_helped(peer->shm, memfd->fd, memfd->inode, memfd->length) : NULL;
+    bool into_ours = answer->ask.head.flags & FLAG_WRITE, copied = true;
     for (size_t i = 0; i < count; i++) {
+        uint64_t offset = addresses[i].value - memfd->address;
+        if (mapped && (offset > memfd->length || answer->pieces[i].length > memfd->length - offset))
+            return -ERANGE;
         ours[i] = (struct iovec){answer->pieces[i].local, answer->pieces[i].length};
-        theirs[i] = (struct iovec){(void *)(uintptr_t)addresses[i].value, answer->pieces[i].length};
+        theirs[i] = (struct iovec){mapped ? mapped + offset : (char *)(uintptr_t)addresses[i].value,
+                                   answer->pieces[i].length};
         length += answer->pieces[i].length;
     }
     if (!shm_visit_begin(peer->shm))
         return -EAGAIN;
-    bool copied = shm_copy(peer->shm, !(answer->ask.head.flags & FLAG_WRITE), ours, theirs, count, length);
+    if (mapped)
+        copy_vectors(into_ours ? ours : theirs, into_ours ? theirs : ours, count,
+                     answer->ask.head.flags & FLAG_STREAMING);
+    else
+        copied = shm_copy(peer->shm, !into_ours, ours, theirs, count, length);
     shm_visit_end(peer->shm);
     return copied ? 0 : peer->shm->cma_denied ? -EPERM : -EFAULT;
 }
@@ -160,8 +171,9 @@ void on_ask(xfer_peer *peer, const void *frame, size_t length)
     bool is_help = ask->head.type == FRAME_HELP;
     size_t count = ask->head.count, listed = length - sizeof *ask;
     size_t each = sizeof(struct wire_piece) + (is_help ? sizeof(struct wire_number) : 0);
-    if (!count || count > (is_help ? HELP_PIECES : ASK_PIECES) || listed != count * each ||
-        (is_help && !peer->shm) || peer->answer_cost > ANSWER_PIECES_MAX) {
+    if (!count || count > (is_help ? HELP_PIECES : ASK_PIECES) ||
+        listed != count * each + (is_help ? sizeof(struct wire_memfd) : 0) || (is_help && !peer->shm) ||
+        peer->answer_cost > ANSWER_PIECES_MAX) {
         peer_break_protocol(peer, "a read is malformed, or beyond its window");
         return;
     }

@@ -27,8 +27,9 @@ static struct ask *send_ask(xfer_peer *peer, xfer_request *request, uint64_t byt
     }
     size_t each = sizeof(struct wire_piece) + (help ? sizeof(struct wire_number) : 0);
     size_t most = MIN((size_t)(cursor->end - cursor->piece), help ? HELP_PIECES : ASK_PIECES);
-    size_t length = sizeof(struct frame_pieces) + most * each;
-    struct frame_pieces *frame = peer_reserve(peer, sizeof *frame + each, &length);
+    size_t fixed = sizeof(struct frame_pieces) + (help ? sizeof(struct wire_memfd) : 0),
+           length = fixed + most * each;
+    struct frame_pieces *frame = peer_reserve(peer, fixed + each, &length);
     if (!frame) {
         free(ask);
         return NULL;
@@ -36,20 +37,23 @@ static struct ask *send_ask(xfer_peer *peer, xfer_request *request, uint64_t byt
     *ask = (struct ask){.request = request->id, .start = *cursor, .cursor = *cursor, .help = help};
     struct wire_piece *wire = (void *)(frame + 1);
     struct wire_number addresses[HELP_PIECES];
-    for (most = (length - sizeof *frame) / each; ask->count < most && ask->left < bytes; ask->count++) {
+    for (most = (length - fixed) / each; ask->count < most && ask->left < bytes; ask->count++) {
         struct piece part = cursor_take(cursor, bytes - ask->left);
         wire[ask->count] = wire_piece_of(request, &part);
         if (help)
             addresses[ask->count].value = (uintptr_t)part.local;
         ask->left += part.length;
     }
-    if (help)
-        memcpy(wire + ask->count, addresses, ask->count * sizeof *addresses);
+    if (help) {
+        struct wire_memfd *memfd = mempcpy(wire + ask->count, addresses, ask->count * sizeof *addresses);
+        *memfd = transfer_memfd(transfer);
+    }
     unsigned flags = (transfer->offer ? FLAG_OF_OFFER : 0) | (transfer->write ? FLAG_WRITE : 0) |
+                     (transfer->streaming ? FLAG_STREAMING : 0) |
                      (cursor_at_end(cursor) && !help ? FLAG_LAST : 0);
     *frame = (struct frame_pieces){
         {help ? FRAME_HELP : FRAME_ASK, (uint8_t)flags, (uint16_t)ask->count, 0}, transfer->offer, 0};
-    peer_commit(peer, sizeof *frame + ask->count * each, NULL);
+    peer_commit(peer, fixed + ask->count * each, NULL);
     ask->cost = help ? 0 : ask->left + (ask->count + 1) * ASK_PIECE_COST;
     peer->ask_cost += ask->cost;
     list_append(&peer->asks, &ask->node);

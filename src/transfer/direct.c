@@ -70,9 +70,12 @@ static bool copy_slice(struct shm_link *link, const struct transfer *transfer, c
 /* A helper's copy cannot be stopped, so the caller must have allowed it. */
 static bool may_be_helped(const xfer_peer *peer, const xfer_request *request)
 {
-    return request->flags & XFER_UNCANCELLABLE && request->result.length >= 2 * HELP_SLICE_MIN &&
-           request->result.length / request->piece_count >= CMA_PIECE_MIN && !peer->helpless &&
-           shm_peer_is_polling(peer->shm);
+    if (!(request->flags & XFER_UNCANCELLABLE) || request->result.length < 2 * HELP_SLICE_MIN ||
+        peer->helpless)
+        return false;
+    bool pays = transfer_memfd(&request->transfer).inode ||
+                request->result.length / request->piece_count >= CMA_PIECE_MIN;
+    return pays && shm_peer_is_polling(peer->shm);
 }
 
 enum pumped direct_pump(xfer_peer *peer, xfer_request *request)

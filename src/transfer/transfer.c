@@ -31,6 +31,7 @@ int transfer_add_region(xfer_request *request, xfer_region *region)
         transfer->region_room *= 4;
     }
     region->uses++;
+    transfer->local_regions += !region->peer;
     region->stamp = request->agent->posts;
     region->place = (uint32_t)transfer->region_count;
     transfer->regions[transfer->region_count++] = region;
@@ -71,6 +72,10 @@ static enum way way_on_one_host(const xfer_request *request, enum rma_mode mode,
     if (request->result.peer->shm->cma_denied || (transfer->offer && !transfer->offer_address))
         return WAY_SERVED;
     bool pays = piece_length >= CMA_PIECE_MIN || request->piece_count <= CMA_FEW_PIECES;
+    /* From memory, two cores through the ring are twice as fast as one in the kernel. */
+    if (transfer->streaming && !(request->flags & XFER_UNCANCELLABLE) &&
+        shm_peer_is_polling(request->result.peer->shm))
+        pays = false;
     return mode == RMA_NATIVE || pays ? WAY_DIRECT : WAY_SERVED;
 }
 

@@ -57,6 +57,13 @@ void transfer_fall_back(xfer_request *request, struct cursor from);
 void transfer_review(xfer_request *request);
 void transfer_refused(xfer_request *request, const struct piece *piece, int status);
 
+/* Of the local region, which comes first, if there is only one. */
+static inline struct wire_memfd transfer_memfd(const struct transfer *transfer)
+{
+    bool one = transfer->local_regions == 1;
+    return one ? transfer->regions[0]->memfd : (struct wire_memfd){0};
+}
+
 static inline struct wire_piece wire_piece_of(const xfer_request *request, const struct piece *part)
 {
     const struct transfer *transfer = &request->transfer;

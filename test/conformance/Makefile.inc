@@ -12,6 +12,7 @@ test_conformance_suite_SOURCES = \
 	test/conformance/fixtures.h \
 	test/conformance/flow.c \
 	test/conformance/handler.c \
+	test/conformance/helping.c \
 	test/conformance/huge.c \
 	test/conformance/matching.c \
 	test/conformance/message.c \
