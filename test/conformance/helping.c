@@ -1,7 +1,7 @@
 /* Uncancellable transfers to a peer that is polling, which on one host then copies a share of them. */
 #include "conformance/fixtures.h"
 
-#define POOL (4 * MIB)
+#define POOL MIB
 #define PASSES_ALONE 1000
 
 static int drive_both(struct pair *pair, xfer_request *request)
