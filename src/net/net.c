@@ -3,6 +3,26 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define FIRST_REGREETING (50 * MILLISECOND)
+#define REGREETINGS 10
+
+/* When both sides connect at once, libfabric 1.17 can drop the connection that won, and with it the first
+ * pings, without telling either. The pauses double, since the peer may only be busy. */
+static void greet_again(struct timer *timer)
+{
+    struct net *net = CONTAINER(timer, struct net, regreeting);
+    bool unheard = false;
+    for (struct net_link *link = net->links; link < net->links + net->link_count; link++) {
+        if (!link->heard_at && !link->broken) {
+            unheard = true;
+            net_signal(link, SIGNAL_PING);
+        }
+    }
+    if (unheard && ++net->regreetings < REGREETINGS)
+        timer_set(&net->hub->loop->timers, timer, clock_now() + (FIRST_REGREETING << net->regreetings),
+                  greet_again);
+}
+
 int net_link_connect(struct net_link *link)
 {
     link->connected_at = link->pinged_at = clock_now();
@@ -47,6 +67,7 @@ static void close_net(struct transport *transport)
     list_remove(&net->retry_node);
     timer_clear(&hub->loop->timers, &net->late_ack);
     timer_clear(&hub->loop->timers, &net->checkup);
+    timer_clear(&hub->loop->timers, &net->regreeting);
     net_drop_held(net);
     free(net->devices);
     free(net);
@@ -85,6 +106,7 @@ static int connect_links(struct net *net)
         else
             status = 0;
     }
+    timer_set(&net->hub->loop->timers, &net->regreeting, clock_now() + FIRST_REGREETING, greet_again);
     return status;
 }
 

@@ -91,6 +91,8 @@ struct net {
     size_t unreported; /* the weight of what arrived since the last acknowledgement */
     struct net_link *last_heard;
     struct timer late_ack, checkup;
+    struct timer regreeting;
+    unsigned regreetings;
 
     char *devices;
     size_t link_count;
