@@ -36,7 +36,7 @@ bin_PROGRAMS =
 check_PROGRAMS =
 dist_man_MANS =
 TESTS =
-EXTRA_DIST = bootstrap
+EXTRA_DIST = bootstrap test/fuzz/run.sh
 CLEANFILES =
 
 include src/Makefile.inc
@@ -56,6 +56,9 @@ include test/unit/Makefile.inc
 include test/conformance/Makefile.inc
 include test/fault/Makefile.inc
 include test/topo/Makefile.inc
+if BUILD_FUZZERS
+include test/fuzz/Makefile.inc
+endif
 if HAVE_CURL
 include test/directory/Makefile.inc
 endif

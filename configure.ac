@@ -18,6 +18,9 @@ AC_SEARCH_LIBS([dlopen], [dl])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make compiler warnings errors])])
 AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR_CFLAGS], [-Werror])])
+AC_ARG_ENABLE([fuzzers], [AS_HELP_STRING([--enable-fuzzers],
+    [build the targets of "make fuzz"; needs clang, and -fsanitize=address,undefined,fuzzer-no-link in CFLAGS])])
+AM_CONDITIONAL([BUILD_FUZZERS], [test "$enable_fuzzers" = yes])
 
 XFER_CHECK_HWLOC
 XFER_CHECK_SODIUM

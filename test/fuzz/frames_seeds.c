@@ -1,0 +1,207 @@
+/* Conversations that a sound peer could have, which between them use every frame. */
+#include "base/blob.h"
+#include "fuzz/frames.h"
+#include <string.h>
+
+static const uint8_t payload[BUFFER_LENGTH];
+
+static void happen(enum kind kind, unsigned argument)
+{
+    seed_record(kind, argument, NULL, 0);
+}
+
+static void frame(const void *head, size_t length, const void *tail, size_t tail_length)
+{
+    uint8_t bytes[512];
+    memcpy(bytes, head, length);
+    memcpy(bytes + length, tail, tail_length);
+    seed_record(FRAME, 0, bytes, length + tail_length);
+}
+
+static void note(enum frame_type type, uint64_t id, uint64_t value)
+{
+    frame(&(struct frame_note){{.type = type}, id, value}, sizeof(struct frame_note), "", 0);
+}
+
+static void message(uint32_t channel, uint64_t tag)
+{
+    frame(&(struct frame_message){FRAME_MESSAGE, 0, 1, channel, tag, 0}, sizeof(struct frame_message),
+          payload, 16);
+}
+
+static void offer(uint32_t channel, uint64_t tag, uint64_t id)
+{
+    struct frame_offer head = {{FRAME_OFFER, 0, 2, channel, tag, 0}, id, BUFFER_LENGTH, 0, 0, 0};
+    frame(&head, sizeof head, (uint64_t[]){16, BUFFER_LENGTH - 16}, 2 * sizeof(uint64_t));
+}
+
+static void answer(void)
+{
+    frame(&(struct frame_head){.type = FRAME_ANSWER}, sizeof(struct frame_head), payload, 8);
+    frame(&(struct frame_head){FRAME_ANSWER, FLAG_LAST, 0, 0}, sizeof(struct frame_head), payload,
+          BUFFER_LENGTH - 8);
+}
+
+static void ask(unsigned flags, uint64_t id, struct wire_piece piece)
+{
+    frame(&(struct frame_pieces){{FRAME_ASK, flags, 1, 0}, id, 0}, sizeof(struct frame_pieces), &piece,
+          sizeof piece);
+}
+
+static void put(struct wire_piece piece)
+{
+    struct {
+        struct frame_pieces head;
+        struct wire_piece piece;
+    } head = {{{FRAME_PUT, FLAG_LAST, 1, 0}, 1, 0}, piece};
+    frame(&head, sizeof head, payload, piece.length);
+}
+
+static void grant(unsigned flags)
+{
+    struct frame_grant head = {.head = {FRAME_GRANT, flags, 0, 0}, .region = THEIR_REGION};
+    frame(&head, sizeof head, "\1\0k\1\0k", 6);
+}
+
+static void receives(void)
+{
+    happen(POST, POST_RECV);
+    happen(POST, POST_RECV_ANY);
+    message(0, 1);
+    offer(0, 2, 1);
+    answer();
+    offer(0, 3, 2);
+    note(FRAME_WITHDRAW, 2, 0);
+    offer(0, 3, 3);
+    happen(PROBE, 0);
+    happen(POST, POST_RECV_ALLOCATE);
+    answer();
+}
+
+static void handlers(void)
+{
+    offer(HANDLER_CHANNEL, 1, 1);
+    message(HANDLER_CHANNEL, 1);
+    answer();
+    message(0, 1);
+    happen(SET_HANDLER, 1);
+}
+
+static void sends(void)
+{
+    happen(POST, POST_SEND_SYNC);
+    happen(POST, POST_SEND_PARTS);
+    happen(POST, POST_SEND);
+    note(FRAME_CREDIT, 0, 1000);
+    note(FRAME_TAKEN, ALIAS(ALIAS_REQUESTS), 0);
+    ask(FLAG_OF_OFFER | FLAG_LAST, ALIAS(ALIAS_REQUESTS + 1), (struct wire_piece){0, 0, BUFFER_LENGTH});
+    happen(POST, POST_SEND_SYNC);
+    happen(CANCEL, 3);
+}
+
+static void accesses(void)
+{
+    for (enum own_region which = 0; which < OWN_REGIONS; which++) {
+        ask(FLAG_LAST, 0, (struct wire_piece){ALIAS(which), REGION_LENGTH - 16, 16});
+        put((struct wire_piece){ALIAS(which), REGION_LENGTH - 16, 16});
+    }
+    ask(0, 0, (struct wire_piece){0, ALIAS(ALIAS_ADDRESS), REGION_LENGTH});
+    put((struct wire_piece){0, ALIAS(ALIAS_ADDRESS), 8});
+}
+
+static void holders(void)
+{
+    frame(&(struct frame_attach){{.type = FRAME_ATTACH}, {ALIAS(OWN_OPEN), 0, 0}},
+          sizeof(struct frame_attach), "", 0);
+    happen(DEREGISTER, OWN_OPEN);
+    note(FRAME_FENCE, 0, 0);
+    note(FRAME_RELEASE, ALIAS(OWN_OPEN), 1);
+    happen(PASS_TIME, 10);
+    happen(DEREGISTER, OWN_OPEN);
+}
+
+static void served_transfers(void)
+{
+    happen(POST, POST_GET);
+    happen(POST, POST_PUT_NOTICE);
+    answer();
+    note(FRAME_PUT_DONE, ALIAS(ALIAS_REQUESTS), 2);
+    happen(POST, POST_GET);
+    frame(&(struct frame_head){FRAME_ANSWER, FLAG_LAST, 1, -ESTALE}, sizeof(struct frame_head), payload, 8);
+}
+
+static void native_transfers(void)
+{
+    happen(POST, POST_PUT);
+    grant(0);
+    happen(END_OP, 0);
+    happen(END_OP, 1);
+    happen(CANCEL, 0);
+    happen(PASS_TIME, 20);
+    note(FRAME_FENCED, 0, 1);
+    happen(POST, POST_GET_BY_ADDRESS);
+    grant(FLAG_BY_ADDRESS);
+    note(FRAME_REVOKE, THEIR_REGION.id, 0);
+    happen(END_OP, 0);
+}
+
+static void names(void)
+{
+    struct {
+        struct blob_header header;
+        uint64_t owner;
+        struct wire_region region;
+    } key = {{.version = 1}, PEER_INCARNATION, THEIR_REGION};
+    happen(FIND, 0);
+    frame(&(struct frame_note){{.type = FRAME_FOUND}, ALIAS(ALIAS_REQUESTS), 0}, sizeof(struct frame_note),
+          &key, sizeof key);
+    frame(&(struct frame_note){{.type = FRAME_FIND}, 1, 0}, sizeof(struct frame_note), "ours", 4);
+    happen(FIND, 0);
+    note(FRAME_PUBLISHED, 0, 0);
+}
+
+static void closing(void)
+{
+    offer(0, 1, 1);
+    offer(0, 1, 2);
+    happen(PROBE, 0);
+    note(FRAME_CLOSING, 0, 0);
+    happen(POST, POST_RECV);
+    answer();
+    answer();
+    happen(CLOSE, 1);
+    note(FRAME_FINISH, 0, 0);
+}
+
+/* Packet 1 comes before packet 0, and then again, while this side's packets are held up. */
+static void packets(void)
+{
+    struct {
+        uint32_t number, awaited;
+        uint64_t held, length;
+        struct frame_note note;
+    } packet = {1, 1, 2, sizeof packet.note, {{.type = FRAME_CREDIT}, 0, 1}};
+    happen(SET_PACE, PACE_HOLDS);
+    happen(POST, POST_SEND);
+    happen(POST, POST_PUT);
+    seed_record(PACKET, 1, &packet, sizeof packet);
+    message(0, 1);
+    seed_record(PACKET, 0, &packet, sizeof packet);
+    happen(BREAK_LINK, 0);
+    happen(PASS_TIME, 200);
+    happen(END_OP, 0);
+}
+
+void fuzz_seeds(void)
+{
+    static void (*const conversations[])(void) = {
+        receives,         handlers,         sends, accesses, holders,
+        served_transfers, native_transfers, names, closing,  packets};
+    static const uint8_t settings[] = {0, WITH_NATIVE_RMA, WITH_TWO_LINKS | WITH_NATIVE_RMA | WITH_ALLOCATOR};
+    for (size_t i = 0; i < sizeof conversations / sizeof *conversations; i++)
+        for (size_t j = 0; j < sizeof settings; j++) {
+            seed_bytes(&settings[j], 1);
+            conversations[i]();
+            seed_end();
+        }
+}

@@ -1,0 +1,315 @@
+/* Plays the other end of a control socket, as a caller or as a listener. It knows the secrets, so that its
+ * steps are opened and acted on. The control side's loop runs on this thread, and its providers are mocks. */
+#include "base/process.h"
+#include "control/session.h"
+#include "control/stranger.h"
+#include "fuzz/fuzz.h"
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#define TICKET 1
+#define PATIENCE_MS 10000
+
+/* The input's first byte. */
+enum role { CALL_AGENT, CALL_FROM_AFAR, CALL_LISTENER, ANSWER_DIAL, ANSWER_RESOLVE, ROLES };
+enum kind {
+    GREET,  /* its bytes are XORed onto the right greeting */
+    SEALED, /* a step, with `argument` fds */
+    RAW,
+    RELINK,
+    HANG_UP,
+    KINDS
+};
+
+static struct settings settings;
+static struct control *control;
+static struct control_config config;
+static atomic_bool has_news;
+static struct agent_address our_address;
+static int agent_listener, tcp_listener;
+static char where[SOCKET_TEXT_MAX];
+
+static struct {
+    enum role role;
+    int fd;
+    struct connection keys;
+    struct session *session;
+} end;
+
+static bool is_calling(void)
+{
+    return end.role < ANSWER_DIAL;
+}
+
+static bool is_introduction(void)
+{
+    return end.role == CALL_LISTENER || end.role == ANSWER_RESOLVE;
+}
+
+static void take_news(void)
+{
+    for (struct news *news; (news = control_take_news(control)); news_free(news)) {
+        struct session *session = news->session;
+        require(news->status <= 0 && (!news->status || *news->text) && news->link_count <= LINKS_MAX);
+        for (size_t i = 0; i < news->link_count; i++)
+            require(news->links[i].port && news->links[i].address_length - 1 < PROVIDER_ADDRESS_MAX);
+        if (news->type != NEWS_CONNECTED)
+            continue;
+        require(!end.session && strlen(session->name) <= XFER_MAX_NAME && session->shm == !news->link_count);
+        end.session = session;
+        if (session->shm)
+            require(!close(session->link_fd) && !close(session->doorbell_fds[0]) &&
+                    !close(session->doorbell_fds[1]));
+    }
+}
+
+static void run_control(void)
+{
+    struct epoll_event event;
+    eventfd_t kicks;
+    for (int turns = 0;; turns++) {
+        int count = epoll_wait(control->loop.epoll_fd, &event, 1, control->ports.running ? PATIENCE_MS : 0);
+        if (!count)
+            break;
+        require(turns < 10000); /* an fd that stays ready would keep the control thread spinning */
+        struct map_node *node = count > 0 ? map_first(&control->loop.watches, event.data.u64) : NULL;
+        if (node)
+            CONTAINER(node, struct watch, node)->ready(CONTAINER(node, struct watch, node));
+        else
+            eventfd_read(control->loop.kick_fd, &kicks);
+    }
+    take_news();
+}
+
+static void ignore_line(void *context, xfer_log_level level, const char *line)
+{
+    (void)context;
+    (void)level;
+    require(!strpbrk(line, "\r\n\033"));
+}
+
+static void open_listeners(void)
+{
+    randombytes_buf(&our_address.incarnation, sizeof our_address.incarnation);
+    our_address.host = control->address.host;
+    struct socket_address address = socket_address_of_agent(our_address.incarnation);
+    require((agent_listener = socket_listen(&address)) >= 0);
+    struct sockaddr_in loopback = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    address.length = sizeof loopback;
+    memcpy(&address.any, &loopback, sizeof loopback);
+    require((tcp_listener = socket_listen(&address)) >= 0);
+    address = socket_own_address(tcp_listener);
+    socket_text(&address, where);
+}
+
+void fuzz_start(void)
+{
+    unsigned char exported[XFER_ADDRESS_SIZE];
+    xfer_config given = {
+        .size = sizeof given, .devices = "lo", .key = "key", .log = "debug", .on_log = ignore_line};
+    setenv("XFER_MODULE_PATH", MOCK_FOLDER, 1);
+    process_init();
+    require(sodium_init() >= 0 && !settings_read_from(&settings, &given, NULL));
+    int bell = eventfd(0, EFD_NONBLOCK);
+    config = (struct control_config){.settings = &settings,
+                                     .wake_fd = bell,
+                                     .has_news = &has_news,
+                                     .doorbell_fds = {eventfd(0, 0), eventfd(0, 0)}};
+    require(!control_open(&config, &control) && !control_export(control, exported));
+    loop_stop(&control->loop);
+    control->loop.running = true;
+    open_listeners();
+}
+
+static void call(void)
+{
+    static struct listening listening;
+    struct socket_address from = {.any.sa_family = end.role == CALL_AGENT ? AF_UNIX : AF_INET};
+    int ends[2];
+    listening = (struct listening){.control = control,
+                                   .purpose = is_introduction() ? PURPOSE_INTRODUCE : PURPOSE_DIAL};
+    require(!socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends));
+    end.fd = ends[0];
+    stranger_admit(&listening, ends[1], &from);
+}
+
+static void be_called(void)
+{
+    unsigned char address[XFER_ADDRESS_SIZE];
+    address_encode(&our_address, address);
+    require(is_introduction() ? !control_resolve(control, where, TICKET, NEVER)
+                              : !control_dial(control, address, 0, NEVER));
+    for (uint64_t give_up = clock_deadline(PATIENCE_MS); end.fd < 0;) {
+        require(clock_now() < give_up);
+        timers_fire(&control->loop.timers, clock_now());
+        run_control();
+        end.fd = accept4(is_introduction() ? tcp_listener : agent_listener, NULL, NULL, SOCK_NONBLOCK);
+    }
+    /* Closing with a reset leaves no port waiting. */
+    require(!setsockopt(end.fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger)));
+}
+
+static void greet(const struct record *record)
+{
+    const struct agent_address *callee = is_calling() ? &control->address : &our_address;
+    struct greeting theirs = {0}, ours = is_introduction()
+                                             ? greeting_make(PURPOSE_INTRODUCE, true, 0)
+                                             : greeting_make(PURPOSE_DIAL, false, callee->incarnation);
+    for (size_t i = 0; i < MIN(record->length, sizeof ours); i++)
+        ((uint8_t *)&ours)[i] ^= record->bytes[i];
+    socket_send(end.fd, &ours, sizeof ours, NULL);
+    run_control();
+    socket_receive(end.fd, &theirs, sizeof theirs, NULL);
+    end.keys = (struct connection){0};
+    connection_secure(&end.keys, is_introduction() ? settings.key : callee->secret,
+                      is_introduction() ? sizeof settings.key : sizeof callee->secret, &ours, &theirs,
+                      is_calling());
+}
+
+static void send_sealed(const struct record *record)
+{
+    static uint8_t sealed[sizeof(uint32_t) + crypto_secretbox_MACBYTES + UINT16_MAX];
+    struct connection_direction *sending = &end.keys.sending;
+    struct passed_fds fds = {.count = is_introduction() ? 0 : record->argument % (PASSED_FDS_MAX + 1)};
+    uint8_t *step = sealed + sizeof(uint32_t) + crypto_secretbox_MACBYTES;
+    const size_t incarnation_at = offsetof(struct step, hello.incarnation);
+    for (size_t i = 0; i < fds.count; i++)
+        fds.at[i] = config.doorbell_fds[0];
+    memcpy(sealed, &(uint32_t){record->length}, sizeof(uint32_t));
+    memcpy(step, record->bytes, record->length);
+    /* Our incarnation differs in each run, so a hello has it XORed in. */
+    for (size_t i = 0; i < sizeof our_address.incarnation && *step == STEP_HELLO; i++)
+        step[incarnation_at + i] ^= (uint8_t)(our_address.incarnation >> 8 * i);
+    crypto_secretbox_easy(sealed + sizeof(uint32_t), step, record->length, sending->nonce, sending->key);
+    sodium_increment(sending->nonce, sizeof sending->nonce);
+    socket_send(end.fd, sealed, (size_t)(step - sealed) + record->length, &fds);
+}
+
+static void play(const struct record *record)
+{
+    if (record->kind == GREET)
+        greet(record);
+    else if (record->kind == SEALED)
+        send_sealed(record);
+    else if (record->kind == RAW)
+        socket_send(end.fd, record->bytes, record->length, NULL);
+    else if (end.session && record->kind == RELINK)
+        control_relink(control, end.session, "no link came up");
+    else if (end.session)
+        control_hang_up(control, end.session);
+    run_control();
+}
+
+static void clean_up(void)
+{
+    close(end.fd);
+    run_control();
+    control_forget(control, TICKET);
+    control_stop_dialing(control, our_address.incarnation);
+    if (end.session)
+        control_release(control, end.session);
+    run_control();
+    for (int fd;
+         (fd = accept(agent_listener, NULL, NULL)) >= 0 || (fd = accept(tcp_listener, NULL, NULL)) >= 0;)
+        close(fd);
+    require(list_empty(&control->sessions) && !control->stranger_count && list_empty(&control->dials) &&
+            list_empty(&control->resolves));
+}
+
+/* A bit for each of the first fds. */
+static uint32_t open_fds(void)
+{
+    uint32_t bits = 0;
+    for (int fd = 0; fd < 32; fd++)
+        bits |= (uint32_t)(fcntl(fd, F_GETFD) >= 0) << fd;
+    return bits;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
+{
+    if (!length)
+        return 0;
+    struct input input = {data + 1, length - 1};
+    uint32_t fds = open_fds();
+    end.role = data[0] % ROLES;
+    end.fd = -1;
+    end.session = NULL;
+    end.keys = (struct connection){0};
+    (is_calling() ? call : be_called)();
+    for (struct record record; input_take(&input, KINDS, &record);)
+        play(&record);
+    clean_up();
+    require(open_fds() == fds);
+    return 0;
+}
+
+static void seed_begin(enum role role)
+{
+    seed_bytes(&(uint8_t){role}, 1);
+    seed_record(GREET, 0, (uint8_t[16]){0}, 16);
+}
+
+static void seed_step(unsigned fds, const struct step *step)
+{
+    seed_record(SEALED, fds, step, step_length(step));
+}
+
+static void seed_hello(enum role role, unsigned providers)
+{
+    struct step hello = {STEP_HELLO,
+                         .hello = {0, 0, UNEXPECTED_LIMIT_MIN, providers, ~0U, RMA_AUTO, 1, "fuzz"}};
+    bool shm = providers & 1U << PROVIDER_SHM;
+    seed_begin(role);
+    seed_step(0, &hello);
+    if (role != CALL_FROM_AFAR)
+        seed_step(!shm ? 1 : role == CALL_AGENT ? 4 : 3, &(struct step){.type = STEP_HANDLES});
+}
+
+static void seed_round(void)
+{
+    struct offered_device loopback = {"lo", {.length = 4, .bytes = {127, 0, 0, 1}}, 8, 1};
+    seed_step(0, &(struct step){STEP_OFFER, .offer = {2, {loopback, {.name = "eth0", .ip.length = 16}}}});
+    seed_step(0, &(struct step){STEP_LINK, .link = {9, "1", 4, "port"}});
+}
+
+void fuzz_seeds(void)
+{
+    static const enum role dials[] = {CALL_AGENT, CALL_FROM_AFAR, ANSWER_DIAL};
+    static const enum step_type refusals[] = {STEP_UNABLE, STEP_RELINK, STEP_ABORT, STEP_CROSSED};
+    const unsigned networks = 1U << PROVIDER_UCX | 1U << PROVIDER_OFI;
+    for (const enum role *role = dials; role < dials + sizeof dials / sizeof *dials; role++) {
+        seed_hello(*role, ~0U);
+        seed_record(HANG_UP, 0, NULL, 0);
+        seed_end();
+        seed_hello(*role, networks);
+        seed_round();
+        seed_record(RELINK, 0, NULL, 0);
+        seed_round();
+        seed_end();
+        for (size_t i = 0; i < sizeof refusals / sizeof *refusals; i++) {
+            seed_hello(*role, networks);
+            if (refusals[i] == STEP_RELINK)
+                seed_round();
+            seed_step(0, &(struct step){refusals[i], .reason = {-EIO, CHOICE_COUNT, "no"}});
+            seed_round();
+            seed_end();
+        }
+    }
+    seed_begin(CALL_LISTENER);
+    seed_step(0, &(struct step){STEP_INTRODUCE, .host = 1});
+    seed_end();
+    struct step answer = {STEP_ADDRESS, .address.listener = 1};
+    address_encode(&our_address, answer.address.bytes);
+    seed_begin(ANSWER_RESOLVE);
+    seed_step(0, &answer);
+    seed_end();
+    seed_bytes(&(uint8_t){CALL_LISTENER}, 1);
+    seed_record(RAW, 0, "GET / HTTP/1.1\r\n\r\n", 18);
+    seed_end();
+}
