@@ -55,6 +55,7 @@ include test/support/Makefile.inc
 include test/unit/Makefile.inc
 include test/conformance/Makefile.inc
 include test/fault/Makefile.inc
+include test/model/Makefile.inc
 include test/topo/Makefile.inc
 if BUILD_FUZZERS
 include test/fuzz/Makefile.inc
