@@ -1,0 +1,48 @@
+/* A sender floods a receiver that posts nothing. */
+#include "usage.h"
+#include "work.h"
+#include <stdlib.h>
+
+#define LENGTH (4 * KIB)
+/* The default limit on unexpected bytes, a description of each send that waits, and the transport's pools.
+ * The flood itself is over 256 MiB. */
+#define GROWTH_MAX (4 * MIB + PENDING_SENDS_PER_CHANNEL * 400 + 16 * MIB)
+#define RECEIVED 3000
+
+static int64_t resident_bytes(struct end *end, struct process *parent, int64_t messages)
+{
+    (void)parent;
+    assert_soon(peer_info(end->peer).messages_received >= (uint64_t)messages);
+    return (int64_t)usage_now().resident_bytes;
+}
+
+static int64_t receive_in_order(struct end *end, struct process *parent, int64_t count)
+{
+    (void)parent;
+    xfer_request **requests = calloc((size_t)count, sizeof *requests);
+    for (int64_t i = 0; i < count; i++)
+        assert_ok(xfer_recv(end->agent, end->peer, 0, 0, end->data, LENGTH, NULL, &requests[i]));
+    for (int64_t i = 0; i < count; i++)
+        assert_int_equal(assert_done(requests[i]).tag, i);
+    assert_pattern(end->data, LENGTH, AREA_SEED, 0);
+    free(requests);
+    return 0;
+}
+
+TEST_WITHIN(meets_back_pressure_and_holds_up_nothing_else, 120)
+{
+    struct duo duo = duo_open((struct setup){.length = SMALL_AREA});
+    struct end *end = &duo.end;
+    int64_t before = errand_run(&duo.other, resident_bytes, 0), sent = 0;
+    int status;
+    while (!(status = xfer_send(end->peer, (uint64_t)sent, end->data, LENGTH, NULL, NULL)))
+        assert_true(++sent < 2 * PENDING_SENDS_PER_CHANNEL);
+    assert_status(status, -EAGAIN);
+    assert_error_names("limit");
+    assert_in_range(errand_run(&duo.other, resident_bytes, sent), 0, (uint64_t)before + GROWTH_MAX);
+    work_all(end);
+
+    errand_run(&duo.other, receive_in_order, RECEIVED);
+    assert_soon(xfer_send(end->peer, 0, end->data, LENGTH, NULL, NULL) == 0);
+    duo_close(&duo);
+}
