@@ -119,11 +119,14 @@ static void settle(struct timer *timer)
             drop(holder);
 }
 
-/* A software provider's abandoned writes may still lie in a socket. */
+/* Served writes came before this frame, but a software provider's may still lie in a socket. */
 void on_fence(xfer_peer *peer, const void *frame, size_t length)
 {
-    (void)frame;
     (void)length;
+    if (((const struct frame_note *)frame)->value) {
+        outbox_note(peer, (struct frame_head){.type = FRAME_FENCED}, 0, 1);
+        return;
+    }
     peer->fences_owed++;
     timer_set(&peer->agent->loop.timers, &peer->settle, clock_now() + NATIVE_SETTLE_TIME, settle);
 }

@@ -83,6 +83,8 @@ enum pumped direct_pump(xfer_peer *peer, xfer_request *request)
     struct transfer *transfer = &request->transfer;
     size_t most = DIRECT_SLICE;
     struct slice slice;
+    if (peer->fences && transfer->write)
+        return PUMPED_NONE;
     if (may_be_helped(peer, request)) {
         most = MIN(most, roundup(request->result.length / 2, 4 * KIB));
         bool more_follows = !list_empty(&peer->queues[QUEUE_TRANSFERS]);

@@ -52,8 +52,14 @@ void transfer_finish(xfer_request *request)
 
 void transfer_abandon(xfer_request *request)
 {
-    if (request->transfer.way == WAY_NATIVE && request->loans)
+    const struct transfer *transfer = &request->transfer;
+    if (transfer->way == WAY_NATIVE && request->loans)
         native_abandon(request);
+    /* Its frames are still on their way, and would land on a later write that overtook them. */
+    if (transfer->way == WAY_SERVED && transfer->write && transfer->asks) {
+        request->result.peer->fences++;
+        outbox_note(request->result.peer, (struct frame_head){.type = FRAME_FENCE}, 0, 1);
+    }
 }
 
 static bool is_mappable(const struct transfer *transfer)
