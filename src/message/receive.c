@@ -111,7 +111,10 @@ ON_HOT_PATH void receive_arrival(xfer_request *request, xfer_peer *peer, const s
     result->sent_length = arrival->length;
     result->part_count = arrival->part_count;
     if (request->flags & XFER_ALLOCATE && !allocate(request, arrival)) {
-        if (arrival->offer)
+        /* No receive of the user's would tell of the loss, so the end of the peer has to. */
+        if (request->internal)
+            peer_break(peer, -ENOMEM, "out of memory for its messages");
+        else if (arrival->offer)
             outbox_note(peer, (struct frame_head){.type = FRAME_TAKEN}, arrival->offer, 0);
         request_fail(request, fail(-ENOMEM, "out of memory for a message of %llu bytes",
                                    (unsigned long long)arrival->length));
