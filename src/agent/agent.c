@@ -71,12 +71,15 @@ static int start(xfer_agent *agent)
     return status;
 }
 
-/* No thread runs, and no object is left. */
+/* No thread runs, and no object is left but withdrawn regions. */
 static void destroy(xfer_agent *agent)
 {
     packets_deregister(&agent->net);
     if (agent->control)
         control_close(agent->control);
+    /* Only now, since a software provider serves native writes until its port has closed. */
+    LIST_EACH (region, &agent->local_regions, xfer_region, list_node)
+        region_destroy_local(region);
     net_hub_close(&agent->net);
     shm_hub_close(&agent->shm);
     native_free_spares(agent);
@@ -237,7 +240,7 @@ static void free_objects(xfer_agent *agent)
     for_each_peer(agent, close_remote_regions);
     for_each_peer(agent, peer_release);
     LIST_EACH (region, &agent->local_regions, xfer_region, list_node)
-        region_destroy_local(region);
+        region_leave_ports(region);
     handlers_free(agent);
 }
 

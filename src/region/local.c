@@ -73,7 +73,7 @@ static void withdraw(xfer_region *region)
     holders_revoke(region);
 }
 
-void region_destroy_local(xfer_region *region)
+void region_leave_ports(xfer_region *region)
 {
     const struct net_hub *hub = &region->agent->net;
     withdraw(region);
@@ -83,6 +83,13 @@ void region_destroy_local(xfer_region *region)
         if (region->registrations[port->index])
             port->provider->deregister_memory(port->handle, region->registrations[port->index]);
     }
+    free(region->registrations);
+    region->registrations = NULL;
+}
+
+void region_destroy_local(xfer_region *region)
+{
+    region_leave_ports(region);
     if (region->allocated) {
         /* A peer that has not looked at its frames still maps the pages. */
         fallocate(region->memfd.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
@@ -91,7 +98,6 @@ void region_destroy_local(xfer_region *region)
         close(region->memfd.fd);
     }
     list_remove(&region->list_node);
-    free(region->registrations);
     free(region);
 }
 

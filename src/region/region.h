@@ -60,6 +60,8 @@ xfer_region *region_resolve(xfer_agent *agent, const struct wire_piece *piece, u
 /* Registers it with the port on first use. */
 int region_registration(xfer_region *region, const struct port *port, struct provider_memory **memory);
 int region_close_local(xfer_region *region, int timeout_ms);
+/* Withdraws and deregisters it, but keeps its memory. */
+void region_leave_ports(xfer_region *region);
 void region_destroy_local(xfer_region *region);
 
 /* A peer's. Each returns a use of the region. */
