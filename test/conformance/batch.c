@@ -82,7 +82,8 @@ TEST(strides_repeat_each_entry)
 {
     const struct {
         uint64_t length, local_stride, remote_stride;
-    } shapes[] = {{33, 100, 201}, {33, 33, 201}, {33, 100, 33}, {33, 33, 33}, {1, 2, 3}};
+    } shapes[] = {{33, 100, 201}, {33, 33, 201}, {33, 100, 33}, {33, 33, 33},
+                  {1, 2, 3},      {33, 0, 201},  {33, 100, 0}};
     const uint64_t repeat = 150, second = LENGTH / 2;
     struct arena arena = arena_open(LENGTH, NULL);
     for (size_t i = 0; i < 2 * COUNT_OF(shapes); i++) {
@@ -94,6 +95,9 @@ TEST(strides_repeat_each_entry)
         int statuses[] = {1, 1, 1};
         const xfer_options *options =
             OPTIONS(.repeat = repeat, .local_stride = near, .remote_stride = far, .statuses = statuses);
+        /* By default the pieces touch. */
+        near = near ? near : length;
+        far = far ? far : length;
         arena_prepare(&arena, direction);
         assert_int_equal(assert_done(post_batch(direction, entries, 2, options)).length, 2 * repeat * length);
         assert_memory_equal(statuses, ((int[]){0, 0, 1}), sizeof statuses);
