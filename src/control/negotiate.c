@@ -1,8 +1,13 @@
 #include "control/negotiate.h"
 #include "settings/text.h"
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
+
+/* Enough to load a provider, open a port and connect it. */
+#define PROVIDER_FDS 32
 
 enum stage { STAGE_OFFERS, STAGE_LINKS };
 
@@ -288,9 +293,27 @@ static void resume(struct port_waiter *waiter)
     advance(CONTAINER(waiter, struct round, waiter));
 }
 
+/* A provider that runs out of fds may abort the process, as UCX does, or stop accepting for good. */
+static int check_spare_fds(const struct control *control)
+{
+    int fds[PROVIDER_FDS], count = 0;
+    while (count < PROVIDER_FDS && (fds[count] = fcntl(control->config.wake_fd, F_DUPFD_CLOEXEC, 0)) >= 0)
+        count++;
+    int status = count == PROVIDER_FDS
+                     ? 0
+                     : fail_errno("a network link needs %d spare file descriptors (ulimit -n)", PROVIDER_FDS);
+    while (count)
+        close(fds[--count]);
+    return status;
+}
+
 void negotiation_start(struct session_state *state)
 {
-    advance(begin_round(state, 0));
+    int status = check_spare_fds(state->control);
+    if (status)
+        session_abort(state, status);
+    else
+        advance(begin_round(state, 0));
 }
 
 void negotiation_receive(struct session_state *state, const struct step *step)

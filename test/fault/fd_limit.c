@@ -64,7 +64,7 @@ TEST(opening_fails_clearly_and_keeps_nothing)
 static int connect_somehow(struct end *end, struct other *other, bool dials, int timeout_ms)
 {
     struct visit made = dials ? visit(end, &other->card, timeout_ms) : other_visit(other, end, timeout_ms);
-    if (made.status && made.status != -ETIMEDOUT && testing_provider("shm"))
+    if (dials && made.status && made.status != -ETIMEDOUT)
         assert_contains(made.why, "open files");
     if (made.status && timeout_ms == PATIENCE_MS)
         fail_at(HERE, "it did not recover: %s", made.why);
@@ -79,7 +79,8 @@ static void connect_with_ever_more(struct process *parent)
     struct other other = other_start(setup);
     struct hoard hoard;
     int failures = 0;
-    for (int spare = 0, status = -EMFILE; status && spare < SPARE_MAX; spare++) {
+    for (int spare = 0, status = -EMFILE; status && spare < SPARE_MAX;
+         spare += spare < 6 || is_thorough() ? 1 : 6) {
         struct end end = end_open(setup);
         hoard_all_but(&hoard, spare);
         status = connect_somehow(&end, &other, dials, BRIEF_MS);
