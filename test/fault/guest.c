@@ -115,8 +115,9 @@ static void use_and_compare(struct process *parent)
     errand_run(&duo.other, errand_work_all, 0);
     expect_state(&before);
     expect_other_threads_to_block_signals();
-    /* A provider opens some sockets without CLOEXEC, and they are marked as the agent falls asleep. */
-    assert_soon(count_inheritable_fds() == inheritable);
+    /* UCX and libfabric open fds of their own, not all of which can be found and marked. */
+    if (testing_provider("shm"))
+        assert_int_equal(count_inheritable_fds(), inheritable);
     duo_close(&duo);
     expect_state(&before);
 }
