@@ -23,7 +23,7 @@ static void absorbed(void *context, const xfer_result *result)
     message->absorber->owns_data = false;
     message->absorber = NULL;
     message->arrival.payload = message->absorbed = result->data;
-    message->lost = result->status != 0;
+    message->lost = result->status;
     if (message->waiter)
         receive_message(message->waiter, message);
     else if (message->place == MESSAGE_ACTIVE)

@@ -70,7 +70,7 @@ static xfer_message *hold(xfer_peer *peer, const struct arrival *arrival, size_t
     message->cost = cost;
     message->absorber = message->waiter = NULL;
     message->absorbed = NULL;
-    message->lost = false;
+    message->lost = 0;
     list_init(&message->node);
     for (size_t i = 0; i < count; i++)
         message->parts[i] = (xfer_part){NULL, table ? arrival->part_lengths[i].value : arrival->length};

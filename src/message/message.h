@@ -33,7 +33,7 @@ struct xfer_message {
     xfer_request *absorber; /* fetches the payload of a peer that is closing */
     xfer_request *waiter;   /* matched it meanwhile */
     void *absorbed;
-    bool lost;              /* it could not be absorbed */
+    int lost;               /* why it could not be absorbed */
     xfer_callback *handler; /* that it is on its way to */
     void *handler_context, *placed;
     xfer_part parts[];

@@ -99,7 +99,8 @@ static void read_offer(xfer_request *request, xfer_peer *peer, const struct arri
         transfer_start(request);
 }
 
-ON_HOT_PATH void receive_arrival(xfer_request *request, xfer_peer *peer, const struct arrival *arrival)
+/* However the receive ends from here on, its result says which message it used up. */
+static inline void take_envelope(xfer_request *request, xfer_peer *peer, const struct arrival *arrival)
 {
     xfer_result *result = &request->result;
     request->stage = &matched;
@@ -110,6 +111,12 @@ ON_HOT_PATH void receive_arrival(xfer_request *request, xfer_peer *peer, const s
     result->immediate = arrival->immediate;
     result->sent_length = arrival->length;
     result->part_count = arrival->part_count;
+}
+
+ON_HOT_PATH void receive_arrival(xfer_request *request, xfer_peer *peer, const struct arrival *arrival)
+{
+    xfer_result *result = &request->result;
+    take_envelope(request, peer, arrival);
     if (request->flags & XFER_ALLOCATE && !allocate(request, arrival)) {
         /* No receive of the user's would tell of the loss, so the end of the peer has to. */
         if (request->internal)
@@ -134,13 +141,14 @@ void receive_message(xfer_request *request, xfer_message *message)
 {
     message_move(message, MESSAGE_LOOSE);
     if (message->absorber) {
+        take_envelope(request, message->peer, &message->arrival);
         absorb_wait(request, message);
         return;
     }
     if (message->lost) {
-        request->stage = &matched;
-        request_fail(request,
-                     fail(-ECONNRESET, "peer %s closed before its message was read", message->peer->name));
+        take_envelope(request, message->peer, &message->arrival);
+        request_fail(request, fail(message->lost, "peer %s cancelled or closed before its message was read",
+                                   message->peer->name));
     } else {
         receive_arrival(request, message->peer, &message->arrival);
     }

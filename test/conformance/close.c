@@ -86,6 +86,26 @@ TEST(messages_outlive_a_sender_that_closed_and_exited)
     agent_close(side.agent);
 }
 
+TEST(a_message_that_its_closing_sender_cancelled_keeps_its_envelope)
+{
+    struct pair pair = pair_open(NULL, NULL);
+    xfer_request *send =
+        post_send(pair.a.peer, 7, buffer_new(LONG_LENGTH), LONG_LENGTH, OPTIONS(.immediate = 8));
+    xfer_message *claimed = await_message(pair.b, 7, OPTIONS(.flags = XFER_CLAIM)).message;
+    /* Keeps the connection open while the receiver tries to fetch the message. */
+    xfer_request *last = post_send(pair.a.peer, 9, buffer_new(LONG_LENGTH), LONG_LENGTH, NULL);
+    assert_ok(xfer_cancel(send));
+    assert_ends(send, -ECANCELED);
+    assert_ok(xfer_peer_close(pair.a.peer, 0, PATIENCE_MS));
+    assert_done(last);
+
+    xfer_result result = assert_ends(post_recv(pair.b, 0, NULL, 0, OPTIONS(.message = claimed)), -ECANCELED);
+    assert_ptr_equal(result.peer, pair.b.peer);
+    assert_int_equal(result.tag, 7);
+    assert_int_equal(result.immediate, 8);
+    pair_close(&pair);
+}
+
 TEST(an_abort_ends_the_requests_of_both_sides)
 {
     struct events a_events = {0}, b_events = {0};
