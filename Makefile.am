@@ -60,6 +60,7 @@ include test/topo/Makefile.inc
 if BUILD_FUZZERS
 include test/fuzz/Makefile.inc
 endif
+include test/paths/Makefile.inc
 if HAVE_CURL
 include test/directory/Makefile.inc
 endif

@@ -100,4 +100,11 @@ static void link_changed(void *owner, size_t link, const char *reason)
                text);
 }
 
-const struct transport_user peer_transport_user = {received, writable, delivered, up, failed, link_changed};
+static void stalled(void *owner)
+{
+    xfer_peer *peer = owner;
+    control_stalled(peer->agent->control, peer->session);
+}
+
+const struct transport_user peer_transport_user = {received, writable,     delivered, up,
+                                                   failed,   link_changed, stalled};

@@ -69,6 +69,14 @@ void connection_close(struct connection *connection)
     free(connection);
 }
 
+void connection_reset(struct connection *connection)
+{
+    if (connection)
+        setsockopt(connection->watch.fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0},
+                   sizeof(struct linger));
+    connection_close(connection);
+}
+
 void connection_secure(struct connection *connection, const void *secret, size_t length,
                        const struct greeting *ours, const struct greeting *theirs, bool calling)
 {
@@ -134,6 +142,7 @@ static int receive_up_to(struct connection *connection, size_t length)
             return -EAGAIN;
         if (count <= 0) {
             int cause = connection->send_error ? connection->send_error : (int)-count;
+            connection->ended = !cause;
             if (!cause || cause == EPIPE || cause == ECONNRESET)
                 return fail(-ECONNRESET, "it closed the connection");
             return fail(-cause, "%s", strerror(cause));

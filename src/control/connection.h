@@ -24,6 +24,7 @@ struct connection {
     struct loop *loop;
     struct watch watch;
     bool proven; /* a step of the other end's has opened */
+    bool ended;  /* the other end has closed it in good order */
     int send_error;
     struct connection_direction sending, receiving;
     unsigned char *unsent;
@@ -36,6 +37,8 @@ struct connection {
 int connection_open(struct loop *loop, int fd, const struct socket_address *remote,
                     void (*ready)(struct connection *), void *owner, struct connection **opened);
 void connection_close(struct connection *connection);
+/* Closes it so that the other end sees an error, and not `ended`. */
+void connection_reset(struct connection *connection);
 void connection_secure(struct connection *connection, const void *secret, size_t length,
                        const struct greeting *ours, const struct greeting *theirs, bool calling);
 

@@ -13,6 +13,7 @@
 /* Covers the handshake, the frames and the layout of shared memory. */
 #define WIRE_VERSION 1
 #define LINKS_MAX 32
+#define STALL_REPORT_MS 250
 #define LISTENER_ADDRESS_MAX 80
 
 struct control;
@@ -105,6 +106,9 @@ void control_stop_dialing(struct control *control, uint64_t incarnation);
 
 /* The links never came up. Both sides get NEWS_RELINKED with the next choice, or NEWS_GONE with why. */
 void control_relink(struct control *control, struct session *session, const char *reason);
+/* This side has made progress for STALL_REPORT_MS more, and no link is up. If the peer keeps saying the same,
+ * that leads to control_relink. */
+void control_stalled(struct control *control, struct session *session);
 /* The peer gets NEWS_GONE. This side gets it too, once the peer has hung up or released, or has died. */
 void control_hang_up(struct control *control, struct session *session);
 /* Closes the session's sockets and frees it. Untaken news of it is dropped. */

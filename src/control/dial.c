@@ -252,6 +252,11 @@ bool dial_wins(struct control *control, uint64_t incarnation)
     return control->address.incarnation < incarnation && find(control, incarnation);
 }
 
+const struct agent_address *dial_address(struct control *control, uint64_t incarnation)
+{
+    return &find(control, incarnation)->address;
+}
+
 void dial_succeed(struct control *control, uint64_t incarnation)
 {
     struct dial *dial = find(control, incarnation);

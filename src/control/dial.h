@@ -4,6 +4,8 @@
 
 /* Whether that agent's call must give way to ours. Of two that cross, the lower incarnation's wins. */
 bool dial_wins(struct control *control, uint64_t incarnation);
+/* Of an agent that is being dialed. */
+const struct agent_address *dial_address(struct control *control, uint64_t incarnation);
 /* A session with that agent is connected. */
 void dial_succeed(struct control *control, uint64_t incarnation);
 /* One ended before it was connected, with this status and this thread's sentence. */

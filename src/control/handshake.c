@@ -41,6 +41,13 @@ size_t step_length(const struct step *step)
         return sizeof step->type + sizeof step->hello;
     case STEP_OFFER:
         return offsetof(struct step, offer.devices) + step->offer.count * sizeof *step->offer.devices;
+    case STEP_INTERFACES:
+        return offsetof(struct step, interfaces.offer.devices) +
+               step->interfaces.offer.count * sizeof *step->offer.devices;
+    case STEP_JOIN:
+        return offsetof(struct step, join.source) + sizeof step->join.source;
+    case STEP_CHECKED:
+        return sizeof step->type + sizeof step->checked;
     case STEP_LINK:
         return offsetof(struct step, link.address) + step->link.address_length;
     case STEP_UNABLE:
@@ -72,7 +79,16 @@ static bool is_sound(const struct step *step)
     case STEP_ADDRESS:
     case STEP_CROSSED:
     case STEP_HANDLES:
+    case STEP_JOINED:
+    case STEP_CHECKED:
+    case STEP_STALLED:
         return true;
+    case STEP_INTERFACES:
+        return step->interfaces.token && step->interfaces.offer.count <= OFFER_MAX &&
+               is_sound_offer(&step->interfaces.offer);
+    case STEP_JOIN:
+        return step->join.index < LINKS_MAX &&
+               (step->join.source.length == 4 || step->join.source.length == 16);
     case STEP_HELLO:
         return IS_TERMINATED(step->hello.name) && step->hello.rma <= RMA_SERVED &&
                step->hello.unexpected_limit >= UNEXPECTED_LIMIT_MIN;

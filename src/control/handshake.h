@@ -6,9 +6,12 @@
  *   To a host:port, with XFER_KEY:    INTRODUCE, answered by ADDRESS.
  *   To an address, with its secret:   HELLO, answered by HELLO or CROSSED.
  *     On one host:                    HANDLES, answered by HANDLES. That is all for shm.
+ *     Between hosts:                  INTERFACES from the listener, answered by CHECKED. Meanwhile the caller
+ *                                     opens further sockets with JOIN, answered by JOINED or ABORT.
  *     For each choice of the policy:  OFFER from both, then LINK from both for each link. Either sends
  *                                     UNABLE instead to move both on to the next choice.
- *     Later:                          RELINK, which does the same. ABORT ends it at any point. */
+ *     Later:                          RELINK, which does the same, and STALLED while no link comes up.
+ *                                     ABORT ends it at any point. */
 #pragma once
 #include "base/error.h"
 #include "path/pairing.h"
@@ -36,6 +39,11 @@ enum step_type {
     STEP_UNABLE,
     STEP_RELINK,
     STEP_ABORT,
+    STEP_INTERFACES,
+    STEP_JOIN,
+    STEP_JOINED,
+    STEP_CHECKED,
+    STEP_STALLED,
 };
 
 struct step_address {
@@ -49,6 +57,17 @@ struct step_hello {
     uint32_t rma;
     uint32_t same_user; /* the kernel says that the other end has the sender's uid */
     char name[XFER_MAX_NAME + 1];
+};
+
+struct step_interfaces {
+    uint64_t token;
+    struct offer offer;
+};
+
+struct step_join {
+    uint64_t incarnation, token;
+    uint8_t index; /* of the lifeline */
+    struct ip source;
 };
 
 struct step_link {
@@ -71,6 +90,9 @@ struct step {
         uint64_t host; /* STEP_INTRODUCE */
         struct step_address address;
         struct step_hello hello;
+        struct step_interfaces interfaces;
+        struct step_join join;
+        uint32_t checked; /* a bit for each lifeline */
         struct offer offer;
         struct step_link link;
         struct step_reason reason; /* STEP_UNABLE, STEP_RELINK and STEP_ABORT */

@@ -1,13 +1,17 @@
 #include "control/negotiate.h"
+#include "control/lifeline.h"
 #include "settings/text.h"
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 /* Enough to load a provider, open a port and connect it. */
 #define PROVIDER_FDS 32
+/* Long enough for TCP to repeat a lost SYN. */
+#define STALL_PATIENCE_MS 2500
 
 enum stage { STAGE_OFFERS, STAGE_LINKS };
 
@@ -118,16 +122,18 @@ static int send_offer(struct round *round)
     const struct device_list *list;
     const struct interfaces *interfaces;
     int status = port_set_devices(control, choice_of(state)->provider, &round->waiter, &list);
+    if (!status && (!on_one_host(state) || choice_of(state)->fabric != FABRIC_TCP))
+        status = port_set_topology(control, &round->waiter);
     if (!status)
         status = control_interfaces(control, &interfaces);
     if (status)
         return status;
-    struct socket_address own = {0};
-    if (state->connection)
-        own = socket_own_address(state->connection->watch.fd);
-    struct ip reached = ip_of(&own.any);
     offer_make(&round->ours, choice_of(state)->fabric, list->at, list->count, control->settings->devices,
-               interfaces, &reached);
+               interfaces);
+    if (state->lifelines)
+        lifelines_mark(state, &round->ours);
+    if (control->ports.topo)
+        offer_grade(&round->ours, control->ports.topo);
     if (round->ours.count)
         return send_step(round, &(struct step){.type = STEP_OFFER, .offer = round->ours});
     char names[ERROR_MAX / 4] = "";
@@ -150,7 +156,8 @@ static int pair_offers(struct round *round)
     if (count)
         return 0;
     char ours[ERROR_MAX / 4], theirs[ERROR_MAX / 4];
-    return fail(-EHOSTUNREACH, "the allowed devices (XFER_DEVICES) share no network: %s here, and %s there",
+    return fail(-EHOSTUNREACH,
+                "the allowed devices (XFER_DEVICES) share no network that answers: %s here, and %s there",
                 offer_describe(&round->ours, ours, sizeof ours),
                 offer_describe(&round->theirs, theirs, sizeof theirs));
 }
@@ -200,6 +207,17 @@ static int compare_versions(const struct round *round)
     return 0;
 }
 
+/* A peer whose links are all silent is lost, even if some other network still reaches it. */
+static uint32_t lifelines_of_links(const struct round *round)
+{
+    uint32_t bits = 0;
+    for (size_t i = 0; i < round->news->link_count; i++) {
+        uint8_t number = round->ours.devices[round->devices[i]].reached;
+        bits |= number ? (uint32_t)1 << (number - 1) : UINT32_MAX;
+    }
+    return bits;
+}
+
 static void settle(struct round *round)
 {
     struct session_state *state = round->state;
@@ -211,6 +229,10 @@ static void settle(struct round *round)
              "connected to %s over %s on %s%s%s", state->session.name,
              provider_names[choice_of(state)->provider], devices, *state->reasons ? ", after giving up " : "",
              state->reasons);
+    if (state->lifelines)
+        state->lifelines->vital = lifelines_of_links(round);
+    state->stalls = 0;
+    state->stall_unanswered = false;
     round->news = NULL;
     negotiation_stop(state);
     session_post_plan(state, news);
@@ -318,6 +340,10 @@ void negotiation_start(struct session_state *state)
 
 void negotiation_receive(struct session_state *state, const struct step *step)
 {
+    if (step->type == STEP_STALLED) {
+        state->stall_unanswered = false;
+        return;
+    }
     /* Both sides may give up the same links at once. */
     if (step->type == STEP_RELINK && step->reason.choice < state->choice)
         return;
@@ -341,6 +367,25 @@ void negotiation_restart(struct session_state *state, int status)
         connection_send(state->connection, &step, NULL);
     note_reason(state, ", here", step.reason.text);
     advance(begin_round(state, state->choice + 1));
+}
+
+/* The two sides report in turn, so a peer that is only busy is waited for however long it takes. */
+void negotiation_stall(struct session_state *state)
+{
+    bool is_last = next_choice(state, state->choice + 1) == CHOICE_COUNT;
+    int patience_ms = MAX(STALL_PATIENCE_MS, is_last ? state->control->settings->peer_timeout_ms : 0);
+    if (state->stall_unanswered)
+        return;
+    if (++state->stalls > (unsigned)patience_ms / STALL_REPORT_MS) {
+        negotiation_restart(
+            state,
+            fail(-EHOSTUNREACH,
+                 "no link came up in %d ms, though both sides made progress: is a firewall in the way?",
+                 patience_ms));
+    } else if (state->connection) {
+        connection_send(state->connection, &(struct step){.type = STEP_STALLED}, NULL);
+        state->stall_unanswered = true;
+    }
 }
 
 void negotiation_stop(struct session_state *state)

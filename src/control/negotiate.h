@@ -11,5 +11,6 @@ void negotiation_start(struct session_state *state);
 void negotiation_receive(struct session_state *state, const struct step *step);
 /* Gives up the choice in use, for the reason in this thread's sentence. */
 void negotiation_restart(struct session_state *state, int status);
+void negotiation_stall(struct session_state *state);
 void negotiation_stop(struct session_state *state);
 void negotiation_free_addresses(struct session_state *state);

@@ -2,6 +2,7 @@
 #include "control/job.h"
 #include "control/state.h"
 #include "module/loader.h"
+#include "topo/topo.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -17,6 +18,7 @@ struct port_task {
     struct control *control;
     struct port_key key;
     struct device_list *list;
+    struct topo *topo;
     struct port port;
     struct provider_config config;
     char ip[INET6_ADDRSTRLEN];
@@ -37,6 +39,14 @@ static int list_devices(struct job *job)
     return task->list ? policy_list_devices(task->key.provider, task->list) : fail_memory();
 }
 
+static int load_topology(struct job *job)
+{
+    struct port_task *task = CONTAINER(job, struct port_task, job);
+    if (topo_load(NULL, &task->topo) != 0)
+        log_line(task->control->log, XFER_LOG_WARN, "NICs are not ranked: %s", xfer_error());
+    return 0;
+}
+
 static int open_port(struct job *job)
 {
     struct port_task *task = CONTAINER(job, struct port_task, job);
@@ -54,6 +64,10 @@ static void keep_result(struct port_set *ports, struct port_task *task)
         ports->opened[ports->count++] = task;
         log_line(task->control->log, XFER_LOG_DEBUG, "opened %s %s on %s", provider_names[task->key.provider],
                  task->port.traits.version, task->key.device.name);
+    } else if (task->job.run == load_topology) {
+        ports->topo = task->topo;
+        ports->topo_tried = true;
+        free(task);
     } else {
         ports->lists[task->key.provider] = task->list;
         free(task);
@@ -93,6 +107,8 @@ static void configure(struct port_task *task)
             *next++ = *option + strlen(name) + 1;
     task->port =
         (struct port){.provider = control->ports.lists[key->provider]->provider, .device = key->device};
+    task->port.topo = control->ports.topo;
+    task->port.nic = task->port.topo ? topo_find_nic(task->port.topo, key->device.name) : NULL;
     task->config = (struct provider_config){.device = key->device,
                                             .ip = key->ip.length ? ip_text(&key->ip, task->ip) : NULL,
                                             .options = task->options,
@@ -145,6 +161,13 @@ int port_set_devices(struct control *control, enum provider_id provider, struct 
     return *list ? 0 : wait_for(control, &(struct port_key){.provider = provider}, list_devices, waiter);
 }
 
+int port_set_topology(struct control *control, struct port_waiter *waiter)
+{
+    return control->ports.topo_tried
+               ? 0
+               : wait_for(control, &(struct port_key){.provider = PROVIDER_COUNT}, load_topology, waiter);
+}
+
 int port_set_open(struct control *control, enum provider_id provider, const struct provider_device *device,
                   const struct ip *ip, struct port_waiter *waiter, struct port **port)
 {
@@ -169,4 +192,5 @@ void port_set_close(struct port_set *ports)
     }
     for (enum provider_id provider = 0; provider < PROVIDER_COUNT; provider++)
         free(ports->lists[provider]);
+    topo_free(ports->topo);
 }

@@ -11,6 +11,8 @@ struct port_task;
 
 struct port_set {
     struct device_list *lists[PROVIDER_COUNT];
+    struct topo *topo; /* or NULL */
+    bool topo_tried;
     struct port_task *opened[PORTS_MAX];
     unsigned count;
     struct port_task *running;
@@ -28,6 +30,8 @@ struct port_waiter {
 /* With -EINPROGRESS, the waiter is called when it should ask again. */
 int port_set_devices(struct control *control, enum provider_id provider, struct port_waiter *waiter,
                      const struct device_list **list);
+/* Loads it. If that fails, all NICs are taken to be equally good. */
+int port_set_topology(struct control *control, struct port_waiter *waiter);
 /* After port_set_devices has succeeded. */
 int port_set_open(struct control *control, enum provider_id provider, const struct provider_device *device,
                   const struct ip *ip, struct port_waiter *waiter, struct port **port);

@@ -2,12 +2,13 @@
 #include "base/process.h"
 #include "control/dial.h"
 #include "control/handles.h"
+#include "control/lifeline.h"
 #include "control/negotiate.h"
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
 
-static struct session_state *find_live(struct control *control, uint64_t incarnation)
+struct session_state *session_find_live(struct control *control, uint64_t incarnation)
 {
     struct map_node *node = map_first(&control->live_sessions, incarnation);
     return node ? CONTAINER(node, struct session_state, by_incarnation) : NULL;
@@ -15,12 +16,12 @@ static struct session_state *find_live(struct control *control, uint64_t incarna
 
 bool session_is_live(struct control *control, uint64_t incarnation)
 {
-    return find_live(control, incarnation);
+    return session_find_live(control, incarnation);
 }
 
 bool session_is_connected(struct control *control, uint64_t incarnation)
 {
-    const struct session_state *state = find_live(control, incarnation);
+    const struct session_state *state = session_find_live(control, incarnation);
     return state && state->plans_posted;
 }
 
@@ -30,11 +31,32 @@ static void end_life(struct session_state *state)
         map_remove(&state->control->live_sessions, &state->by_incarnation);
     state->live = false;
     negotiation_stop(state);
+    lifelines_stop_dialing(state);
+}
+
+static void for_each_connection(struct session_state *state, void (*act)(struct connection *))
+{
+    if (!state->lifelines && state->connection)
+        act(state->connection);
+    for (size_t i = 0; state->lifelines && i < LINKS_MAX; i++)
+        if (state->lifelines->at[i].connection)
+            act(state->lifelines->at[i].connection);
+}
+
+static void stop_reading(struct connection *connection)
+{
+    watch_stop(connection->loop, &connection->watch);
+}
+
+static void stop_writing(struct connection *connection)
+{
+    shutdown(connection->watch.fd, SHUT_WR);
 }
 
 static void close_sockets(struct session_state *state)
 {
     end_life(state);
+    lifelines_close(state);
     connection_close(state->connection);
     state->connection = NULL;
     watch_stop(&state->control->loop, &state->process);
@@ -58,8 +80,7 @@ static void destroy(struct session_state *state)
 static void post_gone(struct session_state *state, int status)
 {
     end_life(state);
-    if (state->connection)
-        watch_stop(&state->control->loop, &state->connection->watch);
+    for_each_connection(state, stop_reading);
     if (!state->gone)
         return;
     log_line(state->control->log, XFER_LOG_DEBUG, "%s", xfer_error());
@@ -118,6 +139,12 @@ static void see_exit(struct watch *watch)
 
 static void choose_path(struct session_state *state)
 {
+    if (state->connection && !state->connection->local) {
+        int status = lifelines_open(state);
+        if (status)
+            session_abort(state, status);
+        return;
+    }
     if (!state->session.shm) {
         negotiation_start(state);
         return;
@@ -162,7 +189,7 @@ static void read_step(struct connection *connection)
     struct session_state *state = connection->owner;
     struct step step;
     int status = connection_read(connection, &step);
-    if (status == -EAGAIN)
+    if (status == -EAGAIN || (status && state->lifelines && lifelines_survive(state, connection)))
         return;
     if (status)
         session_fail(state, explain_loss(state, status));
@@ -173,8 +200,16 @@ static void read_step(struct connection *connection)
         take_handles(state);
     else if (state->awaits_handles || state->session.shm)
         session_abort(state, fail(-EPROTO, "a handshake message came out of turn"));
+    else if (state->lifelines && state->lifelines->checking)
+        lifelines_receive(state, &step);
     else if (state->live)
         negotiation_receive(state, &step);
+}
+
+void session_read_from(struct session_state *state, struct connection *connection)
+{
+    connection->owner = state;
+    connection->ready = read_step;
 }
 
 struct step session_hello(const struct control *control, const struct connection *connection,
@@ -221,10 +256,8 @@ static struct session_state *create(struct control *control, struct connection *
     list_init(&state->addresses);
     list_append(&control->sessions, &state->node);
     map_add(&control->live_sessions, &state->by_incarnation, theirs->incarnation);
-    if (connection) {
-        connection->owner = state;
-        connection->ready = read_step;
-    }
+    if (connection)
+        session_read_from(state, connection);
     return state;
 }
 
@@ -264,17 +297,30 @@ void session_begin(struct control *control, struct connection *connection, const
 
 void session_call_off(struct control *control, uint64_t incarnation)
 {
-    struct session_state *state = find_live(control, incarnation);
+    struct session_state *state = session_find_live(control, incarnation);
     if (state && state->session.dialed && !state->plans_posted)
         destroy(state);
+}
+
+/* If the peer asked to relink, the links that the data side has in mind have been given up already. */
+static bool has_current_plan(const struct session_state *state)
+{
+    return state->live && !state->round && state->plans_taken == state->plans_posted;
+}
+
+void control_stalled(struct control *control, struct session *session)
+{
+    loop_lock(&control->loop);
+    if (has_current_plan(session_state_of(session)))
+        negotiation_stall(session_state_of(session));
+    loop_unlock(&control->loop);
 }
 
 void control_relink(struct control *control, struct session *session, const char *reason)
 {
     struct session_state *state = session_state_of(session);
     loop_lock(&control->loop);
-    /* If the peer asked first, the links in question have been given up already. */
-    if (state->live && !state->round && state->plans_taken == state->plans_posted) {
+    if (has_current_plan(state)) {
         int status = fail(-EHOSTUNREACH, "%s", reason);
         if (session->shm)
             session_abort(state, status);
@@ -290,7 +336,7 @@ void control_hang_up(struct control *control, struct session *session)
     loop_lock(&control->loop);
     end_life(state);
     if (state->connection)
-        shutdown(state->connection->watch.fd, SHUT_WR);
+        for_each_connection(state, stop_writing);
     else if (control->loop.running)
         post_gone(state, fail(-ECONNRESET, "%s closed the connection", session->name));
     loop_unlock(&control->loop);

@@ -8,7 +8,8 @@ struct session_state {
     struct list node;
     struct map_node by_incarnation; /* while it is live */
     struct control *control;
-    struct connection *connection; /* NULL for oneself, and after control_stop */
+    struct connection *connection; /* to send on; NULL for oneself, and after control_stop */
+    struct lifelines *lifelines;   /* between hosts */
     struct watch process;          /* the peer's pidfd, or -1 */
     unsigned providers, fabrics;   /* the peer's */
     bool live;                     /* neither gone nor hung up */
@@ -16,8 +17,10 @@ struct session_state {
     unsigned plans_posted, plans_taken; /* NEWS_CONNECTED and NEWS_RELINKED */
     struct news *gone;                  /* until it is posted */
 
-    unsigned choice;         /* of the policy: the one in use or being tried */
-    struct round *round;     /* while one is being tried */
+    unsigned choice;     /* of the policy: the one in use or being tried */
+    struct round *round; /* while one is being tried */
+    unsigned stalls;     /* STEP_STALLED that this side has sent for that choice */
+    bool stall_unanswered;
     char reasons[ERROR_MAX]; /* why earlier ones gave way */
     struct list addresses;   /* of its link plans */
 };
@@ -27,7 +30,8 @@ static inline struct session_state *session_state_of(struct session *session)
     return CONTAINER(session, struct session_state, session);
 }
 
-/* These two count only a session that is neither gone nor hung up. A live one may still be under way. */
+/* These three count only a session that is neither gone nor hung up. A live one may still be under way. */
+struct session_state *session_find_live(struct control *control, uint64_t incarnation);
 bool session_is_live(struct control *control, uint64_t incarnation);
 bool session_is_connected(struct control *control, uint64_t incarnation);
 
@@ -37,6 +41,8 @@ struct step session_hello(const struct control *control, const struct connection
  */
 void session_begin(struct control *control, struct connection *connection, const struct step_hello *theirs,
                    bool dialed);
+/* The session reads its steps from this connection too. */
+void session_read_from(struct session_state *state, struct connection *connection);
 /* Drops a session that this side dialed, if it is still under way. */
 void session_call_off(struct control *control, uint64_t incarnation);
 

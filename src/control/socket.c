@@ -1,4 +1,5 @@
 #include "control/socket.h"
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/process.h"
 #include <inttypes.h>
@@ -44,6 +45,31 @@ struct socket_address socket_own_address(int fd)
     struct socket_address address = {.length = sizeof address.local};
     getsockname(fd, &address.any, &address.length);
     return address;
+}
+
+struct socket_address socket_peer_address(int fd)
+{
+    struct socket_address address = {.length = sizeof address.local};
+    return getpeername(fd, &address.any, &address.length) == 0 ? address : (struct socket_address){0};
+}
+
+uint64_t socket_round_trip(int fd)
+{
+    struct tcp_info info = {0};
+    getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
+    return info.tcpi_rtt * MICROSECOND;
+}
+
+struct ip socket_source_for(const struct ip *target)
+{
+    struct socket_address address = ip_with_port(target, 1), source = {0};
+    int fd = socket(address.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return (struct ip){0};
+    if (connect(fd, &address.any, address.length) == 0)
+        source = socket_own_address(fd);
+    close(fd);
+    return ip_of(&source.any);
 }
 
 static void set_option(int fd, int level, int name, int value)

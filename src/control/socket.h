@@ -19,6 +19,12 @@ struct socket_address socket_address_of_agent(uint64_t incarnation);
 /* "127.0.0.1:5", "[::1]:5" or "@xfer-..." */
 const char *socket_text(const struct socket_address *address, char text[SOCKET_TEXT_MAX]);
 struct socket_address socket_own_address(int fd);
+/* All zero unless it is connected. */
+struct socket_address socket_peer_address(int fd);
+/* In nanoseconds, or 0. */
+uint64_t socket_round_trip(int fd);
+/* The address from which the kernel would send there, or none if it has no route. Sends nothing. */
+struct ip socket_source_for(const struct ip *target);
 
 int socket_listen(const struct socket_address *address);
 /* TCP sockets from these two fail with ETIMEDOUT once the other host has been silent for `timeout_ms`. */

@@ -1,6 +1,6 @@
 #include "control/stranger.h"
 #include "control/dial.h"
-#include "control/session.h"
+#include "control/lifeline.h"
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -70,6 +70,18 @@ static void answer_dial(struct stranger *stranger, const struct step_hello *hell
     session_begin(control, connection, hello, false);
 }
 
+static void answer_join(struct stranger *stranger, const struct step_join *join)
+{
+    struct session_state *state = session_find_live(stranger->listening->control, join->incarnation);
+    int status = lifelines_admit(state, stranger->connection, join);
+    if (status) {
+        struct step refusal = step_of_error(STEP_ABORT, status);
+        connection_send(stranger->connection, &refusal, NULL);
+    } else {
+        stranger->connection = NULL;
+    }
+}
+
 static void read_proof(struct connection *connection)
 {
     struct stranger *stranger = connection->owner;
@@ -80,7 +92,8 @@ static void read_proof(struct connection *connection)
         return;
     if (status == -EACCES)
         error_set(introducing ? "it has another key (XFER_KEY)" : "it does not hold this agent's address");
-    if (!status && step.type != (introducing ? STEP_INTRODUCE : STEP_HELLO))
+    if (!status &&
+        (introducing ? step.type != STEP_INTRODUCE : step.type != STEP_HELLO && step.type != STEP_JOIN))
         status = fail(-EPROTO, "it sent a handshake message out of turn");
     if (status) {
         drop(stranger, status);
@@ -88,6 +101,8 @@ static void read_proof(struct connection *connection)
     }
     if (introducing)
         introduce(stranger, step.host);
+    else if (step.type == STEP_JOIN)
+        answer_join(stranger, &step.join);
     else
         answer_dial(stranger, &step.hello);
     forget(stranger);

@@ -5,12 +5,13 @@
 #include "net/net.h"
 #include <sys/param.h>
 
-#define CHECKUP_TIME (100 * MILLISECOND)
+#define CHECKUP_TIME (50 * MILLISECOND)
 #define STALL_TIME (250 * MILLISECOND)
 #define ANSWER_TIME (250 * MILLISECOND)
 #define RECONNECT_TIME SECOND
 /* The latency of smaller packets says little about a rate. */
 #define TELLING_BYTES (32 * KIB)
+#define VIGIL_TICKS 10
 #define FADING 0.95
 
 double net_link_rate(const struct net_link *link)
@@ -21,7 +22,7 @@ double net_link_rate(const struct net_link *link)
 
 static bool has_work(const struct net_link *link)
 {
-    return link->unacknowledged || link->native_ops;
+    return link->unacknowledged || link->native_ops || link->refusing;
 }
 
 void net_link_expect(struct net_link *link)
@@ -30,6 +31,13 @@ void net_link_expect(struct net_link *link)
         return;
     link->moved_at = clock_now();
     net_plan_checkup(link->net);
+}
+
+/* A provider that connects over a dead link says "later" for ever, which is a stall like any other. */
+void net_link_refused(struct net_link *link)
+{
+    net_link_expect(link);
+    link->refusing = link->usable && net_is_striped(link->net);
 }
 
 void net_link_moved(struct net_link *link, size_t bytes)
@@ -44,20 +52,59 @@ void net_link_moved(struct net_link *link, size_t bytes)
     link->moved_at = now;
 }
 
-void net_link_heard(struct net_link *link)
+/* A ping or its answer can vanish with a connection, so it is repeated. A dead link keeps every one, so the
+ * pauses double for as long as nothing is heard. */
+static void ping(struct net_link *link, uint64_t now)
+{
+    uint64_t unanswered = link->heard_at > link->repinged_at ? 0 : link->repinged_at - link->pinged_at;
+    if (link->broken || (link->pinged && now < link->repinged_at + MAX(unanswered, RECONNECT_TIME)))
+        return;
+    if (!link->pinged)
+        link->pinged_at = now;
+    link->pinged = true;
+    link->repinged_at = now;
+    net_signal(link, SIGNAL_PING);
+}
+
+static void resume(struct net_link *link)
 {
     struct net *net = link->net;
-    link->heard_at = clock_now();
-    if (link->usable || link->broken)
-        return;
     link->usable = true;
     link->moved_at = link->heard_at;
     link->drained_bytes = link->drained_seconds = 0;
     task_queue(&net->hub->loop->flushes, &net->flush);
     if (!net->up) {
         net->up = true;
+        timer_clear(&net->hub->loop->timers, &net->vigil);
         net->transport.user->up(net->transport.owner);
     }
+}
+
+/* Taking the peer's word saves finding it out again, with a second pause. If it is stale, a ping shows that.
+ */
+static void believe_silent(struct net *net, size_t index, uint64_t now)
+{
+    if (index >= net->link_count || !net->links[index].usable)
+        return;
+    net->links[index].usable = false;
+    ping(&net->links[index], now);
+    net_plan_checkup(net);
+}
+
+/* Each direction returns in its own time, so a suspended link has to answer, and not only be heard. */
+void net_link_heard(struct net_link *link, uint32_t signals)
+{
+    bool answers = signals & SIGNAL_PONG || !link->heard_at;
+    link->heard_at = clock_now();
+    link->refusing = false;
+    if (answers) {
+        link->pinged = false;
+        link->answered_at = link->heard_at;
+    }
+    if (answers && !link->usable && !link->broken)
+        resume(link);
+    if (signals & SIGNAL_SILENT && link->usable && net_is_striped(link->net))
+        believe_silent(link->net, signals >> SIGNAL_BITS, link->heard_at);
 }
 
 void net_endpoint_failed(void *owner, const char *reason)
@@ -78,22 +125,30 @@ void net_endpoint_failed(void *owner, const char *reason)
         net_plan_checkup(net);
 }
 
-static void ping(struct net_link *link, uint64_t now)
+/* Another link that has answered well after this one was asked, or NULL. */
+static struct net_link *witness_against(const struct net_link *link)
 {
-    /* One is enough: the provider delivers it when the link returns, or reports the link broken. */
-    if (link->broken || link->pinged_at > link->heard_at)
-        return;
-    link->pinged_at = now;
-    net_signal(link, SIGNAL_PING);
+    struct net *net = link->net;
+    for (struct net_link *other = net->links; other < net->links + net->link_count; other++)
+        if (other != link && other->usable && other->answered_at > link->pinged_at + ANSWER_TIME)
+            return other;
+    return NULL;
 }
 
-static bool another_answers(const struct net_link *link)
+static void examine_stalled(struct net_link *link, uint64_t now)
 {
-    const struct net *net = link->net;
-    for (const struct net_link *other = net->links; other < net->links + net->link_count; other++)
-        if (other != link && other->usable && other->heard_at > link->pinged_at + ANSWER_TIME)
-            return true;
-    return false;
+    struct net *net = link->net;
+    /* It answers and still nothing moves: a provider may drop packets with a connection, and make a new one.
+     */
+    if (link->answered_at > link->moved_at + STALL_TIME + ANSWER_TIME && net_recall(link))
+        link->moved_at = now;
+    for (size_t i = 0; i < net->link_count; i++)
+        ping(&net->links[i], now);
+    struct net_link *witness = link->pinged ? witness_against(link) : NULL;
+    if (witness) {
+        link->usable = false;
+        net_tell_silent(witness, link);
+    }
 }
 
 static void reconnect(struct net_link *link)
@@ -108,11 +163,10 @@ static void check_link(struct net_link *link, uint64_t now)
 {
     struct net *net = link->net;
     size_t index = (size_t)(link - net->links);
-    if (link->usable && has_work(link) && now - link->moved_at > STALL_TIME) {
-        for (size_t i = 0; i < net->link_count; i++)
-            ping(&net->links[i], now);
-        link->usable = link->heard_at >= link->pinged_at || !another_answers(link);
-    }
+    if (link->usable && has_work(link) && now - link->moved_at > STALL_TIME)
+        examine_stalled(link, now);
+    if (!link->usable)
+        ping(link, now);
     if (link->usable && !has_work(link)) {
         /* Forget a bad record, or the link would never get the work to improve on it. */
         link->drained_bytes /= 2;
@@ -132,12 +186,26 @@ static void check_link(struct net_link *link, uint64_t now)
 static void check_links(struct timer *timer)
 {
     struct net *net = CONTAINER(timer, struct net, checkup);
-    uint64_t now = clock_now();
     for (struct net_link *link = net->links; link < net->links + net->link_count; link++) {
-        check_link(link, now);
+        check_link(link, clock_now());
         if (has_work(link) || link->broken || link->reported_down)
             net_plan_checkup(net);
     }
+}
+
+/* Timers fire only in a pass, so their count measures this side's progress, where the clock would not. */
+static void tick(struct timer *timer)
+{
+    struct net *net = CONTAINER(timer, struct net, vigil);
+    if (++net->vigil_ticks % VIGIL_TICKS == 0)
+        net->transport.user->stalled(net->transport.owner);
+    net_keep_vigil(net);
+}
+
+void net_keep_vigil(struct net *net)
+{
+    timer_set(&net->hub->loop->timers, &net->vigil, clock_now() + STALL_REPORT_MS * MILLISECOND / VIGIL_TICKS,
+              tick);
 }
 
 void net_plan_checkup(struct net *net)

@@ -25,7 +25,8 @@ static void greet_again(struct timer *timer)
 
 int net_link_connect(struct net_link *link)
 {
-    link->connected_at = link->pinged_at = clock_now();
+    link->connected_at = link->pinged_at = link->repinged_at = clock_now();
+    link->pinged = true;
     int status = link->port->provider->connect(link->port->handle, link->address, link->address_length, link,
                                                &link->endpoint);
     if (status)
@@ -68,6 +69,7 @@ static void close_net(struct transport *transport)
     timer_clear(&hub->loop->timers, &net->late_ack);
     timer_clear(&hub->loop->timers, &net->checkup);
     timer_clear(&hub->loop->timers, &net->regreeting);
+    timer_clear(&hub->loop->timers, &net->vigil);
     net_drop_held(net);
     free(net->devices);
     free(net);
@@ -128,9 +130,11 @@ int net_open(struct net_hub *hub, const struct link_plan *plans, size_t count,
         status = add_link(net, &plans[i]);
     if (!status)
         status = connect_links(net);
-    if (status)
+    if (status) {
         close_net(&net->transport);
-    else
-        *opened = net;
-    return status;
+        return status;
+    }
+    net_keep_vigil(net);
+    *opened = net;
+    return 0;
 }

@@ -13,7 +13,13 @@
 #define PACKET_SPAN 64
 
 /* A packet that is only a header carries these in place of a number. */
-enum signal { SIGNAL_ACK = 1, SIGNAL_PING = 2 };
+enum signal {
+    SIGNAL_ACK = 1,
+    SIGNAL_PING = 2,
+    SIGNAL_PONG = 4,
+    SIGNAL_SILENT = 8, /* the sender has suspended a link, whose index is in the bits above */
+};
+#define SIGNAL_BITS 8
 
 /* Each frame after it has a 64-bit length before it, and is padded to 8 bytes. */
 struct packet_header {
@@ -63,12 +69,15 @@ struct net_link {
     bool usable;   /* it was heard from, and is not suspended */
     bool broken;   /* the provider gave up on the endpoint */
     bool reported_down;
+    bool pinged;   /* and not answered yet */
+    bool refusing; /* the provider has said "later" since the link was last heard from */
 
     /* With several links only. */
     size_t unacknowledged; /* bytes */
     size_t native_bytes, native_ops;
     uint64_t moved_at; /* when its work last advanced, or began */
-    uint64_t heard_at, pinged_at, connected_at;
+    uint64_t heard_at, answered_at, connected_at;
+    uint64_t pinged_at, repinged_at; /* the first and the last since it answered */
     double drained_bytes, drained_seconds; /* fading sums, whose ratio is its rate */
 };
 
@@ -93,6 +102,8 @@ struct net {
     struct timer late_ack, checkup;
     struct timer regreeting;
     unsigned regreetings;
+    struct timer vigil; /* until it is up */
+    unsigned vigil_ticks;
 
     char *devices;
     size_t link_count;
@@ -124,8 +135,9 @@ void net_endpoint_failed(void *link, const char *reason);
 int net_open(struct net_hub *hub, const struct link_plan *plans, size_t count,
              const struct transport_user *user, void *owner, struct net **net);
 int net_link_connect(struct net_link *link);
-/* Call it before giving a link work, and when that work advances. */
+/* Call it before giving a link work, when the provider refuses that for now, and when it advances. */
 void net_link_expect(struct net_link *link);
+void net_link_refused(struct net_link *link);
 void net_link_moved(struct net_link *link, size_t bytes);
 
 /* The rest is for this folder. */
@@ -140,12 +152,15 @@ void *net_reserve(struct transport *transport, size_t least, size_t *length);
 bool net_commit(struct transport *transport, size_t length, struct list *receipt);
 void net_flush(struct net *net);
 void net_signal(struct net_link *link, unsigned signals);
+/* Tells the peer, if that can be done at once. */
+void net_tell_silent(struct net_link *through, const struct net_link *silent);
 void net_acknowledged(struct net *net, const struct packet_header *header);
 /* Gives the link's unacknowledged packets to the others. Returns false if memory ran out first. */
 bool net_recall(struct net_link *link);
 void net_drop_held(struct net *net);
 
-void net_link_heard(struct net_link *link);
+void net_link_heard(struct net_link *link, uint32_t signals);
+void net_keep_vigil(struct net *net);
 void net_plan_checkup(struct net *net);
 /* Bytes a second. */
 double net_link_rate(const struct net_link *link);

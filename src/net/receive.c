@@ -98,10 +98,10 @@ void net_packet_received(void *hub, const void *data, size_t length)
     if (net_is_striped(net))
         net_acknowledged(net, &header);
     if (net_is_striped(net) || !link->usable)
-        net_link_heard(link);
+        net_link_heard(link, length == sizeof header ? header.number : 0);
     if (length == sizeof header) {
         if (header.number & SIGNAL_PING)
-            net_signal(link, SIGNAL_ACK);
+            net_signal(link, SIGNAL_PONG);
         return;
     }
 

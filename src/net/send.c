@@ -18,10 +18,12 @@ static void retry_later(struct net *net)
 static bool offer(struct packet *packet, struct net_link *link)
 {
     int status = packet_send(packet, link);
-    if (status == -EAGAIN)
+    if (status == -EAGAIN) {
+        net_link_refused(link);
         retry_later(link->net);
-    else if (status && status != -EINPROGRESS)
+    } else if (status && status != -EINPROGRESS) {
         net_endpoint_failed(link, xfer_error());
+    }
     return !status || status == -EINPROGRESS;
 }
 
@@ -42,6 +44,13 @@ void net_signal(struct net_link *link, unsigned signals)
 {
     link->owed |= signals;
     task_queue(&link->net->hub->loop->flushes, &link->net->flush);
+}
+
+void net_tell_silent(struct net_link *through, const struct net_link *silent)
+{
+    through->owed |= SIGNAL_SILENT | (unsigned)(silent - silent->net->links) << SIGNAL_BITS;
+    send_signals(through);
+    through->owed &= SIGNAL_SILENT - 1;
 }
 
 /* The link that would deliver it first, even if that means waiting for its window. */

@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "module/loader.h"
 #include "settings/text.h"
+#include <stdlib.h>
 #include <string.h>
 
 const struct choice policy_choices[CHOICE_COUNT] = {
@@ -85,6 +86,11 @@ unsigned policy_next(unsigned from, unsigned providers, unsigned fabrics)
     return CHOICE_COUNT;
 }
 
+static int compare_names(const void *a, const void *b)
+{
+    return strverscmp(((const struct provider_device *)a)->name, ((const struct provider_device *)b)->name);
+}
+
 int policy_list_devices(enum provider_id provider, struct device_list *list)
 {
     const struct module *module;
@@ -99,6 +105,7 @@ int policy_list_devices(enum provider_id provider, struct device_list *list)
     if (count <= 0)
         return count ? count : fail(-ENODEV, "it finds no device");
     list->count = (size_t)count;
+    qsort(list->at, list->count, sizeof *list->at, compare_names);
     return 0;
 }
 

@@ -5,10 +5,15 @@
 
 #define PORTS_MAX 64
 
+struct topo;
+struct topo_nic;
+
 struct port {
     unsigned index; /* below PORTS_MAX, and unique in the agent */
     const struct provider *provider;
     struct provider_port *handle;
     struct provider_device device;
     struct provider_traits traits;
+    const struct topo *topo;    /* the agent's, or NULL */
+    const struct topo_nic *nic; /* in it, or NULL */
 };

@@ -164,8 +164,10 @@ enum pumped native_pump(xfer_peer *peer, xfer_request *request)
         if (reach == REACH_LATER || (reach == REACH_YES && !link))
             return PUMPED_NONE;
         int status = reach == REACH_YES ? start_op(request, link, region, offset) : -ENOKEY;
-        if (status == -EAGAIN)
+        if (status == -EAGAIN) {
+            net_link_refused(link);
             return retry_later(peer);
+        }
         if (status) {
             transfer_fall_back(request, request->cursor);
             break;

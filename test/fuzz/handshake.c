@@ -269,11 +269,13 @@ static void seed_hello(enum role role, unsigned providers)
     seed_step(0, &hello);
     if (role != CALL_FROM_AFAR)
         seed_step(!shm ? 1 : role == CALL_AGENT ? 4 : 3, &(struct step){.type = STEP_HANDLES});
+    else
+        seed_step(0, &(struct step){STEP_CHECKED, .checked = 1});
 }
 
 static void seed_round(void)
 {
-    struct offered_device loopback = {"lo", {.length = 4, .bytes = {127, 0, 0, 1}}, 8, 1};
+    struct offered_device loopback = {"lo", 0, {.length = 4, .bytes = {127, 0, 0, 1}}, 8, 1};
     seed_step(0, &(struct step){STEP_OFFER, .offer = {2, {loopback, {.name = "eth0", .ip.length = 16}}}});
     seed_step(0, &(struct step){STEP_LINK, .link = {9, "1", 4, "port"}});
 }

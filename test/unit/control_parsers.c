@@ -118,59 +118,6 @@ UNIT(a_step_with_an_impossible_field_is_refused)
         assert_status(step_parse(&steps[i], step_length(&steps[i]), &parsed), -EPROTO);
 }
 
-/* Addresses in a /20, with a star before the one that the control socket reached. */
-static struct offer offer_of(const char *const *texts)
-{
-    struct offer offer = {0};
-    for (; *texts; texts++)
-        offer.devices[offer.count++] = (struct offered_device){
-            .ip = ip(*texts + (**texts == '*')), .prefix = 20, .reached = **texts == '*'};
-    return offer;
-}
-
-UNIT(tcp_devices_pair_by_what_can_be_reached)
-{
-    static const struct {
-        const char *dialer[4], *acceptor[4];
-        bool one_host;
-        const char *pair;
-    } cases[] = {
-        {{"10.0.0.1", "*10.1.0.1"}, {"*10.2.0.1", "10.0.0.2"}, false, "1 0"},
-        {{"172.17.0.1", "10.0.15.1"}, {"172.17.0.1", "*10.2.0.1", "10.0.0.2"}, false, "1 2"},
-        {{"10.0.16.1", "127.0.0.1"}, {"10.0.0.2", "127.0.0.2"}, false, "none"},
-        {{"*fd00::1"}, {"*10.0.0.2"}, false, "none"},
-        {{"*127.0.0.1"}, {"*10.0.0.2"}, false, "none"},
-        {{"10.0.0.1", "127.0.0.1"}, {"10.0.0.1", "127.0.0.1"}, true, "1 1"},
-        {{"10.0.0.1"}, {"127.0.0.1", "10.0.0.1"}, true, "0 1"},
-        {{"10.0.0.1"}, {"127.0.0.1"}, true, "none"},
-    };
-    for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct offer dialer = offer_of(cases[i].dialer), acceptor = offer_of(cases[i].acceptor);
-        struct pair pair;
-        char found[16] = "none";
-        if (pair_devices(FABRIC_TCP, &dialer, &acceptor, cases[i].one_host, &pair, 1))
-            snprintf(found, sizeof found, "%u %u", pair.dialer, pair.acceptor);
-        assert_string_equal(found, cases[i].pair);
-    }
-}
-
-UNIT(an_offer_has_only_allowed_devices_of_its_fabric)
-{
-    static const struct provider_device devices[] = {{"mlx5_0", FABRIC_ROCE},
-                                                     {"mlx5_1", FABRIC_INFINIBAND},
-                                                     {"mlx5_2", FABRIC_INFINIBAND},
-                                                     {"lo", FABRIC_TCP}};
-    struct offer some, all;
-    char text[64];
-    offer_make(&some, FABRIC_INFINIBAND, devices, COUNT_OF(devices), (char *[]){"mlx5_0", "MLX5_2", NULL},
-               NULL, NULL);
-    assert_string_equal(offer_describe(&some, text, sizeof text), "mlx5_2");
-    offer_make(&all, FABRIC_INFINIBAND, devices, COUNT_OF(devices), NULL, NULL, NULL);
-    struct pair pair;
-    assert_int_equal(pair_devices(FABRIC_INFINIBAND, &some, &all, false, &pair, 1), 1);
-    assert_string_equal(all.devices[pair.acceptor].name, "mlx5_2");
-}
-
 UNIT(the_fabric_decides_the_provider)
 {
     static const enum provider_id expected[] = {[FABRIC_TCP] = PROVIDER_UCX,
@@ -195,8 +142,6 @@ int main(void)
         cmocka_unit_test(a_damaged_address_is_refused),
         cmocka_unit_test(a_step_must_have_its_exact_length),
         cmocka_unit_test(a_step_with_an_impossible_field_is_refused),
-        cmocka_unit_test(tcp_devices_pair_by_what_can_be_reached),
-        cmocka_unit_test(an_offer_has_only_allowed_devices_of_its_fabric),
         cmocka_unit_test(the_fabric_decides_the_provider),
     };
     unit_start();

@@ -1,0 +1,108 @@
+#!/usr/bin/env bash
+# Striping and failover, between two network namespaces that two shaped veth pairs join. Prints each figure
+# beside its bar, and fails if one misses it. Needs root or user namespaces.
+#
+#     test/bench/links.sh BUILD_FOLDER [rates] [pauses]
+set -euo pipefail
+
+if [[ ${1-} != --inside ]]; then
+    [[ -x ${1-}/xfer_perf ]] || { echo "usage: $0 BUILD_FOLDER [rates] [pauses]" >&2 && exit 2; }
+    exec unshare --map-root-user --net --mount bash "$0" --inside "$@"
+fi
+build=$2
+shift 2
+(($#)) || set -- rates pauses
+export PATH=/usr/sbin:/sbin:$PATH XFER_KEY=none
+unset XFER_DEVICES XFER_PROVIDERS UCX_NET_DEVICES
+missed=0
+trap 'jobs -p | xargs -r kill' EXIT
+
+# report WHAT FIGURE '>='|'<' BAR
+report() {
+    local verdict=ok
+    jq -en "$2 $3 $4" >/dev/null || { verdict=MISSED && missed=1; }
+    printf '%-68s %8.2f   bar %-2s %-4s  %s\n' "$1" "$2" "$3" "$4" $verdict
+}
+
+await() {
+    for _ in {1..200}; do
+        "$@" >/dev/null && return
+        sleep 0.05
+    done
+    echo "never became true: $*" >&2
+    return 1
+}
+
+there() {
+    nsenter -t "$other" --net --mount --wd="$PWD" "$@"
+}
+
+# UCX finds interfaces in /sys, which shows the namespace of whoever mounted it.
+join_hosts() {
+    mount -t sysfs sysfs /sys
+    unshare --net --mount sh -c 'mount -t sysfs sysfs /sys && exec sleep 600' &
+    other=$!
+    await grep -x sleep "/proc/$other/comm"
+    for n in 0 1; do
+        ip link add a$n type veth peer name b$n netns "$other"
+        ip address add 10.9.$n.1/24 dev a$n
+        ip link set a$n up
+        there ip address add 10.9.$n.2/24 dev b$n
+        there ip link set b$n up
+    done
+    await grep -x up /sys/class/net/a1/operstate
+    await there grep -x up /sys/class/net/b1/operstate
+    nsenter -t "$other" --net --mount --wd="$PWD" "$build/xfer_perf" --listen 10.9.0.2:5555 >/dev/null &
+    await there grep -q ':15B3 ' /proc/net/tcp
+}
+
+# shape CABLE RATE
+shape() {
+    tc qdisc replace dev "a$1" root tbf rate "$2" burst 256k latency 20ms
+    there tc qdisc replace dev "b$1" root tbf rate "$2" burst 256k latency 20ms
+}
+
+# rate DEVICES PROVIDER TEST, in Gbit/s
+rate() {
+    local amount=--count
+    [[ $3 != bw ]] || amount=--window
+    XFER_DEVICES=$1 "$build/xfer_perf" --connect 10.9.0.2:5555 --provider "$2" --test "$3" --size 1M $amount 16 \
+        --pool 32M --seconds 1 --json | jq '.gb_per_s * 8'
+}
+
+rates() {
+    local one two slow uneven
+    join_hosts
+    shape 0 1gbit
+    for provider in ucx ofi; do
+        for test in bw get put; do
+            shape 1 1gbit
+            one=$(rate a0 $provider $test)
+            two=$(rate a0,a1 $provider $test)
+            report "$(printf '%s %s, 1 + 1 Gbit/s: %.2f over %.2f on one link' $provider $test "$two" "$one")" \
+                "$(jq -n "$two / $one")" '>=' 1.8
+            shape 1 250mbit
+            slow=$(rate a1 $provider $test)
+            uneven=$(rate a0,a1 $provider $test)
+            report "$(printf '%s %s, 1 + 0.25 Gbit/s: %.2f over %.2f + %.2f alone' $provider $test "$uneven" "$one" "$slow")" \
+                "$(jq -n "$uneven / ($one + $slow)")" '>=' 0.9
+        done
+    done
+}
+
+pauses() {
+    local output
+    output=$("$build/test/paths/links" 'either_link_*' 2>&1) || { echo "$output" && exit 1; }
+    while read -r _ _ provider rma milliseconds _; do
+        report "$provider $rma: seconds of the longest round as each link is dropped" "$(jq -n "$milliseconds / 1000")" '<' 2
+    done < <(grep '^longest round' <<<"$output")
+}
+
+for part; do
+    case $part in
+    rates) rates ;;
+    pauses) pauses ;;
+    *) echo "there is no part named $part" >&2 && exit 2 ;;
+    esac
+done
+exit $missed

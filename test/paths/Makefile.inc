@@ -1,0 +1,17 @@
+check_PROGRAMS += test/paths/choices
+TESTS += test/paths/choices
+test_paths_choices_CPPFLAGS = $(UNIT_CPPFLAGS) -DFIXTURES='"$(abs_top_srcdir)/test/topo"'
+test_paths_choices_LDADD = $(UNIT_LIBS)
+
+check_PROGRAMS += test/paths/links
+TESTS += test/paths/links
+test_paths_links_CPPFLAGS = $(TEST_CPPFLAGS)
+test_paths_links_LDADD = $(HARNESS_LIBS)
+test_paths_links_SOURCES = \
+	test/paths/failover.c \
+	test/paths/hosts.c \
+	test/paths/hosts.h \
+	test/paths/selection.c \
+	test/paths/traffic.c \
+	test/paths/traffic.h
+EXTRA_DIST += test/bench/links.sh

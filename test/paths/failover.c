@@ -1,0 +1,137 @@
+/* Striping over two links, and losing either. */
+#include "paths/traffic.h"
+#include <inttypes.h>
+#include <stdio.h>
+
+/* A link may also be suspended because the machine stalls, so these tests go by the last word on each. */
+static bool is_suspended(int cable)
+{
+    char down[32], up[32];
+    snprintf(down, sizeof down, "a%d is suspended", cable);
+    snprintf(up, sizeof up, "a%d is back", cable);
+    return lines_logged(down) > lines_logged(up);
+}
+
+static void cut_during_a_round(struct process *b, struct traffic *traffic, int cable)
+{
+    traffic_post(traffic);
+    cable_cut(b, cable);
+    traffic_await(traffic);
+    traffic_until(traffic,
+                  is_suspended(cable) && events_seen(XFER_EVENT_LINK_DOWN) > events_seen(XFER_EVENT_LINK_UP));
+    traffic_round(traffic);
+}
+
+/* What was stuck in the link arrives now, and must change nothing. */
+static void mend(struct process *b, struct traffic *traffic, int cable)
+{
+    int events = events_seen(XFER_EVENT_LINK_UP);
+    cables_mend(b);
+    assert_soon(!is_suspended(cable) && events_seen(XFER_EVENT_LINK_UP) > events);
+    traffic_assert_untouched(traffic);
+    traffic_until_used(traffic, cable);
+}
+
+static void lose_each_link(struct process *b, struct setup setup)
+{
+    cables_lay(b, 2);
+    struct traffic traffic = traffic_connect(b, &setup);
+    assert_string_equal(peer_info(traffic.side.peer).provider, setup.providers);
+    assert_string_equal(peer_info(traffic.side.peer).devices, "a0,a1");
+    traffic_round(&traffic);
+    assert_string_equal(traffic.read_method, setup.rma);
+    for (int cable = 0; cable < 2; cable++) {
+        traffic_until_used(&traffic, cable);
+        cut_during_a_round(b, &traffic, cable);
+        mend(b, &traffic, cable);
+    }
+    assert_int_equal(events_seen(XFER_EVENT_CLOSED), 0);
+    /* For test/bench/links.sh. */
+    printf("longest round: %s %s %" PRId64 " ms\n", setup.providers, setup.rma, traffic.longest_ms);
+    traffic_finish(b, &traffic);
+}
+
+HOSTS_TEST(either_link_may_be_lost_on_ucx_served)
+{
+    lose_each_link(b, (struct setup){.providers = "ucx", .rma = "served"});
+}
+
+HOSTS_TEST(either_link_may_be_lost_on_ucx_native)
+{
+    lose_each_link(b, (struct setup){.providers = "ucx", .rma = "native"});
+}
+
+HOSTS_TEST(either_link_may_be_lost_on_ofi_served)
+{
+    lose_each_link(b, (struct setup){.providers = "ofi", .rma = "served"});
+}
+
+HOSTS_TEST(either_link_may_be_lost_on_ofi_native)
+{
+    lose_each_link(b, (struct setup){.providers = "ofi", .rma = "native"});
+}
+
+/* The connection for native reads is made at the first, and libfabric takes no operation until it is. */
+HOSTS_TEST(a_link_may_be_lost_before_its_first_read)
+{
+    cables_lay(b, 2);
+    struct traffic traffic = traffic_connect(b, &(struct setup){.providers = "ofi", .rma = "native"});
+    cable_cut(b, 0);
+    traffic_round(&traffic);
+    traffic_round(&traffic);
+    traffic_finish(b, &traffic);
+}
+
+static void reset_a_link(struct process *b, struct setup setup)
+{
+    cables_lay(b, 2);
+    struct traffic traffic = traffic_connect(b, &setup);
+    traffic_until_used(&traffic, 0);
+    traffic_post(&traffic);
+    packets_reset(b, "iifname { a0, b0 }");
+    traffic_await(&traffic);
+    traffic_until(&traffic, is_suspended(0));
+    mend(b, &traffic, 0);
+    assert_int_equal(events_seen(XFER_EVENT_CLOSED), 0);
+    traffic_finish(b, &traffic);
+}
+
+HOSTS_TEST(a_link_whose_connections_are_reset_returns_on_ucx)
+{
+    reset_a_link(b, (struct setup){.providers = "ucx"});
+}
+
+HOSTS_TEST(a_link_whose_connections_are_reset_returns_on_ofi)
+{
+    reset_a_link(b, (struct setup){.providers = "ofi"});
+}
+
+HOSTS_TEST(a_peer_lives_while_any_control_socket_answers)
+{
+    struct side a;
+    cables_lay(b, 2);
+    assert_ok(hosts_connect(b, &(struct setup){.peer_timeout_ms = 2000}, NULL, &a));
+    xfer_request *receive = post_recv(a, 1, NULL, 0, NULL);
+    cable_cut(b, 0);
+    assert_soon(lines_logged("10.9.0.2 is lost"));
+    cables_mend(b);
+    assert_soon(lines_logged("10.9.0.2 works"));
+    cable_cut(b, 1);
+    assert_soon(lines_logged("10.9.1.2 is lost"));
+    assert_pending(receive);
+    cable_cut(b, 0);
+    assert_ends(receive, -ECONNRESET);
+    assert_error_names("is silent");
+    hosts_finish(b, a);
+}
+
+HOSTS_TEST(a_death_is_seen_on_the_link_that_is_left)
+{
+    cables_lay(b, 2);
+    struct traffic traffic = traffic_connect(b, &(struct setup){.peer_timeout_ms = 600000});
+    xfer_request *receive = post_recv(traffic.side, 1, NULL, 0, NULL);
+    cable_cut(b, 0);
+    child_kill(b);
+    assert_ends(receive, -ECONNRESET);
+    agent_close(traffic.side.agent);
+}

@@ -1,0 +1,49 @@
+/* Two hosts, A and B: processes in network namespaces of their own, which vanish with them.
+ * Cable N joins aN, at 10.9.N.1/24, to bN, at 10.9.N.2/24. */
+#pragma once
+#include "support/harness.h"
+
+/* A test whose body runs on host A, and has host B as `b`. */
+#define HOSTS_TEST(name)                                                                                     \
+    static void name##_on_a(struct process *b);                                                              \
+    static void name##_in_child(struct process *parent)                                                      \
+    {                                                                                                        \
+        name##_on_a(hosts_start(parent));                                                                    \
+    }                                                                                                        \
+    TEST_WITHIN(name, 120)                                                                                   \
+    {                                                                                                        \
+        hosts_run(name##_in_child);                                                                          \
+    }                                                                                                        \
+    static void name##_on_a(struct process *b)
+
+void hosts_run(child_main *a);
+struct process *hosts_start(struct process *parent);
+
+/* Runs a shell command on that host, or with NULL on this one. It must succeed. */
+void shell(const struct process *host, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void cables_lay(struct process *b, int count);
+/* Both hosts silently drop the arriving packets that match this nftables expression. */
+void packets_drop(struct process *b, const char *match);
+/* The same, but they answer TCP with a reset. */
+void packets_reset(struct process *b, const char *match);
+void cable_cut(struct process *b, int cable);
+void cables_mend(struct process *b);
+/* `direction` is "tx" or "rx", as A sees it. */
+uint64_t cable_bytes(int cable, const char *direction);
+
+/* What the agents are opened with. Empty means the default. */
+struct setup {
+    char providers[16], rma[16], options[64];
+    char a_devices[16], b_devices[16];
+    int peer_timeout_ms;
+};
+
+/* Opens an agent on each host. B then runs `serve` for the first peer, if it is not NULL. Returns what A's
+ * connect did. */
+int hosts_connect(struct process *b, const struct setup *setup, void (*serve)(struct side), struct side *a);
+/* Closes both agents. */
+void hosts_finish(struct process *b, struct side a);
+
+/* Of this host's agent. */
+int events_seen(xfer_event_type type);
+int lines_logged(const char *part);
