@@ -39,13 +39,13 @@ static struct fi_info *query(const struct candidate *candidate, const char *ip, 
     /* RxM takes the completion level of its short sends from here, and not from the flags of each. */
     if (strstr(candidate->name, ";ofi_rxm"))
         hints->tx_attr->op_flags = FI_TRANSMIT_COMPLETE;
-    hints->fabric_attr->prov_name = strdup(candidate->name);
+    hints->fabric_attr->prov_name = (char *)candidate->name;
 
     sigset_t mask = guest_block_signals();
-    if (!hints->fabric_attr->prov_name ||
-        fi_getinfo(api_version(), ip, NULL, ip ? FI_SOURCE | FI_NUMERICHOST : 0, hints, &list))
+    if (fi_getinfo(api_version(), ip, NULL, ip ? FI_SOURCE | FI_NUMERICHOST : 0, hints, &list))
         list = NULL;
     guest_restore_signals(&mask);
+    hints->fabric_attr->prov_name = NULL;
     fi_freeinfo(hints);
     return list;
 }

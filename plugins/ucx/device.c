@@ -43,13 +43,13 @@ static bool find_in_component(uct_component_h component, visitor *visit, void *c
 
     bool found = false;
     about.field_mask = UCT_COMPONENT_ATTR_FIELD_MD_RESOURCES;
-    about.md_resources = calloc(about.md_resource_count, sizeof *about.md_resources);
-    if (about.md_resources && uct_component_query(component, &about) == UCS_OK) {
+    uct_md_resource_desc_t domains[about.md_resource_count];
+    about.md_resources = domains;
+    if (uct_component_query(component, &about) == UCS_OK) {
         struct transport transport = {.component = component, .component_name = about.name};
         for (unsigned i = 0; i < about.md_resource_count && !found; i++)
             found = find_in_domain(&transport, about.md_resources[i].md_name, visit, context);
     }
-    free(about.md_resources);
     return found;
 }
 
