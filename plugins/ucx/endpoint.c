@@ -40,6 +40,12 @@ static void ep_failed(void *argument, ucp_ep_h ep, ucs_status_t status)
     list_append(&remote->port->failed, &remote->node);
 }
 
+void ucx_fail_all(struct provider_port *port, ucs_status_t status)
+{
+    LIST_EACH (remote, &port->remotes, struct remote, node)
+        ep_failed(remote, remote->ep, status);
+}
+
 void ucx_free_if_unused(struct remote *remote)
 {
     if (!list_linked(&remote->node) && list_empty(&remote->endpoints) && !remote->room.probing)

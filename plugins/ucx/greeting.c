@@ -1,7 +1,10 @@
 /* Before native RMA over TCP, the initiator greets the target, which connects back and answers.
  *
  * RMA needs UCX's handshake. A target that has no connection yet queues its part of that, and UCX 1.13 aborts
- * the process if the initiator dies meanwhile. One that is connected already sends it at once. */
+ * the process if the initiator dies meanwhile. One that is connected already sends it at once.
+ *
+ * A greeting does not say which peer it is from. So without the memory to answer one, every connection fails,
+ * or that peer would wait for ever. */
 #include "ucx.h"
 #include <stdlib.h>
 #include <string.h>
@@ -46,6 +49,8 @@ ucs_status_t ucx_greeted(void *argument, const void *header, size_t header_lengt
         heard->address_length = length - sizeof(uint64_t);
         memcpy(&heard->greeting, data, length);
         list_append(&port->heard, &heard->node);
+    } else {
+        ucx_fail_all(port, UCS_ERR_NO_MEMORY);
     }
     return UCS_OK;
 }
@@ -54,7 +59,8 @@ void ucx_connect_back(struct provider_port *port)
 {
     LIST_EACH (heard, &port->heard, struct heard, node) {
         struct remote *remote = NULL;
-        ucx_find_remote(port, heard->greeting.address, heard->address_length, &remote);
+        if (ucx_find_remote(port, heard->greeting.address, heard->address_length, &remote) == -ENOMEM)
+            ucx_fail_all(port, UCS_ERR_NO_MEMORY);
         if (remote) {
             remote->greeting_owed = heard->greeting.number;
             ucx_want_to_send(remote);

@@ -139,6 +139,7 @@ int ucx_find_remote(struct provider_port *port, const void *address, size_t leng
 void ucx_free_if_unused(struct remote *remote);
 void ucx_close_ep(ucp_ep_h *ep);
 /* Closes its eps, tells its endpoints, and frees it if it has none. */
+void ucx_fail_all(struct provider_port *port, ucs_status_t status);
 void ucx_retire(struct remote *remote);
 
 /* send.c */
