@@ -24,7 +24,7 @@ enum frame_type {
     FRAME_GRANT,     /* frame_grant, and for each network link a 16-bit length and a provider's key */
     FRAME_REVOKE,    /* note: of region `id` */
     FRAME_RELEASE,   /* note: gives back `value` grants of region `id` */
-    FRAME_FENCE,     /* note: writes were abandoned, so take in what is left of them. `value` if served */
+    FRAME_FENCE,     /* note: operations were abandoned, so take in what is left. `value` if served */
     FRAME_FENCED,    /* note */
 
     FRAME_CLOSING, /* note: no more messages follow */

@@ -61,7 +61,7 @@ struct xfer_peer {
     size_t lookups, fences, fences_owed;
     struct timer settle, native_retry;
     uint64_t native_patience;
-    bool wrote_since_fence;
+    bool started_since_fence;
     struct list native_ops;
 
     struct session *session;

@@ -119,7 +119,7 @@ static void settle(struct timer *timer)
             drop(holder);
 }
 
-/* Served writes came before this frame, but a software provider's may still lie in a socket. */
+/* Served writes came before this frame, but a software provider's operations may still lie in a socket. */
 void on_fence(xfer_peer *peer, const void *frame, size_t length)
 {
     (void)length;

@@ -36,9 +36,9 @@ static void op_ended(struct provider_op *ended, int status)
     op->link->native_bytes -= ended->length;
     if (!status) {
         net_link_moved(op->link, ended->length);
-    } else if (ended->write && (!peer->fences || peer->wrote_since_fence)) {
+    } else if (!peer->fences || peer->started_since_fence) {
         peer->fences++;
-        peer->wrote_since_fence = false;
+        peer->started_since_fence = false;
         outbox_note(peer, (struct frame_head){.type = FRAME_FENCE}, 0, 0);
     }
     op->region->native_ops--;
@@ -126,7 +126,7 @@ static int start_op(xfer_request *request, struct net_link *link, xfer_region *r
         region->native_ops++;
         region->uses++;
         request->loans++;
-        peer->wrote_since_fence |= op->op.write;
+        peer->started_since_fence = true;
         status = 0;
     } else {
         recycle(peer->agent, op);
