@@ -1,8 +1,10 @@
 /* Polling and arming an agent's ports. */
 #include "net/net.h"
 
-/* A busy port never runs dry, so stop after more than one peer can have had in flight. */
-#define DRAIN_PASSES 4096
+/* A busy port never runs dry, so stop once both of these have passed, which is more than one peer can have
+ * had in flight. */
+#define DRAIN_PASSES 256
+#define DRAIN_TIME (50 * MILLISECOND)
 
 static bool poll_ports(struct source *source)
 {
@@ -36,10 +38,13 @@ static int arm_ports(struct source *source)
 
 void net_hub_drain(struct net_hub *hub)
 {
-    for (size_t i = 0; i < hub->port_count; i++)
-        for (int pass = 0; pass < DRAIN_PASSES && hub->ports[i]->provider->progress(hub->ports[i]->handle);
-             pass++)
-            ;
+    for (size_t i = 0; i < hub->port_count; i++) {
+        struct port *port = hub->ports[i];
+        uint64_t until = clock_now() + DRAIN_TIME;
+        for (int pass = 0; pass < DRAIN_PASSES || clock_now() < until; pass++)
+            if (!port->provider->progress(port->handle))
+                break;
+    }
 }
 
 int net_hub_add_port(struct net_hub *hub, struct port *port)
