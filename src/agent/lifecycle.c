@@ -124,6 +124,7 @@ static void end(xfer_peer *peer)
     grants_release_all(peer);
     outbox_drop_all(peer);
     messages_drop(peer, false);
+    messages_leave_behind(peer);
     list_remove(&peer->finder_node);
     timer_clear(&agent->loop.timers, &peer->settle);
     timer_clear(&agent->loop.timers, &peer->native_retry);

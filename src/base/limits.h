@@ -51,4 +51,5 @@
 /* Messages. */
 #define PENDING_SENDS_PER_CHANNEL 65536
 #define PENDING_SENDS_PER_PEER (4 * PENDING_SENDS_PER_CHANNEL)
-#define ABSORB_LIMIT (64 * MIB) /* fetched from a closing peer for receives not yet posted */
+#define LEFT_BEHIND_LIMIT (256 * MIB) /* of ended peers' messages; from there on, callers are refused */
+#define ABSORB_LIMIT (64 * MIB)       /* fetched from a closing peer for receives not yet posted */

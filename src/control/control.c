@@ -137,6 +137,11 @@ void control_close(struct control *control)
     free(control);
 }
 
+void control_set_full(struct control *control, bool full)
+{
+    atomic_store(&control->full, full);
+}
+
 uint64_t control_incarnation(const struct control *control)
 {
     return control->address.incarnation;

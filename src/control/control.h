@@ -83,6 +83,9 @@ void control_stop(struct control *control);
 /* After control_stop. Frees sessions and untaken news, and closes the ports. */
 void control_close(struct control *control);
 
+/* While the agent is full of messages that ended peers left behind, callers are refused. */
+void control_set_full(struct control *control, bool full);
+
 uint64_t control_incarnation(const struct control *control);
 const char *control_host(struct control *control);
 /* Listens on the allowed devices from the first call on. */

@@ -1,4 +1,5 @@
 #include "control/session.h"
+#include "base/limits.h"
 #include "base/process.h"
 #include "control/dial.h"
 #include "control/handles.h"
@@ -285,7 +286,11 @@ void session_begin(struct control *control, struct connection *connection, const
         session_fail(state, status);
         return;
     }
-    if (!connection)
+    if (!dialed && atomic_load(&control->full))
+        status =
+            fail(-ENOBUFS, "it holds %zu MiB of unreceived messages from ended peers, which is the limit",
+                 LEFT_BEHIND_LIMIT / MIB);
+    else if (!connection)
         status = handles_of_self(control, &state->session);
     else if (connection->local && dialed)
         status = handles_send(control, &state->session, connection);

@@ -16,6 +16,7 @@ struct control {
     struct directory *directory;
 
     struct loop loop;
+    atomic_bool full;
     struct list news;
     struct list listeners, strangers;
     size_t stranger_count;

@@ -30,6 +30,7 @@ struct xfer_agent {
     size_t any_source_receives; /* among the exact */
     struct map messages_by_source, messages_by_tag, messages_by_channel, offers;
     struct list claimed;
+    uint64_t left_behind; /* the memory of those whose peer has ended */
     struct map handlers;
     struct list all_handlers;
     struct allocator allocators[MEMORY_KINDS];

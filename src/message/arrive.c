@@ -68,6 +68,7 @@ static xfer_message *hold(xfer_peer *peer, const struct arrival *arrival, size_t
     message->arrival = *arrival;
     message->place = MESSAGE_LOOSE;
     message->cost = cost;
+    message->left_behind = 0;
     message->absorber = message->waiter = NULL;
     message->absorbed = NULL;
     message->lost = 0;
@@ -156,9 +157,30 @@ void message_forget_offer(xfer_message *message)
     message->arrival.offer = 0;
 }
 
+static void count_left_behind(xfer_message *message, uint64_t bytes)
+{
+    xfer_agent *agent = message->peer->agent;
+    bool was_full = agent->left_behind >= LEFT_BEHIND_LIMIT;
+    agent->left_behind += bytes - message->left_behind;
+    message->left_behind = bytes;
+    if (was_full != (agent->left_behind >= LEFT_BEHIND_LIMIT))
+        control_set_full(agent->control, !was_full);
+}
+
+void messages_leave_behind(xfer_peer *peer)
+{
+    size_t of_peer = sizeof *peer; /* which they keep alive */
+    LIST_EACH (message, &peer->messages, xfer_message, node) {
+        count_left_behind(message, message->arrival.length + MESSAGE_OVERHEAD + of_peer);
+        of_peer = 0;
+    }
+}
+
 void message_free(xfer_message *message)
 {
     xfer_peer *peer = message->peer;
+    if (message->left_behind)
+        count_left_behind(message, 0);
     message_move(message, MESSAGE_LOOSE);
     message_forget_offer(message);
     peer->credit_used -= message->cost;

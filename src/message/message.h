@@ -30,6 +30,7 @@ struct xfer_message {
     struct list node; /* in the list of that place */
     struct map_node by_source, by_tag, by_channel, by_offer;
     size_t cost;            /* of credit */
+    uint64_t left_behind;   /* its share of the agent's */
     xfer_request *absorber; /* fetches the payload of a peer that is closing */
     xfer_request *waiter;   /* matched it meanwhile */
     void *absorbed;
@@ -65,6 +66,8 @@ void message_forget_offer(xfer_message *message);
 void message_free(xfer_message *message);
 /* Those that can no longer be received, or with `all` every one that is unclaimed. */
 void messages_drop(xfer_peer *peer, bool all);
+/* The peer has ended, so its own limit no longer bounds what it can make us hold. */
+void messages_leave_behind(xfer_peer *peer);
 
 /* Receiving. */
 void receive_arrival(xfer_request *request, xfer_peer *peer, const struct arrival *arrival);

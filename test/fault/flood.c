@@ -46,3 +46,37 @@ TEST_WITHIN(meets_back_pressure_and_holds_up_nothing_else, 120)
     assert_soon(xfer_send(end->peer, 0, end->data, LENGTH, NULL, NULL) == 0);
     duo_close(&duo);
 }
+
+static int64_t close_one_peer(struct end *end, struct process *parent, int64_t unused)
+{
+    xfer_peer *peer;
+    (void)parent, (void)unused;
+    assert_ok(xfer_peer_find(end->agent, NULL, PATIENCE_MS, &peer));
+    return xfer_peer_close(peer, 0, PATIENCE_MS);
+}
+
+static int64_t await_no_peers(struct end *end, struct process *parent, int64_t unused)
+{
+    (void)parent, (void)unused;
+    assert_soon(agent_info(end->agent).peers == 0);
+    return 0;
+}
+
+TEST_WITHIN(over_one_connection_after_another_is_refused_until_there_is_room, 120)
+{
+    struct end end = end_open((struct setup){0});
+    struct other receiver = other_start(end.setup);
+    for (uint64_t left = 0; left < LEFT_BEHIND_LIMIT; left += ABSORB_LIMIT) {
+        end_dial(&end, &receiver.card);
+        for (uint64_t sent = 0; sent < ABSORB_LIMIT; sent += LARGE_AREA)
+            assert_ok(xfer_send(end.peer, 0, end.data, LARGE_AREA, NULL, NULL));
+        assert_ok(xfer_peer_close(end.peer, 0, PATIENCE_MS));
+        errand_run(&receiver, await_no_peers, 0);
+    }
+    assert_status(end_try_dial(&end, &receiver.card, PATIENCE_MS), -ENOBUFS);
+    assert_error_names("limit");
+    assert_ok((int)errand_run(&receiver, close_one_peer, 0));
+    assert_ok(visit(&end, &receiver.card, PATIENCE_MS).status);
+    other_finish(&receiver);
+    end_close(&end);
+}
