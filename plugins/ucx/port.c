@@ -19,8 +19,10 @@ static ucs_status_t packet_arrived(void *argument, const void *header, size_t he
 {
     (void)header, (void)header_length;
     struct provider_port *port = argument;
+    port->receiving = true;
     if (length && !port->closing && !(about->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV))
         port->received(port->owner, data, length);
+    port->receiving = false;
     return UCS_OK;
 }
 

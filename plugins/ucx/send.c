@@ -126,9 +126,11 @@ int ucx_send(struct provider_endpoint *endpoint, struct provider_op *op)
 
     struct op_state *state = state_of(op);
     *state = (struct op_state){.port = port, .held = op->memory};
-    ucs_status_t status = !port->tcp                     ? hand_over(remote, op)
-                          : list_empty(&remote->waiting) ? stream(remote, op)
-                                                         : UCS_ERR_NO_RESOURCE;
+    /* UCX 1.13 aborts if a send finds a socket dead while what was read from it is still being handled. */
+    bool must_wait = port->receiving || !list_empty(&remote->waiting);
+    ucs_status_t status = !port->tcp  ? hand_over(remote, op)
+                          : must_wait ? UCS_ERR_NO_RESOURCE
+                                      : stream(remote, op);
     if (port->tcp && (status == UCS_INPROGRESS || status == UCS_ERR_NO_RESOURCE)) {
         list_append(status == UCS_INPROGRESS ? &remote->unproven : &remote->waiting, &state->node);
         state->awaited++;

@@ -20,6 +20,7 @@ struct provider_port {
     int epoll_fd; /* of both workers */
     bool tcp, cuda;
     bool closing;
+    bool receiving;       /* within the handler of a packet */
     bool initiator_due;   /* it may have events, though nothing is in flight */
     bool initiator_stale; /* it holds the socket of an ep that was closed by force */
     bool sends_due;       /* `sending` has grown since the last pass */
