@@ -125,9 +125,10 @@ static void *work(void *argument)
 static void open_agent(struct worker *worker)
 {
     static const uint64_t thresholds[] = {0, 0, 1, 1000};
-    node.agent = agent_open(CONFIG(.flags = one_in(worker, 3) ? XFER_MANUAL : 0,
-                                   .rendezvous_threshold = thresholds[below(worker, COUNT_OF(thresholds))],
-                                   .unexpected_limit = one_in(worker, 3) ? 64 * KIB : 0));
+    node.agent =
+        agent_open(CONFIG(.peer_timeout_ms = PATIENCE_MS, .flags = one_in(worker, 3) ? XFER_MANUAL : 0,
+                          .rendezvous_threshold = thresholds[below(worker, COUNT_OF(thresholds))],
+                          .unexpected_limit = one_in(worker, 3) ? 64 * KIB : 0));
     assert_ok(xfer_set_handler(node.agent, HANDLER_CHANNEL, receive_by_handler, NULL));
     for (int peer = 0; peer < NODES; peer++)
         pthread_rwlock_init(&node.links[peer].lock, NULL);
