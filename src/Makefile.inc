@@ -131,6 +131,7 @@ libxfer_core_la_SOURCES += src/shm/visit.c
 
 libxfer_core_la_SOURCES += src/net/health.c
 libxfer_core_la_SOURCES += src/net/hub.c
+libxfer_core_la_SOURCES += src/net/near.c
 libxfer_core_la_SOURCES += src/net/net.c
 libxfer_core_la_SOURCES += src/net/net.h
 libxfer_core_la_SOURCES += src/net/packet.c
@@ -158,6 +159,7 @@ libxfer_core_la_SOURCES += src/transfer/ask.c
 libxfer_core_la_SOURCES += src/transfer/direct.c
 libxfer_core_la_SOURCES += src/transfer/native.c
 libxfer_core_la_SOURCES += src/transfer/offer.c
+libxfer_core_la_SOURCES += src/transfer/origin.c
 libxfer_core_la_SOURCES += src/transfer/put.c
 libxfer_core_la_SOURCES += src/transfer/transfer.c
 libxfer_core_la_SOURCES += src/transfer/transfer.h

@@ -58,6 +58,7 @@ int net_hub_add_port(struct net_hub *hub, struct port *port)
     if (!hub->port_count)
         list_append(&hub->loop->sources, &hub->source.node);
     hub->ports[hub->port_count++] = port;
+    net_hub_place_thread(hub);
     return 0;
 }
 

@@ -71,6 +71,7 @@ static void close_net(struct transport *transport)
     timer_clear(&hub->loop->timers, &net->regreeting);
     timer_clear(&hub->loop->timers, &net->vigil);
     net_drop_held(net);
+    free(net->nearest);
     free(net->devices);
     free(net);
 }
@@ -128,6 +129,8 @@ int net_open(struct net_hub *hub, const struct link_plan *plans, size_t count,
     int status = 0;
     for (size_t i = 0; i < count && !status; i++)
         status = add_link(net, &plans[i]);
+    if (!status)
+        status = net_rank_links(net);
     if (!status)
         status = connect_links(net);
     if (status) {

@@ -11,6 +11,8 @@
 
 /* Packets from the oldest that is unacknowledged to the newest; the width of packet_header.held. */
 #define PACKET_SPAN 64
+/* Sets of links have a bit for each. */
+#define EVERY_LINK UINT32_MAX
 
 /* A packet that is only a header carries these in place of a number. */
 enum signal {
@@ -37,7 +39,9 @@ struct packet {
     struct net *net;       /* NULL if only the provider still needs it */
     struct net_link *link; /* NULL until it is sent */
     uint32_t number;
-    bool busy; /* the provider has it */
+    uint32_t near; /* the links that suit its data */
+    int numa_node; /* that its pages prefer, or -1 */
+    bool busy;     /* the provider has it */
     bool on_its_way, acknowledged;
     struct list receipts;
     struct provider_memory *memories[PORTS_MAX];
@@ -55,6 +59,7 @@ struct net_hub {
     struct list retrying; /* transports whose provider said "later" */
     struct list spare_packets, all_packets;
     size_t packets_used;
+    cpu_set_t cpus_allowed, cpus_set; /* of the progress thread */
 };
 
 struct net_link {
@@ -77,7 +82,7 @@ struct net_link {
     size_t native_bytes, native_ops;
     uint64_t moved_at; /* when its work last advanced, or began */
     uint64_t heard_at, answered_at, connected_at;
-    uint64_t pinged_at, repinged_at; /* the first and the last since it answered */
+    uint64_t pinged_at, repinged_at;       /* the first and the last since it answered */
     double drained_bytes, drained_seconds; /* fading sums, whose ratio is its rate */
 };
 
@@ -104,6 +109,10 @@ struct net {
     unsigned regreetings;
     struct timer vigil; /* until it is up */
     unsigned vigil_ticks;
+
+    uint32_t *nearest; /* the links for each origin; NULL if they are equally near to all */
+    uint32_t aim;      /* the links for the next frame */
+    int node;          /* for its packets, or -1 */
 
     char *devices;
     size_t link_count;
@@ -139,9 +148,24 @@ int net_link_connect(struct net_link *link);
 void net_link_expect(struct net_link *link);
 void net_link_refused(struct net_link *link);
 void net_link_moved(struct net_link *link, size_t bytes);
+/* The link that would deliver this much more first, even if that means waiting for its window. It is one of
+ * `near` unless none of those is usable. NULL if none at all is. */
+struct net_link *net_choose_link(struct net *net, uint32_t near, size_t length);
+
+/* These three need net->nearest. Origins are those of path/nearness.h. */
+size_t net_origin_of_host_memory(const struct net *net, const void *address);
+uint32_t net_links_near(const struct net *net, size_t origin);
+/* The next frame should take one of these. */
+void net_aim(struct net *net, uint32_t links);
 
 /* The rest is for this folder. */
-struct packet *packet_get(struct net_hub *hub);
+int net_rank_links(struct net *net);
+void net_hub_place_thread(struct net_hub *hub);
+/* For pages that have not been touched. */
+void prefer_node(void *pages, size_t length, int node);
+
+/* A node of -1 means any. */
+struct packet *packet_get(struct net_hub *hub, int node);
 /* The packet returns to the pool once the provider is done with it. */
 void packet_put(struct packet *packet);
 /* Returns as the provider's `send` does. */

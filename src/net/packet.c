@@ -1,30 +1,48 @@
 /* The staging buffers that providers send from. A user's buffer is never lent to them, since they may
  * finish late or never. */
 #include "net/net.h"
-#include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 static void destroy(struct packet *packet)
 {
     list_remove(&packet->all_node);
-    free(packet);
+    munmap(packet, sizeof *packet);
 }
 
-struct packet *packet_get(struct net_hub *hub)
+static struct packet *create(struct net_hub *hub, int node)
 {
-    struct packet *packet;
-    if (list_empty(&hub->spare_packets)) {
-        packet = aligned_alloc(_Alignof(struct packet), sizeof *packet);
-        if (!packet)
-            return NULL;
-        memset(packet, 0, offsetof(struct packet, bytes));
-        packet->hub = hub;
-        list_init(&packet->node);
-        list_init(&packet->receipts);
-        list_append(&hub->all_packets, &packet->all_node);
-    } else {
-        packet = LIST_POP(&hub->spare_packets, struct packet, node);
+    /* Whole pages, so that their policy is nobody else's. */
+    struct packet *packet =
+        mmap(NULL, sizeof *packet, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (packet == MAP_FAILED)
+        return NULL;
+    prefer_node(packet, sizeof *packet, node);
+    packet->hub = hub;
+    packet->numa_node = node;
+    list_init(&packet->node);
+    list_init(&packet->receipts);
+    list_append(&hub->all_packets, &packet->all_node);
+    return packet;
+}
+
+static struct packet *take_spare(struct net_hub *hub, int node)
+{
+    LIST_EACH (packet, &hub->spare_packets, struct packet, node) {
+        if (node < 0 || packet->numa_node == node) {
+            list_remove(&packet->node);
+            return packet;
+        }
     }
+    return NULL;
+}
+
+struct packet *packet_get(struct net_hub *hub, int node)
+{
+    struct packet *packet = take_spare(hub, node);
+    if (!packet && !(packet = create(hub, node)))
+        return NULL;
+    packet->near = EVERY_LINK;
     hub->packets_used++;
     packet->op.data = packet->bytes;
     packet->op.length = sizeof(struct packet_header);

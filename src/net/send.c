@@ -29,7 +29,7 @@ static bool offer(struct packet *packet, struct net_link *link)
 
 static void send_signals(struct net_link *link)
 {
-    struct packet *packet = packet_get(link->net->hub);
+    struct packet *packet = packet_get(link->net->hub, -1);
     if (!packet) {
         retry_later(link->net);
         return;
@@ -53,21 +53,29 @@ void net_tell_silent(struct net_link *through, const struct net_link *silent)
     through->owed &= SIGNAL_SILENT - 1;
 }
 
-/* The link that would deliver it first, even if that means waiting for its window. */
-static struct net_link *choose_link(struct net *net, size_t length)
+static struct net_link *soonest_of(struct net *net, uint32_t links, size_t length)
 {
     struct net_link *best = NULL;
     double soonest = 0;
-    if (!net_is_striped(net))
-        return net->links[0].usable ? &net->links[0] : NULL;
-    for (struct net_link *link = net->links; link < net->links + net->link_count; link++) {
-        double seconds = (double)(link->unacknowledged + length) / net_link_rate(link);
-        if (link->usable && (!best || seconds < soonest)) {
+    for (size_t i = 0; i < net->link_count; i++) {
+        struct net_link *link = &net->links[i];
+        if (!link->usable || !(links >> i & 1))
+            continue;
+        double seconds = (double)(link->unacknowledged + link->native_bytes + length) / net_link_rate(link);
+        if (!best || seconds < soonest) {
             best = link;
             soonest = seconds;
         }
     }
-    return best && best->unacknowledged < LINK_WINDOW ? best : NULL;
+    return best;
+}
+
+struct net_link *net_choose_link(struct net *net, uint32_t near, size_t length)
+{
+    if (!net_is_striped(net))
+        return net->links[0].usable ? &net->links[0] : NULL;
+    struct net_link *link = soonest_of(net, near, length);
+    return link ? link : soonest_of(net, EVERY_LINK, length);
 }
 
 static void send_sealed(struct net *net)
@@ -75,8 +83,8 @@ static void send_sealed(struct net *net)
     LIST_EACH (packet, &net->sealed, struct packet, node) {
         if (packet->link || packet->acknowledged)
             continue;
-        struct net_link *link = choose_link(net, packet->op.length);
-        if (!link || !offer(packet, link))
+        struct net_link *link = net_choose_link(net, packet->near, packet->op.length);
+        if (!link || link->unacknowledged >= LINK_WINDOW || !offer(packet, link))
             return;
         packet->link = link;
         packet->on_its_way = !packet->busy;
@@ -170,7 +178,7 @@ void *net_reserve(struct transport *transport, size_t least, size_t *length)
     if (net->open && room_in(net->open) < worthwhile && can_seal(net))
         seal_early(net);
     if (!net->open && (!net->sealed_count || net->hub->packets_used < NET_PACKETS_SHARED)) {
-        net->open = packet_get(net->hub);
+        net->open = packet_get(net->hub, net->node);
         if (net->open)
             net->open->net = net;
         else
@@ -195,6 +203,10 @@ bool net_commit(struct transport *transport, size_t length, struct list *receipt
     memcpy(at, &prefix, sizeof prefix);
     memset(at + sizeof prefix + length, 0, -length % 8);
     packet->op.length += sizeof prefix + roundup(length, 8);
+    if (net->aim != EVERY_LINK) {
+        packet->near = net->aim;
+        net->aim = EVERY_LINK;
+    }
 
     bool first = !loop->in_pass && net->corked_at != loop->passes;
     if ((first || packet->op.length >= NET_CHUNK) && can_seal(net)) {
@@ -234,12 +246,13 @@ bool net_recall(struct net_link *link)
         if (packet->link != link || packet->acknowledged)
             continue;
         /* The provider may never give the old one back. */
-        struct packet *copy = packet_get(net->hub);
+        struct packet *copy = packet_get(net->hub, packet->numa_node);
         if (!copy)
             return false;
         memcpy(copy->bytes, packet->bytes, packet->op.length);
         copy->op.length = packet->op.length;
         copy->number = packet->number;
+        copy->near = packet->near;
         copy->net = net;
         list_splice(&copy->receipts, &packet->receipts);
         list_prepend(&packet->node, &copy->node);

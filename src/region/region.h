@@ -30,6 +30,8 @@ struct xfer_region {
 
     /* Our own. */
     bool withdrawn;
+    bool located;
+    size_t origin; /* of path/nearness.h, once it is located */
     struct wire_memfd memfd;
     char *name;
     struct map_node name_node;

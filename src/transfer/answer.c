@@ -45,6 +45,7 @@ static void resolve(xfer_agent *agent, struct answer *answer)
 static bool send_some(xfer_peer *peer, struct answer *answer, struct cursor *from, xfer_request *then_ends)
 {
     size_t length = sizeof(struct frame_head) + MIN(answer->left, peer->transport->chunk);
+    peer_aim(peer, from);
     struct frame_head *head = peer_reserve(peer, MIN(length, KIB), &length);
     if (!head)
         return false;

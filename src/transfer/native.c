@@ -61,18 +61,6 @@ void on_fenced(xfer_peer *peer, const void *frame, size_t length)
     outbox_resume(peer);
 }
 
-static struct net_link *choose_link(struct net *net)
-{
-    struct net_link *best = NULL;
-    for (struct net_link *link = net->links; link < net->links + net->link_count; link++)
-        if (link->usable && link->native_ops < NATIVE_WINDOW_OPS &&
-            link->native_bytes < NATIVE_WINDOW_BYTES &&
-            (!best || (double)link->native_bytes * net_link_rate(best) <
-                          (double)best->native_bytes * net_link_rate(link)))
-            best = link;
-    return best;
-}
-
 /* A batch has few local regions, or uses them in runs. */
 static xfer_region *local_region_of(xfer_request *request, const struct piece *piece)
 {
@@ -84,6 +72,18 @@ static xfer_region *local_region_of(xfer_request *request, const struct piece *p
         transfer->local_hint = (transfer->local_hint + 1) % transfer->region_count;
     }
     return NULL;
+}
+
+/* NULL if the next part has to wait. */
+static struct net_link *choose_link(xfer_peer *peer, xfer_request *request)
+{
+    const struct piece *piece = request->cursor.piece;
+    xfer_region *local = peer->net->nearest ? local_region_of(request, piece) : NULL;
+    struct net_link *link =
+        net_choose_link(peer->net, local ? links_near_region(peer, local, piece) : EVERY_LINK,
+                        MIN(piece->length - request->cursor.offset, NATIVE_OP_MAX));
+    return link && link->native_ops < NATIVE_WINDOW_OPS && link->native_bytes < NATIVE_WINDOW_BYTES ? link
+                                                                                                    : NULL;
 }
 
 /* Starts the next part of the request. Returns 0, -EAGAIN, or why it has to be served. */
@@ -160,7 +160,7 @@ enum pumped native_pump(xfer_peer *peer, xfer_request *request)
         xfer_region *region;
         uint64_t offset;
         enum reach reach = grant_reach(request, request->cursor.piece, &region, &offset);
-        struct net_link *link = choose_link(peer->net);
+        struct net_link *link = choose_link(peer, request);
         if (reach == REACH_LATER || (reach == REACH_YES && !link))
             return PUMPED_NONE;
         int status = reach == REACH_YES ? start_op(request, link, region, offset) : -ENOKEY;

@@ -27,6 +27,7 @@ enum pumped put_pump(xfer_peer *peer, xfer_request *request)
     size_t wanted = measure(
         *cursor, peer->transport->chunk + sizeof(struct frame_pieces) + sizeof(struct wire_piece), &count);
     size_t length = wanted;
+    peer_aim(peer, cursor);
     struct frame_pieces *frame = peer_reserve(peer, MIN(length, KIB), &length);
     if (!frame)
         return PUMPED_NONE;

@@ -49,6 +49,17 @@ enum pumped native_pump(xfer_peer *peer, xfer_request *request);
 uint64_t ask_for_help(xfer_peer *peer, xfer_request *request, uint64_t bytes);
 void native_abandon(xfer_request *request);
 
+/* These two need peer->net->nearest. `piece` lies in the region, which is our own. */
+uint32_t links_near_region(const xfer_peer *peer, xfer_region *region, const struct piece *piece);
+void aim_from_cursor(xfer_peer *peer, const struct cursor *cursor);
+
+/* Before reserving a frame for the bytes at the cursor. */
+static inline void peer_aim(xfer_peer *peer, const struct cursor *cursor)
+{
+    if (peer->net && peer->net->nearest)
+        aim_from_cursor(peer, cursor);
+}
+
 /* What a pump returns after a step. */
 enum pumped transfer_stepped(xfer_request *request);
 /* Nothing more is started this way. Follow it with transfer_review. */

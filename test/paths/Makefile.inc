@@ -5,13 +5,17 @@ test_paths_choices_LDADD = $(UNIT_LIBS)
 
 check_PROGRAMS += test/paths/links
 TESTS += test/paths/links
-test_paths_links_CPPFLAGS = $(TEST_CPPFLAGS)
+test_paths_links_CPPFLAGS = $(TEST_CPPFLAGS) -DFIXTURE='"$(abs_top_srcdir)/test/paths/two_sockets.xml"'
 test_paths_links_LDADD = $(HARNESS_LIBS)
 test_paths_links_SOURCES = \
 	test/paths/failover.c \
 	test/paths/hosts.c \
 	test/paths/hosts.h \
+	test/paths/nearness.c \
 	test/paths/selection.c \
 	test/paths/traffic.c \
 	test/paths/traffic.h
-EXTRA_DIST += test/bench/links.sh
+EXTRA_DIST += test/paths/two_sockets.xml
+
+TESTS += test/paths/info.sh
+EXTRA_DIST += test/paths/info.sh test/bench/links.sh
