@@ -27,7 +27,7 @@ enum frame_type {
     FRAME_FENCE,     /* note: operations were abandoned, so take in what is left. `value` if served */
     FRAME_FENCED,    /* note */
 
-    FRAME_CLOSING, /* note: no more messages follow */
+    FRAME_CLOSING, /* note: no more messages follow, but for notices */
     FRAME_FINISH,  /* note: nothing follows */
     FRAME_TYPES
 };

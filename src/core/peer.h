@@ -51,6 +51,7 @@ struct xfer_peer {
     struct list active;         /* messages for handlers */
     struct task run_handlers;
     bool handler_busy, absorbing;
+    uint64_t absorbed; /* bytes */
     uint64_t receives_ended, close_after;
 
     struct list asks;

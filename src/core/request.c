@@ -209,6 +209,15 @@ static void run_callback(struct task *task)
         request_recycle(request);
 }
 
+void request_call_back(xfer_request *request)
+{
+    request->calling = true;
+    if (request->flags & CALLS_BACK_AT_ONCE)
+        run_callback(&request->callback);
+    else
+        task_queue(&request->agent->loop.callbacks, &request->callback);
+}
+
 int request_collect(xfer_request *request, xfer_result *result)
 {
     int status = request->result.status;

@@ -194,6 +194,10 @@ static inline void request_leave_stage(xfer_request *request)
         request_drop_pieces(request);
 }
 
+/* In the flags of an internal request: on_end runs as it ends, since a user's callback may be waiting. */
+#define CALLS_BACK_AT_ONCE (1U << 31)
+void request_call_back(xfer_request *request);
+
 /* With the status that it has, which is 0 unless it failed. */
 static inline void request_end(xfer_request *request)
 {
@@ -205,12 +209,10 @@ static inline void request_end(xfer_request *request)
     if (peer && peer->refusal)
         peer_review(peer);
     loop->changed = true;
-    if (request->on_end) {
-        request->calling = true;
-        task_queue(&loop->callbacks, &request->callback);
-    } else if (!request->held) {
+    if (request->on_end)
+        request_call_back(request);
+    else if (!request->held)
         request_recycle(request);
-    }
 }
 
 static inline bool request_has_ended(void *argument)

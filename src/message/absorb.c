@@ -32,29 +32,35 @@ static void absorbed(void *context, const xfer_result *result)
         message_free(message);
 }
 
-static void absorb_from(struct list *messages, xfer_peer *peer, uint64_t *room)
+void absorb(xfer_message *message)
 {
-    LIST_EACH (message, messages, xfer_message, node) {
-        struct arrival arrival = message->arrival;
-        if (message->peer != peer || !arrival.offer || arrival.sync || arrival.length > *room)
-            continue;
-        message->absorber = receive_internally(peer->agent, NULL, 0, absorbed, message);
-        if (!message->absorber)
-            return;
-        *room -= arrival.length;
-        message_forget_offer(message);
-        receive_arrival(message->absorber, peer, &arrival);
-    }
+    xfer_peer *peer = message->peer;
+    struct arrival arrival = message->arrival;
+    if (!arrival.offer || arrival.sync || arrival.length > ABSORB_LIMIT - peer->absorbed)
+        return;
+    message->absorber = receive_internally(peer->agent, NULL, 0, absorbed, message);
+    if (!message->absorber)
+        return;
+    message->absorber->flags |= CALLS_BACK_AT_ONCE;
+    peer->absorbed += arrival.length;
+    message_forget_offer(message);
+    receive_arrival(message->absorber, peer, &arrival);
+}
+
+static void absorb_from(struct list *messages, const xfer_peer *peer)
+{
+    LIST_EACH (message, messages, xfer_message, node)
+        if (message->peer == peer)
+            absorb(message);
 }
 
 void on_closing(xfer_peer *peer, const void *frame, size_t length)
 {
-    uint64_t room = ABSORB_LIMIT;
     (void)frame;
     (void)length;
     if (peer->absorbing)
         return;
     peer->absorbing = true;
-    absorb_from(&peer->agent->claimed, peer, &room);
-    absorb_from(&peer->messages, peer, &room);
+    absorb_from(&peer->agent->claimed, peer);
+    absorb_from(&peer->messages, peer);
 }

@@ -98,6 +98,8 @@ void message_move(xfer_message *message, enum message_place place)
         list_append(&peer->messages, &message->node);
         match_add_message(message);
         peer->agent->loop.changed = true;
+        if (peer->absorbing)
+            absorb(message);
     } else if (place == MESSAGE_CLAIMED) {
         list_append(&peer->agent->claimed, &message->node);
     } else if (place == MESSAGE_ACTIVE) {

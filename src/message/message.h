@@ -57,6 +57,7 @@ xfer_message *match_find_message(const xfer_agent *agent, const xfer_peer *from,
 /* Messages that are held. */
 void on_message(xfer_peer *peer, const void *frame, size_t length);
 void on_withdraw(xfer_peer *peer, const void *frame, size_t length);
+/* To MESSAGE_UNEXPECTED it may absorb the message, and so free it. */
 void message_move(xfer_message *message, enum message_place place);
 /* Gives it to a receive, a handler or the unexpected queue. */
 void message_route(xfer_message *message);
@@ -79,6 +80,8 @@ xfer_request *receive_internally(xfer_agent *agent, void *buffer, uint64_t lengt
 void receives_cancel_unmatched(xfer_peer *peer);
 void receive_count(xfer_peer *peer);
 void on_closing(xfer_peer *peer, const void *frame, size_t length);
+/* Starts to fetch its payload, if it is within the limit. May free the message. */
+void absorb(xfer_message *message);
 void absorb_wait(xfer_request *request, xfer_message *message);
 
 /* Handlers. */

@@ -254,3 +254,41 @@ TEST(a_killed_peer_ends_its_requests_and_no_others)
     pair_exchange(&living);
     pair_close(&living);
 }
+
+struct letter {
+    struct pair pair;
+    atomic_int read;
+};
+
+static void receive_once_the_sender_has_left(void *context, const xfer_result *result)
+{
+    struct letter *letter = context;
+    assert_ok(xfer_peer_close_after(letter->pair.a.peer, 0, 0));
+    assert_soon(xfer_progress(letter->pair.b.agent, 0) >= 0 && peer_info(result->peer).status == -ESHUTDOWN);
+    expect_pattern(letter->pair.b, 1, LONG_LENGTH);
+    letter->read++;
+}
+
+TEST(a_callback_may_wait_for_the_message_of_a_sender_that_closes)
+{
+    struct letter letter = {.pair = pair_open(NULL, NULL)};
+    assert_ok(xfer_set_handler(letter.pair.b.agent, 5, receive_once_the_sender_has_left, &letter));
+    send_pattern(letter.pair.a.peer, 1, LONG_LENGTH);
+    assert_ok(xfer_send(letter.pair.a.peer, 0, NULL, 0, OPTIONS(.channel = 5), NULL));
+    assert_soon(letter.read);
+    pair_close(&letter.pair);
+}
+
+TEST(a_long_notice_outlives_a_close_that_began_before_it)
+{
+    static char notice[XFER_MAX_NOTICE] = "first";
+    struct arena arena = arena_open(4 * MIB, NULL);
+    unsigned char *received = buffer_new(sizeof notice);
+    xfer_request *put = post_rma(XFER_WRITE, arena_entry(&arena, 0, 0, arena.length),
+                                 OPTIONS(.notice = notice, .notice_length = sizeof notice));
+    assert_ok(xfer_peer_close(arena.pair.a.peer, 0, PATIENCE_MS));
+    assert_done(put);
+    assert_done(post_recv(arena.pair.b, 0, received, sizeof notice, NULL));
+    assert_bytes(received, notice, sizeof notice);
+    pair_close(&arena.pair);
+}
