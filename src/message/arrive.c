@@ -110,13 +110,11 @@ void message_move(xfer_message *message, enum message_place place)
 
 void message_route(xfer_message *message)
 {
-    bool handled = handler_exists(message->peer->agent, message->arrival.channel);
-    xfer_request *request =
-        handled ? NULL : match_take_receive(message->peer, message->arrival.channel, message->arrival.tag);
+    xfer_request *request = match_take_receive(message->peer, message->arrival.channel, message->arrival.tag);
     if (request)
         receive_message(request, message);
     else
-        message_move(message, handled ? MESSAGE_ACTIVE : MESSAGE_UNEXPECTED);
+        message_move(message, MESSAGE_UNEXPECTED);
 }
 
 ON_HOT_PATH void on_message(xfer_peer *peer, const void *frame, size_t length)

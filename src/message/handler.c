@@ -2,6 +2,9 @@
 #include "message/message.h"
 #include <stdlib.h>
 
+/* For one peer, before other callbacks get a turn. */
+#define CALLS_IN_A_ROW 256
+
 struct handler {
     struct map_node node;
     struct list list_node;
@@ -82,17 +85,18 @@ static void fetch(xfer_message *message)
 
 static void run_queue(xfer_peer *peer)
 {
-    while (!peer->handler_busy && !list_empty(&peer->active)) {
+    for (int calls = 0; !peer->handler_busy && !list_empty(&peer->active); calls++) {
+        /* Not once the peer has ended: the event that tells of that must come after its messages. */
+        if (calls >= CALLS_IN_A_ROW && !peer->ended) {
+            handlers_wake(peer);
+            return;
+        }
         xfer_message *message = LIST_FIRST(&peer->active, xfer_message, node);
         const struct handler *handler = handler_of(peer->agent, message->arrival.channel);
         xfer_result result;
         if (message->absorber)
             return;
         message_move(message, MESSAGE_LOOSE);
-        if (!handler) {
-            message_route(message);
-            continue;
-        }
         message->handler = handler->call;
         message->handler_context = handler->context;
         if (message->arrival.offer) {
@@ -134,12 +138,26 @@ void handlers_free(xfer_agent *agent)
         remove_handler(agent, handler);
 }
 
+/* At once, or later messages would overtake these. */
+static void return_to_matching(xfer_peer *peer, uint32_t channel)
+{
+    if (list_empty(&peer->active))
+        return;
+    handlers_wake(peer);
+    LIST_EACH (message, &peer->active, xfer_message, node)
+        if (message->arrival.channel == channel)
+            message_route(message);
+}
+
 static int set_handler(xfer_agent *agent, uint32_t channel, xfer_callback *callback, void *context)
 {
     struct handler *handler = handler_of(agent, channel);
     if (!callback) {
-        if (handler)
+        if (handler) {
             remove_handler(agent, handler);
+            LIST_EACH (peer, &agent->peers, xfer_peer, node)
+                return_to_matching(peer, channel);
+        }
         return 0;
     }
     if (!handler) {

@@ -59,7 +59,7 @@ void on_message(xfer_peer *peer, const void *frame, size_t length);
 void on_withdraw(xfer_peer *peer, const void *frame, size_t length);
 /* To MESSAGE_UNEXPECTED it may absorb the message, and so free it. */
 void message_move(xfer_message *message, enum message_place place);
-/* Gives it to a receive, a handler or the unexpected queue. */
+/* Gives it to a receive or the unexpected queue. */
 void message_route(xfer_message *message);
 void message_describe(const xfer_message *message, xfer_result *result);
 /* The offer is no longer the message's to read. */

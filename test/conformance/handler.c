@@ -188,3 +188,66 @@ TEST(a_handler_gets_the_allocators_buffer_back_after_a_failure)
     assert_ptr_equal(ending.result.data, placement.buffer);
     pair_close(&pair);
 }
+
+struct visit {
+    struct pair pair;
+    struct ending other;
+    atomic_int calls;
+};
+
+/* Returns once the message has arrived. */
+static void queue_active(struct pair *pair, uint64_t tag)
+{
+    send_active(pair->a.peer, tag);
+    send_pattern(pair->a.peer, tag, 0);
+    expect_pattern(pair->b, tag, 0);
+}
+
+static void resign(void *context, const xfer_result *result)
+{
+    struct visit *visit = context;
+    (void)result;
+    queue_active(&visit->pair, 2);
+    assert_ok(xfer_set_handler(visit->pair.b.agent, CHANNEL, NULL, NULL));
+    queue_active(&visit->pair, 3);
+    visit->calls++;
+}
+
+TEST(messages_keep_their_order_when_their_handler_is_removed)
+{
+    struct visit visit = {.pair = pair_open(NULL, NULL)};
+    struct side b = visit.pair.b;
+    assert_ok(xfer_set_handler(b.agent, CHANNEL, resign, &visit));
+    send_active(visit.pair.a.peer, 0);
+    assert_soon(visit.calls == 1);
+    await_message(b, 2, OPTIONS(.channel = CHANNEL));
+    for (uint64_t tag = 2; tag <= 3; tag++) {
+        xfer_request *request;
+        assert_ok(xfer_recv(b.agent, b.peer, 0, 0, buffer_new(length_of(tag)), length_of(tag),
+                            OPTIONS(.channel = CHANNEL), &request));
+        assert_int_equal(assert_done(request).tag, tag);
+    }
+    pair_close(&visit.pair);
+}
+
+#define STREAM_LENGTH 500
+
+static void keep_the_stream_going(void *context, const xfer_result *result)
+{
+    struct visit *visit = context;
+    (void)result;
+    if (!visit->calls++)
+        assert_ok(xfer_send(visit->pair.b.peer, 1, NULL, 0, NOTING(&visit->other), NULL));
+    if (!visit->other.count && visit->calls < STREAM_LENGTH)
+        queue_active(&visit->pair, 0);
+}
+
+TEST(a_stream_to_a_handler_leaves_turns_for_other_callbacks)
+{
+    struct visit visit = {.pair = pair_open(NULL, NULL)};
+    assert_ok(xfer_set_handler(visit.pair.b.agent, CHANNEL, keep_the_stream_going, &visit));
+    send_active(visit.pair.a.peer, 0);
+    assert_soon(visit.other.count == 1);
+    pair_close(&visit.pair);
+    assert_true(visit.calls < STREAM_LENGTH);
+}
