@@ -141,6 +141,8 @@ void connects_resolved(xfer_agent *agent, const struct news *news)
 
 static int resolve(xfer_agent *agent, const char *where, uint64_t deadline, xfer_request **started)
 {
+    if (agent->closing)
+        return fail(-ESHUTDOWN, "the agent is being closed");
     xfer_request *request = request_create(agent, NULL, &resolving);
     if (!request)
         return -ENOMEM;

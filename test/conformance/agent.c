@@ -204,3 +204,29 @@ TEST(nothing_is_printed_unless_asked)
     assert_int_equal(status, 0);
     close(output);
 }
+
+struct redial {
+    xfer_agent *agent;
+    const char *where;
+    int status;
+};
+
+static void redial(void *context, const xfer_result *result)
+{
+    struct redial *again = context;
+    (void)result;
+    again->status = xfer_connect_start(again->agent, again->where, NULL, NULL);
+}
+
+TEST(a_closing_agent_accepts_no_connect_that_could_never_end)
+{
+    xfer_listener *listener;
+    xfer_agent *server = agent_open(NULL);
+    assert_ok(xfer_listen(server, "127.0.0.1:0", &listener));
+    struct redial again = {agent_open(NULL), xfer_listener_address(listener), 0};
+    assert_ok(
+        xfer_recv(again.agent, NULL, 0, 0, NULL, 0, OPTIONS(.on_end = redial, .context = &again), NULL));
+    agent_close(again.agent);
+    assert_status(again.status, -ESHUTDOWN);
+    agent_close(server);
+}
