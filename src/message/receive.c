@@ -76,6 +76,7 @@ static bool allocate(xfer_request *request, const struct arrival *arrival)
     request->result.data = data;
     request->result.parts = parts;
     request->owns_data = true;
+    request_drop_pieces(request);
     return !request_set_parts(request, &(xfer_part){data, arrival->length}, 1, &request->receive.room);
 }
 

@@ -261,3 +261,20 @@ TEST(a_message_keeps_its_parts_even_empty_ones)
     assert_status(xfer_recvv(pair.b.agent, NULL, 1, 0, parts, XFER_MAX_PARTS + 1, NULL, NULL), -E2BIG);
     pair_close(&pair);
 }
+
+TEST(a_receive_that_allocates_may_list_empty_parts)
+{
+    struct pair pair = pair_open(NULL, NULL);
+    const xfer_part nothing[2] = {{NULL, 0}, {NULL, 0}};
+    EACH_PROTOCOL (length) {
+        xfer_request *request;
+        send_pattern(pair.a.peer, 1, length);
+        assert_ok(
+            xfer_recvv(pair.b.agent, NULL, 0, 0, nothing, 2, OPTIONS(.flags = XFER_ALLOCATE), &request));
+        xfer_result result = assert_done(request);
+        assert_int_equal(result.length, length);
+        assert_pattern(result.data, length, 1, 0);
+        free(result.data);
+    }
+    pair_close(&pair);
+}
