@@ -62,6 +62,8 @@ int xfer_wait_any(xfer_request **requests, size_t count, int timeout_ms, size_t 
     struct any any = {requests, count, 0};
     if (!loop_wait(&agent->loop, any_has_ended, &any, timeout_ms))
         return agent_leave(agent, still_pending());
+    if (!requests[any.index]->held)
+        return agent_leave(agent, fail(-EINVAL, "request %zu was already waited for or released", any.index));
     *index = any.index;
     status = request_collect(requests[any.index], result);
     requests[any.index] = NULL;

@@ -238,3 +238,16 @@ TEST(a_cancelled_transfer_gives_its_buffer_back_and_spares_others)
     }
     pair_close(&arena.pair);
 }
+
+TEST(wait_any_refuses_a_handle_that_is_gone)
+{
+    struct side side = {.agent = agent_open(NULL)};
+    xfer_request *request = post_recv(side, 1, NULL, 0, NULL);
+    size_t index;
+    assert_ok(xfer_cancel(request));
+    assert_ends(request, -ECANCELED);
+    assert_status(xfer_wait_any(&request, 1, 0, &index, NULL), -EINVAL);
+    assert_int_equal(index, 1);
+    assert_int_equal(agent_info(side.agent).requests, 0);
+    agent_close(side.agent);
+}
