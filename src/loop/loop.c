@@ -166,6 +166,8 @@ int loop_arm(struct loop *loop)
 
 int loop_arm_for_caller(struct loop *loop)
 {
+    loop->polled = true;
+    loop->poller = pthread_self();
     /* Arming again would take the wake-up of the thread that sleeps in the library. */
     if (loop->sleeper)
         return 0;

@@ -38,7 +38,8 @@ struct loop {
     uint64_t armed_until, backoff, crowded_until;
     unsigned waiters;
     bool spinner, sleeper; /* a caller is spinning; a thread is asleep on the fd */
-    pthread_t callback_thread;
+    bool polled;           /* by `poller`, which armed the fd and has not made progress since */
+    pthread_t poller, callback_thread;
     pthread_cond_t followers_wake;
 
     bool has_thread, thread_parked;

@@ -126,6 +126,8 @@ bool loop_wait(struct loop *loop, loop_condition *holds, void *argument, int tim
     loop->waiters++;
     bool held = keep_waiting(loop, holds, argument, timeout_ms);
     loop->changed = true; /* a follower has to take over */
+    /* Sleeping here undid the arming of whoever polls the fd, so have the unlock wake it. */
+    loop->armed |= loop->polled;
     if (!--loop->waiters && loop->thread_parked) {
         loop->thread_parked = false;
         pthread_cond_signal(&loop->thread_wake);
@@ -146,7 +148,9 @@ bool loop_poll_until(struct loop *loop, loop_condition *holds, void *argument, u
 
 bool loop_progress(struct loop *loop, int timeout_ms)
 {
-    if (!loop->sleeper)
+    if (loop->polled && pthread_equal(loop->poller, pthread_self()))
+        loop->polled = false;
+    if (!loop->sleeper && !loop->polled)
         loop->armed = false;
     return loop_wait(loop, NULL, NULL, timeout_ms);
 }

@@ -221,3 +221,26 @@ TEST(sleeping_waiters_of_a_manual_agent_each_wake_for_their_own)
     assert_true(now_ms() - start < PATIENCE_MS / 2);
     agent_close(agent);
 }
+
+static void *wait_in_vain(void *agent)
+{
+    xfer_peer *nobody;
+    assert_status(xfer_peer_find(agent, "nobody", GLANCE_MS, &nobody), -ENOENT);
+    return NULL;
+}
+
+TEST(another_threads_wait_leaves_the_event_loop_its_wake_up)
+{
+    struct ending ending = {0};
+    xfer_agent *agent = agent_open(CONFIG(.flags = XFER_MANUAL));
+    pthread_t waiter;
+    assert_ok(xfer_recv(agent, NULL, 0, 0, NULL, 0, NOTING(&ending, .deadline_ms = 10 * GLANCE_MS), NULL));
+    struct pollfd ready = {.fd = xfer_arm(agent), .events = POLLIN};
+    assert_true(ready.fd >= 0);
+    assert_ok(pthread_create(&waiter, NULL, wait_in_vain, agent));
+    assert_ok(pthread_join(waiter, NULL));
+    assert_int_equal(poll(&ready, 1, PATIENCE_MS), 1);
+    run_loop_until(agent, &ending.count, 1);
+    assert_status(ending.result.status, -ETIMEDOUT);
+    agent_close(agent);
+}
