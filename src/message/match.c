@@ -1,4 +1,4 @@
-/* Pairing messages with receives, oldest first. Exact tags are hashed; masks are tried channel by channel. */
+/* Pairing messages with receives, oldest first. Exact tags are hashed; masks, by channel and source. */
 #include "message/message.h"
 
 static uint64_t key_of(const xfer_peer *source, uint32_t channel, uint64_t tag)
@@ -18,7 +18,7 @@ static void hash_receive(xfer_request *request)
     const xfer_result *wanted = &request->result;
     request->receive.hashed = true;
     if (request->receive.mask != XFER_EXACT_TAG) {
-        map_add(&agent->wildcard_receives, &request->receive.node, wanted->channel);
+        map_add(&agent->wildcard_receives, &request->receive.node, key_of(wanted->peer, wanted->channel, 0));
         return;
     }
     map_add(&agent->exact_receives, &request->receive.node,
@@ -92,8 +92,10 @@ xfer_request *match_take_receive(xfer_peer *peer, uint32_t channel, uint64_t tag
     xfer_request *best = directed_receive(peer, channel, tag);
     if (agent->any_source_receives)
         best = older_receive(best, &agent->exact_receives, key_of(NULL, channel, tag), peer, channel, tag);
-    if (agent->wildcard_receives.count)
-        best = older_receive(best, &agent->wildcard_receives, channel, peer, channel, tag);
+    if (agent->wildcard_receives.count) {
+        best = older_receive(best, &agent->wildcard_receives, key_of(peer, channel, 0), peer, channel, tag);
+        best = older_receive(best, &agent->wildcard_receives, key_of(NULL, channel, 0), peer, channel, tag);
+    }
     if (best)
         match_remove_receive(best);
     return best;
@@ -128,9 +130,19 @@ xfer_message *match_find_message(const xfer_agent *agent, const xfer_peer *from,
         member = from ? offsetof(xfer_message, by_source) : offsetof(xfer_message, by_tag);
         key = key_of(from, channel, tag);
     }
+    /* The peer's own queue is in the same order, so walking both in step costs as little as the shorter. */
+    const struct list *own = from && mask != XFER_EXACT_TAG ? &from->messages : NULL;
     MAP_EACH (node, map, key) {
         xfer_message *message = (void *)((char *)node - member);
         if (accepts(from, channel, tag, mask, message->peer, message->arrival.channel, message->arrival.tag))
+            return message;
+        if (!own)
+            continue;
+        own = own->next;
+        if (own == &from->messages)
+            break;
+        message = CONTAINER(own, xfer_message, node);
+        if (accepts(from, channel, tag, mask, from, message->arrival.channel, message->arrival.tag))
             return message;
     }
     return NULL;
