@@ -41,8 +41,8 @@ static bool converse_short_of_memory(struct other *other, bool dials, int spared
         assert_status(status, -ENOMEM);
         assert_error_names("memory");
     } else if (made.status) {
-        /* The other side may learn no more than that the connection was lost. */
-        bool is_clear = dials ? strstr(made.why, "memory") != NULL : made.status != -ETIMEDOUT;
+        /* The other side may learn only that the connection was lost, and a burst may take the sentence. */
+        bool is_clear = dials && count == 1 ? strstr(made.why, "memory") != NULL : made.status != -ETIMEDOUT;
         if (!failed || !is_clear)
             fail_at(HERE, "with allocation %d failing, status %d: %s", spared, made.status, made.why);
         made = converse(&end, other, dials);
