@@ -133,15 +133,16 @@ xfer_request **op_handle(struct worker *worker, struct op *op)
 
 static bool is_excused(const struct op *op)
 {
-    const struct letter *letter = op->kind == OP_RECEIVE && op->letter ? &board->letters[op->letter] : NULL;
-    int peer = letter ? letter->from : op->peer;
-    bool disturbed =
-        (peer >= 0 && board->disturbed[node.index][peer]) || (letter && letter->storm != board->step / STEPS);
+    const struct letter *letter = &board->letters[op->letter];
+    bool matched = op->kind == OP_RECEIVE && op->letter;
+    int peer = matched ? letter->from : op->peer;
+    bool disturbed = (peer >= 0 && board->disturbed[node.index][peer]) ||
+                     (matched && letter->storm != board->step / STEPS);
     switch (op->result.status) {
     case 0:
         return true;
     case -ECANCELED:
-        return op->cancelled || disturbed || (letter && letter->fate & CANCELLABLE);
+        return op->cancelled || disturbed || (matched && letter->fate & CANCELLABLE);
     case -ETIMEDOUT:
         return op->options.deadline_ms;
     case -ECONNRESET:
@@ -151,7 +152,7 @@ static bool is_excused(const struct op *op)
     case -ESTALE:
         return op->record && op->record->withdrawn;
     case -EMSGSIZE:
-        return letter && letter->length > op->loan.length;
+        return matched && letter->length > op->loan.length;
     default:
         return false;
     }
