@@ -33,10 +33,13 @@ static void call(xfer_message *message, xfer_result result, void *data)
     result.data = data;
     result.parts = message->parts;
     peer_hold(message->peer);
-    receive_count(message->peer);
+    message->peer->receives_ended++;
     loop_unlock(loop);
     message->handler(message->handler_context, &result);
     loop_lock(loop);
+    /* Only now, so that the last call before a counted close can still reply. */
+    if (message->peer->close_after)
+        peer_review(message->peer);
 }
 
 static void run_queue(xfer_peer *peer);

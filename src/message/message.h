@@ -78,7 +78,6 @@ void receive_message(xfer_request *request, xfer_message *message);
 xfer_request *receive_internally(xfer_agent *agent, void *buffer, uint64_t length, xfer_callback *ended,
                                  void *context);
 void receives_cancel_unmatched(xfer_peer *peer);
-void receive_count(xfer_peer *peer);
 void on_closing(xfer_peer *peer, const void *frame, size_t length);
 /* Starts to fetch its payload, if it is within the limit. May free the message. */
 void absorb(xfer_message *message);

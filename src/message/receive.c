@@ -28,7 +28,7 @@ static const struct stage posted = {match_remove_receive, NULL};
 static const struct stage matched = {NULL, NULL};
 static const struct stage reading = {abandon_reading, finish_reading};
 
-void receive_count(xfer_peer *peer)
+static void receive_count(xfer_peer *peer)
 {
     if (++peer->receives_ended == peer->close_after)
         peer_review(peer);

@@ -251,3 +251,20 @@ TEST(a_stream_to_a_handler_leaves_turns_for_other_callbacks)
     pair_close(&visit.pair);
     assert_true(visit.calls < STREAM_LENGTH);
 }
+
+static void reply_after_a_pass(void *context, const xfer_result *result)
+{
+    assert_in_range(xfer_progress(context, 0), 0, 1);
+    echo(NULL, result);
+}
+
+TEST(the_last_call_before_a_counted_close_may_still_reply)
+{
+    struct pair pair = pair_open(NULL, NULL);
+    assert_ok(xfer_set_handler(pair.b.agent, CHANNEL, reply_after_a_pass, pair.b.agent));
+    assert_ok(xfer_peer_close_after(pair.b.peer, 1, 0));
+    send_active(pair.a.peer, 2);
+    expect_pattern(pair.a, 2, length_of(2));
+    assert_soon(peer_info(pair.a.peer).status == -ESHUTDOWN);
+    pair_close(&pair);
+}
