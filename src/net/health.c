@@ -3,14 +3,16 @@
  * Silence alone proves nothing, since the peer may be busy. A link is suspended only when it stays silent
  * while another one answers. */
 #include "net/net.h"
+#include <float.h>
 #include <sys/param.h>
 
 #define CHECKUP_TIME (50 * MILLISECOND)
 #define STALL_TIME (250 * MILLISECOND)
 #define ANSWER_TIME (250 * MILLISECOND)
 #define RECONNECT_TIME SECOND
-/* The latency of smaller packets says little about a rate. */
-#define TELLING_BYTES (32 * KIB)
+/* The most that a packet should take on the slowest link, and the least on the fastest. */
+#define PACKET_SECONDS_MAX 1e-3
+#define PACKET_SECONDS_MIN 2e-4
 #define VIGIL_TICKS 10
 #define FADING 0.95
 
@@ -40,6 +42,21 @@ void net_link_refused(struct net_link *link)
     link->refusing = link->usable && net_is_striped(link->net);
 }
 
+/* A transfer ends with its last packet, so on slow links only smaller ones can be shared out evenly. */
+static void choose_chunk(struct net *net)
+{
+    double slowest = DBL_MAX, fastest = 0;
+    for (const struct net_link *link = net->links; link < net->links + net->link_count; link++) {
+        if (link->usable) {
+            slowest = MIN(slowest, net_link_rate(link));
+            fastest = MAX(fastest, net_link_rate(link));
+        }
+    }
+    double bytes = MAX(slowest * PACKET_SECONDS_MAX, fastest * PACKET_SECONDS_MIN);
+    net->transport.chunk =
+        bytes >= NET_CHUNK - TELLING_BYTES ? NET_CHUNK : roundup((size_t)bytes + 1, TELLING_BYTES);
+}
+
 void net_link_moved(struct net_link *link, size_t bytes)
 {
     if (!net_is_striped(link->net))
@@ -48,6 +65,7 @@ void net_link_moved(struct net_link *link, size_t bytes)
     if (bytes >= TELLING_BYTES) {
         link->drained_bytes = link->drained_bytes * FADING + (double)bytes;
         link->drained_seconds = link->drained_seconds * FADING + (double)(now - link->moved_at) / SECOND;
+        choose_chunk(link->net);
     }
     link->moved_at = now;
 }

@@ -11,6 +11,8 @@
 
 /* Packets from the oldest that is unacknowledged to the newest; the width of packet_header.held. */
 #define PACKET_SPAN 64
+/* The latency of smaller packets says little about a rate. */
+#define TELLING_BYTES (32 * KIB)
 /* Sets of links have a bit for each. */
 #define EVERY_LINK UINT32_MAX
 

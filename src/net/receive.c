@@ -77,7 +77,7 @@ static void plan_acknowledgement(struct net_link *link, size_t length)
     struct net *net = link->net;
     net->last_heard = link;
     net->unreported += MAX(length, PACKET_WEIGHT);
-    if (net->unreported >= ACK_WEIGHT)
+    if (net->unreported >= ACK_WEIGHT || length >= TELLING_BYTES)
         net_signal(link, SIGNAL_ACK);
     else if (!timer_is_set(&net->late_ack))
         timer_set(&net->hub->loop->timers, &net->late_ack, clock_now() + ACK_DELAY, acknowledge_late);

@@ -152,6 +152,8 @@ void net_flush(struct net *net)
 
 static size_t room_in(const struct packet *packet)
 {
+    if (packet->op.length >= packet->net->transport.chunk)
+        return 0;
     size_t left = PACKET_MAX - packet->op.length;
     return left > sizeof(uint64_t) ? left - sizeof(uint64_t) : 0;
 }
@@ -209,7 +211,7 @@ bool net_commit(struct transport *transport, size_t length, struct list *receipt
     }
 
     bool first = !loop->in_pass && net->corked_at != loop->passes;
-    if ((first || packet->op.length >= NET_CHUNK) && can_seal(net)) {
+    if ((first || packet->op.length >= transport->chunk) && can_seal(net)) {
         net->corked_at = loop->passes;
         seal_early(net);
         if (!net->sealed_count)
