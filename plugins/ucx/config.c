@@ -104,6 +104,10 @@ static int apply_option(const struct editor *editor, const char *text)
     if (strcmp(name, "NET_DEVICES") == 0)
         return ucx_services->fail(-EINVAL,
                                   "NET_DEVICES cannot be an option: name the agent's devices instead");
+    /* UCX takes a transport's name in lower case only, and otherwise blames the device. */
+    for (char *letter = option.value; strcmp(name, "TLS") == 0 && *letter; letter++)
+        if (*letter >= 'A' && *letter <= 'Z')
+            *letter += 'a' - 'A';
     return set(editor, name, option.value);
 }
 

@@ -82,7 +82,7 @@ static int try_config(const xfer_config *config, xfer_agent *other, char error[T
 
 TEST(provider_options_reach_only_their_agent_and_provider)
 {
-    const char *good = "ucx.TLS=tcp;ofi.provider=tcp", *bad = "ucx.TLS=pigeon;ofi.provider=pigeon";
+    const char *good = "UCX.tls = TCP; ofi.Provider=TCP", *bad = "ucx.TLS=pigeon;ofi.provider=pigeon";
     char error[TEXT_MAX];
     xfer_agent *other = agent_open(CONFIG(.provider_options = good));
     int status = try_config(CONFIG(.provider_options = bad), other, error);
