@@ -110,6 +110,12 @@ void area_free(struct end *end)
     end->data = NULL;
 }
 
+void area_close(struct end *end)
+{
+    assert_ok(xfer_region_close(end->region, PATIENCE_MS));
+    area_free(end);
+}
+
 int end_try_open(struct end *end, struct setup setup)
 {
     setup.length = setup.length ? setup.length : LARGE_AREA;
@@ -134,7 +140,7 @@ struct end end_open(struct setup setup)
 
 struct end end_beside(const struct end *end)
 {
-    struct end beside = {.setup = end->setup, .agent = end->agent, .card = end->card};
+    struct end beside = *end;
     area_open(&beside);
     return beside;
 }
@@ -151,6 +157,11 @@ void end_dial(struct end *end, const struct card *card)
 {
     assert_ok(end_try_dial(end, card, PATIENCE_MS));
     assert_string_equal(peer_info(end->peer).provider, tested_provider());
+}
+
+void end_synchronise(const struct end *end)
+{
+    agent_info(end->agent);
 }
 
 void end_close(struct end *end)
@@ -177,7 +188,10 @@ void other_serve(struct process *parent)
         // NOLINTNEXTLINE(performance-no-int-to-ptr): see anchor
         errand *run = (errand *)(anchor() + (uintptr_t)distance);
         int64_t argument = (int64_t)hear_number(parent);
-        tell_number(parent, (uint64_t)run(&end, parent, argument));
+        end_synchronise(&end);
+        int64_t outcome = run(&end, parent, argument);
+        end_synchronise(&end);
+        tell_number(parent, (uint64_t)outcome);
     }
     end_close(&end);
 }

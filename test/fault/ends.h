@@ -46,12 +46,16 @@ struct setup setup_number(size_t number);
 /* The calls that return a status assert nothing. After a failure, end_close frees what was opened. */
 int end_try_open(struct end *end, struct setup setup);
 struct end end_open(struct setup setup);
-/* Another area of the same agent. Only area_free closes it. */
+/* The same agent and peer, with another area. */
 struct end end_beside(const struct end *end);
 int end_try_dial(struct end *end, const struct card *card, int timeout_ms);
 void end_dial(struct end *end, const struct card *card);
+/* Orders this thread with the progress thread's use of the area. Word from another process does so too, but
+ * ThreadSanitizer cannot see that. */
+void end_synchronise(const struct end *end);
 void end_close(struct end *end);
 void area_open(struct end *end);
+void area_close(struct end *end);
 /* Once its region, or the agent, is closed. */
 void area_free(struct end *end);
 

@@ -16,8 +16,6 @@ static int64_t echo(struct end *end, struct process *parent, int64_t unused)
 static int64_t check_area(struct end *end, struct process *parent, int64_t seed)
 {
     (void)parent;
-    /* The query orders this thread after the one that wrote. */
-    assert_ok(peer_info(end->peer).status);
     assert_pattern(end->data, end->setup.length, (uint64_t)seed, 0);
     return 0;
 }
@@ -26,15 +24,12 @@ static int64_t check_area(struct end *end, struct process *parent, int64_t seed)
 static void let_it_catch_up(struct duo *duo)
 {
     struct end spare = end_beside(&duo->end);
-    spare.peer = duo->end.peer;
-    spare.remote = duo->end.remote;
     errand_start(&duo->other, echo, 0);
     assert_done(post_send(spare.peer, 0, NULL, 0, NULL));
     assert_done(post_recv((struct side){spare.agent, spare.peer}, 0, NULL, 0, NULL));
     errand_wait(&duo->other);
     assert_ok(work_try(&spare, WORK_GATHER, PATIENCE_MS));
-    assert_ok(xfer_region_close(spare.region, 0));
-    area_free(&spare);
+    area_close(&spare);
 }
 
 /* On one host a copy may need no help from the peer, and so succeed. */

@@ -37,10 +37,8 @@ TEST(in_the_middle_of_a_copy_and_a_busy_third_peer_notices_nothing)
             stream_await_round(&busy);
             assert_ok(stream_stop(&busy));
 
-            assert_ok(xfer_region_close(target.region, PATIENCE_MS));
-            assert_ok(xfer_region_close(end.region, 0));
-            area_free(&target);
-            area_free(&end);
+            area_close(&target);
+            area_close(&end);
             expect_lost(&end);
             child_kill(victim.process);
         }

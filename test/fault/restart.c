@@ -30,11 +30,11 @@ static void serve_area(struct process *parent)
     barrier(parent);
     assert_int_equal(agent_info(agent).peers, 1);
     assert_blank(area, LENGTH);
+    agent_info(agent); /* as in end_synchronise */
     barrier(parent);
     barrier(parent);
-    agent_info(agent);
-    assert_pattern(area, LENGTH, AREA_SEED, 0);
     agent_close(agent);
+    assert_pattern(area, LENGTH, AREA_SEED, 0);
 }
 
 static void begin_life(struct life *life)

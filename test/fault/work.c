@@ -49,6 +49,7 @@ int work_try(const struct end *end, enum work work, int timeout_ms)
 {
     uint64_t sampled = is_read(work) ? end->setup.length : 0;
     xfer_request *request;
+    end_synchronise(end);
     for (uint64_t at = 0; at < sampled; at += SAMPLE_STRIDE)
         end->data[at] = BLANK_BYTE;
     int status = work_try_post(end, work, OPTIONS(.deadline_ms = timeout_ms), &request);
@@ -58,6 +59,7 @@ int work_try(const struct end *end, enum work work, int timeout_ms)
         pattern_fill(end->data, sampled, AREA_SEED, 0);
     for (uint64_t at = 0; at < sampled; at += SAMPLE_STRIDE)
         assert_pattern(end->data + at, 1, AREA_SEED, at);
+    end_synchronise(end);
     return status;
 }
 
@@ -73,6 +75,7 @@ void work_all(const struct end *end)
 {
     assert_ok(work_try_all(end, PATIENCE_MS));
     assert_pattern(end->data, end->setup.length, AREA_SEED, 0);
+    end_synchronise(end);
 }
 
 int64_t errand_work_all(struct end *end, struct process *parent, int64_t unused)
@@ -152,9 +155,12 @@ int stream_stop(struct stream *stream)
 static int64_t stream_until_failure(struct end *end, struct process *parent, int64_t work)
 {
     struct stream stream;
-    stream_start(&stream, end, (enum work)work);
+    struct end beside = end_beside(end); /* since the parent may be using the first area */
+    stream_start(&stream, &beside, (enum work)work);
     barrier(parent);
-    return stream_join(&stream);
+    int status = stream_join(&stream);
+    area_close(&beside);
+    return status;
 }
 
 void other_stream(struct other *other, enum work work)
