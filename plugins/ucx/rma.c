@@ -91,10 +91,15 @@ static void flush(struct remote *remote)
 static int open_rma_ep(struct remote *remote)
 {
     struct provider_port *port = remote->port;
+    /* The target connects back once for each worker, so it would pair a second ep from that worker with one
+     * that is not connected, which greeting.c has to prevent. */
+    if (port->tcp && remote->had_rma_ep)
+        ucx_destroy_initiator(port);
     int status = port->initiator ? 0 : ucx_create_initiator(port);
     if (!status)
         status = ucx_create_ep(remote, port->initiator, rma_ep_failed, &remote->rma_ep);
     if (!status && port->tcp) {
+        remote->had_rma_ep = true;
         remote->greeting_sent = 0;
         list_append(&port->greeting, &remote->greeting_node);
         ucx_attend_to(remote);
@@ -208,6 +213,7 @@ void ucx_destroy_initiator(struct provider_port *port)
         LIST_EACH (remote, lists[i], struct remote, node) {
             begin_cut(remote, remote->cut_status ? remote->cut_status : -ECANCELED);
             ucx_forget_keys(remote);
+            remote->had_rma_ep = false;
         }
     }
     ucp_worker_destroy(port->initiator);

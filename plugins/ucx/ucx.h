@@ -57,6 +57,7 @@ struct remote {
     uint64_t greeting_sent, greeting_owed; /* their numbers, or 0 */
 
     ucp_ep_h rma_ep;
+    bool had_rma_ep; /* on the present initiator */
     struct list attention_node;
     struct list keys;                      /* unpacked for rma_ep */
     struct list unflushed, flushing, rest; /* native operations in flight */
