@@ -56,6 +56,7 @@ dist_man_MANS += \
 	man/xfer_table_import.3 \
 	man/xfer_version.3 \
 	man/xfer_wait_any.3
+dist_man_MANS += man/xfer-paths.7
 dist_man_MANS += man/xfer_info.1
 dist_man_MANS += man/xfer_list_devices.3
 dist_man_MANS += man/xfer_list_facts.3

@@ -10,6 +10,8 @@
 #define STALL_TIME (250 * MILLISECOND)
 #define ANSWER_TIME (250 * MILLISECOND)
 #define RECONNECT_TIME SECOND
+/* A provider that fails this often in a row on every link is not waiting for a busy peer. */
+#define FAILURES_MAX 5
 /* The most that a packet should take on the slowest link, and the least on the fastest. */
 #define PACKET_SECONDS_MAX 1e-3
 #define PACKET_SECONDS_MIN 2e-4
@@ -115,6 +117,7 @@ void net_link_heard(struct net_link *link, uint32_t signals)
     bool answers = signals & SIGNAL_PONG || !link->heard_at;
     link->heard_at = clock_now();
     link->refusing = false;
+    link->failures = 0;
     if (answers) {
         link->pinged = false;
         link->answered_at = link->heard_at;
@@ -134,10 +137,11 @@ void net_endpoint_failed(void *owner, const char *reason)
         return;
     link->broken = true;
     link->usable = false;
+    link->failures++;
     log_line(net->hub->log, XFER_LOG_INFO, "a link on %s failed: %s", link->port->device.name, reason);
     for (size_t i = 0; i < net->link_count; i++)
-        hope |= !net->links[i].broken;
-    if (!net_is_striped(net) || (!net->up && !hope))
+        hope |= net->links[i].failures < (net->up ? FAILURES_MAX : 1);
+    if (!net_is_striped(net) || !hope)
         net->transport.user->failed(net->transport.owner, reason);
     else
         net_plan_checkup(net);
@@ -174,7 +178,9 @@ static void reconnect(struct net_link *link)
     if (link->endpoint)
         link->port->provider->disconnect(link->endpoint);
     link->endpoint = NULL;
-    link->broken = net_link_connect(link) != 0;
+    link->broken = false;
+    if (net_link_connect(link))
+        net_endpoint_failed(link, xfer_error());
 }
 
 static void check_link(struct net_link *link, uint64_t now)

@@ -104,6 +104,7 @@ static int connect_links(struct net *net)
     int status = -EHOSTUNREACH;
     for (struct net_link *link = net->links; link < net->links + net->link_count; link++) {
         link->broken = net_link_connect(link) != 0;
+        link->failures = link->broken;
         if (link->broken)
             net_plan_checkup(net);
         else

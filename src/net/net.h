@@ -76,8 +76,9 @@ struct net_link {
     bool usable;   /* it was heard from, and is not suspended */
     bool broken;   /* the provider gave up on the endpoint */
     bool reported_down;
-    bool pinged;   /* and not answered yet */
-    bool refusing; /* the provider has said "later" since the link was last heard from */
+    unsigned failures; /* of its endpoints, since it was last heard from */
+    bool pinged;       /* and not answered yet */
+    bool refusing;     /* the provider has said "later" since the link was last heard from */
 
     /* With several links only. */
     size_t unacknowledged; /* bytes */

@@ -12,7 +12,7 @@ const struct choice policy_choices[CHOICE_COUNT] = {
     {FABRIC_ROCE, PROVIDER_UCX},       //
     {FABRIC_INFINIBAND, PROVIDER_OFI}, // RDMA under the other library still beats TCP
     {FABRIC_ROCE, PROVIDER_OFI},       //
-    {FABRIC_TCP, PROVIDER_UCX},        //
+    {FABRIC_TCP, PROVIDER_UCX},        // they measure alike, and UCX starts sooner: see xfer-paths(7)
     {FABRIC_TCP, PROVIDER_OFI},
 };
 

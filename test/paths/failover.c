@@ -106,6 +106,36 @@ HOSTS_TEST(a_link_whose_connections_are_reset_returns_on_ofi)
     reset_a_link(b, (struct setup){.providers = "ofi"});
 }
 
+HOSTS_TEST(a_peer_whose_links_all_keep_failing_is_lost)
+{
+    cables_lay(b, 2);
+    struct traffic traffic =
+        traffic_connect(b, &(struct setup){.providers = "ucx", .options = UCX_ON_ITS_PORTS});
+    child_freeze(b);
+    packets_reset(b, "tcp dport " UCX_PORTS);
+    packets_reset(b, "tcp sport " UCX_PORTS);
+    traffic_post(&traffic);
+    assert_ends(traffic.read, -ECONNRESET);
+    assert_error_names("its link failed");
+    child_kill(b);
+    agent_close(traffic.side.agent);
+}
+
+HOSTS_TEST(a_peer_that_is_only_stopped_is_not_given_up)
+{
+    cables_lay(b, 2);
+    struct traffic traffic = traffic_connect(b, &(struct setup){.peer_timeout_ms = 2000});
+    traffic_round(&traffic);
+    child_freeze(b);
+    int events = events_seen(XFER_EVENT_LINK_DOWN);
+    traffic_post(&traffic);
+    assert_status(xfer_wait(traffic.reply, 2500, NULL), -EINPROGRESS);
+    assert_int_equal(events_seen(XFER_EVENT_LINK_DOWN), events);
+    child_thaw(b);
+    traffic_await(&traffic);
+    traffic_finish(b, &traffic);
+}
+
 HOSTS_TEST(a_peer_lives_while_any_control_socket_answers)
 {
     struct side a;

@@ -31,6 +31,10 @@ void cables_mend(struct process *b);
 /* `direction` is "tx" or "rx", as A sees it. */
 uint64_t cable_bytes(int cable, const char *direction);
 
+/* UCX listens on these alone, given this option, so that a firewall can tell it from the rest. */
+#define UCX_PORTS "20000-20099"
+#define UCX_ON_ITS_PORTS "ucx.TCP_PORT_RANGE=" UCX_PORTS
+
 /* What the agents are opened with. Empty means the default. */
 struct setup {
     char providers[16], rma[16], options[64];

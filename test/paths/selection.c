@@ -1,8 +1,6 @@
 /* Which links and which provider two hosts agree on. */
 #include "paths/traffic.h"
 
-/* UCX listens on these ports alone, so that a firewall can tell it from the rest. */
-#define UCX_PORTS "20000-20099"
 #define ACCEPT_ANY_SOURCE "echo 0 | tee /proc/sys/net/ipv4/conf/*/rp_filter >/dev/null"
 
 static void expect_links(struct process *b, struct setup setup, const char *provider, const char *devices)
@@ -78,14 +76,14 @@ HOSTS_TEST(a_provider_whose_links_never_come_up_gives_way)
 {
     cables_lay(b, 2);
     packets_drop(b, "tcp dport " UCX_PORTS);
-    expect_links(b, (struct setup){.options = "ucx.TCP_PORT_RANGE=" UCX_PORTS}, "ofi", "a0,a1");
+    expect_links(b, (struct setup){.options = UCX_ON_ITS_PORTS}, "ofi", "a0,a1");
     assert_true(lines_logged("no link came up"));
 }
 
 HOSTS_TEST(a_provider_that_is_forced_does_not_give_way)
 {
     struct side a;
-    const struct setup setup = {.providers = "ucx", .options = "ucx.TCP_PORT_RANGE=" UCX_PORTS};
+    const struct setup setup = {.providers = "ucx", .options = UCX_ON_ITS_PORTS};
     cables_lay(b, 1);
     packets_reset(b, "tcp dport " UCX_PORTS);
     assert_status(hosts_connect(b, &setup, NULL, &a), -EHOSTUNREACH);
