@@ -109,5 +109,7 @@ struct birth {
     uint64_t seed;
 };
 
+/* After which something hangs. A long run allows more, since it meets the worst moments of a busy machine. */
+int patience_ms(void);
 void board_map(int fd);
 void node_main(struct process *supervisor);

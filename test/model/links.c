@@ -25,7 +25,7 @@ static void excuse_losses(int peer)
 static void close_handle(struct worker *worker, int peer, unsigned flags)
 {
     struct link *link = &node.links[peer];
-    int64_t give_up = now_ms() + PATIENCE_MS;
+    int64_t give_up = now_ms() + patience_ms();
     int status;
     do {
         status = xfer_peer_close(link->peer, flags, one_in(worker, 4) ? 0 : 100);

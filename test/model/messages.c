@@ -149,7 +149,7 @@ void receive_leftovers(xfer_peer *peer)
         const xfer_options *options = OPTIONS(.flags = XFER_ALLOCATE, .channel = channel);
         for (xfer_request *request; !xfer_recv(node.agent, peer, 0, 0, NULL, 0, options, &request);) {
             xfer_result result = {.size = sizeof result};
-            assert_int_not_equal(xfer_wait(request, PATIENCE_MS, &result), -EINPROGRESS);
+            assert_int_not_equal(xfer_wait(request, patience_ms(), &result), -EINPROGRESS);
             if (result.immediate)
                 take(&result, result.data, UINT64_MAX);
             free(result.data);

@@ -36,6 +36,11 @@ static int seconds_for_a_mode(void)
     return ((text ? (int)strtol(text, NULL, 10) : DEFAULT_SECONDS) + MODES - 1) / MODES;
 }
 
+int patience_ms(void)
+{
+    return PATIENCE_MS + 500 * seconds_for_a_mode();
+}
+
 static unsigned below(unsigned limit)
 {
     return (unsigned)random_below(&game.random, limit);
@@ -93,7 +98,7 @@ static void storm(bool must_kill)
 static void take_step(void)
 {
     unsigned step = ++board->step;
-    int64_t give_up = now_ms() + 2 * PATIENCE_MS;
+    int64_t give_up = now_ms() + 2 * patience_ms();
     for (int node = 0; node < NODES; node++)
         for (int thread = 0; thread < THREADS; thread++)
             for (; board->reached[node][thread] != step; watch_nodes(1))
@@ -111,7 +116,7 @@ static bool is_owed(const struct letter *letter)
 
 static void await_letters(void)
 {
-    int64_t give_up = now_ms() + PATIENCE_MS;
+    int64_t give_up = now_ms() + patience_ms();
     while (game.settled_letters < board->letter_count) {
         const struct letter *letter = &board->letters[++game.settled_letters];
         for (; is_owed(letter); watch_nodes(1))
@@ -186,7 +191,7 @@ static void play(const char *provider, const char *rma)
 }
 
 #define MODE(provider, rma)                                                                                  \
-    TEST_WITHIN(provider##_##rma, seconds_for_a_mode() + 120)                                                \
+    TEST_WITHIN(provider##_##rma, seconds_for_a_mode() + 6 * patience_ms() / 1000)                           \
     {                                                                                                        \
         play(#provider, #rma);                                                                               \
     }

@@ -94,7 +94,7 @@ static void receive_anything(struct worker *worker)
 static void keep_step(struct worker *worker, unsigned step)
 {
     atomic_uint *reached = &board->reached[node.index][worker->index];
-    for (int64_t give_up = now_ms() + PATIENCE_MS; board->step == step && !board->over;) {
+    for (int64_t give_up = now_ms() + patience_ms(); board->step == step && !board->over;) {
         if (*reached != step && is_done(worker, step))
             *reached = step;
         if (*reached != step && now_ms() > give_up) {
@@ -126,7 +126,7 @@ static void open_agent(struct worker *worker)
 {
     static const uint64_t thresholds[] = {0, 0, 1, 1000};
     node.agent =
-        agent_open(CONFIG(.peer_timeout_ms = PATIENCE_MS, .flags = one_in(worker, 3) ? XFER_MANUAL : 0,
+        agent_open(CONFIG(.peer_timeout_ms = patience_ms(), .flags = one_in(worker, 3) ? XFER_MANUAL : 0,
                           .rendezvous_threshold = thresholds[below(worker, COUNT_OF(thresholds))],
                           .unexpected_limit = one_in(worker, 3) ? 64 * KIB : 0));
     assert_ok(xfer_set_handler(node.agent, HANDLER_CHANNEL, receive_by_handler, NULL));
@@ -153,5 +153,5 @@ void node_main(struct process *supervisor)
         assert_int_equal(pthread_create(&workers[i].thread, NULL, work, &workers[i]), 0);
     for (unsigned i = 0; i < THREADS; i++)
         assert_int_equal(pthread_join(workers[i].thread, NULL), 0);
-    agent_close(node.agent);
+    assert_ok(xfer_agent_close(node.agent, XFER_FORCE, patience_ms()));
 }

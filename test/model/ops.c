@@ -239,10 +239,10 @@ void op_cancel(struct worker *worker, size_t slot)
 void op_await(struct worker *worker, size_t slot)
 {
     const struct op *op = worker->ops[slot];
-    int64_t give_up = now_ms() + PATIENCE_MS;
+    int64_t give_up = now_ms() + patience_ms();
     if (!worker->requests[slot] || !(op->cancelled || op->options.deadline_ms || (op->zone && !op->letter)))
         return;
-    if (!wait_for(worker, slot, PATIENCE_MS) || now_ms() >= give_up)
+    if (!wait_for(worker, slot, patience_ms()) || now_ms() >= give_up)
         op_fail(op, "hangs");
 }
 

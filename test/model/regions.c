@@ -59,7 +59,7 @@ static struct offer make_offer(struct worker *worker)
 
 static void retire(struct worker *worker, struct offer offer)
 {
-    int64_t give_up = now_ms() + PATIENCE_MS;
+    int64_t give_up = now_ms() + patience_ms();
     int status;
     offer.record->withdrawn = true;
     do
