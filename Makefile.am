@@ -50,6 +50,7 @@ endif
 if HAVE_CURL
 include plugins/etcd/Makefile.inc
 endif
+include plugins/nccl/Makefile.inc
 if HAVE_CMOCKA
 include test/support/Makefile.inc
 include test/unit/Makefile.inc
@@ -61,6 +62,7 @@ if BUILD_FUZZERS
 include test/fuzz/Makefile.inc
 endif
 include test/paths/Makefile.inc
+include test/nccl/Makefile.inc
 if HAVE_CURL
 include test/directory/Makefile.inc
 endif

@@ -1,2 +1,10 @@
 # Benchmarks are in check_PROGRAMS but not in TESTS: `make check` builds them and does not run them.
 check_PROGRAMS += test/bench/scale
+
+check_PROGRAMS += test/bench/nccl
+test_bench_nccl_CPPFLAGS = $(AM_CPPFLAGS) $(NCCL_HOST_CPPFLAGS) $(LIBFABRIC_CFLAGS)
+test_bench_nccl_LDADD = $(LIBFABRIC_LIBS)
+test_bench_nccl_SOURCES = test/bench/nccl.c test/bench/nccl.h test/nccl/host.c
+if HAVE_LIBFABRIC
+test_bench_nccl_SOURCES += test/bench/nccl_libfabric.c
+endif

@@ -1,0 +1,274 @@
+/* Posting sends and receives, and seeing them to their end. The first failure sticks to the comm. */
+#include "comm.h"
+#include "report.h"
+#include <errno.h>
+#include <stdlib.h>
+
+/* For the sends that NCCL leaves behind when it closes. */
+#define DRAIN_MS 100
+/* For our provider to report what the other end had received before it closed. */
+#define GOODBYE_GRACE_MS 100
+
+static nccl_result fail(struct comm *comm, int status)
+{
+    return comm->failure = report_failure(status, "%s %s failed",
+                                          comm->sends ? "a send to" : "a receive from", comm_peer_name(comm));
+}
+
+static nccl_result check_buffer(const char *data, size_t size, const struct memory *memory)
+{
+    const struct registration *within = memory ? memory->registration : NULL;
+    if (size > INT_MAX)
+        return report_error(NCCL_INVALID_ARGUMENT, "a buffer of %zu bytes is over the limit of %d", size,
+                            INT_MAX);
+    if (size &&
+        (!within || size > within->size || (uintptr_t)data - (uintptr_t)within->data > within->size - size))
+        return report_error(NCCL_INVALID_ARGUMENT, "a buffer of %zu bytes lies outside its registration",
+                            size);
+    return NCCL_SUCCESS;
+}
+
+/* Gives NULL if the comm has as many as it may. */
+static nccl_result request_take(struct comm *comm, struct request **taken)
+{
+    struct request *request = TAILQ_FIRST(&comm->spare);
+    size_t transfers = comm->sends ? 1 : GROUP_MAX;
+    *taken = NULL;
+    if (comm->failure)
+        return comm->failure;
+    if (request) {
+        TAILQ_REMOVE(&comm->spare, request, node);
+    } else if (comm->request_count == NCCL_MAX_REQUESTS * GROUP_MAX / transfers) {
+        /* NCCL may call nothing else until there is room. */
+        xfer_progress(comm->station->agent, 0);
+        return NCCL_SUCCESS;
+    } else if ((request = calloc(1, sizeof *request + transfers * sizeof *request->transfers))) {
+        request->comm = comm;
+        comm->request_count++;
+    } else {
+        return report_no_memory();
+    }
+    request->count = 0;
+    TAILQ_INSERT_TAIL(&comm->active, request, node);
+    *taken = request;
+    return NCCL_SUCCESS;
+}
+
+static struct transfer *add_transfer(struct request *request, void *data, size_t size, struct memory *memory)
+{
+    struct transfer *transfer = &request->transfers[request->count++];
+    transfer->step = STEP_MESSAGE;
+    transfer->data = data;
+    transfer->room = transfer->length = size;
+    transfer->memory = memory;
+    return transfer;
+}
+
+static nccl_result post_send(struct request *request, void *data, size_t size, uint64_t tag, void *memory)
+{
+    struct comm *comm = request->comm;
+    struct transfer *transfer = add_transfer(request, data, size, memory);
+    const xfer_options options = {.size = sizeof options, .channel = comm->channel_out};
+    int status = read_suits(comm, transfer)
+                     ? read_invite(comm, transfer, tag)
+                     : xfer_send(comm->remote->peer, tag, data, size, &options, &transfer->pending);
+    return status ? fail(comm, status) : NCCL_SUCCESS;
+}
+
+static nccl_result closed_by_peer(struct comm *comm)
+{
+    return comm->failure =
+               report_error(NCCL_REMOTE_ERROR, "%s closed its end of the connection", comm_peer_name(comm));
+}
+
+nccl_result request_send(void *sender, void *data, size_t size, int tag, void *memory, void **posted)
+{
+    struct comm *comm = sender;
+    struct request *request = NULL;
+    nccl_result result = check_buffer(data, size, memory);
+    pthread_mutex_lock(&comm->lock);
+    if (!result && !comm->failure && comm->goodbye_at)
+        result = closed_by_peer(comm);
+    if (!result && !(result = request_take(comm, &request)) && request)
+        result = post_send(request, data, size, (uint32_t)tag, memory);
+    pthread_mutex_unlock(&comm->lock);
+    *posted = result ? NULL : request;
+    return result;
+}
+
+static nccl_result post_receive(struct request *request, void *data, size_t size, uint64_t tag, void *memory)
+{
+    struct comm *comm = request->comm;
+    const xfer_options options = {.size = sizeof options, .channel = comm->channel_in};
+    if (request->polled && !landing_reserve(&request->landing, size))
+        return comm->failure = report_no_memory();
+    struct transfer *transfer = add_transfer(request, data, size, memory);
+    int status =
+        xfer_recv(comm->station->agent, comm->remote->peer, tag, XFER_EXACT_TAG,
+                  request->polled ? request->landing.data : data, size, &options, &transfer->pending);
+    return status ? fail(comm, status) : NCCL_SUCCESS;
+}
+
+static bool needs_landing(const void *data, size_t size, const struct memory *memory)
+{
+    return size && memory->registration->kind == NCCL_POINTER_HOST && (uintptr_t)data % sizeof(uint64_t) == 0;
+}
+
+nccl_result request_receive(void *receiver, int count, void **data, size_t *sizes, int *tags, void **memories,
+                            void **posted)
+{
+    struct comm *comm = receiver;
+    struct request *request;
+    bool polled = *posted == NCCL_POLLED_RECEIVE && count == 1;
+    nccl_result result = NCCL_SUCCESS;
+    *posted = NULL;
+    if (count < 1 || count > GROUP_MAX)
+        return report_error(NCCL_INVALID_ARGUMENT, "a receive has 1 to %d buffers, not %d", GROUP_MAX, count);
+    for (int i = 0; i < count; i++)
+        if ((result = check_buffer(data[i], sizes[i], memories[i])))
+            return result;
+    pthread_mutex_lock(&comm->lock);
+    result = request_take(comm, &request);
+    if (request)
+        request->polled = polled && needs_landing(*data, *sizes, *memories);
+    for (int i = 0; request && !result && i < count; i++)
+        result = post_receive(request, data[i], sizes[i], (uint32_t)tags[i], memories[i]);
+    pthread_mutex_unlock(&comm->lock);
+    *posted = result ? NULL : request;
+    return result;
+}
+
+nccl_result request_flush(void *comm, int count, void **data, int *sizes, void **memories, void **request)
+{
+    (void)comm, (void)count, (void)data, (void)sizes, (void)memories;
+    *request = NULL;
+    return NCCL_SUCCESS;
+}
+
+static nccl_result take_next_step(struct request *request, struct transfer *transfer, const xfer_result *last)
+{
+    struct comm *comm = request->comm;
+    int status = 0;
+    if (comm->sends) {
+        transfer->step = STEP_DONE;
+    } else if (transfer->step == STEP_MESSAGE && last->immediate) {
+        transfer->step = STEP_INVITED;
+        status = read_expect(comm, transfer, last->immediate);
+    } else if (transfer->step == STEP_INVITED) {
+        if (transfer->invitation.length > transfer->room)
+            return comm->failure = report_error(
+                       NCCL_INVALID_USAGE, "%s sent %llu bytes to a receive of %zu", comm_peer_name(comm),
+                       (unsigned long long)transfer->invitation.length, transfer->room);
+        transfer->step = STEP_READING;
+        status = read_start(request, transfer);
+    } else {
+        transfer->step = STEP_DONE;
+        transfer->length = last->length;
+        if (request->polled)
+            landing_deliver(&request->landing, transfer->data, transfer->length);
+    }
+    if (transfer->step == STEP_DONE)
+        read_finish(transfer);
+    return status ? fail(comm, status) : NCCL_SUCCESS;
+}
+
+/* Takes the steps that need no waiting, but not that from `last`. Returns whether it got there. */
+static bool advance(struct request *request, enum step last)
+{
+    struct comm *comm = request->comm;
+    bool all = true;
+    for (struct transfer *transfer = request->transfers; transfer < request->transfers + request->count;
+         transfer++) {
+        while (!comm->failure && transfer->step != STEP_DONE && transfer->step != last) {
+            xfer_result result;
+            result.size = sizeof result;
+            int status = xfer_wait(transfer->pending, 0, &result);
+            if (status == -EINPROGRESS)
+                break;
+            transfer->pending = NULL;
+            if (status)
+                fail(comm, status);
+            else
+                take_next_step(request, transfer, &result);
+        }
+        all &= transfer->step == STEP_DONE || transfer->step == last;
+        /* A buffer of the group that is invited to read must not wait for another's message. */
+        if (!all && !comm->invitations && !comm->station->device->one_sided)
+            break;
+    }
+    return all && !comm->failure;
+}
+
+static bool has_ended(struct request *request)
+{
+    struct comm *comm = request->comm;
+    bool too_late = comm->goodbye_at && now_ms() - comm->goodbye_at > GOODBYE_GRACE_MS;
+    if (advance(request, STEP_DONE))
+        return true;
+    /* NCCL tests only its oldest request, and the reads of the others should overlap with it. */
+    if (comm->invitations && !comm->sends)
+        while ((request = TAILQ_NEXT(request, node)) && advance(request, STEP_READING))
+            ;
+    if (too_late && !comm->failure)
+        closed_by_peer(comm);
+    return false;
+}
+
+nccl_result request_test(void *tested, int *done, int *sizes)
+{
+    struct request *request = tested;
+    struct comm *comm = request->comm;
+    pthread_mutex_lock(&comm->lock);
+    *done = has_ended(request);
+    if (*done) {
+        for (int i = 0; sizes && i < request->count; i++)
+            sizes[i] = (int)request->transfers[i].length;
+        TAILQ_REMOVE(&comm->active, request, node);
+        TAILQ_INSERT_HEAD(&comm->spare, request, node);
+    }
+    nccl_result result = comm->failure;
+    pthread_mutex_unlock(&comm->lock);
+    return result;
+}
+
+static void abandon(struct comm *comm, struct transfer *transfer, int64_t deadline)
+{
+    int status = transfer->pending ? -EINPROGRESS : -ECANCELED;
+    if (transfer->pending && comm->sends && !comm->failure && !comm->goodbye_at) {
+        int64_t left = deadline - now_ms();
+        status = xfer_wait(transfer->pending, left > 0 ? (int)left : 0, NULL);
+    }
+    if (status == -EINPROGRESS) {
+        xfer_cancel(transfer->pending);
+        xfer_wait(transfer->pending, XFER_FOREVER, NULL);
+    }
+    if (status) {
+        station_lose_patience(comm->station);
+        comm->failure = comm->failure ? comm->failure : NCCL_INVALID_USAGE;
+    }
+    transfer->pending = NULL;
+    transfer->step = STEP_DONE;
+    read_finish(transfer);
+}
+
+void requests_abandon(struct comm *comm, const struct memory *memory)
+{
+    int64_t deadline = now_ms() + station_patience(comm->station, DRAIN_MS);
+    pthread_mutex_lock(&comm->lock);
+    for (struct request *request = TAILQ_FIRST(&comm->active); request; request = TAILQ_NEXT(request, node))
+        for (struct transfer *transfer = request->transfers; transfer < request->transfers + request->count;
+             transfer++)
+            if (transfer->step != STEP_DONE && (!memory || transfer->memory == memory))
+                abandon(comm, transfer, deadline);
+    pthread_mutex_unlock(&comm->lock);
+}
+
+void requests_free(struct comm *comm)
+{
+    TAILQ_CONCAT(&comm->spare, &comm->active, node);
+    for (struct request *request = TAILQ_FIRST(&comm->spare), *next; request; request = next) {
+        next = TAILQ_NEXT(request, node);
+        landing_free(&request->landing);
+        free(request);
+    }
+}

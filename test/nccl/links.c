@@ -1,0 +1,107 @@
+/* Fused devices, between two hosts with two cables. */
+#include "nccl/rig.h"
+#include "paths/hosts.h"
+#include <fcntl.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define STEPS 8
+#define ROUNDS 4
+
+static int fuse_both(struct host *host, char side)
+{
+    struct properties first, second, fused;
+    char name[16];
+    int count, device;
+    assert_ok(host_devices(host, &count));
+    assert_int_equal(count, 2); /* and not loopback */
+    assert_ok(host_fuse(host, (int[]){0, 1}, 2, &device));
+    assert_ok(host_properties(host, 0, &first));
+    assert_ok(host_properties(host, 1, &second));
+    assert_ok(host_properties(host, device, &fused));
+    assert_int_not_equal(first.guid, second.guid);
+    assert_int_equal(first.name[0], side);
+    snprintf(name, sizeof name, "%s+%s", first.name, second.name);
+    assert_string_equal(fused.name, name);
+    assert_int_equal(fused.speed, first.speed + second.speed);
+    assert_true(fused.member_count == 2 && fused.members[0] == 0 && fused.members[1] == 1);
+    return device;
+}
+
+/* With `b`, cuts a cable while the steps are in flight. */
+static void move_steps(struct end *end, uint64_t seed, struct process *b)
+{
+    void *requests[STEPS];
+    if (end->sends)
+        pattern_fill(end->buffer, STEPS * LONG_MESSAGE, seed, 0);
+    for (size_t i = 0; i < STEPS; i++)
+        requests[i] = post(end, i * LONG_MESSAGE, LONG_MESSAGE, 0);
+    if (b)
+        cable_cut(b, 0);
+    barrier(end->other);
+    for (size_t i = 0; i < STEPS; i++)
+        assert_int_equal(finish(end, requests[i]), LONG_MESSAGE);
+    assert_pattern(end->buffer, STEPS * LONG_MESSAGE, seed, 0);
+}
+
+/* Host A sends, and has `b`. */
+static void run_job(struct process *other, struct process *b)
+{
+    for (int version = 9; version <= NEWEST_VERSION; version++) {
+        struct host host = host_open(version);
+        struct end end = end_open(&host, fuse_both(&host, b ? 'a' : 'b'), other, b, STEPS * LONG_MESSAGE);
+        uint64_t before[2] = {b ? cable_bytes(0, "tx") : 0, b ? cable_bytes(1, "tx") : 0};
+        for (uint64_t round = 0; round < ROUNDS; round++)
+            move_steps(&end, round, NULL);
+        for (int cable = 0; b && cable < 2; cable++)
+            assert_true(cable_bytes(cable, "tx") - before[cable] > LONG_MESSAGE / 4);
+        for (uint64_t round = 0; version == NEWEST_VERSION && round < ROUNDS; round++)
+            move_steps(&end, ROUNDS + round, round ? NULL : b);
+        barrier(other);
+        if (b && version == NEWEST_VERSION)
+            cables_mend(b);
+        end_close(&end);
+        host_close(&host);
+    }
+}
+
+static void join(uint64_t pid, const char *kind)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/ns/%s", (int)pid, kind);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    assert_return_code(fd, errno);
+    assert_return_code(setns(fd, 0), errno);
+    close(fd);
+}
+
+static void receive_on_b(struct process *a)
+{
+    uint64_t b = hear_number(a);
+    join(b, "net");
+    join(b, "mnt");
+    run_job(a, NULL);
+}
+
+static void stripe_and_cut(struct process *b, const char *provider)
+{
+    setenv("XFER_PROVIDERS", provider, 1);
+    cables_lay(b, 2);
+    struct process *receiver = child_start(receive_on_b);
+    tell_number(receiver, (uint64_t)b->pid);
+    run_job(receiver, b);
+    child_finish(receiver);
+    child_kill(b);
+}
+
+HOSTS_TEST(a_fused_device_survives_a_cut_cable_on_ucx)
+{
+    stripe_and_cut(b, "ucx");
+}
+
+HOSTS_TEST(a_fused_device_survives_a_cut_cable_on_ofi)
+{
+    stripe_and_cut(b, "ofi");
+}
