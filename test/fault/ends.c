@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 
 #define NO_MORE_ERRANDS 0
 
@@ -252,6 +253,8 @@ int64_t other_kill(struct other *other)
 {
     assert_true(other->process->pid > 0);
     assert_return_code(kill(other->process->pid, SIGKILL), errno);
+    /* On a busy machine, dying itself can take longer than the bound. */
+    assert_return_code(waitid(P_PID, (id_t)other->process->pid, &(siginfo_t){0}, WEXITED | WNOWAIT), errno);
     return now_ms() + DEATH_MS;
 }
 
