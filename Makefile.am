@@ -47,6 +47,9 @@ endif
 if HAVE_LIBFABRIC
 include plugins/ofi/Makefile.inc
 endif
+if HAVE_CUDA
+include plugins/cuda/Makefile.inc
+endif
 if HAVE_CURL
 include plugins/etcd/Makefile.inc
 endif
@@ -58,6 +61,9 @@ include test/conformance/Makefile.inc
 include test/fault/Makefile.inc
 include test/model/Makefile.inc
 include test/topo/Makefile.inc
+if HAVE_CUDA
+include test/gpu/Makefile.inc
+endif
 if BUILD_FUZZERS
 include test/fuzz/Makefile.inc
 endif

@@ -47,6 +47,7 @@ enum {
     XFER_WRITE = 1 << 11,        /* access: peers may write. As a direction: put */
     XFER_LOCAL = 1 << 12,        /* access: peers may do neither */
     XFER_BY_ADDRESS = 1 << 13,   /* access: peers need no key, only the raw address */
+    XFER_DMABUF = 1 << 14,       /* access: dmabuf_fd and dmabuf_offset are set */
 };
 
 typedef enum xfer_memory { XFER_MEMORY_HOST, XFER_MEMORY_CUDA } xfer_memory;
@@ -138,7 +139,7 @@ typedef struct xfer_result {
     xfer_message *message; /* XFER_CLAIM */
     size_t entry;          /* the first entry of a batch that failed */
     uint64_t nanoseconds;  /* from posting a put, get or batch to its end */
-    const char *method;    /* "eager", "ring", "cma", "mapped", "served" or "native" */
+    const char *method;    /* "eager", "ring", "cma", "mapped", "ipc", "served" or "native" */
 } xfer_result;
 
 /* Runs with no lock held, one callback of an agent at a time. It may post, wait and close. */
@@ -160,6 +161,8 @@ typedef struct xfer_options {
     uint64_t notice_tag;
     uint64_t repeat, local_stride, remote_stride; /* move each entry `repeat` times, a stride apart */
     int *statuses;                                /* one for each entry, filled at the end */
+    /* Sends, puts, gets and batches. See xfer-gpu(7). */
+    void *cuda_event; /* a CUevent or cudaEvent_t to wait for; leave it alone until the request ends */
 } xfer_options;
 
 /* A post may pass NULL for its request, and learn of the end through on_end or not at all.
@@ -240,8 +243,10 @@ int xfer_set_allocator(xfer_agent *agent, xfer_memory memory, xfer_allocator *al
 typedef struct xfer_access {
     size_t size;
     unsigned flags;     /* XFER_READ, XFER_WRITE (by default both) or XFER_LOCAL; XFER_BY_ADDRESS */
-    xfer_memory memory; /* what xfer_allocate allocates */
+    xfer_memory memory; /* what xfer_allocate allocates; registered memory is detected */
     const char *name;   /* publishes the region to connected peers */
+    int dmabuf_fd;      /* for a NIC to reach GPU memory through; it is duplicated */
+    uint64_t dmabuf_offset;
 } xfer_access;
 
 typedef struct xfer_region_info {

@@ -77,6 +77,7 @@ libxfer_core_la_SOURCES += src/control/stranger.h
 libxfer_core_la_SOURCES += src/module/directory.h
 libxfer_core_la_SOURCES += src/module/loader.c
 libxfer_core_la_SOURCES += src/module/loader.h
+libxfer_core_la_SOURCES += src/module/memory.h
 libxfer_core_la_SOURCES += src/module/module.h
 libxfer_core_la_SOURCES += src/module/provider.h
 
@@ -115,6 +116,10 @@ libxfer_core_la_SOURCES += src/survey/survey.h
 libxfer_core_la_SOURCES += src/loop/loop.c
 libxfer_core_la_SOURCES += src/loop/loop.h
 libxfer_core_la_SOURCES += src/loop/wait.c
+libxfer_core_la_SOURCES += src/memory/gpu.c
+libxfer_core_la_SOURCES += src/memory/gpu.h
+libxfer_core_la_SOURCES += src/memory/staging.c
+libxfer_core_la_SOURCES += src/memory/staging.h
 
 libxfer_core_la_SOURCES += src/copy/pieces.c
 libxfer_core_la_SOURCES += src/copy/pieces.h
@@ -140,6 +145,8 @@ libxfer_core_la_SOURCES += src/net/send.c
 
 libxfer_core_la_SOURCES += src/core/agent.h
 libxfer_core_la_SOURCES += src/core/frames.h
+libxfer_core_la_SOURCES += src/core/gpu.c
+libxfer_core_la_SOURCES += src/core/gpu.h
 libxfer_core_la_SOURCES += src/core/outbox.c
 libxfer_core_la_SOURCES += src/core/peer.c
 libxfer_core_la_SOURCES += src/core/peer.h
@@ -148,15 +155,18 @@ libxfer_core_la_SOURCES += src/core/request.h
 libxfer_core_la_SOURCES += src/core/wait.c
 
 libxfer_core_la_SOURCES += src/region/grant.c
+libxfer_core_la_SOURCES += src/region/gpu.c
 libxfer_core_la_SOURCES += src/region/handle.c
 libxfer_core_la_SOURCES += src/region/holder.c
 libxfer_core_la_SOURCES += src/region/local.c
 libxfer_core_la_SOURCES += src/region/names.c
 libxfer_core_la_SOURCES += src/region/region.h
+libxfer_core_la_SOURCES += src/region/share.c
 
 libxfer_core_la_SOURCES += src/transfer/answer.c
 libxfer_core_la_SOURCES += src/transfer/ask.c
 libxfer_core_la_SOURCES += src/transfer/direct.c
+libxfer_core_la_SOURCES += src/transfer/ipc.c
 libxfer_core_la_SOURCES += src/transfer/native.c
 libxfer_core_la_SOURCES += src/transfer/offer.c
 libxfer_core_la_SOURCES += src/transfer/origin.c

@@ -7,6 +7,15 @@
 #define KEY_ATTEMPTS 8
 #define CUDA_POINTER_DEVICE_ORDINAL 9 /* CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL */
 
+/* FI_MR_DMABUF and struct fi_mr_dmabuf of libfabric 1.20, which older headers lack. */
+#define BY_DMABUF (1ULL << 40)
+struct dmabuf {
+    int fd;
+    uint64_t offset;
+    size_t length;
+    void *base;
+};
+
 /* Whoever has GPU memory has loaded the driver. */
 static int find_gpu(void *address, int *ordinal)
 {
@@ -22,11 +31,12 @@ static int find_gpu(void *address, int *ordinal)
 }
 
 /* Where the key is ours to choose it is random, since over TCP it is all that guards the memory. */
-static int register_with_key(struct provider_port *port, struct fi_mr_attr *attributes, struct fid_mr **mr)
+static int register_with_key(struct provider_port *port, struct fi_mr_attr *attributes, uint64_t flags,
+                             struct fid_mr **mr)
 {
     const struct fi_domain_attr *domain = port->info->domain_attr;
     if (domain->mr_mode & FI_MR_PROV_KEY)
-        return fi_mr_regattr(port->domain, attributes, 0, mr);
+        return fi_mr_regattr(port->domain, attributes, flags, mr);
 
     int status = -FI_ENOKEY;
     for (int attempt = 0; attempt < KEY_ATTEMPTS && status == -FI_ENOKEY; attempt++) {
@@ -34,13 +44,13 @@ static int register_with_key(struct provider_port *port, struct fi_mr_attr *attr
             return -errno;
         if (domain->mr_key_size && domain->mr_key_size < sizeof(uint64_t))
             attributes->requested_key >>= 64 - 8 * domain->mr_key_size;
-        status = fi_mr_regattr(port->domain, attributes, 0, mr);
+        status = fi_mr_regattr(port->domain, attributes, flags, mr);
     }
     return status;
 }
 
-static int register_range(struct provider_port *port, const struct iovec *range, unsigned rights,
-                          xfer_memory kind, struct fid_mr **mr)
+static int register_range(struct provider_port *port, const struct iovec *range, const struct dmabuf *dmabuf,
+                          unsigned rights, xfer_memory kind, struct fid_mr **mr)
 {
     /* Later versions append to this struct, and not all of their providers check the API version. */
     union {
@@ -48,7 +58,7 @@ static int register_range(struct provider_port *port, const struct iovec *range,
         char room[256];
     } request = {.room = {0}};
     struct fi_mr_attr *attributes = &request.attributes;
-    attributes->mr_iov = range;
+    attributes->mr_iov = dmabuf ? (const void *)dmabuf : range;
     attributes->iov_count = 1;
     attributes->access = FI_SEND | FI_RECV | FI_READ | FI_WRITE | (rights & XFER_READ ? FI_REMOTE_READ : 0) |
                          (rights & XFER_WRITE ? FI_REMOTE_WRITE : 0);
@@ -56,7 +66,7 @@ static int register_range(struct provider_port *port, const struct iovec *range,
 
     int status = kind == XFER_MEMORY_CUDA ? find_gpu(range->iov_base, &attributes->device.cuda) : 0;
     if (!status)
-        status = register_with_key(port, attributes, mr);
+        status = register_with_key(port, attributes, dmabuf ? BY_DMABUF : 0, mr);
     if (status || !(port->info->domain_attr->mr_mode & FI_MR_ENDPOINT))
         return status;
 
@@ -68,8 +78,8 @@ static int register_range(struct provider_port *port, const struct iovec *range,
     return status;
 }
 
-int ofi_register(struct provider_port *port, void *address, size_t length, unsigned rights, xfer_memory kind,
-                 struct provider_memory **registered)
+static int add_memory(struct provider_port *port, void *address, size_t length, const struct dmabuf *dmabuf,
+                      unsigned rights, xfer_memory kind, struct provider_memory **registered)
 {
     if (kind == XFER_MEMORY_CUDA && !(port->info->caps & FI_HMEM))
         return ofi_services->fail(-ENOTSUP, "libfabric's %s cannot reach GPU memory through this device",
@@ -77,7 +87,7 @@ int ofi_register(struct provider_port *port, void *address, size_t length, unsig
     struct provider_memory *memory = calloc(1, sizeof *memory);
     if (!memory)
         return ofi_fail(-FI_ENOMEM, "register memory");
-    int status = register_range(port, &(struct iovec){address, length}, rights, kind, &memory->mr);
+    int status = register_range(port, &(struct iovec){address, length}, dmabuf, rights, kind, &memory->mr);
     if (status) {
         free(memory);
         return ofi_fail(status, "register memory");
@@ -87,6 +97,21 @@ int ofi_register(struct provider_port *port, void *address, size_t length, unsig
     memory->users = 1;
     *registered = memory;
     return 0;
+}
+
+int ofi_register(struct provider_port *port, void *address, size_t length, unsigned rights, xfer_memory kind,
+                 struct provider_memory **registered)
+{
+    return add_memory(port, address, length, NULL, rights, kind, registered);
+}
+
+int ofi_register_dmabuf(struct provider_port *port, void *address, size_t length, unsigned rights, int fd,
+                        uint64_t offset, struct provider_memory **registered)
+{
+    struct dmabuf dmabuf = {fd, offset, length, (void *)((uintptr_t)address - offset)};
+    if (fi_version() < FI_VERSION(1, 20))
+        return ofi_services->fail(-ENOTSUP, "libfabric takes a dma-buf only from version 1.20");
+    return add_memory(port, address, length, &dmabuf, rights, XFER_MEMORY_CUDA, registered);
 }
 
 void ofi_deregister(struct provider_port *port, struct provider_memory *memory)

@@ -64,6 +64,7 @@ __attribute__((visibility("default"))) const struct provider xfer_module = {
     .native_handle = ofi_native_handle,
     .send = ofi_send,
     .register_memory = ofi_register,
+    .register_dmabuf = ofi_register_dmabuf,
     .deregister_memory = ofi_deregister,
     .export_key = ofi_export_key,
     .import_key = ofi_import_key,

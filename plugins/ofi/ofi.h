@@ -169,6 +169,8 @@ void ofi_reclaim_orphans(struct provider_port *port);
 /* memory.c */
 int ofi_register(struct provider_port *port, void *address, size_t length, unsigned rights, xfer_memory kind,
                  struct provider_memory **registered);
+int ofi_register_dmabuf(struct provider_port *port, void *address, size_t length, unsigned rights, int fd,
+                        uint64_t offset, struct provider_memory **registered);
 void ofi_deregister(struct provider_port *port, struct provider_memory *memory);
 
 /* rma.c */

@@ -82,6 +82,7 @@ static int describe(struct provider_port *port, struct provider_traits *traits)
         .fd = port->fd,
         .registers_packets = port->info->domain_attr->mr_mode & FI_MR_LOCAL,
         .hardware_rma = port->has_lanes && has_hardware_rma(port),
+        .gpu_direct = port->info->caps & FI_HMEM,
         .rma_max = port->has_lanes ? longest : 0,
         .address_length = sizeof traits->address,
     };

@@ -106,6 +106,7 @@ static int describe(struct provider_port *port, struct provider_traits *traits)
     *traits = (struct provider_traits){.fd = port->epoll_fd,
                                        .registers_packets = !port->tcp,
                                        .hardware_rma = !port->tcp,
+                                       .gpu_direct = port->cuda,
                                        .rma_max = port->tcp ? TCP_RMA_MAX : RMA_MAX};
     unsigned major, minor, release;
     ucp_get_version(&major, &minor, &release);

@@ -33,9 +33,9 @@ static void for_each_map(xfer_agent *agent, void (*act)(struct map *))
 
 static void init(xfer_agent *agent, const xfer_config *config)
 {
-    struct list *lists[] = {&agent->claimed,      &agent->all_handlers,     &agent->local_regions,
-                            &agent->tables,       &agent->finders,          &agent->peers,
-                            &agent->unseen_peers, &agent->spare_native_ops, &agent->listeners};
+    struct list *lists[] = {
+        &agent->claimed, &agent->all_handlers, &agent->local_regions,    &agent->tables,    &agent->finders,
+        &agent->peers,   &agent->unseen_peers, &agent->spare_native_ops, &agent->listeners, &agent->gated};
     for (size_t i = 0; i < sizeof lists / sizeof(struct list *); i++)
         list_init(lists[i]);
     for_each_map(agent, map_init);
@@ -44,6 +44,7 @@ static void init(xfer_agent *agent, const xfer_config *config)
     agent->context = config->context;
     agent->news = (struct source){.poll = news_poll, .arm = news_arm};
     agent->shm.doorbell_fd = -1;
+    gpus_open(&agent->gpus);
     net_hub_open(&agent->net, &agent->loop, &agent->settings.log);
 }
 
@@ -82,6 +83,7 @@ static void destroy(xfer_agent *agent)
         region_destroy_local(region);
     net_hub_close(&agent->net);
     shm_hub_close(&agent->shm);
+    gpus_close(&agent->gpus);
     native_free_spares(agent);
     for_each_map(agent, map_free);
     loop_destroy(&agent->loop);

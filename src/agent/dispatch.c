@@ -30,6 +30,7 @@ static const struct {
     [FRAME_FOUND] = {on_found, NOTE},
     [FRAME_PUBLISHED] = {on_published, NOTE},
     [FRAME_ATTACH] = {on_attach, sizeof(struct frame_attach)},
+    [FRAME_SHARE] = {on_share, NOTE},
     [FRAME_GRANT] = {on_grant, sizeof(struct frame_grant)},
     [FRAME_REVOKE] = {on_revoke, NOTE},
     [FRAME_RELEASE] = {on_release, NOTE},

@@ -42,6 +42,9 @@
 #define NATIVE_DRAIN_TIME (100 * MILLISECOND)
 #define NATIVE_SETTLE_TIME (20 * MILLISECOND)
 
+/* GPUs. An estimate: none has been measured. */
+#define IPC_SLICE (256 * MIB) /* copied under one hold of the agent's lock */
+
 /* Served reads. The window bounds the target's memory, and what a cancelled read still has to discard. */
 #define ASK_PIECES 2048
 #define ASK_BYTES (2 * MIB)

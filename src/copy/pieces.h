@@ -1,4 +1,4 @@
-/* Scattered memory. Every copy between a user's buffers and ours goes through here. */
+/* Scattered memory. Every copy between a user's host buffers and ours goes through here. */
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>
@@ -9,9 +9,10 @@
 struct piece {
     char *local;
     uint64_t length;
-    uint64_t remote; /* an offset in the remote region */
-    uint32_t region; /* which of the request's regions that is */
-    uint32_t entry;  /* the first of the caller's entries that it came from */
+    uint64_t remote;     /* an offset in the remote region */
+    uint32_t region;     /* which of the request's regions that is */
+    uint32_t entry : 24; /* the first of the caller's entries that it came from */
+    uint32_t device : 8; /* that `local` is on; only memory/staging.h can copy any but 0, the host */
 };
 
 /* A place in a list of pieces. */

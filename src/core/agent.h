@@ -2,6 +2,7 @@
 #pragma once
 #include "base/process.h"
 #include "base/range.h"
+#include "memory/gpu.h"
 #include "net/net.h"
 #include "shm/shm.h"
 
@@ -15,6 +16,7 @@ struct allocator {
 struct xfer_agent {
     unsigned generation; /* of the process that opened it */
     bool closing;
+    struct gpus gpus;
     struct loop loop;
 
     xfer_request *spare_requests;
@@ -36,13 +38,16 @@ struct xfer_agent {
     struct allocator allocators[MEMORY_KINDS];
 
     struct map regions, region_names, remote_regions, holders;
-    struct range *addressable;
+    struct range *addressable, *gpu_regions;
     struct list local_regions, tables;
     struct list finders;   /* peers that wait for a name to be published */
     size_t remote_handles; /* that the user has open */
     uint64_t withdrawals;  /* rises when resolved pieces may have gone stale */
     struct list spare_native_ops;
     size_t native_drains; /* cancelled requests whose native operations are still out */
+
+    struct list gated; /* requests that wait for the caller's GPU event */
+    struct source gates;
 
     struct list peers, unseen_peers, listeners;
     struct map peers_by_incarnation, peers_by_name;

@@ -29,12 +29,14 @@ enum frame_type {
 
     FRAME_CLOSING, /* note: no more messages follow, but for notices */
     FRAME_FINISH,  /* note: nothing follows */
+
+    FRAME_SHARE, /* note, and some of the GPU handles of the grant that follows */
     FRAME_TYPES
 };
 
 enum frame_flag {
     FLAG_LAST = 1,       /* of its request, or of its answer */
-    FLAG_OF_OFFER = 2,   /* the pieces lie in offer `id`, not in regions */
+    FLAG_OF_OFFER = 2,   /* the pieces lie in offer `id`, not in regions. Attach: to read an offer */
     FLAG_WRITE = 4,      /* help: into your regions */
     FLAG_STREAMING = 8,  /* put, help: part of a transfer too large for the cache */
     FLAG_RETRACTS = 16,  /* withdraw, revoke: counted by shm_retract */

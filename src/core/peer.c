@@ -48,6 +48,7 @@ void peer_free(xfer_peer *peer)
     list_remove(&peer->node);
     map_free(&peer->pending_sends);
     free(peer->devices);
+    free((void *)peer->next_share.bytes);
     free(peer);
 }
 

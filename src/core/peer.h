@@ -58,7 +58,8 @@ struct xfer_peer {
     size_t ask_cost, helps, answer_cost;
     bool helpless; /* it cannot copy into this process */
     struct list regions, holders, finder_node;
-    struct range *addressed; /* regions granted by address */
+    struct range *addressed;        /* regions granted by address */
+    struct memory_share next_share; /* for the grant that follows */
     size_t lookups, fences, fences_owed;
     struct timer settle, native_retry;
     uint64_t native_patience;

@@ -11,7 +11,7 @@ struct stage {
     void (*finish)(xfer_request *request);
 };
 
-enum way { WAY_SERVED, WAY_DIRECT, WAY_NATIVE };
+enum way { WAY_SERVED, WAY_DIRECT, WAY_NATIVE, WAY_IPC };
 
 /* A get, a put, or the reading of an offer. */
 struct transfer {
@@ -24,6 +24,7 @@ struct transfer {
     struct cursor redo; /* from which it has to go again, served; `piece` is NULL if nothing has */
     const struct piece *looked_up, *failed;
     uint64_t offer, offer_address;
+    bool offer_on_gpu;
     uint32_t retractions; /* seen when the offer was matched */
     xfer_region **regions, *two_regions[2];
     size_t region_count, region_room, local_regions, local_hint;
@@ -85,6 +86,12 @@ struct xfer_request {
     struct task callback;
     size_t piece_room;
     struct transfer transfer;
+    uint64_t reader; /* for staging_gather */
+    struct gate {
+        void *event;
+        void (*start)(xfer_request *request);
+        bool ordered;
+    } gate; /* while `outgoing` is among the agent's gated */
 };
 
 static inline xfer_request *request_of(struct outgoing *outgoing)
@@ -146,7 +153,7 @@ static inline xfer_request *request_create(xfer_agent *agent, xfer_peer *peer, c
 /* From here on the request may end, and unless it is held be freed. */
 static inline void request_accept(xfer_request *request, const xfer_options *options, xfer_request **handle)
 {
-    request->flags = options->flags;
+    request->flags |= options->flags;
     request->on_end = options->on_end;
     request->context = options->context;
     if (options->deadline_ms > 0)
@@ -196,6 +203,8 @@ static inline void request_leave_stage(xfer_request *request)
 
 /* In the flags of an internal request: on_end runs as it ends, since a user's callback may be waiting. */
 #define CALLS_BACK_AT_ONCE (1U << 31)
+/* Another flag of ours: some of its pieces are GPU memory. */
+#define ON_GPU (1U << 30)
 void request_call_back(xfer_request *request);
 
 /* With the status that it has, which is 0 unless it failed. */

@@ -54,9 +54,9 @@ static void payload_read(xfer_request *request)
 {
     const struct transfer *transfer = &request->transfer;
     /* The last ask of a served read tells the sender by itself. */
-    if (transfer->way == WAY_DIRECT || !request->piece_count)
-        outbox_note(request->result.peer, (struct frame_head){.type = FRAME_TAKEN}, transfer->offer,
-                    transfer->way == WAY_DIRECT);
+    bool direct = transfer->way != WAY_SERVED;
+    if (direct || !request->piece_count)
+        outbox_note(request->result.peer, (struct frame_head){.type = FRAME_TAKEN}, transfer->offer, direct);
     transfer_finish(request);
     request->stage = &matched;
     end_receive(request);
@@ -93,6 +93,7 @@ static void read_offer(xfer_request *request, xfer_peer *peer, const struct arri
     transfer_init(request, false, payload_read);
     request->transfer.offer = arrival->offer;
     request->transfer.offer_address = arrival->address;
+    request->transfer.offer_on_gpu = arrival->memory != XFER_MEMORY_HOST;
     request->transfer.retractions = peer->shm ? peer->shm->retractions_seen : 0;
     if (peer->status)
         request_fail(request, peer_refuse(peer));
@@ -112,6 +113,15 @@ static inline void take_envelope(xfer_request *request, xfer_peer *peer, const s
     result->immediate = arrival->immediate;
     result->sent_length = arrival->length;
     result->part_count = arrival->part_count;
+}
+
+__attribute__((noinline)) static void fill_on_gpu(xfer_request *request, const void *payload)
+{
+    struct gpus *gpus = &request->agent->gpus;
+    if (staging_scatter(gpus, &request->cursor, payload, request->result.length) || gpus_settle(gpus))
+        request_fail(request, -EIO);
+    else
+        end_receive(request);
 }
 
 ON_HOT_PATH void receive_arrival(xfer_request *request, xfer_peer *peer, const struct arrival *arrival)
@@ -134,6 +144,10 @@ ON_HOT_PATH void receive_arrival(xfer_request *request, xfer_peer *peer, const s
         return;
     }
     result->method = "eager";
+    if (request->flags & ON_GPU) {
+        fill_on_gpu(request, arrival->payload);
+        return;
+    }
     cursor_scatter(&request->cursor, arrival->payload, result->length, false);
     end_receive(request);
 }
@@ -165,6 +179,10 @@ xfer_request *receive_internally(xfer_agent *agent, void *buffer, uint64_t lengt
     request->internal = true;
     request_set_parts(request, &(xfer_part){buffer, length}, buffer != NULL, &request->receive.room);
     xfer_options options = {.flags = buffer ? 0 : XFER_ALLOCATE, .on_end = ended, .context = context};
+    if (request_locate_pieces(request)) {
+        request_reject(request, 0);
+        return NULL;
+    }
     request_accept(request, &options, NULL);
     return request;
 }
@@ -202,6 +220,10 @@ static int post(xfer_agent *agent, xfer_peer *from, uint64_t tag, uint64_t mask,
     if (!status && options->flags & XFER_ALLOCATE &&
         (request->receive.room || options->flags & XFER_EXACT_LENGTH))
         status = fail(-EINVAL, "a receive with XFER_ALLOCATE takes no buffer and no XFER_EXACT_LENGTH");
+    if (!status && needs_gpu_care(agent, options))
+        status = options->cuda_event
+                     ? fail(-EINVAL, "a receive takes no cuda_event: post it once its buffer is free")
+                     : request_locate_pieces(request);
     if (status)
         return request_reject(request, status);
     request->result.channel = options->channel;

@@ -36,7 +36,7 @@ static bool goes_whole(const xfer_peer *peer, const xfer_request *request)
            !(request->flags & XFER_SYNC);
 }
 
-static enum pumped send_whole(xfer_peer *peer, xfer_request *request)
+static enum pumped send_whole(xfer_peer *peer, xfer_request *request, bool on_gpu)
 {
     size_t table = table_length(request),
            length = sizeof(struct frame_message) + table + request->send.length;
@@ -44,7 +44,15 @@ static enum pumped send_whole(xfer_peer *peer, xfer_request *request)
     if (!frame)
         return PUMPED_NONE;
     write_envelope(request, frame, FRAME_MESSAGE, (void *)(frame + 1));
-    cursor_gather(&request->cursor, (char *)(frame + 1) + table, request->send.length);
+    char *payload = (char *)(frame + 1) + table;
+    if (!on_gpu) {
+        cursor_gather(&request->cursor, payload, request->send.length);
+    } else if (staging_gather(&peer->agent->gpus, &request->reader, &request->cursor, payload,
+                              request->send.length)) {
+        peer_commit_nothing(peer, frame);
+        request_fail(request, -EIO);
+        return PUMPED_ALL;
+    }
     bool delivered = peer_commit(peer, length, &request->outgoing.node);
     peer->credit -= length + MESSAGE_OVERHEAD;
     count_sent(peer, request);
@@ -63,13 +71,17 @@ static enum pumped send_offer(xfer_peer *peer, xfer_request *request)
     if (!frame)
         return PUMPED_NONE;
     request->send.direct = peer->shm && request->piece_count == 1 && peer->agent->settings.rma != RMA_SERVED;
+    /* A peer keeps the GPU memory that it opens, and only closing a region takes that back. */
+    bool on_gpu = request->flags & ON_GPU;
+    if (on_gpu && !gpu_region_covering(peer->agent, (uintptr_t)request->pieces->local, request->send.length))
+        request->send.direct = false;
     request->stage = &offered;
     if (!request->send.notice)
         request->result.method = peer->shm ? "ring" : "served";
     *frame = (struct frame_offer){.id = request->id,
                                   .length = request->send.length,
                                   .address = request->send.direct ? (uintptr_t)request->pieces->local : 0,
-                                  .memory = XFER_MEMORY_HOST};
+                                  .memory = on_gpu ? XFER_MEMORY_CUDA : XFER_MEMORY_HOST};
     write_envelope(request, &frame->message, FRAME_OFFER, (void *)(frame + 1));
     peer_commit(peer, length, NULL);
     count_sent(peer, request);
@@ -79,22 +91,40 @@ static enum pumped send_offer(xfer_peer *peer, xfer_request *request)
 static enum pumped pump(xfer_peer *peer, struct outgoing *outgoing)
 {
     xfer_request *request = request_of(outgoing);
-    return goes_whole(peer, request) ? send_whole(peer, request) : send_offer(peer, request);
+    return goes_whole(peer, request) ? send_whole(peer, request, request->flags & ON_GPU)
+                                     : send_offer(peer, request);
 }
 
-void send_start(xfer_request *request)
+static void queue_send(xfer_request *request)
 {
-    xfer_peer *peer = request->result.peer;
-    if (outbox_is_clear(peer, QUEUE_ORDERED) && goes_whole(peer, request) &&
-        send_whole(peer, request) == PUMPED_ALL)
-        return;
     int status = send_count(request);
     if (status) {
         request_fail(request, status);
         return;
     }
     request->outgoing.pump = pump;
-    outbox_add(peer, QUEUE_ORDERED, &request->outgoing, true);
+    outbox_add(request->result.peer, QUEUE_ORDERED, &request->outgoing, true);
+}
+
+void send_start(xfer_request *request)
+{
+    xfer_peer *peer = request->result.peer;
+    if (!outbox_is_clear(peer, QUEUE_ORDERED) || !goes_whole(peer, request) ||
+        send_whole(peer, request, false) != PUMPED_ALL)
+        queue_send(request);
+}
+
+__attribute__((noinline)) static int accept_with_gpu(xfer_request *request, const xfer_options *options,
+                                                     xfer_request **handle)
+{
+    void *event;
+    int status = request_locate_pieces(request);
+    if (status || (status = gate_check(request->agent, options, &event)))
+        return request_reject(request, status);
+    request_accept(request, options, handle);
+    request->reader = 0;
+    gate_pass(request, event, true, request->flags & ON_GPU ? queue_send : send_start);
+    return 0;
 }
 
 void on_credit(xfer_peer *peer, const void *frame, size_t length)
@@ -125,6 +155,8 @@ static int post(xfer_peer *peer, uint64_t tag, const xfer_part *parts, size_t co
     result->tag = tag;
     result->immediate = options->immediate;
     result->length = result->sent_length = request->send.length;
+    if (needs_gpu_care(peer->agent, options))
+        return accept_with_gpu(request, options, handle);
     request_accept(request, options, handle);
     send_start(request);
     return 0;

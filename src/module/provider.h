@@ -56,6 +56,7 @@ struct provider_traits {
     int fd;                 /* readable after `arm` once there is work; -1 if it must be polled */
     bool registers_packets; /* packets need provider_op.memory */
     bool hardware_rma;      /* a NIC serves native RMA, with no help from the target's CPU */
+    bool gpu_direct;        /* it can register GPU memory */
     size_t rma_max;         /* the longest native operation; 0 if there is none */
     size_t address_length;
     unsigned char address[PROVIDER_ADDRESS_MAX];
@@ -87,6 +88,9 @@ struct provider {
     /* `rights` has XFER_READ and XFER_WRITE, for peers; local use is always allowed. */
     int (*register_memory)(struct provider_port *port, void *address, size_t length, unsigned rights,
                            xfer_memory kind, struct provider_memory **memory);
+    /* Optional: the same for GPU memory that starts at `offset` of a dma-buf. */
+    int (*register_dmabuf)(struct provider_port *port, void *address, size_t length, unsigned rights, int fd,
+                           uint64_t offset, struct provider_memory **memory);
     void (*deregister_memory)(struct provider_port *port, struct provider_memory *memory);
     /* Returns the key's length, at most PROVIDER_KEY_MAX. */
     int (*export_key)(struct provider_port *port, struct provider_memory *memory, void *bytes);

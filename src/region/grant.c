@@ -5,9 +5,9 @@
 #include <string.h>
 #include <sys/mman.h>
 
-static void attach(xfer_peer *peer, struct wire_piece piece, unsigned right)
+static void attach(xfer_peer *peer, struct wire_piece piece, unsigned right, uint8_t flags)
 {
-    struct frame_attach frame = {{.type = FRAME_ATTACH, .count = (uint16_t)right}, piece};
+    struct frame_attach frame = {{.type = FRAME_ATTACH, .flags = flags, .count = (uint16_t)right}, piece};
     outbox_frame(peer, &frame, sizeof frame, NULL, 0);
 }
 
@@ -16,7 +16,7 @@ void grant_ask(xfer_region *region)
     if (region->grant != GRANT_NONE || !region->id)
         return;
     region->grant = GRANT_ASKED;
-    attach(region->peer, (struct wire_piece){.region = region->id}, 0);
+    attach(region->peer, (struct wire_piece){.region = region->id}, 0, 0);
 }
 
 static enum reach reach_address(xfer_request *request, const struct piece *piece, xfer_region **region,
@@ -24,11 +24,13 @@ static enum reach reach_address(xfer_request *request, const struct piece *piece
 {
     xfer_peer *peer = request->result.peer;
     unsigned right = request->transfer.write ? XFER_WRITE : XFER_READ;
-    struct range *range =
-        range_covering(peer->addressed, piece->remote, piece->remote + piece->length, right);
+    bool of_offer = request->transfer.offer;
+    uint64_t start = piece->remote + (of_offer ? request->transfer.offer_address : 0);
+    struct range *range = range_covering(peer->addressed, start, start + piece->length,
+                                         right | (of_offer ? 0 : XFER_BY_ADDRESS));
     if (range) {
         *region = CONTAINER(range, xfer_region, range);
-        *offset = piece->remote - range->start;
+        *offset = start - range->start;
         return REACH_YES;
     }
     if (peer->lookups)
@@ -37,15 +39,15 @@ static enum reach reach_address(xfer_request *request, const struct piece *piece
         return REACH_NO;
     request->transfer.looked_up = piece;
     peer->lookups++;
-    attach(peer, (struct wire_piece){0, piece->remote, piece->length}, right);
+    attach(peer, (struct wire_piece){0, start, piece->length}, right, of_offer ? FLAG_OF_OFFER : 0);
     return REACH_LATER;
 }
 
 enum reach grant_reach(xfer_request *request, const struct piece *piece, xfer_region **found,
                        uint64_t *offset)
 {
-    xfer_region *region = request->transfer.regions[piece->region];
-    if (!region->id)
+    xfer_region *region = request->transfer.offer ? NULL : request->transfer.regions[piece->region];
+    if (!region || !region->id)
         return reach_address(request, piece, found, offset);
     *found = region;
     *offset = piece->remote;
@@ -86,7 +88,9 @@ static void accept_grant(xfer_region *region, const struct frame_grant *grant, s
                                              region->flags & XFER_WRITE);
         bool usable =
             peer->shm || store_keys(region, (const unsigned char *)(grant + 1), length - sizeof *grant);
-        region->grant = usable ? GRANT_HELD : GRANT_REFUSED;
+        region->their_share = peer->next_share;
+        peer->next_share = (struct memory_share){0};
+        region->grant = usable || region->their_share.bytes ? GRANT_HELD : GRANT_REFUSED;
     }
     if (grant->head.flags & FLAG_BY_ADDRESS && region->grant == GRANT_HELD && !region->addressed) {
         region->range = (struct range){
@@ -98,9 +102,8 @@ static void accept_grant(xfer_region *region, const struct frame_grant *grant, s
     grant_review(region);
 }
 
-void on_grant(xfer_peer *peer, const void *frame, size_t length)
+static void take_grant(xfer_peer *peer, const struct frame_grant *grant, size_t length)
 {
-    const struct frame_grant *grant = frame;
     xfer_region *region;
     if (grant->head.flags & FLAG_BY_ADDRESS && peer->lookups)
         peer->lookups--;
@@ -117,6 +120,13 @@ void on_grant(xfer_peer *peer, const void *frame, size_t length)
         region->grant = GRANT_REFUSED;
 }
 
+void on_grant(xfer_peer *peer, const void *frame, size_t length)
+{
+    take_grant(peer, frame, length);
+    free((void *)peer->next_share.bytes);
+    peer->next_share = (struct memory_share){0};
+}
+
 static void forget_key(xfer_region *region, size_t index)
 {
     const struct net_link *link = &region->peer->net->links[index];
@@ -128,6 +138,8 @@ static void forget_key(xfer_region *region, size_t index)
 struct provider_key *grant_key(xfer_region *region, size_t index)
 {
     const struct net_link *link = &region->peer->net->links[index];
+    if (!region->keys)
+        return NULL;
     struct link_key *key = &region->keys[index];
     if (!key->imported && key->length &&
         link->port->provider->import_key(link->endpoint, key->bytes, key->length, &key->imported))
@@ -147,6 +159,7 @@ void grant_release(xfer_region *region)
     for (size_t link = 0; region->keys && link < region->peer->net->link_count; link++)
         forget_key(region, link);
     free(region->keys);
+    views_close(region);
     if (region->mapping)
         munmap(region->mapping, region->length);
     if (region->grants)

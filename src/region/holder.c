@@ -10,6 +10,7 @@ struct holder {
     xfer_peer *peer;
     uint64_t grants; /* counted, since a release and a grant may cross */
     uint32_t mark;
+    bool has_handles; /* GPU memory must not be freed until the peer has closed them */
 };
 
 static struct holder *find_holder(const xfer_peer *peer, uint64_t id)
@@ -22,7 +23,7 @@ static struct holder *find_holder(const xfer_peer *peer, uint64_t id)
     return NULL;
 }
 
-static int add_grant(xfer_peer *peer, xfer_region *region)
+static int add_grant(xfer_peer *peer, xfer_region *region, bool with_handles)
 {
     struct holder *holder = find_holder(peer, region->id);
     if (!holder) {
@@ -35,6 +36,7 @@ static int add_grant(xfer_peer *peer, xfer_region *region)
         list_append(&peer->holders, &holder->peer_node);
     }
     holder->grants++;
+    holder->has_handles |= with_handles;
     return 0;
 }
 
@@ -55,7 +57,7 @@ static size_t export_keys(const struct net *net, xfer_region *region, unsigned c
         const struct port *port = link->port;
         struct provider_memory *memory;
         int exported = 0;
-        if (port->traits.rma_max && region->length &&
+        if (port->traits.rma_max && region->length && (!region->device || port->traits.gpu_direct) &&
             !(exported = region_registration(region, port, &memory)))
             exported = port->provider->export_key(port->handle, memory, keys + length + sizeof(uint16_t));
         if (exported < 0)
@@ -85,10 +87,18 @@ void on_attach(xfer_peer *peer, const void *frame, size_t length)
     size_t keys_length = 0;
     int status;
     (void)length;
-    xfer_region *region = region_resolve(peer->agent, &attach->piece, attach->head.count & RIGHTS, &status);
-    if (region && region->flags & RIGHTS && gives_grants(peer) &&
-        (peer->shm || (keys_length = export_keys(peer->net, region, keys)))) {
-        grant.head.status = add_grant(peer, region);
+    xfer_region *region =
+        attach->head.flags & FLAG_OF_OFFER && peer->shm
+            ? gpu_region_covering(peer->agent, attach->piece.offset, attach->piece.length)
+            : region_resolve(peer->agent, &attach->piece, attach->head.count & RIGHTS, &status);
+    bool offered = region && region->flags & RIGHTS;
+    const struct memory_share *share = offered ? share_for(peer, region) : NULL;
+    bool granted =
+        offered && gives_grants(peer) && (peer->shm || (keys_length = export_keys(peer->net, region, keys)));
+    if (granted || share) {
+        grant.head.status = add_grant(peer, region, share);
+        if (share && !grant.head.status)
+            share_send(peer, share);
         grant.region = region_describe(region);
         grant.memfd = region->memfd;
     }
@@ -124,6 +134,7 @@ void on_fence(xfer_peer *peer, const void *frame, size_t length)
 {
     (void)length;
     if (((const struct frame_note *)frame)->value) {
+        gpus_settle(&peer->agent->gpus);
         outbox_note(peer, (struct frame_head){.type = FRAME_FENCED}, 0, 1);
         return;
     }
@@ -145,7 +156,7 @@ void holders_revoke(xfer_region *region)
 bool holders_are_done(xfer_region *region)
 {
     LIST_EACH (holder, &region->holders, struct holder, region_node)
-        if (holder->peer->shm && shm_visit_is_over(holder->peer->shm, holder->mark))
+        if (holder->peer->shm && !holder->has_handles && shm_visit_is_over(holder->peer->shm, holder->mark))
             drop(holder);
     return list_empty(&region->holders);
 }

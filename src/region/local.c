@@ -13,14 +13,13 @@
 static int read_access(xfer_access *access, const xfer_access *given)
 {
     int status = sized_read(access, sizeof *access, given, "xfer_access");
-    if (status || (status = check_flags(access->flags, RIGHTS | XFER_LOCAL | XFER_BY_ADDRESS, "xfer_access")))
+    if (status || (status = check_flags(access->flags, RIGHTS | XFER_LOCAL | XFER_BY_ADDRESS | XFER_DMABUF,
+                                        "xfer_access")))
         return status;
-    if (access->flags & XFER_LOCAL && (access->flags != XFER_LOCAL || access->name))
+    if (access->flags & XFER_LOCAL && (access->flags & (RIGHTS | XFER_BY_ADDRESS) || access->name))
         return fail(-EINVAL, "an XFER_LOCAL region can have no other flag and no name");
     if ((unsigned)access->memory >= MEMORY_KINDS)
         return fail(-EINVAL, "%d is no kind of memory", (int)access->memory);
-    if (access->memory != XFER_MEMORY_HOST)
-        return fail(-ENOTSUP, "this build of xfer has no CUDA memory");
     if (!(access->flags & (RIGHTS | XFER_LOCAL)))
         access->flags |= RIGHTS;
     return 0;
@@ -42,10 +41,11 @@ static int add_region(xfer_agent *agent, xfer_part buffer, const xfer_access *ac
                       .id = id,
                       .address = address,
                       .length = buffer.length,
-                      .flags = access->flags,
-                      .memory = access->memory,
+                      .flags = access->flags & ~(unsigned)XFER_DMABUF,
                       .range = {.start = address, .end = address + buffer.length, .marks = access->flags}};
-    int status = access->name ? region_publish(region, access->name) : 0;
+    int status = gpu_region_open(region, access);
+    if (!status && access->name && (status = region_publish(region, access->name)))
+        gpu_region_close(region);
     if (status) {
         free(region);
         return status;
@@ -69,6 +69,8 @@ static void withdraw(xfer_region *region)
     map_remove(&agent->regions, &region->node);
     if (region->flags & XFER_BY_ADDRESS)
         range_remove(&agent->addressable, &region->range);
+    if (region->device)
+        range_remove(&agent->gpu_regions, &region->gpu_range);
     region_unpublish(region);
     holders_revoke(region);
 }
@@ -90,6 +92,7 @@ void region_leave_ports(xfer_region *region)
 void region_destroy_local(xfer_region *region)
 {
     region_leave_ports(region);
+    gpu_region_close(region);
     if (region->allocated) {
         /* A peer that has not looked at its frames still maps the pages. */
         fallocate(region->memfd.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
@@ -147,8 +150,10 @@ int region_registration(xfer_region *region, const struct port *port, struct pro
     struct provider_memory **slot = &region->registrations[port->index];
     int status =
         *slot ? 0
-              : port->provider->register_memory(port->handle, (void *)(uintptr_t)region->address,
-                                                region->length, region->flags & RIGHTS, region->memory, slot);
+        : region->device
+            ? gpu_region_register(region, port, slot)
+            : port->provider->register_memory(port->handle, (void *)(uintptr_t)region->address,
+                                              region->length, region->flags & RIGHTS, region->memory, slot);
     if (status)
         *slot = NULL;
     *memory = *slot;
@@ -162,8 +167,8 @@ int xfer_register_many(xfer_agent *agent, const xfer_part *buffers, size_t count
     if (!agent || (count && (!buffers || !regions)))
         return fail_null("the agent or an array");
     int status = read_access(&access, given);
-    if (!status && access.name)
-        return fail(-EINVAL, "regions that are registered together cannot have a name");
+    if (!status && (access.name || access.flags & XFER_DMABUF))
+        return fail(-EINVAL, "regions that are registered together cannot have a name or a dma-buf");
     if (status || (status = agent_enter(agent)))
         return status;
     for (size_t added = 0; added < count; added++) {
@@ -204,6 +209,28 @@ static int adopt(xfer_agent *agent, xfer_part buffer, int fd, const xfer_access 
     return agent_leave(agent, status);
 }
 
+static int allocate_on_gpu(xfer_agent *agent, uint64_t length, const xfer_access *access, void **address,
+                           xfer_region **region)
+{
+    const struct memory_kind *driver = agent->gpus.driver;
+    unsigned device;
+    void *memory;
+    int status = gpus_require(&agent->gpus);
+    if (status || (status = driver->allocate(MAX(length, 1), &memory, &device)))
+        return status;
+    if (!(status = agent_enter(agent))) {
+        status = add_region(agent, (xfer_part){memory, length}, access, region);
+        if (!status)
+            (*region)->frees_gpu_memory = true;
+        agent_leave(agent, status);
+    }
+    if (status)
+        driver->free(device, memory);
+    else
+        *address = memory;
+    return status;
+}
+
 int xfer_allocate(xfer_agent *agent, uint64_t length, const xfer_access *given, void **address,
                   xfer_region **region)
 {
@@ -213,6 +240,10 @@ int xfer_allocate(xfer_agent *agent, uint64_t length, const xfer_access *given, 
     int status = read_access(&access, given);
     if (status)
         return status;
+    if (access.flags & XFER_DMABUF)
+        return fail(-EINVAL, "xfer_allocate takes no dma-buf");
+    if (access.memory != XFER_MEMORY_HOST)
+        return allocate_on_gpu(agent, length, &access, address, region);
     size_t mapped = MAX(length, 1);
     void *memory = MAP_FAILED;
     int fd = memfd_create("xfer-region", MFD_CLOEXEC);

@@ -1,6 +1,6 @@
 /* Regions: our own, the handles of a peer's, and the grants that let a peer reach memory without us. */
 #pragma once
-#include "core/request.h"
+#include "core/gpu.h"
 
 #define RIGHTS (XFER_READ | XFER_WRITE)
 
@@ -11,6 +11,15 @@ struct link_key {
     struct provider_key *imported;
     const unsigned char *bytes;
     size_t length;
+};
+
+/* A peer's GPU region, as one of our devices sees it. */
+struct view {
+    struct view *next;
+    unsigned device;
+    uint64_t address;           /* 0 if it could not be opened */
+    bool foreign;               /* it is this process's own memory, on another device */
+    struct memory_view *opened; /* NULL within this process */
 };
 
 struct xfer_region {
@@ -37,6 +46,12 @@ struct xfer_region {
     struct map_node name_node;
     struct list holders;
     struct provider_memory **registrations; /* by port */
+    unsigned device;                        /* 0 for host memory */
+    bool frees_gpu_memory;
+    struct range gpu_range;
+    struct memory_share *shares[2]; /* for this host, and for others */
+    int dmabuf_fd;                  /* or -1 */
+    uint64_t dmabuf_offset;
 
     /* A peer's. */
     size_t opens;
@@ -46,6 +61,8 @@ struct xfer_region {
     size_t native_ops;
     char *mapping;
     struct link_key *keys;
+    struct memory_share their_share;
+    struct view *views;
 };
 
 static inline bool region_covers(const xfer_region *region, uint64_t offset, uint64_t length)
@@ -98,6 +115,25 @@ void grants_forget_link(xfer_peer *peer, size_t link);
 void grants_release_all(xfer_peer *peer);
 void on_grant(xfer_peer *peer, const void *frame, size_t length);
 void on_revoke(xfer_peer *peer, const void *frame, size_t length);
+
+/* GPU memory, ours. */
+/* Finds the device of a new region. Unless it fails, undo it with gpu_region_close. */
+int gpu_region_open(xfer_region *region, const xfer_access *access);
+void gpu_region_close(xfer_region *region);
+int gpu_region_register(xfer_region *region, const struct port *port, struct provider_memory **memory);
+/* A region of GPU memory that covers these bytes and that peers may read, or NULL. */
+xfer_region *gpu_region_covering(const xfer_agent *agent, uint64_t address, uint64_t length);
+/* The handles with which this peer could open it, or NULL. */
+const struct memory_share *share_for(xfer_peer *peer, xfer_region *region);
+void share_send(xfer_peer *peer, const struct memory_share *share);
+void shares_close(xfer_region *region);
+
+/* GPU memory, a peer's. */
+void on_share(xfer_peer *peer, const void *frame, size_t length);
+bool region_may_be_viewed(const xfer_region *region);
+/* With the grant held, and on one host during a visit. Opens it on first use; NULL if that failed. */
+const struct view *region_view(xfer_region *region, unsigned device);
+void views_close(xfer_region *region);
 
 /* Grants that peers hold. */
 void holders_revoke(xfer_region *region);

@@ -44,6 +44,7 @@ static void moved(xfer_request *request)
     finish_moving(request);
     request_drop_pieces(request);
     request->stage = &sending;
+    request->flags &= ~ON_GPU;
     memset(&request->send, 0, sizeof request->send);
     request->send.notice = notice.data;
     request_set_parts(request, &notice, 1, &request->send.length);
@@ -94,7 +95,8 @@ int batch_end(struct batch *batch, int status, xfer_request **handle)
 {
     xfer_request *request = batch->request;
     const xfer_options *options = batch->options;
-    if (status)
+    void *event;
+    if (status || (status = gate_check(request->agent, options, &event)))
         return request_reject(request, status);
     if (options->notice)
         memcpy(request->batch.notice, options->notice, options->notice_length);
@@ -106,7 +108,7 @@ int batch_end(struct batch *batch, int status, xfer_request **handle)
     request->result.tag = options->notice_tag;
     request->result.immediate = options->immediate;
     request_accept(request, options, handle);
-    transfer_start(request);
+    gate_pass(request, event, false, transfer_start);
     return 0;
 }
 
@@ -123,6 +125,7 @@ int batch_use_regions(struct batch *batch, uint32_t index, xfer_region *local, x
     if (!(remote->flags & batch->right))
         return fail(-EACCES, "entry %u: the region of peer %s may not be %s", index, remote->peer->name,
                     batch->right == XFER_READ ? "read" : "written");
+    request->flags |= local->device ? ON_GPU : 0;
     batch->local = local;
     batch->remote = remote;
     batch->mergeable = false;

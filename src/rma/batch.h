@@ -34,7 +34,8 @@ static inline int batch_add_once(struct batch *batch, uint32_t index, const xfer
         last->local + last->length == address)
         last->length += entry->length;
     else
-        *batch->next++ = (struct piece){address, entry->length, entry->remote_offset, remote->place, index};
+        *batch->next++ =
+            (struct piece){address, entry->length, entry->remote_offset, remote->place, index, local->device};
     /* Raw addresses that touch may lie in two regions. */
     batch->mergeable = remote->id != 0;
     return 0;

@@ -13,6 +13,8 @@ struct answer {
     const struct wire_piece *wire;
     uint64_t withdrawals; /* when the pieces were resolved */
     uint64_t left;        /* up to the first piece that is refused */
+    bool on_gpu;
+    uint64_t reader; /* for staging_gather */
     int status;
     struct cursor cursor; /* ends at that piece */
     struct piece pieces[];
@@ -35,21 +37,34 @@ static void resolve(xfer_agent *agent, struct answer *answer)
     cursor->end = cursor->piece + resolve_pieces(agent, answer->wire + done, answer->ask.head.count - done,
                                                  right, answer->pieces + done, &answer->status);
     answer->withdrawals = agent->withdrawals;
-    answer->left = 0;
-    for (const struct piece *piece = cursor->piece; piece < cursor->end; piece++)
+    answer->left = answer->reader = 0;
+    for (const struct piece *piece = cursor->piece; piece < cursor->end; piece++) {
         answer->left += piece->length;
+        answer->on_gpu |= piece->device != 0;
+    }
     answer->left -= cursor_at_end(cursor) ? 0 : cursor->offset;
 }
 
 /* Returns false if the transport is full. The last frame carries the status. */
-static bool send_some(xfer_peer *peer, struct answer *answer, struct cursor *from, xfer_request *then_ends)
+static bool send_some(xfer_peer *peer, struct answer *answer, struct cursor *from, uint64_t *reader,
+                      xfer_request *then_ends)
 {
     size_t length = sizeof(struct frame_head) + MIN(answer->left, peer->transport->chunk);
     peer_aim(peer, from);
     struct frame_head *head = peer_reserve(peer, MIN(length, KIB), &length);
     if (!head)
         return false;
-    cursor_gather(from, head + 1, length - sizeof *head);
+    if (!answer->on_gpu) {
+        cursor_gather(from, head + 1, length - sizeof *head);
+    } else if (staging_gather(&peer->agent->gpus, reader, from, head + 1, length - sizeof *head)) {
+        log_line(&peer->agent->settings.log, XFER_LOG_ERROR, "cannot answer peer %s: %s", peer->name,
+                 xfer_error());
+        *head = (struct frame_head){FRAME_ANSWER, FLAG_LAST, 0, -EIO};
+        peer_commit(peer, sizeof *head, NULL);
+        answer->left = 0;
+        answer->status = -EIO;
+        return true;
+    }
     answer->left -= length - sizeof *head;
     *head = (struct frame_head){.type = FRAME_ANSWER, .flags = answer->left ? 0 : FLAG_LAST};
     if (!answer->left && answer->status) {
@@ -71,7 +86,7 @@ static enum pumped pump_regions(xfer_peer *peer, struct outgoing *outgoing)
     struct answer *answer = CONTAINER(outgoing, struct answer, outgoing);
     if (answer->withdrawals != peer->agent->withdrawals)
         resolve(peer->agent, answer);
-    if (!send_some(peer, answer, &answer->cursor, NULL))
+    if (!send_some(peer, answer, &answer->cursor, &answer->reader, NULL))
         return PUMPED_NONE;
     return answer->left ? PUMPED_SOME : answered(peer, answer);
 }
@@ -99,15 +114,19 @@ static enum pumped pump_offer(xfer_peer *peer, struct outgoing *outgoing)
         answer->left = 0;
         answer->status = -ECANCELED;
     }
-    if (!send_some(peer, answer, &from, answer->ask.head.flags & FLAG_LAST ? send : NULL))
+    answer->on_gpu = send && send->flags & ON_GPU;
+    if (!send_some(peer, answer, &from, send ? &send->reader : NULL,
+                   answer->ask.head.flags & FLAG_LAST ? send : NULL))
         return PUMPED_NONE;
+    if (send && answer->status == -EIO)
+        request_fail(send, -EIO);
     return answer->left ? PUMPED_SOME : answered(peer, answer);
 }
 
 static int resolve_in_offer(const xfer_peer *peer, struct answer *answer)
 {
     const xfer_request *send = send_asked_for(peer, answer);
-    if (!send || !send->send.direct || answer->ask.head.flags & FLAG_WRITE)
+    if (!send || !send->send.direct || send->flags & ON_GPU || answer->ask.head.flags & FLAG_WRITE)
         return -ECANCELED;
     for (size_t i = 0; i < answer->ask.head.count; i++) {
         struct wire_piece piece = answer->wire[i];
@@ -128,8 +147,8 @@ static int help(xfer_peer *peer, struct answer *answer)
         answer->status = resolve_in_offer(peer, answer);
     else
         resolve(peer->agent, answer);
-    if (answer->status)
-        return answer->status;
+    if (answer->status || answer->on_gpu)
+        return answer->status ? answer->status : -EFAULT;
     const struct wire_memfd *memfd = (const void *)(addresses + count);
     char *mapped = memfd->inode ? shm_map_helped(peer->shm, memfd->fd, memfd->inode, memfd->length) : NULL;
     bool into_ours = answer->ask.head.flags & FLAG_WRITE, copied = true;

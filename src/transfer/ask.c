@@ -103,8 +103,12 @@ void on_answer(xfer_peer *peer, const void *frame, size_t length)
         return;
     }
     xfer_request *request = ask->help ? NULL : request_find(peer->agent, ask->request);
-    if (request)
+    if (request && !(request->flags & ON_GPU)) {
         cursor_scatter(&ask->cursor, head + 1, length, request->transfer.streaming);
+    } else if (request && staging_scatter(&peer->agent->gpus, &ask->cursor, head + 1, length)) {
+        request_fail(request, -EIO);
+        request = NULL;
+    }
     ask->left -= length;
     if (!last)
         return;
@@ -131,4 +135,5 @@ void asks_drop_all(xfer_peer *peer)
         free(ask);
     }
     list_init(&peer->asks);
+    gpus_settle(&peer->agent->gpus); /* its last writes may be on their way to a GPU */
 }

@@ -24,6 +24,8 @@ static enum reach locate(xfer_request *request, const struct piece *piece, uintp
         return transfer->retractions == request->result.peer->shm->retractions_seen ? REACH_YES : REACH_NO;
     }
     enum reach reach = grant_reach(request, piece, &region, &offset);
+    if (reach == REACH_YES && region->memory != XFER_MEMORY_HOST)
+        return REACH_NO;
     if (reach == REACH_YES) {
         *mapped = region->mapping;
         *address = (*mapped ? (uintptr_t)region->mapping : region->address) + offset;

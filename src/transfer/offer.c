@@ -49,6 +49,8 @@ void send_finish(xfer_request *request)
         free(request->send.notice);
     if (!count)
         return;
+    if (request->flags & ON_GPU)
+        gpus_settle(&request->agent->gpus);
     count->weight -= offer_weight(request->piece_count);
     peer->pending_send_weight -= offer_weight(request->piece_count);
     if (!count->weight) {
@@ -79,6 +81,6 @@ void on_taken(xfer_peer *peer, const void *frame, size_t length)
     if (!request || request->staged)
         return;
     if (note->value && !request->send.notice)
-        request->result.method = peer->info.method = "cma";
+        request->result.method = peer->info.method = request->flags & ON_GPU ? "ipc" : "cma";
     request_end(request);
 }

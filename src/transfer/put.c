@@ -43,7 +43,13 @@ enum pumped put_pump(xfer_peer *peer, xfer_request *request)
         wire[i] = wire_piece_of(request, &part);
         listed += part.length;
     }
-    cursor_gather(cursor, wire + count, payload);
+    if (!(request->flags & ON_GPU)) {
+        cursor_gather(cursor, wire + count, payload);
+    } else if (staging_gather(&peer->agent->gpus, &request->reader, cursor, wire + count, payload)) {
+        peer_commit_nothing(peer, frame);
+        request_fail(request, -EIO);
+        return PUMPED_ALL;
+    }
     *cursor = listing; /* which is also past any empty pieces */
     unsigned flags =
         (cursor_at_end(cursor) ? FLAG_LAST : 0) | (request->transfer.streaming ? FLAG_STREAMING : 0);
@@ -83,15 +89,27 @@ void on_put(xfer_peer *peer, const void *frame, size_t length)
                                       XFER_WRITE, pieces, &status);
         struct cursor cursor = cursor_over(pieces, valid);
         size_t bytes = 0;
-        for (size_t i = 0; i < valid; i++)
+        bool on_gpu = false;
+        for (size_t i = 0; i < valid; i++) {
             bytes += pieces[i].length;
-        cursor_scatter(&cursor, payload, bytes, put->head.flags & FLAG_STREAMING);
+            on_gpu |= pieces[i].device != 0;
+        }
+        if (!on_gpu)
+            cursor_scatter(&cursor, payload, bytes, put->head.flags & FLAG_STREAMING);
+        else if (staging_scatter(&peer->agent->gpus, &cursor, payload, bytes))
+            status = -EIO;
         payload += bytes;
         done += valid;
     }
-    if (status || put->head.flags & FLAG_LAST)
-        outbox_note(peer, (struct frame_head){.type = FRAME_PUT_DONE, .status = status}, put->id,
-                    put->first + done);
+    if (!status && !(put->head.flags & FLAG_LAST))
+        return;
+    if (peer->agent->gpus.copiers && gpus_settle(&peer->agent->gpus))
+        status = -EIO;
+    if (status == -EIO)
+        log_line(&peer->agent->settings.log, XFER_LOG_ERROR, "cannot take a write of peer %s: %s", peer->name,
+                 xfer_error());
+    outbox_note(peer, (struct frame_head){.type = FRAME_PUT_DONE, .status = status}, put->id,
+                status == -EIO ? 0 : put->first + done);
 }
 
 void on_put_done(xfer_peer *peer, const void *frame, size_t length)

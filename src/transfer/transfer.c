@@ -41,6 +41,8 @@ int transfer_add_region(xfer_request *request, xfer_region *region)
 void transfer_finish(xfer_request *request)
 {
     struct transfer *transfer = &request->transfer;
+    if (request->flags & ON_GPU)
+        gpus_settle(&request->agent->gpus);
     for (size_t i = 0; i < transfer->region_count; i++)
         region_put(transfer->regions[i]);
     if (transfer->regions != transfer->two_regions)
@@ -70,9 +72,20 @@ static bool is_mappable(const struct transfer *transfer)
     return !transfer->offer;
 }
 
+static bool touches_gpu(const xfer_request *request)
+{
+    const struct transfer *transfer = &request->transfer;
+    for (size_t i = 0; i < transfer->region_count; i++)
+        if (transfer->regions[i]->memory != XFER_MEMORY_HOST)
+            return true;
+    return request->flags & ON_GPU || transfer->offer_on_gpu;
+}
+
 static enum way way_on_one_host(const xfer_request *request, enum rma_mode mode, uint64_t piece_length)
 {
     const struct transfer *transfer = &request->transfer;
+    if (touches_gpu(request))
+        return WAY_SERVED;
     if (is_mappable(transfer))
         return WAY_DIRECT;
     if (request->result.peer->shm->cma_denied || (transfer->offer && !transfer->offer_address))
@@ -91,7 +104,8 @@ static enum way way_over_network(const xfer_request *request, enum rma_mode mode
     const struct provider_traits *traits = &net->links[0].port->traits;
     /* A socket may deliver a write long after its link was given up, and after what replaced it. */
     bool could_land_late = request->transfer.write && net_is_striped(net) && !traits->hardware_rma;
-    if (request->transfer.offer || !traits->rma_max || could_land_late)
+    if (request->transfer.offer || !traits->rma_max || could_land_late ||
+        (request->flags & ON_GPU && !traits->gpu_direct))
         return WAY_SERVED;
     bool pays = traits->hardware_rma && (piece_length >= NATIVE_PIECE_MIN || request->piece_count == 1);
     return mode == RMA_NATIVE || pays ? WAY_NATIVE : WAY_SERVED;
@@ -102,6 +116,7 @@ static void take_way(xfer_request *request, enum way way)
     request->transfer.way = way;
     request->transfer.issued = false;
     request->result.method = way == WAY_NATIVE           ? "native"
+                             : way == WAY_IPC            ? "ipc"
                              : way == WAY_DIRECT         ? "cma"
                              : request->result.peer->shm ? "ring"
                                                          : "served";
@@ -114,6 +129,8 @@ static enum pumped pump(xfer_peer *peer, struct outgoing *outgoing)
         return direct_pump(peer, request);
     if (request->transfer.way == WAY_NATIVE)
         return native_pump(peer, request);
+    if (request->transfer.way == WAY_IPC)
+        return ipc_pump(peer, request);
     return request->transfer.write ? put_pump(peer, request) : ask_pump(peer, request);
 }
 
@@ -126,9 +143,10 @@ static enum pumped first_pump(xfer_peer *peer, struct outgoing *outgoing)
     if (!request->piece_count)
         return transfer_stepped(request);
     uint64_t piece_length = request->result.length / request->piece_count;
-    take_way(request, mode == RMA_SERVED ? WAY_SERVED
-                      : peer->shm        ? way_on_one_host(request, mode, piece_length)
-                                         : way_over_network(request, mode, piece_length));
+    take_way(request, mode == RMA_SERVED   ? WAY_SERVED
+                      : ipc_suits(request) ? WAY_IPC
+                      : peer->shm          ? way_on_one_host(request, mode, piece_length)
+                                           : way_over_network(request, mode, piece_length));
     for (size_t i = 0; transfer->way != WAY_SERVED && i < transfer->region_count; i++)
         if (transfer->regions[i]->peer)
             grant_ask(transfer->regions[i]);
@@ -142,6 +160,7 @@ void transfer_start(xfer_request *request)
     uint64_t length = request->result.length;
     request->cursor = cursor_over(request->pieces, request->piece_count);
     request->transfer.left = length;
+    request->reader = 0;
     request->transfer.streaming = stream_suits(length);
     request->outgoing.pump = first_pump;
     outbox_add(peer, QUEUE_TRANSFERS, &request->outgoing,
@@ -175,6 +194,10 @@ void transfer_review(xfer_request *request)
     xfer_peer *peer = request->result.peer;
     if (!transfer->issued || transfer->asks || request->loans)
         return;
+    if (request->flags & ON_GPU && gpus_settle(&request->agent->gpus)) {
+        request_fail(request, -EIO);
+        return;
+    }
     if (!transfer->redo.piece) {
         peer->info.method = request->result.method;
         transfer->moved(request);
@@ -182,13 +205,21 @@ void transfer_review(xfer_request *request)
     }
     request->cursor = transfer->redo;
     transfer->redo.piece = NULL;
-    take_way(request, WAY_SERVED);
+    /* A GPU on another host that cannot be viewed may still be in a NIC's reach. */
+    take_way(request, transfer->way == WAY_IPC && peer->net
+                          ? way_over_network(request, peer->agent->settings.rma,
+                                             request->result.length / request->piece_count)
+                          : WAY_SERVED);
     outbox_add(peer, QUEUE_TRANSFERS, &request->outgoing, false);
 }
 
 void transfer_refused(xfer_request *request, const struct piece *piece, int status)
 {
     const char *peer = request->result.peer->name;
+    if (status == -EIO) {
+        request_fail(request, fail(-EIO, "peer %s could not copy its GPU memory", peer));
+        return;
+    }
     if (request->transfer.offer) {
         request_fail(request, fail(-ECANCELED, "peer %s cancelled the send of this message", peer));
         return;
@@ -213,7 +244,8 @@ size_t resolve_pieces(xfer_agent *agent, const struct wire_piece *wire, size_t c
         if (!as_before && !(region = region_resolve(agent, &wire[i], right, status)))
             return i;
         uint64_t address = wire[i].offset + (wire[i].region ? region->address : 0);
-        pieces[i] = (struct piece){.local = (char *)(uintptr_t)address, .length = wire[i].length};
+        pieces[i] = (struct piece){
+            .local = (char *)(uintptr_t)address, .length = wire[i].length, .device = region->device};
     }
     *status = 0;
     return count;

@@ -44,6 +44,8 @@ void on_fenced(xfer_peer *peer, const void *frame, size_t length);
 enum pumped ask_pump(xfer_peer *peer, xfer_request *request);
 enum pumped put_pump(xfer_peer *peer, xfer_request *request);
 enum pumped direct_pump(xfer_peer *peer, xfer_request *request);
+enum pumped ipc_pump(xfer_peer *peer, xfer_request *request);
+bool ipc_suits(const xfer_request *request);
 enum pumped native_pump(xfer_peer *peer, xfer_request *request);
 /* Asks the peer to move up to `bytes` from the cursor, with its own cross-process copy. Returns how many. */
 uint64_t ask_for_help(xfer_peer *peer, xfer_request *request, uint64_t bytes);

@@ -31,6 +31,9 @@ void check_method(struct place place, const char *method)
     bool served = strcmp(method, shm ? "ring" : "served") == 0;
     bool native =
         shm ? strcmp(method, "cma") == 0 || strcmp(method, "mapped") == 0 : strcmp(method, "native") == 0;
+    /* No NIC of a test reaches GPU memory, and on one host only GPU memory at both ends is opened. */
+    if (buffer_memory() != XFER_MEMORY_HOST && (served || (shm && strcmp(method, "ipc") == 0)))
+        return;
     if (!(served && strcmp(tested_rma(), "native") != 0) && !(native && strcmp(tested_rma(), "served") != 0))
         fail_at(place, "the method is %s on %s with XFER_RMA=%s", method, tested_provider(), tested_rma());
 }

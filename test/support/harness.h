@@ -4,7 +4,8 @@
  *     suite --list
  *     suite --direct NAME    one test, in this process and with no watchdog, for a debugger
  *
- * XFER_PROVIDERS (one provider; by default shm) and XFER_RMA choose the path under test.
+ * XFER_PROVIDERS (one provider; by default shm) and XFER_RMA choose the path under test, and
+ * TEST_MEMORY (host or cuda) the kind of its buffers.
  * Tests run one after another in a worker process, which is replaced when one fails. CMocka's assertions
  * may therefore be used on any thread, in callbacks and in child processes. */
 #pragma once

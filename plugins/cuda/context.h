@@ -1,0 +1,26 @@
+/* The program's CUDA contexts, each of which is a `device` to libxfer. */
+#pragma once
+#include "driver.h"
+#include <pthread.h>
+
+struct context {
+    CUcontext handle;
+    unsigned long long id; /* a handle's value may be used again */
+    CUdevice gpu;
+    bool retained;
+    char pci[MEMORY_PCI_SIZE];
+
+    pthread_mutex_t lock; /* of the rest */
+    bool tried_kernel;
+    CUfunction kernel; /* or NULL */
+    struct queue *spare_queues;
+};
+
+struct context *context_of(unsigned device);
+/* The calling thread's context, or else the first GPU's primary one. Starts the driver. */
+int context_default(unsigned *device);
+int context_locate(const void *address, uint64_t length, unsigned *device);
+
+/* Between these, the thread has the context and may make any call while the program captures a graph. */
+int context_enter(const struct context *context, CUstreamCaptureMode *saved);
+int context_leave(CUstreamCaptureMode saved, int status);

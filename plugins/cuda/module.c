@@ -1,0 +1,64 @@
+/* CUDA memory, through the driver API. */
+#include "queue.h"
+#include "share.h"
+
+static int start(const struct module_services *services)
+{
+    cuda_services = services;
+    return 0;
+}
+
+static const char *pci_of(unsigned device)
+{
+    return context_of(device)->pci;
+}
+
+static void free_memory(unsigned device, void *address)
+{
+    CUstreamCaptureMode saved;
+    if (!context_enter(context_of(device), &saved))
+        context_leave(saved, (int)driver.cuMemFree((uintptr_t)address));
+}
+
+static int allocate(uint64_t length, void **address, unsigned *device)
+{
+    CUstreamCaptureMode saved;
+    CUdeviceptr memory;
+    int status = context_default(device);
+    if (status || (status = context_enter(context_of(*device), &saved)) ||
+        (status = context_leave(saved, driver_check(driver.cuMemAlloc(&memory, length), "allocate memory"))))
+        return status;
+    *address = (void *)(uintptr_t)memory;
+    status = queue_zero(*device, memory, length);
+    if (status)
+        free_memory(*device, *address);
+    return status;
+}
+
+static int query_event(void *event)
+{
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    driver.cuThreadExchangeStreamCaptureMode(&mode);
+    CUresult result = driver.cuEventQuery(event);
+    driver.cuThreadExchangeStreamCaptureMode(&mode);
+    return result == CUDA_ERROR_NOT_READY ? -EINPROGRESS : driver_check(result, "query the caller's event");
+}
+
+const struct memory_kind xfer_module = {
+    .module = {MODULE_ABI, "cuda", start},
+    .find_driver = driver_find,
+    .locate = context_locate,
+    .pci = pci_of,
+    .allocate = allocate,
+    .free = free_memory,
+    .query_event = query_event,
+    .open_queue = queue_open,
+    .close_queue = queue_close,
+    .submit = queue_submit,
+    .wait = queue_wait,
+    .share = share_open,
+    .unshare = share_close,
+    .open_view = view_open,
+    .close_view = view_close,
+    .export_dmabuf = share_dmabuf,
+};

@@ -1,0 +1,44 @@
+/* An agent's access to GPU memory: the driver, and a queue of copies for each device that it has used. */
+#pragma once
+#include "module/memory.h"
+
+struct slot_use {
+    bool busy;
+    /* Bytes that were read ahead: for whom, or 0, and from which place in its pieces to which. */
+    uint64_t reader;
+    struct mark {
+        const struct piece *piece;
+        uint64_t offset;
+    } at, end;
+    size_t taken, length;
+    bool followed; /* what comes after them has been asked for */
+};
+
+struct copier {
+    struct copier *next;
+    const struct memory_kind *driver;
+    unsigned device, turn;
+    bool broken;
+    struct memory_queue *queue;
+    struct slot_use uses[QUEUE_SLOTS];
+};
+
+struct gpus {
+    const struct memory_kind *driver; /* NULL if this host has none */
+    struct copier *copiers;
+    uint64_t readers;
+};
+
+void gpus_open(struct gpus *gpus);
+void gpus_close(struct gpus *gpus);
+/* Says why there is no driver, if there is none. */
+int gpus_require(const struct gpus *gpus);
+/* Opens the device's queue on first use. */
+int gpus_copier(struct gpus *gpus, unsigned device, struct copier **copier);
+/* Waits for every copy that was started. */
+int gpus_settle(struct gpus *gpus);
+
+/* Waits for the slot that was taken longest ago, other than `keep`, and returns its number. */
+int copier_take_slot(struct copier *copier, const struct slot_use *keep);
+int copier_submit(struct copier *copier, int slot, size_t count, bool foreign);
+int copier_wait(struct copier *copier, int slot);

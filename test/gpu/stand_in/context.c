@@ -1,0 +1,186 @@
+/* The driver's start, its GPUs and their contexts. */
+#include "stand_in.h"
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define STACK_MAX 16
+
+_Atomic long stand_in_submissions, stand_in_imports, stand_in_views;
+_Atomic bool stand_in_refuses_copies;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static bool started, forked;
+static struct CUctx_st primaries[GPUS];
+static _Thread_local CUcontext stack[STACK_MAX];
+static _Thread_local int depth;
+static _Thread_local CUstreamCaptureMode capture_mode;
+
+int lock_driver(void)
+{
+    return pthread_mutex_lock(&lock);
+}
+
+void unlock_driver(const int *held)
+{
+    (void)held;
+    pthread_mutex_unlock(&lock);
+}
+
+bool is_started(void)
+{
+    return started && !forked;
+}
+
+CUcontext current_context(void)
+{
+    return depth ? stack[depth - 1] : NULL;
+}
+
+void undefined(const char *behaviour)
+{
+    fprintf(stderr, "stand-in CUDA driver: %s\n", behaviour);
+    abort();
+}
+
+static void after_fork(void)
+{
+    forked = started;
+    pthread_mutex_init(&lock, NULL);
+}
+
+CUresult cuInit(unsigned Flags)
+{
+    LOCKED;
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+    REQUIRE(!Flags, INVALID_VALUE);
+    REQUIRE(!forked, NOT_INITIALIZED);
+    REQUIRE(!visible || *visible, NO_DEVICE);
+    if (!started) {
+        memory_start();
+        pthread_atfork(NULL, NULL, after_fork);
+    }
+    started = true;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGetErrorString(CUresult error, const char **pStr)
+{
+    *pStr = error == CUDA_ERROR_NO_DEVICE       ? "no CUDA-capable device is detected"
+            : error == CUDA_ERROR_OUT_OF_MEMORY ? "out of memory"
+                                                : "refused by the stand-in driver";
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetCount(int *count)
+{
+    STARTED;
+    *count = GPUS;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGet(CUdevice *device, int ordinal)
+{
+    STARTED;
+    REQUIRE(ordinal >= 0 && ordinal < GPUS, INVALID_DEVICE);
+    *device = ordinal;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetName(char *name, int len, CUdevice dev)
+{
+    snprintf(name, (size_t)len, "stand-in %d, which is no GPU", dev);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev)
+{
+    STARTED;
+    REQUIRE(dev >= 0 && dev < GPUS, INVALID_DEVICE);
+    *pi = attrib == CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetPCIBusId(char *pciBusId, int len, CUdevice dev)
+{
+    STARTED;
+    snprintf(pciBusId, (size_t)len, "0000:%02X:00.0", 0xA0 + dev);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *pctx, CUdevice dev)
+{
+    STARTED;
+    REQUIRE(dev >= 0 && dev < GPUS, INVALID_DEVICE);
+    primaries[dev].gpu = dev;
+    primaries[dev].references++;
+    *pctx = &primaries[dev];
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRelease(CUdevice dev)
+{
+    STARTED;
+    if (--primaries[dev].references <= 0)
+        undefined("the last reference to a primary context was released, which destroys its memory");
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetCurrent(CUcontext *pctx)
+{
+    STARTED;
+    *pctx = current_context();
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetDevice(CUdevice *device)
+{
+    IN_CONTEXT;
+    *device = current_context()->gpu;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetId(CUcontext ctx, unsigned long long *ctxId)
+{
+    STARTED;
+    REQUIRE(ctx || current_context(), INVALID_CONTEXT);
+    *ctxId = 1ULL + (unsigned)(ctx ? ctx : current_context())->gpu;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPushCurrent(CUcontext ctx)
+{
+    STARTED;
+    REQUIRE(ctx && ctx->references, INVALID_CONTEXT);
+    if (depth == STACK_MAX)
+        undefined("contexts are pushed and never popped");
+    stack[depth++] = ctx;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPopCurrent(CUcontext *pctx)
+{
+    IN_CONTEXT;
+    depth--;
+    if (pctx)
+        *pctx = stack[depth];
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetStreamPriorityRange(int *leastPriority, int *greatestPriority)
+{
+    IN_CONTEXT;
+    *leastPriority = 0;
+    *greatestPriority = -5;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
+{
+    STARTED;
+    CUstreamCaptureMode before = capture_mode;
+    capture_mode = *mode;
+    *mode = before;
+    return CUDA_SUCCESS;
+}
