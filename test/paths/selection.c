@@ -47,9 +47,12 @@ HOSTS_TEST(a_link_whose_way_back_is_another_is_not_taken)
 HOSTS_TEST(only_devices_that_both_sides_allow_carry_data)
 {
     cables_lay(b, 3);
-    expect_links(b, (struct setup){.a_devices = "a0,a1", .b_devices = "b1,b2"}, NULL, "a1");
+    struct traffic traffic = traffic_connect(b, &(struct setup){.a_devices = "a0,a1", .b_devices = "b1,b2"});
+    assert_string_equal(peer_info(traffic.side.peer).devices, "a1");
+    traffic_round(&traffic);
     assert_in_range(cable_bytes(1, "tx"), 2 * MIB, UINT64_MAX);
     assert_in_range(cable_bytes(0, "tx") + cable_bytes(2, "tx"), 0, 64 * KIB);
+    traffic_finish(b, &traffic);
 }
 
 HOSTS_TEST(devices_that_share_no_network_are_an_error_that_lists_them)
