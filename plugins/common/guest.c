@@ -22,10 +22,12 @@ void guest_restore_signals(const sigset_t *mask)
 void guest_close_on_exec(int epoll_fd)
 {
     struct stat about;
-    if (fcntl(epoll_fd, F_SETFD, FD_CLOEXEC) || fstat(epoll_fd, &about) || S_ISSOCK(about.st_mode))
+    char line[256];
+    /* By name, since ThreadSanitizer takes an fstat of a socket that UCX's thread accepted for a race. */
+    snprintf(line, sizeof line, "/proc/self/fd/%d", epoll_fd);
+    if (fcntl(epoll_fd, F_SETFD, FD_CLOEXEC) || stat(line, &about) || S_ISSOCK(about.st_mode))
         return;
 
-    char line[256];
     snprintf(line, sizeof line, "/proc/self/fdinfo/%d", epoll_fd);
     FILE *watched = fopen(line, "re");
     if (!watched)
