@@ -48,6 +48,7 @@ enum {
     XFER_LOCAL = 1 << 12,        /* access: peers may do neither */
     XFER_BY_ADDRESS = 1 << 13,   /* access: peers need no key, only the raw address */
     XFER_DMABUF = 1 << 14,       /* access: dmabuf_fd and dmabuf_offset are set */
+    XFER_MORE = 1 << 15,         /* send: others follow, so wait for them until the next progress */
 };
 
 typedef enum xfer_memory { XFER_MEMORY_HOST, XFER_MEMORY_CUDA } xfer_memory;

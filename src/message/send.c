@@ -1,5 +1,6 @@
 /* Sending a message: whole if it is short and the receiver has room for it, and otherwise as an offer. */
 #include "message/message.h"
+#include "net/net.h"
 
 const struct stage sending = {NULL, send_finish};
 
@@ -155,6 +156,8 @@ static int post(xfer_peer *peer, uint64_t tag, const xfer_part *parts, size_t co
     result->tag = tag;
     result->immediate = options->immediate;
     result->length = result->sent_length = request->send.length;
+    if (options->flags & XFER_MORE && peer->net)
+        net_cork(peer->net);
     if (needs_gpu_care(peer->agent, options))
         return accept_with_gpu(request, options, handle);
     request_accept(request, options, handle);
@@ -169,7 +172,7 @@ int xfer_sendv(xfer_peer *peer, uint64_t tag, const xfer_part *parts, size_t cou
     if (!peer)
         return fail(-EINVAL, "the peer to send to is NULL");
     xfer_agent *agent = peer->agent;
-    int status = options_read(&options, &copy, XFER_SYNC | XFER_UNCANCELLABLE, "a send");
+    int status = options_read(&options, &copy, XFER_SYNC | XFER_MORE | XFER_UNCANCELLABLE, "a send");
     if (status || (status = agent_enter(agent)))
         return status;
     return agent_leave(agent, post(peer, tag, parts, count, options, request));

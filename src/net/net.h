@@ -178,6 +178,8 @@ void packets_free(struct net_hub *hub);
 void *net_reserve(struct transport *transport, size_t least, size_t *length);
 bool net_commit(struct transport *transport, size_t length, struct list *receipt);
 void net_flush(struct net *net);
+/* Frames wait for the next pass, or until they fill a packet. */
+void net_cork(struct net *net);
 void net_signal(struct net_link *link, unsigned signals);
 /* Tells the peer, if that can be done at once. */
 void net_tell_silent(struct net_link *through, const struct net_link *silent);

@@ -194,6 +194,11 @@ void *net_reserve(struct transport *transport, size_t least, size_t *length)
     return net->open->bytes + net->open->op.length + sizeof(uint64_t);
 }
 
+void net_cork(struct net *net)
+{
+    net->corked_at = net->hub->loop->passes;
+}
+
 /* The first frame after a pass goes at once. Those behind it wait for the next pass, and share a packet. */
 bool net_commit(struct transport *transport, size_t length, struct list *receipt)
 {

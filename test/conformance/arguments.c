@@ -143,7 +143,7 @@ TEST(a_call_refuses_flags_that_are_not_its_own)
     assert_refuses_all_but(XFER_FROM_START, xfer_peer_close_after(peer, 1, flag));
     assert_refuses_all_but(
         0, xfer_connect_start(agent, xfer_listener_address(listener), OPTIONS(.flags = flag), NULL));
-    assert_refuses_all_but(XFER_SYNC | XFER_UNCANCELLABLE,
+    assert_refuses_all_but(XFER_SYNC | XFER_MORE | XFER_UNCANCELLABLE,
                            xfer_send(peer, 0, NULL, 0, OPTIONS(.flags = flag), NULL));
     assert_refuses_all_but(XFER_EXACT_LENGTH | XFER_ALLOCATE | XFER_UNCANCELLABLE,
                            xfer_recv(agent, NULL, 0, 0, NULL, 0, OPTIONS(.flags = flag), NULL));

@@ -95,3 +95,15 @@ TEST(too_many_unmatched_sends_are_refused_on_their_channel_only)
     expect_pattern(pair.b, 1, SHORT_LENGTH);
     pair_close(&pair);
 }
+
+TEST(a_send_that_expects_more_leaves_even_if_none_follows)
+{
+    struct pair pair = pair_open(NULL, NULL);
+    unsigned char *sent = buffer_patterned(PIECE, 1), *received = buffer_new(PIECE);
+    pair_exchange(&pair);
+    xfer_request *send = post_send(pair.a.peer, 1, sent, PIECE, OPTIONS(.flags = XFER_MORE));
+    assert_done(post_recv(pair.b, 1, received, PIECE, NULL));
+    assert_pattern(received, PIECE, 1, 0);
+    assert_done(send);
+    pair_close(&pair);
+}
