@@ -137,8 +137,12 @@ nccl_result device_describe(int index, struct nccl_properties_v12 *properties)
 
 static bool append(char *text, size_t room, char separator, const char *item)
 {
-    size_t used = strlen(text);
-    return (size_t)snprintf(text + used, room - used, "%c%s", separator, item) < room - used;
+    size_t used = strlen(text), length = strlen(item) + 1;
+    if (used + 1 + length > room)
+        return false;
+    text[used] = separator;
+    memcpy(text + used + 1, item, length);
+    return true;
 }
 
 static nccl_result absorb(struct device *fused, int index)

@@ -68,7 +68,10 @@ static nccl_result post_send(struct request *request, void *data, size_t size, u
 {
     struct comm *comm = request->comm;
     struct transfer *transfer = add_transfer(request, data, size, memory);
-    const xfer_options options = {.size = sizeof options, .channel = comm->channel_out};
+    /* Behind another send it can wait to share a packet, since NCCL is about to test that one. */
+    const xfer_options options = {.size = sizeof options,
+                                  .flags = request == TAILQ_FIRST(&comm->active) ? 0 : XFER_MORE,
+                                  .channel = comm->channel_out};
     int status = read_suits(comm, transfer)
                      ? read_invite(comm, transfer, tag)
                      : xfer_send(comm->remote->peer, tag, data, size, &options, &transfer->pending);

@@ -8,3 +8,4 @@ test_bench_nccl_SOURCES = test/bench/nccl.c test/bench/nccl.h test/nccl/host.c
 if HAVE_LIBFABRIC
 test_bench_nccl_SOURCES += test/bench/nccl_libfabric.c
 endif
+EXTRA_DIST += test/bench/nccl.sh

@@ -1,7 +1,10 @@
 /* One way through the NCCL plugin with 8 steps in flight, driven as NCCL's proxy drives it. For comparison it
  * can drive libfabric's tagged messages over TCP in the same way, one message for each step.
  *
- *     nccl plugin|libfabric BYTES SECONDS [CPU CPU]
+ *     nccl plugin|libfabric BYTES BUFFERS SECONDS [CPU CPU]
+ *
+ * NCCL has a buffer for each step, so BUFFERS is 8. With 1, as in xfer_perf, the data stays in the cache.
+ * It prints GB/s.
  */
 #include "bench/nccl.h"
 #include "nccl/host.h"
@@ -57,7 +60,7 @@ static void plugin_open(const struct run *run)
 
 static bool plugin_post(const struct run *run, size_t slot, size_t size)
 {
-    void *data = run->buffer + slot * run->size;
+    void *data = slot_data(run, slot);
     must(run->sends ? host_send(&host, comm, data, size, 0, memory, &requests[slot])
                     : host_receive(&host, comm, 1, &data, &size, &(int){0}, &memory, &requests[slot]));
     return requests[slot];
@@ -87,7 +90,7 @@ static void send_for(const struct carrier *carrier, const struct run *run, doubl
     for (size_t posted = 0, done = 0; !ending || done < posted;) {
         if (!ending && posted < done + STEPS) {
             size_t size = posted % 64 == 0 && now() > end ? 0 : run->size;
-            memcpy(run->buffer + posted % STEPS * run->size, &posted, sizeof posted);
+            memcpy(slot_data(run, posted), &posted, sizeof posted);
             if (carrier->post(run, posted % STEPS, size)) {
                 ending = !size;
                 posted++;
@@ -112,7 +115,7 @@ static double receive_all(const struct carrier *carrier, const struct run *run, 
         if (!size)
             return first ? (double)((done - first - 1) * run->size) / (now() - start) : 0;
         if ((size_t)size != run->size ||
-            memcmp(run->buffer + done % STEPS * run->size, &done, sizeof done) != 0)
+            (run->buffers == STEPS && memcmp(slot_data(run, done), &done, sizeof done) != 0))
             errx(1, "message %zu is wrong", done);
         if (!done || (!first && now() > start + warm_up)) {
             first = done;
@@ -142,16 +145,20 @@ static const struct carrier *carrier_named(const char *name)
 
 int main(int argc, char **argv)
 {
-    const struct carrier *carrier = argc == 4 || argc == 6 ? carrier_named(argv[1]) : NULL;
+    const struct carrier *carrier = argc == 5 || argc == 7 ? carrier_named(argv[1]) : NULL;
     size_t size = carrier ? strtoul(argv[2], NULL, 10) : 0;
-    double seconds = carrier ? strtod(argv[3], NULL) : 0;
+    size_t buffers = carrier ? strtoul(argv[3], NULL, 10) : 0;
+    double seconds = carrier ? strtod(argv[4], NULL) : 0;
     int sockets[2], status;
-    if (size < sizeof size || size > 1 << 27 || !(seconds > 0 && seconds < 3600))
-        errx(2, "usage: nccl plugin|libfabric BYTES SECONDS [CPU CPU], with 8 bytes to 128 MiB");
+    if (size < sizeof size || size > 1 << 27 || (buffers != 1 && buffers != STEPS) ||
+        !(seconds > 0 && seconds < 3600))
+        errx(2, "usage: nccl plugin|libfabric BYTES 1|8 SECONDS [CPU CPU], with 8 bytes to 128 MiB");
     setenv("XFER_DEVICES", "lo", 1);
     pid_t child = socketpair(AF_UNIX, SOCK_STREAM, 0, sockets) ? -1 : fork();
-    struct run run = {
-        .sends = !child, .size = size, .buffer = aligned_alloc(4096, (STEPS * size + 4095) & ~4095UL)};
+    struct run run = {.sends = !child,
+                      .size = size,
+                      .buffers = buffers,
+                      .buffer = aligned_alloc(4096, (STEPS * size + 4095) & ~4095UL)};
     if (child < 0 || !run.buffer)
         err(1, "cannot start");
     run.other = sockets[run.sends];
@@ -159,8 +166,8 @@ int main(int argc, char **argv)
     if (run.sends)
         prctl(PR_SET_PDEATHSIG, SIGKILL);
     alarm((unsigned)seconds + SLACK_SECONDS);
-    if (argc == 6)
-        pin(argv[4 + run.sends]);
+    if (argc == 7)
+        pin(argv[5 + run.sends]);
     memset(run.buffer, 1, STEPS * size);
     carrier->open(&run);
     swap_with_other(&run, &(char){0}, 1);

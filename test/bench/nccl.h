@@ -8,9 +8,14 @@
 struct run {
     bool sends;
     int other;    /* a socket to the other side */
-    char *buffer; /* a slot of `size` bytes for each step */
-    size_t size;
+    char *buffer; /* `buffers` of `size` bytes, which the steps take in turn */
+    size_t size, buffers;
 };
+
+static inline char *slot_data(const struct run *run, size_t slot)
+{
+    return run->buffer + slot % run->buffers * run->size;
+}
 
 struct carrier {
     void (*open)(const struct run *run);

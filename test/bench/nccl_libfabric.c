@@ -62,7 +62,7 @@ static void collect(void)
 
 static bool post(const struct run *run, size_t slot, size_t size)
 {
-    char *data = run->buffer + slot * run->size;
+    char *data = slot_data(run, slot);
     steps[slot].length = -1;
     ssize_t status = run->sends ? fi_tsend(endpoint, data, size, NULL, other, 0, &steps[slot])
                                 : fi_trecv(endpoint, data, size, NULL, FI_ADDR_UNSPEC, 0, 0, &steps[slot]);
