@@ -1,5 +1,6 @@
 /* Why things are as they are: the rest of what xfer_info shows. */
 #include "base/error.h"
+#include "memory/gpu.h"
 #include "module/loader.h"
 #include "survey/survey.h"
 
@@ -36,7 +37,12 @@ static void tell_modules(const struct fact_visitor *visitor, const struct settin
         else
             tell_module(visitor, provider_names[id]);
     }
-    tell_module(visitor, "cuda");
+    struct gpus gpus = {0};
+    gpus_open(&gpus);
+    if (gpus_require(&gpus) == 0)
+        tell_module(visitor, "cuda");
+    else
+        tell_fact(visitor, "module", "cuda", "skipped", xfer_error());
     tell_module(visitor, "etcd");
 }
 

@@ -6,6 +6,9 @@ test_paths_choices_LDADD = $(UNIT_LIBS)
 check_PROGRAMS += test/paths/links
 TESTS += test/paths/links
 test_paths_links_CPPFLAGS = $(TEST_CPPFLAGS) -DFIXTURE='"$(abs_top_srcdir)/test/paths/two_sockets.xml"'
+if HAVE_CUDA
+test_paths_links_CPPFLAGS += -DSTAND_IN='"$(abs_top_builddir)/test/gpu/stand_in/.libs/libcuda.so.1"'
+endif
 test_paths_links_LDADD = $(HARNESS_LIBS)
 test_paths_links_SOURCES = \
 	test/paths/failover.c \

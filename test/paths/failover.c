@@ -144,8 +144,9 @@ HOSTS_TEST(a_peer_lives_while_any_control_socket_answers)
     xfer_request *receive = post_recv(a, 1, NULL, 0, NULL);
     cable_cut(b, 0);
     assert_soon(lines_logged("10.9.0.2 is lost"));
+    int dials = lines_logged("10.9.0.2 works");
     cables_mend(b);
-    assert_soon(lines_logged("10.9.0.2 works"));
+    assert_soon(lines_logged("10.9.0.2 works") > dials);
     cable_cut(b, 1);
     assert_soon(lines_logged("10.9.1.2 is lost"));
     assert_pending(receive);

@@ -1,6 +1,7 @@
 /* Host A believes in an invented topology, in which a1 is near node 0 and CPU 0, and a0 near node 1 and
  * CPU 1. */
 #include "paths/traffic.h"
+#include <dlfcn.h>
 #include <glob.h>
 #include <linux/mempolicy.h>
 #include <sched.h>
@@ -39,6 +40,20 @@ HOSTS_TEST(native_reads_come_by_the_nearest_link)
     assert_in_range(cable_bytes(0, "rx"), 0, cable_bytes(1, "rx") / 4);
     traffic_finish(b, &traffic);
 }
+
+#ifdef STAND_IN
+HOSTS_TEST(gpu_memory_takes_the_link_nearest_to_its_gpu)
+{
+    assert_non_null(dlopen(STAND_IN, RTLD_NOW));
+    setenv("TEST_MEMORY", "cuda", 1);
+    struct traffic traffic = connect_from_node_0(b, (struct setup){.rma = "served"});
+    assert_int_equal(region_info(traffic.local).memory, XFER_MEMORY_CUDA);
+    for (int round = 0; round < 4; round++)
+        traffic_round(&traffic);
+    assert_in_range(cable_bytes(1, "tx"), 0, cable_bytes(0, "tx") / 4);
+    traffic_finish(b, &traffic);
+}
+#endif
 
 static cpu_set_t cpus_of_progress_thread(void)
 {

@@ -2,7 +2,7 @@
 <!DOCTYPE topology SYSTEM "hwloc2.dtd">
 <topology version="2.0">
   <object type="Machine" os_index="0" cpuset="0x3" complete_cpuset="0x3" allowed_cpuset="0x3" nodeset="0x3" complete_nodeset="0x3" allowed_nodeset="0x3">
-    <info name="Description" value="Host A of test/paths, as if each of its two cables ended on another socket"/>
+    <info name="Description" value="Host A of test/paths, as if each of its two cables ended on another socket, and one of those had the stand-in for a GPU"/>
     <object type="Package" os_index="0" cpuset="0x1" complete_cpuset="0x1" nodeset="0x1" complete_nodeset="0x1">
       <object type="NUMANode" os_index="0" cpuset="0x1" complete_cpuset="0x1" nodeset="0x1" complete_nodeset="0x1"/>
       <object type="PU" os_index="0" cpuset="0x1" complete_cpuset="0x1" nodeset="0x1" complete_nodeset="0x1"/>
@@ -12,6 +12,7 @@
       <object type="NUMANode" os_index="1" cpuset="0x2" complete_cpuset="0x2" nodeset="0x2" complete_nodeset="0x2"/>
       <object type="PU" os_index="1" cpuset="0x2" complete_cpuset="0x2" nodeset="0x2" complete_nodeset="0x2"/>
       <object type="OSDev" name="a0" osdev_type="2"/>
+      <object type="PCIDev" pci_busid="0000:a0:00.0" pci_type="0302 [10de:2330] [10de:0000] a1"/>
     </object>
   </object>
 </topology>
