@@ -139,6 +139,9 @@ static bool add_device(const struct transport *transport, void *context)
 int ucx_devices(struct provider_device *devices, size_t room)
 {
     struct listing listing = {.devices = devices, .room = room};
+    int status = ucx_check_not_forked();
+    if (status)
+        return status;
     ucx_find_transport(add_device, &listing);
     return (int)listing.count;
 }

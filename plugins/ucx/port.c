@@ -2,6 +2,7 @@
 #include "../common/guest.h"
 #include "base/clock.h"
 #include "ucx.h"
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,6 +14,18 @@
 /* An idle initiator still has to notice lost peers, but each look at it is a system call. */
 #define PASSES_PER_INITIATOR_LOOK 1024
 #define BUSY_ARMS_MAX 16
+
+static atomic_uint open_ports;
+static _Atomic pid_t opener;
+
+/* There UCX believes that its thread still runs, and would add its sockets to the parent's epoll set. */
+int ucx_check_not_forked(void)
+{
+    if (open_ports && opener != getpid())
+        return ucx_services->fail(-ENOTSUP,
+                                  "UCX cannot work in a process that was forked while it was in use");
+    return 0;
+}
 
 static ucs_status_t packet_arrived(void *argument, const void *header, size_t header_length, void *data,
                                    size_t length, const ucp_am_recv_param_t *about)
@@ -132,9 +145,14 @@ static int start_port(struct provider_port *port, const struct provider_config *
 int ucx_open(const struct provider_config *config, struct provider_traits *traits,
              struct provider_port **opened)
 {
+    int status = ucx_check_not_forked();
+    if (status)
+        return status;
     struct provider_port *port = malloc(sizeof *port);
     if (!port)
         return ucx_fail(UCS_ERR_NO_MEMORY, "open a port");
+    opener = getpid();
+    open_ports++;
     *port = (struct provider_port){.tcp = config->device.fabric == FABRIC_TCP,
                                    .new_sockets = true,
                                    .owner = config->owner,
@@ -149,7 +167,7 @@ int ucx_open(const struct provider_config *config, struct provider_traits *trait
     list_init(&port->ended);
 
     sigset_t mask = guest_block_signals();
-    int status = start_port(port, config);
+    status = start_port(port, config);
     guest_restore_signals(&mask);
     if (!status)
         status = describe(port, traits);
@@ -199,6 +217,7 @@ void ucx_close(struct provider_port *port)
     if (port->epoll_fd >= 0)
         close(port->epoll_fd);
     free(port);
+    open_ports--;
 }
 
 void ucx_report_ended(struct provider_port *port)

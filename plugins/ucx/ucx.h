@@ -121,6 +121,8 @@ int ucx_device_name(const struct provider_device *device, char name[UCT_DEVICE_N
 int ucx_configure(const struct provider_config *config, ucp_config_t *settings);
 
 /* port.c */
+/* Fails in a process that was forked while a port was open. */
+int ucx_check_not_forked(void);
 int ucx_open(const struct provider_config *config, struct provider_traits *traits,
              struct provider_port **opened);
 void ucx_close(struct provider_port *port);

@@ -286,3 +286,28 @@ TEST(after_fork_handles_fail_in_the_child_and_the_parent_is_unharmed)
         duo_close(&duo);
     }
 }
+
+TEST(a_forked_child_can_open_an_agent_of_its_own_and_is_told_if_ucx_cannot_follow)
+{
+    struct duo duo = duo_open((struct setup){.length = SMALL_AREA});
+    int status;
+    work_all(&duo.end);
+    pid_t child = fork();
+    if (child == 0) {
+        struct end end = end_open(duo.end.setup);
+        struct visit made = visit(&end, &duo.other.card, PATIENCE_MS);
+        if (testing_provider("ucx"))
+            assert_contains(made.why, "forked");
+        else if (made.status)
+            fail_at(HERE, "%s", made.why);
+        end_close(&end);
+        _exit(EXIT_SUCCESS);
+    }
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+    struct end newcomer = end_open(duo.end.setup);
+    assert_ok(visit(&newcomer, &duo.other.card, PATIENCE_MS).status);
+    end_close(&newcomer);
+    work_all(&duo.end);
+    duo_close(&duo);
+}
