@@ -3,14 +3,15 @@
 #include "base/log.h"
 #include "base/process.h"
 #include <dlfcn.h>
+#include <link.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/auxv.h>
 #include <unistd.h>
 
 #define MODULES_MAX 16
+#define PROGRAM_OBJECTS_MAX 1024
 
 /* A module that dlopen accepted. Other failures are not kept, since they may pass, as a lack of fds does. */
 static struct loaded {
@@ -24,6 +25,19 @@ static size_t loaded_count;
 static pthread_mutex_t guard_lock = PTHREAD_MUTEX_INITIALIZER;
 static unsigned guard_lock_generation;
 
+/* Where the executable is loaded, and each library that it had before the first module. */
+static ElfW(Addr) program_objects[PROGRAM_OBJECTS_MAX];
+static size_t program_object_count;
+
+static int note_program_object(struct dl_phdr_info *object, size_t size, void *unused)
+{
+    (void)size, (void)unused;
+    /* An MPI library may have brought these along, and they take signals for our ports too. */
+    if (!strstr(object->dlpi_name, "/libfabric.") && !strstr(object->dlpi_name, "/libucs."))
+        program_objects[program_object_count++] = object->dlpi_addr;
+    return program_object_count == PROGRAM_OBJECTS_MAX;
+}
+
 void signal_guard_enter(struct signal_guard *guard)
 {
     /* A fork may have left the lock with a thread that this process lacks. */
@@ -34,18 +48,29 @@ void signal_guard_enter(struct signal_guard *guard)
     process_unlock();
 
     pthread_mutex_lock(&guard_lock);
+    if (!loaded_count) {
+        program_object_count = 0;
+        dl_iterate_phdr(note_program_object, NULL);
+    }
     memset(guard, 0, sizeof *guard);
     for (int number = 1; number < NSIG; number++)
         sigaction(number, NULL, &guard->before[number]);
 }
 
-/* Such a handler was installed meanwhile by one of the program's own threads, and must stay. */
-static bool is_in_program(void (*handler)(int))
+/* Such a handler was installed meanwhile by one of the program's own threads, and must stay. Nothing says who
+ * chose to ignore a signal, but a program that loses that choice for SIGPIPE dies of it. */
+static bool is_programs_choice(int number, void (*handler)(int))
 {
-    Dl_info program, found;
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr): getauxval returns addresses as integers */
-    return dladdr((void *)getauxval(AT_ENTRY), &program) && dladdr((void *)handler, &found) &&
-           found.dli_fbase == program.dli_fbase;
+    Dl_info found;
+    struct link_map *object;
+    if (handler == SIG_IGN)
+        return number == SIGPIPE;
+    if (!dladdr1((void *)handler, &found, (void **)&object, RTLD_DL_LINKMAP))
+        return false;
+    for (size_t i = 0; i < program_object_count; i++)
+        if (program_objects[i] == object->l_addr)
+            return true;
+    return false;
 }
 
 void signal_guard_leave(const struct signal_guard *guard)
@@ -56,7 +81,7 @@ void signal_guard_leave(const struct signal_guard *guard)
         if (sigaction(number, NULL, &now) != 0)
             continue;
         if (now.sa_handler == before->sa_handler ? now.sa_flags != before->sa_flags
-                                                 : !is_in_program(now.sa_handler))
+                                                 : !is_programs_choice(number, now.sa_handler))
             sigaction(number, before, NULL);
     }
     pthread_mutex_unlock(&guard_lock);

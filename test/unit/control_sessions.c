@@ -59,6 +59,19 @@ UNIT(one_host_shares_memory_and_loads_nothing)
     side_close(b);
 }
 
+/* As Python's is, this handler is in a shared library. */
+UNIT(what_the_program_does_to_signals_while_a_module_loads_stays)
+{
+    struct signal_guard guard;
+    void (*on_pipe)(int) = signal(SIGPIPE, SIG_DFL);
+    signal_guard_enter(&guard);
+    signal(SIGUSR1, _exit);
+    signal(SIGPIPE, SIG_IGN);
+    signal_guard_leave(&guard);
+    assert_true(signal(SIGUSR1, SIG_DFL) == _exit);
+    assert_true(signal(SIGPIPE, on_pipe) == SIG_IGN);
+}
+
 UNIT(a_port_is_opened_once_and_leaves_signals_alone)
 {
     static const int taken[] = {SIGHUP, SIGUSR1, SIGUSR2};
@@ -315,6 +328,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_host_shares_memory_and_loads_nothing),
+        cmocka_unit_test(what_the_program_does_to_signals_while_a_module_loads_stays),
         cmocka_unit_test(a_port_is_opened_once_and_leaves_signals_alone),
         cmocka_unit_test(a_module_that_cannot_be_used_says_why),
         cmocka_unit_test(an_agent_dials_itself),
