@@ -134,6 +134,7 @@ libxfer_core_la_SOURCES += src/shm/link.c
 libxfer_core_la_SOURCES += src/shm/shm.h
 libxfer_core_la_SOURCES += src/shm/visit.c
 
+libxfer_core_la_SOURCES += src/net/audit.c
 libxfer_core_la_SOURCES += src/net/health.c
 libxfer_core_la_SOURCES += src/net/hub.c
 libxfer_core_la_SOURCES += src/net/near.c

@@ -70,6 +70,8 @@ static void close_net(struct transport *transport)
     timer_clear(&hub->loop->timers, &net->checkup);
     timer_clear(&hub->loop->timers, &net->regreeting);
     timer_clear(&hub->loop->timers, &net->vigil);
+    timer_clear(&hub->loop->timers, &net->audit);
+    timer_clear(&hub->loop->timers, &net->missing);
     net_drop_held(net);
     free(net->nearest);
     free(net->devices);

@@ -30,7 +30,10 @@ struct packet_header {
     uint64_t token;
     uint32_t number;
     uint32_t awaited; /* all before this one have arrived */
-    uint64_t held;    /* and so has awaited + i, for each bit i */
+    union {
+        uint64_t held; /* with several links: and so has awaited + i, for each bit i */
+        uint64_t sent; /* with one: the sender's packets before this one are on their way */
+    };
 };
 
 struct packet {
@@ -113,6 +116,12 @@ struct net {
     struct timer vigil; /* until it is up */
     unsigned vigil_ticks;
 
+    /* With one link only. */
+    uint32_t confirmed, audited; /* what the peer awaits, and what it did at the last audit */
+    uint32_t announced;          /* how many it has sent, while some are missing */
+    unsigned audits;             /* in a row with no news */
+    struct timer audit, missing;
+
     uint32_t *nearest; /* the links for each origin; NULL if they are equally near to all */
     uint32_t aim;      /* the links for the next frame */
     int node;          /* for its packets, or -1 */
@@ -187,6 +196,18 @@ void net_acknowledged(struct net *net, const struct packet_header *header);
 /* Gives the link's unacknowledged packets to the others. Returns false if memory ran out first. */
 bool net_recall(struct net_link *link);
 void net_drop_held(struct net *net);
+
+void net_plan_audit(struct net *net);
+/* A pause that grew while the peer was busy must not outlast its answer. */
+static inline void net_keep_auditing(struct net *net)
+{
+    if (timer_is_set(&net->audit) && (!net->audits || net->confirmed == net->audited))
+        return;
+    net->audits = 0;
+    net_plan_audit(net);
+}
+/* The peer says that it has sent this many. */
+void net_expect_packets(struct net *net, uint32_t sent);
 
 void net_link_heard(struct net_link *link, uint32_t signals);
 void net_keep_vigil(struct net *net);

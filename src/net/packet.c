@@ -86,7 +86,9 @@ int packet_send(struct packet *packet, struct net_link *link)
         if (status)
             return status;
     }
-    struct packet_header header = {link->remote_token, packet->number, net->awaited, net->held_mask};
+    struct packet_header header = {link->remote_token, packet->number, net->awaited, {net->held_mask}};
+    if (!net_is_striped(net))
+        header.sent = (uint32_t)(net->next_number - net->sealed_count);
     memcpy(packet->bytes, &header, sizeof header);
     packet->op.memory = *memory;
     packet->op.ended = packet_ended;

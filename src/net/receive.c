@@ -97,11 +97,15 @@ void net_packet_received(void *hub, const void *data, size_t length)
     struct net *net = link->net;
     if (net_is_striped(net))
         net_acknowledged(net, &header);
+    else
+        net->confirmed = header.awaited;
     if (net_is_striped(net) || !link->usable)
         net_link_heard(link, length == sizeof header ? header.number : 0);
     if (length == sizeof header) {
         if (header.number & SIGNAL_PING)
             net_signal(link, SIGNAL_PONG);
+        if (!net_is_striped(net))
+            net_expect_packets(net, (uint32_t)header.sent);
         return;
     }
 

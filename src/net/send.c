@@ -126,6 +126,8 @@ static void seal(struct net *net)
     net->sealed_count++;
     net->open = NULL;
     send_sealed(net);
+    if (!net_is_striped(net))
+        net_keep_auditing(net);
 }
 
 void net_flush(struct net *net)
