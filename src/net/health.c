@@ -90,6 +90,7 @@ static void resume(struct net_link *link)
 {
     struct net *net = link->net;
     link->usable = true;
+    link->returned = link->reported_down;
     link->moved_at = link->heard_at;
     link->drained_bytes = link->drained_seconds = 0;
     task_queue(&net->hub->loop->flushes, &net->flush);
@@ -196,12 +197,14 @@ static void check_link(struct net_link *link, uint64_t now)
         link->drained_bytes /= 2;
         link->drained_seconds /= 2;
     }
-    if (link->heard_at && link->usable == link->reported_down) {
-        link->reported_down = !link->usable;
+    if (link->returned) {
+        link->returned = link->reported_down = false;
+        net->transport.user->link_changed(net->transport.owner, index, NULL);
+    }
+    if (link->heard_at && !link->usable && !link->reported_down) {
+        link->reported_down = true;
         net->transport.user->link_changed(net->transport.owner, index,
-                                          link->usable   ? NULL
-                                          : link->broken ? "it failed"
-                                                         : "it is silent");
+                                          link->broken ? "it failed" : "it is silent");
     }
     if (!link->usable && net_recall(link) && link->broken && now - link->connected_at > RECONNECT_TIME)
         reconnect(link);
