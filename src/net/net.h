@@ -79,7 +79,7 @@ struct net_link {
     bool usable;   /* it was heard from, and is not suspended */
     bool broken;   /* the provider gave up on the endpoint */
     bool reported_down;
-    bool returned; /* since it was reported down, though perhaps not for long */
+    bool returned;     /* since it was reported down, though perhaps not for long */
     unsigned failures; /* of its endpoints, since it was last heard from */
     bool pinged;       /* and not answered yet */
     bool refusing;     /* the provider has said "later" since the link was last heard from */
