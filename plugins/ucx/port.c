@@ -193,6 +193,15 @@ static void close_worker(struct provider_port *port)
 {
     if (!port->tcp)
         flush_briefly(port->worker, clock_now() + CLOSE_TIME);
+    /* The eps that answered greetings stay connected to the end, since a handshake may be on its way. */
+    struct list greeters;
+    list_init(&greeters);
+    LIST_EACH (remote, &port->remotes, struct remote, node) {
+        if (port->tcp && !remote->room.sent && list_empty(&remote->waiting) && !remote->rma_ep) {
+            list_remove(&remote->node);
+            list_append(&greeters, &remote->node);
+        }
+    }
     while (!list_empty(&port->remotes))
         ucx_retire(LIST_FIRST(&port->remotes, struct remote, node));
     while (!list_empty(&port->failed))
@@ -204,6 +213,9 @@ static void close_worker(struct provider_port *port)
         if (!ucp_worker_progress(port->worker) && port->packets == 0)
             break;
     ucp_worker_destroy(port->worker);
+    list_splice(&greeters, &port->failed);
+    LIST_EACH (remote, &greeters, struct remote, node)
+        free(remote);
     ucx_report_ended(port);
 }
 
