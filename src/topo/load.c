@@ -1,4 +1,5 @@
 #include "base/error.h"
+#include "module/loader.h"
 #include "topo/devices.h"
 #include <limits.h>
 #include <stdio.h>
@@ -12,8 +13,13 @@ static int load_machine(hwloc_topology_t topology)
     static const char *const unwanted[] = {"cuda", "nvml", "rsmi", "levelzero", "opencl", "gl", "x86", "pci"};
     for (size_t i = 0; i < sizeof unwanted / sizeof *unwanted; i++)
         hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, unwanted[i]);
-    if (hwloc_topology_load(topology))
-        return fail_errno("hwloc cannot read this machine's topology");
+    /* For its lock: hwloc calls libudev, whose first use in a process is not thread-safe. */
+    struct signal_guard guard;
+    signal_guard_enter(&guard);
+    int status = hwloc_topology_load(topology) ? fail_errno("hwloc cannot read this machine's topology") : 0;
+    signal_guard_leave(&guard);
+    if (status)
+        return status;
     if (hwloc_topology_is_thissystem(topology))
         annotate_nics(topology, "/sys");
     return 0;
