@@ -23,13 +23,11 @@ static uint32_t slot_count(const struct session *session)
 
 static int fill_pool(struct session *session)
 {
-    if (session->plan.memory == MEMORY_CUDA)
-        return 0;
     if (is_destination(session))
-        memset(session->pool, BLANK, session->plan.pool);
+        memset(session->image, BLANK, session->plan.pool);
     else
-        pattern_fill(session->pool, session->plan.pool, 0);
-    return 0;
+        pattern_fill(session->image, session->plan.pool, 0);
+    return session_store(session, session->plan.pool);
 }
 
 static int start_batches(struct session *session)
@@ -79,17 +77,19 @@ static int verify_pool(struct session *session)
     uint64_t size = session->size;
     if (!is_destination(session))
         return 0;
+    if (session_load(session, session->plan.pool))
+        return -1;
     for (uint32_t i = 0; i < session->plan.count; i++) {
-        char *piece = session->pool + to[i] * size;
+        char *piece = session->image + to[i] * size;
         uint64_t right = pattern_span(piece, size, from[i] * size);
         if (right < size)
             session_note_mismatch(session, "piece", i, right);
         memset(piece, BLANK, size);
     }
-    uint64_t blank = blank_span(session->pool, session->plan.pool);
+    uint64_t blank = blank_span(session->image, session->plan.pool);
     if (blank < session->plan.pool)
         session_note_mismatch(session, "unused slot", blank / size, blank % size);
-    return 0;
+    return session_store(session, session->plan.pool);
 }
 
 const struct workload batches = {1, start_batches, draw_slots, drive_batch, NULL, verify_pool};

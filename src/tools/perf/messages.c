@@ -50,9 +50,8 @@ static int start_tagged(struct session *session)
 /* Pages that were never written all map one page of zeros, which would always be in the cache. */
 static int touch_buffer(struct session *session)
 {
-    if (session->plan.memory != MEMORY_CUDA)
-        pattern_fill(session->pool, session->size, 0);
-    return 0;
+    pattern_fill(session->image, session->size, 0);
+    return session_store(session, session->size);
 }
 
 static int drive_tagged(struct session *session, struct probe *probe)
@@ -89,13 +88,14 @@ static int verify_window(struct session *session, enum role role)
     uint64_t size = session->size, fit = session->plan.pool / size;
     uint64_t slots = fit < session->plan.count ? fit : session->plan.count;
     if (role == SEND)
-        pattern_fill(session->pool, slots * size, checked_origin(session, session->drives));
+        pattern_fill(session->image, slots * size, checked_origin(session, session->drives));
     else
-        memset(session->pool, BLANK, slots * size);
-    if (move(session, role, size, session->plan.count, slots, NULL))
+        memset(session->image, BLANK, slots * size);
+    if (session_store(session, slots * size) || move(session, role, size, session->plan.count, slots, NULL) ||
+        session_load(session, slots * size))
         return -1;
     for (uint64_t i = 0; role == RECEIVE && i < slots; i++)
-        check_message(session, session->pool + i * size, i);
+        check_message(session, session->image + i * size, i);
     return 0;
 }
 
@@ -113,6 +113,13 @@ const struct workload round_trips = {
     2, start_tagged, touch_buffer, drive_tagged, serve_tagged, verify_both_ways};
 const struct workload windows = {1, start_tagged, touch_buffer, drive_tagged, serve_tagged, verify_one_way};
 
+static void check_placed_message(struct session *session)
+{
+    if (session_load(session, session->size))
+        session_note_mismatch(session, "unreadable message", 0, 0);
+    check_message(session, session->image, 0);
+}
+
 static void on_active_message(void *context, const xfer_result *result)
 {
     struct session *session = context;
@@ -122,6 +129,8 @@ static void on_active_message(void *context, const xfer_result *result)
     if (session->checks_arrivals && result->length != session->size)
         session_note_mismatch(session, "message", 0,
                               result->length < session->size ? result->length : session->size);
+    else if (session->checks_arrivals && result->data == session->pool)
+        check_placed_message(session);
     else if (session->checks_arrivals)
         check_message(session, result->data, 0);
     session->arrived++;
@@ -135,7 +144,8 @@ static void *place_in_pool(void *context, uint64_t length)
 
 static int start_active(struct session *session)
 {
-    xfer_memory memory = session->plan.memory == MEMORY_CUDA ? XFER_MEMORY_CUDA : XFER_MEMORY_HOST;
+    uint32_t senders = session->drives ? session->plan.server_memory : session->plan.memory;
+    xfer_memory memory = senders == MEMORY_CUDA ? XFER_MEMORY_CUDA : XFER_MEMORY_HOST;
     if (checked(xfer_set_allocator(session->agent, memory, place_in_pool, session)))
         return -1;
     return checked(xfer_set_handler(session->agent, ACTIVE_CHANNEL, on_active_message, session));
@@ -183,10 +193,14 @@ static int serve_active(struct session *session)
 static int verify_active_message(struct session *session, enum role role)
 {
     if (role == SEND) {
-        pattern_fill(session->pool, session->size, checked_origin(session, session->drives));
-        return session_hear(session, NULL, 0) ? -1 : send_active(session, NULL);
+        pattern_fill(session->image, session->size, checked_origin(session, session->drives));
+        return session_store(session, session->size) || session_hear(session, NULL, 0)
+                   ? -1
+                   : send_active(session, NULL);
     }
-    memset(session->pool, BLANK, session->size);
+    memset(session->image, BLANK, session->size);
+    if (session_store(session, session->size))
+        return -1;
     session->checks_arrivals = true;
     int status = session_tell(session, NULL, 0) ? -1 : await_active(session);
     session->checks_arrivals = false;

@@ -20,7 +20,7 @@ static const char usage[] =
     "\n"
     "  --test NAME       lat (the default), bw, am, get, put or prepared\n"
     "  --provider NAME   auto (the default), shm, ucx or ofi\n"
-    "  --memory KIND     user (the default), xfer or cuda\n"
+    "  --memory KIND     user (the default), xfer or cuda; A,B gives each side its own\n"
     "  --size N|MIN:MAX  bytes in a message or piece, doubling from MIN (8:4M)\n"
     "  --window N        bw: messages sent before each reply (64)\n"
     "  --count N         get, put, prepared: pieces in a batch (1)\n"
@@ -153,6 +153,14 @@ static int parse_sizes(const struct parser *parser, char *text, struct plan *pla
     return parse_number(parser, text ? text : min, 1, BYTES_MAX, &plan->max_size);
 }
 
+static int parse_memory(const struct parser *parser, char *text, struct plan *plan)
+{
+    char *server = text, *driver = strsep(&server, ",");
+    if (parse_name(parser, driver, memory_names, &plan->memory))
+        return -1;
+    return parse_name(parser, server ? server : driver, memory_names, &plan->server_memory);
+}
+
 static int parse_cpus(const struct parser *parser, char *text, int *cpus)
 {
     char *first = strsep(&text, ",");
@@ -195,7 +203,7 @@ static int parse_flag(struct parser *parser, enum flag flag, char *text)
         options->provider = provider ? provider_names[provider] : NULL;
         break;
     case MEMORY:
-        return parse_name(parser, text, memory_names, &plan->memory);
+        return parse_memory(parser, text, plan);
     case SIZE:
         return parse_sizes(parser, text, plan);
     case WINDOW:

@@ -1,16 +1,24 @@
 #include "plan.h"
 #include "failure.h"
 #include <inttypes.h>
+#include <stdio.h>
 #include <xfer.h>
 
 const char *const test_names[] = {"lat", "bw", "am", "get", "put", "prepared", NULL};
 const char *const memory_names[] = {"user", "xfer", "cuda", NULL};
 
+const char *plan_memory_name(const struct plan *plan)
+{
+    static char both[16];
+    snprintf(both, sizeof both, "%s,%s", memory_names[plan->memory], memory_names[plan->server_memory]);
+    return plan->memory == plan->server_memory ? memory_names[plan->memory] : both;
+}
+
 int plan_check(const struct plan *plan)
 {
     uint32_t most = plan_is_one_sided(plan) ? XFER_MAX_PIECES : plan->test == TEST_BW ? WINDOW_MAX : 1;
     if (plan->version != PLAN_VERSION || plan->test >= TEST_COUNT || plan->memory >= MEMORY_COUNT ||
-        plan->count == 0 || plan->count > most || plan->min_size == 0)
+        plan->server_memory >= MEMORY_COUNT || plan->count == 0 || plan->count > most || plan->min_size == 0)
         return fail("the two sides are different versions of xfer_perf");
     if (plan->min_size > plan->max_size)
         return fail("--size: MIN is above MAX");

@@ -32,7 +32,7 @@ static void print_heading(const struct options *options, const struct figures *f
     printf("%s over %s", test_names[plan->test], figures->provider);
     if (*figures->devices)
         printf(" (%s)", figures->devices);
-    printf(", %s memory: times are for %s\n%s, %s requests\n", memory_names[plan->memory], rounds[plan->test],
+    printf(", %s memory: times are for %s\n%s, %s requests\n", plan_memory_name(plan), rounds[plan->test],
            options->thread_safe ? "thread-safe with a progress thread" : "single-threaded without locks",
            plan->cancellable ? "cancellable" : "uncancellable");
     printf("%7s %7s %10s %10s %10s %9s %8s %8s %5s  %-7s %s\n", "size", "count", "mean_us", "p50_us",
@@ -72,7 +72,7 @@ static json_t *record_of(const struct options *options, const struct figures *fi
                      "mops", mops(plan, figures),
                      "cpu_percent", figures->cpu_percent,
                      "verified", figures->verified,
-                     "memory", memory_names[plan->memory],
+                     "memory", plan_memory_name(plan),
                      "single_thread", !options->thread_safe,
                      "uncancellable", !plan->cancellable);
     // clang-format on

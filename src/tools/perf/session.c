@@ -1,4 +1,5 @@
 #include "session.h"
+#include "gpu.h"
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -39,12 +40,12 @@ static int allocate_pool(struct session *session)
     const struct plan *plan = &session->plan;
     uint64_t page = sysconf(_SC_PAGESIZE), installed = sysconf(_SC_PHYS_PAGES) * page;
     xfer_access access = {sizeof access,
-                          .memory = plan->memory == MEMORY_CUDA ? XFER_MEMORY_CUDA : XFER_MEMORY_HOST};
+                          .memory = session->memory == MEMORY_CUDA ? XFER_MEMORY_CUDA : XFER_MEMORY_HOST};
     void *pool;
     /* The kernel would promise it, and kill a process later. */
-    if (plan->memory != MEMORY_CUDA && plan->pool > installed)
+    if (plan->pool > installed)
         return fail("a pool of %" PRIu64 " bytes is more than this host's memory", plan->pool);
-    if (plan->memory != MEMORY_USER) {
+    if (session->memory != MEMORY_USER) {
         if (checked(xfer_allocate(session->agent, plan->pool, &access, &pool, &session->local)))
             return -1;
         session->pool = pool;
@@ -58,10 +59,12 @@ static int allocate_pool(struct session *session)
 
 int session_adopt_plan(struct session *session)
 {
+    session->memory = session->drives ? session->plan.memory : session->plan.server_memory;
     if (plan_check(&session->plan) || allocate_pool(session))
         return -1;
-    if (session->plan.memory == MEMORY_CUDA && session->plan.verify)
-        return fail("--verify needs host memory");
+    session->image = session->memory == MEMORY_CUDA ? malloc(session->plan.pool) : session->pool;
+    if (!session->image)
+        return fail("out of memory for a copy of the pool");
     session->post.flags = session->plan.cancellable ? 0 : XFER_UNCANCELLABLE;
     return 0;
 }
@@ -84,14 +87,28 @@ int session_close(struct session *session, int status)
     /* A stopped peer may yet write to the session's memory, so that can never be reused. */
     if (closed == -EBUSY)
         return status ? status : checked(closed);
-    if (session->plan.memory == MEMORY_USER)
+    if (session->memory == MEMORY_USER)
         free(session->pool);
+    if (session->memory == MEMORY_CUDA)
+        free(session->image);
     free(session->requests);
     free(session->driver_slots);
     free(session->server_slots);
     free(session->entries);
     free(session);
     return status;
+}
+
+int session_store(struct session *session, uint64_t length)
+{
+    return session->memory == MEMORY_CUDA ? gpu_copy(session->pool, session->pool, session->image, length)
+                                          : 0;
+}
+
+int session_load(struct session *session, uint64_t length)
+{
+    return session->memory == MEMORY_CUDA ? gpu_copy(session->pool, session->image, session->pool, length)
+                                          : 0;
 }
 
 int session_keep_waiting(struct session *session, struct patience *patience)

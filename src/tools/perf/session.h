@@ -33,7 +33,9 @@ struct session {
     struct order order;
     struct reply reply;
 
+    enum memory memory; /* of this side */
     char *pool;
+    char *image; /* where the CPU reads and writes the pool: itself, or a copy if it is on a GPU */
     xfer_region *local, *remote;
     uint64_t size;             /* being measured */
     char mismatch[CAUSE_SIZE]; /* what --verify found wrong on this side */
@@ -64,6 +66,10 @@ struct session *session_open(xfer_agent *agent, xfer_peer *peer, bool drives, do
 int session_adopt_plan(struct session *session);
 /* Returns `status`, or -1 if closing fails. */
 int session_close(struct session *session, int status);
+
+/* These bring the start of the pool and of its image into line. */
+int session_store(struct session *session, uint64_t length);
+int session_load(struct session *session, uint64_t length);
 
 /* Fails after the timeout. */
 int session_keep_waiting(struct session *session, struct patience *patience);
