@@ -100,15 +100,18 @@ struct place {
     CUcontext context;
     CUdeviceptr start;
     size_t size;
+    uint64_t is_plain; /* from cuMemAlloc; wide enough for whatever the driver stores */
 };
 
 /* Until the program has started the driver this fails at once, and all memory is the host's. */
 static CUresult find_place(uint64_t address, struct place *place)
 {
-    CUpointer_attribute names[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
-                                   CU_POINTER_ATTRIBUTE_CONTEXT, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
-                                   CU_POINTER_ATTRIBUTE_RANGE_SIZE};
-    void *values[] = {&place->type, &place->ordinal, &place->context, &place->start, &place->size};
+    CUpointer_attribute names[] = {
+        CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+        CU_POINTER_ATTRIBUTE_CONTEXT,     CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+        CU_POINTER_ATTRIBUTE_RANGE_SIZE,  CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE};
+    void *values[] = {&place->type,  &place->ordinal, &place->context,
+                      &place->start, &place->size,    &place->is_plain};
     *place = (struct place){0};
     return driver.cuPointerGetAttributes(sizeof names / sizeof *names, names, values, address);
 }
@@ -122,7 +125,7 @@ int context_locate(const void *data, uint64_t length, unsigned *device)
         return 0;
     /* Only virtual memory can go on in the next range. */
     if (length > first.start + first.size - address &&
-        (first.context || length > UINT64_MAX - address || find_place(address + length - 1, &last) ||
+        (first.is_plain || length > UINT64_MAX - address || find_place(address + length - 1, &last) ||
          last.type != first.type || last.ordinal != first.ordinal))
         return cuda_services->fail(-EINVAL, "%llu bytes at %p reach beyond their CUDA allocation",
                                    (unsigned long long)length, data);

@@ -1,5 +1,6 @@
 /* Two agents in one process. One writes into the other's memory and reads it back at an offset, with a
- * status for each entry. With XFER_DIRECTORY=etcd://host:port they meet by name. */
+ * status for each entry. With XFER_DIRECTORY=etcd://host:port they meet by name. With the argument
+ * "cuda", both regions are on a GPU. */
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -41,20 +42,48 @@ static int transfer(unsigned direction, xfer_region *mine, uint64_t offset, xfer
     return failures;
 }
 
-int main(void)
+/* Registers the array, or allocates as much on the GPU. */
+static xfer_region *make_region(xfer_agent *agent, xfer_access access, unsigned char *array, uint64_t length,
+                                void **memory)
 {
+    xfer_region *region;
+    *memory = array;
+    if (access.memory == XFER_MEMORY_CUDA)
+        check(xfer_allocate(agent, length, &access, memory, &region));
+    else
+        check(xfer_register(agent, array, length, &access, &region));
+    return region;
+}
+
+/* A message goes between any two kinds of memory. */
+static void copy(xfer_peer *peer, xfer_agent *target, void *to, const void *from, uint64_t length)
+{
+    xfer_request *send, *receive;
+    if (to == from)
+        return;
+    check(xfer_recv(target, NULL, 0, 0, to, length, NULL, &receive));
+    check(xfer_send(peer, 0, from, length, NULL, &send));
+    check(xfer_wait(receive, TIMEOUT, NULL));
+    check(xfer_wait(send, TIMEOUT, NULL));
+}
+
+int main(int argc, char **argv)
+{
+    xfer_memory memory = argc > 1 && strcmp(argv[1], "cuda") == 0 ? XFER_MEMORY_CUDA : XFER_MEMORY_HOST;
     const char *directory = getenv("XFER_DIRECTORY");
     char name[32], address[XFER_ADDRESS_SIZE];
-    xfer_access published = {sizeof published, .name = "buffer"};
+    xfer_access unnamed = {sizeof unnamed, .memory = memory},
+                published = {sizeof published, .memory = memory, .name = "buffer"};
     xfer_agent *initiator, *target;
-    xfer_region *mine, *offered, *theirs;
+    xfer_region *theirs;
+    void *near, *far;
     xfer_peer *peer;
     snprintf(name, sizeof name, "target-%d", getpid());
     check(xfer_agent_open(&(xfer_config){sizeof(xfer_config), .name = name, .devices = "lo"}, &target));
-    check(xfer_register(target, remote, sizeof remote, &published, &offered));
+    make_region(target, published, remote, sizeof remote, &far);
 
     check(xfer_agent_open(&(xfer_config){sizeof(xfer_config), .devices = "lo"}, &initiator));
-    check(xfer_register(initiator, local, sizeof local, NULL, &mine));
+    xfer_region *mine = make_region(initiator, unnamed, local, sizeof local, &near);
     if (directory && *directory) {
         check(xfer_connect(initiator, name, TIMEOUT, &peer));
         printf("found %s in %s\n", name, directory);
@@ -66,8 +95,11 @@ int main(void)
 
     for (int i = 0; i < LENGTH; i++)
         local[i] = 1 + i % 251;
+    copy(peer, target, near, local, LENGTH);
     int failures = transfer(XFER_WRITE, mine, 0, theirs);
     failures += transfer(XFER_READ, mine, LENGTH, theirs);
+    copy(peer, target, local + LENGTH, (char *)near + LENGTH, LENGTH);
+    copy(peer, target, remote, far, sizeof remote);
     check(xfer_agent_close(initiator, XFER_FORCE, TIMEOUT));
     check(xfer_agent_close(target, XFER_FORCE, TIMEOUT));
     return failures || memcmp(local, remote + REMOTE_OFFSET, LENGTH) != 0 ||

@@ -14,17 +14,44 @@ test_gpu_suite_CPPFLAGS = $(TEST_CPPFLAGS) $(CUDA_CFLAGS)
 test_gpu_suite_LDADD = $(HARNESS_LIBS)
 test_gpu_suite_SOURCES = test/conformance/fixtures.c test/gpu/device.c test/gpu/rules.c
 
-# A script named SUITE-PROVIDER-RMA.sh runs that suite on the stand-in's memory.
+check_PROGRAMS += test/gpu/nic
+test_gpu_nic_CPPFLAGS = $(UNIT_CPPFLAGS)
+test_gpu_nic_LDADD = $(UNIT_LIBS)
+test_gpu_nic_SOURCES = test/gpu/nic.c test/support/check.c
+
+check_PROGRAMS += test/gpu/baseline
+test_gpu_baseline_CPPFLAGS = $(TEST_CPPFLAGS) $(CUDA_CFLAGS)
+test_gpu_baseline_LDADD = $(HARNESS_LIBS)
+
+check_PROGRAMS += test/gpu/print_kernel
+test_gpu_print_kernel_CPPFLAGS = $(AM_CPPFLAGS)
+test_gpu_print_kernel_SOURCES = plugins/cuda/kernel.c test/gpu/print_kernel.c
+
+TESTS += test/gpu/kernel.sh
+if HAVE_UCX
+if HAVE_LIBFABRIC
+TESTS += test/gpu/clean_root.sh
+endif
+endif
+EXTRA_DIST += test/gpu/clean_root.sh test/gpu/kernel.sh test/gpu/pack test/gpu/run
+
+# A script named SUITE-PROVIDER-RMA.sh runs that suite on the stand-in's memory. The huge test has
+# host memory, and is left out.
 GPU_RUNS = \
 	test/gpu/gpu-shm-auto.sh \
 	test/gpu/gpu-ucx-auto.sh \
 	test/gpu/conformance-shm-auto.sh \
 	test/gpu/conformance-ucx-served.sh \
 	test/gpu/conformance-ofi-native.sh
-TESTS += $(GPU_RUNS)
-CLEANFILES += $(GPU_RUNS)
+TESTS += $(GPU_RUNS) test/gpu/nic.sh
+CLEANFILES += $(GPU_RUNS) test/gpu/nic.sh
+
+WITH_STAND_IN = LD_LIBRARY_PATH='$(abs_builddir)/test/gpu/stand_in/.libs'\$${LD_LIBRARY_PATH:+:\$$LD_LIBRARY_PATH}
 
 $(GPU_RUNS): Makefile
-	$(AM_V_GEN)$(MKDIR_P) test/gpu && set -- `basename $@ .sh | tr - ' '` && { \
-	echo "export LD_LIBRARY_PATH='$(abs_builddir)/test/gpu/stand_in/.libs'\$${LD_LIBRARY_PATH:+:\$$LD_LIBRARY_PATH}"; \
-	echo "TEST_MEMORY=cuda XFER_PROVIDERS=$$2 XFER_RMA=$$3 exec '$(abs_builddir)/test/'$$1/suite \"\$$@\""; } >$@
+	$(AM_V_GEN)$(MKDIR_P) test/gpu && set -- `basename $@ .sh | tr - ' '` && \
+	echo "$(WITH_STAND_IN) TEST_MEMORY=cuda XFER_PROVIDERS=$$2 XFER_RMA=$$3" \
+		"exec '$(abs_builddir)/test/'$$1/suite '[!h]*/*' 'h[!u]*/*'" >$@
+
+test/gpu/nic.sh: Makefile
+	$(AM_V_GEN)$(MKDIR_P) test/gpu && echo "$(WITH_STAND_IN) exec '$(abs_builddir)/test/gpu/nic'" >$@

@@ -267,6 +267,8 @@ TEST(a_transfer_waits_for_the_callers_event_and_holds_up_only_later_sends)
     *go = 0;
     CUDA(cuStreamCreateWithPriority, &stream, CU_STREAM_NON_BLOCKING, 0);
     CUDA(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING);
+    CUDA(cuMemsetD8Async, (uintptr_t)seen, 0, PIECE, stream); /* its first use may load a kernel, and wait */
+    CUDA(cuStreamSynchronize, stream);
     CUDA(cuStreamWaitValue32, stream, (uintptr_t)go, 1, CU_STREAM_WAIT_VALUE_EQ);
     CUDA(cuMemsetD8Async, (uintptr_t)arena.near, 0, PIECE, stream);
     CUDA(cuEventRecord, event, stream);

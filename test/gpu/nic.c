@@ -1,0 +1,152 @@
+/* What a NIC is told of GPU memory, and which NIC that is. No NIC here reaches a GPU, so the port is a mock.
+ */
+#include "support/check.h"
+#undef fail /* CMocka's, and the library has its own */
+#include "topo/topo.h"
+#include "transfer/transfer.h"
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define WATCHDOG_SECONDS 60
+#define INSIDE 5000
+
+static struct {
+    int dmabuf_status, dmabufs, addresses, fd;
+    uint64_t offset;
+    xfer_memory kind;
+} seen;
+
+static xfer_agent *agent;
+static char *memory;
+
+static int by_address(struct provider_port *port, void *address, size_t length, unsigned rights,
+                      xfer_memory kind, struct provider_memory **registered)
+{
+    (void)port, (void)length, (void)rights;
+    seen.addresses++;
+    seen.kind = kind;
+    *registered = address;
+    return 0;
+}
+
+static int by_dmabuf(struct provider_port *port, void *address, size_t length, unsigned rights, int fd,
+                     uint64_t offset, struct provider_memory **registered)
+{
+    (void)port, (void)length, (void)rights;
+    seen.dmabufs++;
+    seen.fd = fd;
+    seen.offset = offset;
+    *registered = address;
+    return seen.dmabuf_status;
+}
+
+static const struct provider provider = {.register_memory = by_address, .register_dmabuf = by_dmabuf};
+static const struct port port = {.provider = &provider, .traits.gpu_direct = true};
+
+static int open_agent(void **state)
+{
+    xfer_region *region;
+    (void)state;
+    memset(&seen, 0, sizeof seen);
+    assert_ok(xfer_agent_open(CONFIG(.providers = "shm"), &agent));
+    assert_ok(xfer_allocate(agent, MIB, ACCESS(.memory = XFER_MEMORY_CUDA), (void **)&memory, &region));
+    return 0;
+}
+
+static int close_agent(void **state)
+{
+    (void)state;
+    return xfer_agent_close(agent, XFER_FORCE, PATIENCE_MS);
+}
+
+static xfer_region *register_inside(const xfer_access *access)
+{
+    xfer_region *region;
+    assert_ok(xfer_register(agent, memory + INSIDE, 100, access, &region));
+    return region;
+}
+
+static void a_dmabuf_is_exported_from_a_page_and_closed_with_its_region(void **state)
+{
+    xfer_region *region = register_inside(NULL);
+    struct provider_memory *registered;
+    (void)state;
+    assert_ok(region_registration(region, &port, &registered));
+    assert_int_equal(seen.dmabufs, 1);
+    assert_int_equal(seen.addresses, 0);
+    assert_int_equal(seen.offset, INSIDE % sysconf(_SC_PAGESIZE));
+    assert_int_equal(fcntl(seen.fd, F_GETFD), FD_CLOEXEC);
+    assert_ok(xfer_region_close(region, 0));
+    assert_int_equal(fcntl(seen.fd, F_GETFD), -1);
+}
+
+static void the_callers_dmabuf_outlives_its_fd(void **state)
+{
+    struct provider_memory *registered;
+    struct stat given, used;
+    int fd = memfd_create("dma-buf", MFD_CLOEXEC);
+    (void)state;
+    assert_return_code(fstat(fd, &given), errno);
+    xfer_region *region = register_inside(ACCESS(.flags = XFER_DMABUF, .dmabuf_fd = fd, .dmabuf_offset = 77));
+    close(fd);
+    assert_ok(region_registration(region, &port, &registered));
+    assert_return_code(fstat(seen.fd, &used), errno);
+    assert_int_equal(used.st_ino, given.st_ino);
+    assert_int_equal(seen.offset, 77);
+}
+
+static void a_refused_dmabuf_is_followed_by_the_address(void **state)
+{
+    struct provider_memory *registered;
+    (void)state;
+    seen.dmabuf_status = -ENOTSUP;
+    assert_ok(region_registration(register_inside(NULL), &port, &registered));
+    assert_int_equal(seen.addresses, 1);
+    assert_int_equal(seen.kind, XFER_MEMORY_CUDA);
+}
+
+static void a_port_without_gpudirect_is_never_given_gpu_memory(void **state)
+{
+    struct provider_memory *registered;
+    (void)state;
+    assert_status(
+        region_registration(register_inside(NULL), &(struct port){.provider = &provider}, &registered),
+        -ENOTSUP);
+    assert_int_equal(seen.dmabufs + seen.addresses, 0);
+}
+
+static void a_region_takes_the_links_of_its_own_gpu(void **state)
+{
+    struct topo_gpu gpus[] = {{.pci = "0000:17:00.0"}, {.pci = "0000:a0:00.0"}};
+    struct topo topo = {.gpus = gpus, .gpu_count = COUNT_OF(gpus)};
+    struct port near = {.topo = &topo};
+    uint32_t nearest[] = {1, 2};
+    struct net *net = calloc(1, sizeof *net + sizeof *net->links);
+    xfer_region *region = register_inside(NULL);
+    (void)state;
+    assert_non_null(net);
+    net->links->port = &near;
+    net->nearest = nearest;
+    assert_int_equal(links_near_region(&(xfer_peer){.agent = agent, .net = net}, region,
+                                       &(struct piece){memory + INSIDE, 1, .device = region->device}),
+                     2);
+    free(net);
+}
+
+#define WITH_AGENT(test) cmocka_unit_test_setup_teardown(test, open_agent, close_agent)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        WITH_AGENT(a_dmabuf_is_exported_from_a_page_and_closed_with_its_region),
+        WITH_AGENT(the_callers_dmabuf_outlives_its_fd),
+        WITH_AGENT(a_refused_dmabuf_is_followed_by_the_address),
+        WITH_AGENT(a_port_without_gpudirect_is_never_given_gpu_memory),
+        WITH_AGENT(a_region_takes_the_links_of_its_own_gpu),
+    };
+    alarm(WATCHDOG_SECONDS);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
