@@ -326,7 +326,7 @@ typedef struct xfer_device {
     int rdma, gpu_direct;         /* whether it moves host memory, and GPU memory, with no CPU */
     const char *near;             /* NULL, or whose ranking this is: a GPU's PCI address, or "node0" */
     const char *distance;         /* in a ranking: from "switch" to "cross-socket" */
-    unsigned tier;                /* from 0; devices of one tier are equally good */
+    unsigned tier;                /* from 0; devices of one tier share the data */
 } xfer_device;
 
 /* Visits the usable devices, best class first, and then again for each GPU and NUMA node, best first. */

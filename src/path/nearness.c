@@ -3,8 +3,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* A management port may be the nearest NIC of its socket, but crossing sockets costs far less than this. */
-#define FAR_SLOWER 8
 #define GRADE_PENALTY 128U
 
 size_t origin_of_node(const struct topo *topo, int node)
@@ -52,10 +50,17 @@ uint32_t nearest_nics(const struct topo *topo, size_t origin, const struct topo_
     return nearest;
 }
 
+/* Rivals are of one fabric, and to TCP it is all the same whether a NIC could also do RDMA. */
+static bool is_comparable(const struct topo_nic *a, const struct topo_nic *b)
+{
+    return MAX(a->class, NIC_ETHERNET) == MAX(b->class, NIC_ETHERNET);
+}
+
+/* A management port may be the nearest NIC of its socket, but crossing sockets costs far less than this. */
 static bool is_outpaced(const struct topo_nic *nic, const struct topo_nic *const *nics, size_t count)
 {
     for (size_t i = 0; nic && nic->speed_mbps && i < count; i++)
-        if (nics[i] && nics[i]->class == nic->class && nics[i]->speed_mbps >= FAR_SLOWER * nic->speed_mbps)
+        if (nics[i] && is_comparable(nics[i], nic) && nics[i]->speed_mbps >= FAR_SLOWER * nic->speed_mbps)
             return true;
     return false;
 }

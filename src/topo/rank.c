@@ -24,20 +24,31 @@ struct ranker {
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
-static int compare_merit(const struct candidate *a, const struct candidate *b)
+static int compare_nearness(const struct candidate *a, const struct candidate *b)
 {
     int order = COMPARE(a->nic->class, b->nic->class);
     if (!order)
         order = COMPARE(a->route.distance, b->route.distance);
-    if (!order)
-        order = COMPARE(a->route.detour, b->route.detour);
-    return order ? order : COMPARE(b->nic->speed_mbps, a->nic->speed_mbps);
+    return order ? order : COMPARE(a->route.detour, b->route.detour);
+}
+
+static bool shares_tier(const struct candidate *first, const struct candidate *later)
+{
+    uint64_t fastest = first->nic->speed_mbps, speed = later->nic->speed_mbps;
+    return compare_nearness(first, later) == 0 && (speed == fastest || speed > fastest / FAR_SLOWER);
+}
+
+static bool is_tie(const struct topo_rank *a, const struct topo_rank *b)
+{
+    return a->tier == b->tier && a->nic->speed_mbps == b->nic->speed_mbps;
 }
 
 static int compare_candidates(const void *left, const void *right)
 {
     const struct candidate *a = left, *b = right;
-    int order = compare_merit(a, b);
+    int order = compare_nearness(a, b);
+    if (!order)
+        order = COMPARE(b->nic->speed_mbps, a->nic->speed_mbps);
     return order ? order : COMPARE(a->nic, b->nic);
 }
 
@@ -83,19 +94,22 @@ static struct topo_rank *rank_from(const struct ranker *ranker, hwloc_obj_t orig
     }
     qsort(candidates, count, sizeof *candidates, compare_candidates);
     unsigned tier = 0;
-    for (size_t i = 0; i < count; i++) {
-        tier += i > 0 && compare_merit(&candidates[i - 1], &candidates[i]) != 0;
+    for (size_t i = 0, first = 0; i < count; i++) {
+        if (!shares_tier(&candidates[first], &candidates[i])) {
+            tier++;
+            first = i;
+        }
         ranking[i] = (struct topo_rank){candidates[i].nic, candidates[i].route.distance, tier};
     }
     return ranking;
 }
 
-/* Brings the least used NIC of this tier to the front, keeping the order of the others. */
+/* Brings the least used NIC of this tie to the front, keeping the order of the others. */
 static void choose_least_used(const struct ranker *ranker, struct topo_rank *rest, size_t count)
 {
     const struct topo_nic *nics = ranker->topo->nics;
     size_t best = 0;
-    for (size_t i = 1; i < count && rest[i].tier == rest[0].tier; i++)
+    for (size_t i = 1; i < count && is_tie(&rest[i], rest); i++)
         if (ranker->loads[rest[i].nic - nics] < ranker->loads[rest[best].nic - nics])
             best = i;
     struct topo_rank chosen = rest[best];
@@ -114,7 +128,7 @@ static void spread_ties(const struct ranker *ranker, struct topo_rank **rankings
         for (int tied = 0; tied <= 1; tied++)
             for (size_t i = 0; i < ranking_count; i++) {
                 struct topo_rank *rest = rankings[i] + place;
-                if ((place + 1 < count && rest[1].tier == rest[0].tier) == tied)
+                if ((place + 1 < count && is_tie(&rest[1], rest)) == tied)
                     choose_least_used(ranker, rest, count - place);
             }
 }

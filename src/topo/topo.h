@@ -5,6 +5,8 @@
 #include <sched.h>
 
 #define PCI_ADDRESS_MAX sizeof "00000000:00:00.0"
+/* A NIC this many times slower than another adds little beside it, and is likely a management port. */
+#define FAR_SLOWER 8
 
 enum distance {
     DISTANCE_SWITCH,
@@ -33,7 +35,7 @@ struct topo_nic {
 struct topo_rank {
     const struct topo_nic *nic;
     enum distance distance;
-    unsigned tier; /* counts from 0; the NICs of one tier are equally good */
+    unsigned tier; /* counts from 0; the NICs of one tier are equally near, and share the data */
 };
 
 /* A ranking lists every NIC, best first. */

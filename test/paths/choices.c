@@ -152,7 +152,8 @@ UNIT(a_device_is_a_link_if_it_is_the_best_for_some_memory)
 {
     load("no_gpu");
     struct offer offer = graded("mlx5_0 mlx5_1 mlx4_0 mlx5_2");
-    assert_string_equal(links_of(FABRIC_INFINIBAND, offer, offer, false), "mlx5_1-mlx5_1 mlx4_0-mlx4_0");
+    assert_string_equal(links_of(FABRIC_INFINIBAND, offer, offer, false),
+                        "mlx5_0-mlx5_0 mlx5_1-mlx5_1 mlx4_0-mlx4_0");
     offer = graded("unknown mlx5_0");
     assert_string_equal(links_of(FABRIC_INFINIBAND, offer, offer, false), "mlx5_0-mlx5_0");
 
@@ -180,6 +181,12 @@ UNIT(a_far_slower_device_is_no_link_however_near)
     topo->nics[0].speed_mbps = 1000;
     struct offer offer = graded("mlx5_0 mlx5_2");
     assert_string_equal(links_of(FABRIC_INFINIBAND, offer, offer, false), "mlx5_2-mlx5_2");
+
+    load("across_sockets");
+    for (size_t i = 0; i < topo->nic_count; i++)
+        topo->nics[i].speed_mbps = topo->nics[i].class == NIC_RDMA ? 1000 : 100000;
+    offer = graded("eth0=10.0.0.1#1 mlx5_0=10.1.0.1#2");
+    assert_string_equal(links_of(FABRIC_TCP, offer, offer, false), "eth0-eth0");
 }
 
 UNIT(a_buffer_takes_the_links_nearest_to_it)

@@ -150,7 +150,7 @@ static void distance_comes_before_speed(void **state)
     assert_string_equal(first_of(topo->gpus[0].ranking, 7),
                         "mlx5_0 switch > mlx5_1 nested-switches > mlx5_2 nested-switches > "
                         "mlx5_3 host-bridge > mlx5_4 socket > mlx5_5 socket > mlx5_6 cross-socket");
-    assert_string_equal(first_of(topo->nodes[0].ranking, 2), "mlx5_4 socket > mlx5_3 socket");
+    assert_string_equal(first_of(topo->nodes[0].ranking, 2), "mlx5_4 socket = mlx5_3 socket");
     assert_string_equal(first_of(topo->nodes[1].ranking, 2), "mlx5_5 socket > mlx5_4 socket");
 }
 
@@ -160,7 +160,7 @@ static void without_a_gpu_nodes_are_ranked(void **state)
     load("no_gpu", 0, 7, 2);
     /* mlx5_2 would be the best, but its port is down. */
     assert_string_equal(first_of(topo->nodes[0].ranking, 7),
-                        "mlx5_1 socket > mlx5_0 socket > hsn0 cross-socket > mlx5_3 cross-socket > "
+                        "mlx5_1 socket = mlx5_0 socket > hsn0 cross-socket = mlx5_3 cross-socket = "
                         "mlx4_0 cross-socket > eno1 socket > mlx5_2 socket");
 }
 
@@ -191,6 +191,7 @@ static void sysfs_adds_port_speeds_and_slingshot_names(void **state)
     hwloc_topology_t topology;
     write_file("class/infiniband/mlx5_1/ports/1/rate", "100 Gb/sec (4X EDR)\n");
     write_file("class/infiniband/mlx5_0/ports/1/rate", "200 Gb/sec (4X HDR)\n");
+    write_file("class/infiniband/mlx5_3/ports/1/rate", "25 Gb/sec (1X EDR)\n");
     write_file("class/net/eno1/speed", "-1\n");
     write_file("class/net/hsn0/speed", "200000\n");
     write_file("class/net/hsn0/device/cxi/cxi2/uevent", "");
@@ -207,7 +208,8 @@ static void sysfs_adds_port_speeds_and_slingshot_names(void **state)
     assert_int_equal(nic_named("eno1")->speed_mbps, 8000);
     assert_int_equal(nic_named("cxi2")->speed_mbps, 200000);
     assert_string_equal(nic_named("cxi2")->interface, "hsn0");
-    assert_string_equal(first_of(topo->nodes[0].ranking, 2), "mlx5_0 socket > mlx5_1 socket");
+    assert_string_equal(first_of(topo->nodes[0].ranking, 2), "mlx5_0 socket = mlx5_1 socket");
+    assert_string_equal(first_of(topo->nodes[1].ranking, 3), "cxi2 socket = mlx4_0 socket > mlx5_3 socket");
 }
 
 static void without_a_nic_gpus_are_listed(void **state)
