@@ -48,7 +48,7 @@ void ucx_fail_all(struct provider_port *port, ucs_status_t status)
 
 void ucx_free_if_unused(struct remote *remote)
 {
-    if (!list_linked(&remote->node) && list_empty(&remote->endpoints) && !remote->room.probing)
+    if (!list_linked(&remote->node) && list_empty(&remote->endpoints))
         free(remote);
 }
 

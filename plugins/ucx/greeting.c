@@ -20,18 +20,45 @@ struct heard {
     struct greeting greeting;
 };
 
+/* The answer goes to `worker`. Sets *number only if the greeting has left. */
+static int greet_from(struct provider_port *port, ucp_worker_h worker, ucp_ep_h ep, uint64_t *number)
+{
+    struct greeting greeting = {.number = ++port->greetings};
+    size_t length;
+    int status = ucx_get_address(worker, greeting.address, &length);
+    if (!status && ucx_send_now(ep, AM_GREETING, &greeting, sizeof greeting.number + length) == UCS_OK)
+        *number = greeting.number;
+    return status;
+}
+
 void ucx_greet(struct remote *remote)
 {
     struct provider_port *port = remote->port;
-    struct greeting greeting = {.number = ++port->greetings};
-    size_t length;
-    if (ucx_get_address(port->initiator, greeting.address, &length)) {
+    port->new_sockets = true;
+    if (greet_from(port, port->initiator, remote->rma_ep, &remote->greeting_sent)) {
         remote->rma_broken = true;
         ucx_attend_to(remote);
-    } else if (ucx_send_now(remote->rma_ep, AM_GREETING, &greeting, sizeof greeting.number + length) ==
-               UCS_OK) {
-        remote->greeting_sent = greeting.number;
-        port->new_sockets = true;
+    }
+}
+
+/* A greeting behind packets confirms them. A flush would too, but UCX 1.13 aborts the process if a send
+ * fails while a flush's acknowledgement is unread. */
+void ucx_probe(struct remote *remote)
+{
+    remote->probe = 0;
+    remote->probed = remote->room.sent;
+    greet_from(remote->port, remote->port->worker, remote->ep, &remote->probe);
+    remote->room.probing = remote->probe != 0;
+}
+
+static void probe_answered(struct provider_port *port, const void *answer)
+{
+    LIST_EACH (remote, &port->remotes, struct remote, node) {
+        if (remote->room.probing && memcmp(&remote->probe, answer, sizeof remote->probe) == 0) {
+            remote->room.confirmed = remote->probed;
+            remote->room.probing = false;
+            return;
+        }
     }
 }
 
@@ -41,9 +68,13 @@ ucs_status_t ucx_greeted(void *argument, const void *header, size_t header_lengt
 {
     (void)header, (void)header_length;
     struct provider_port *port = argument;
-    if (length <= sizeof(uint64_t) || length > sizeof(struct greeting) ||
+    if (length < sizeof(uint64_t) || length > sizeof(struct greeting) ||
         (about->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) || port->closing)
         return UCS_OK;
+    if (length == sizeof(uint64_t)) {
+        probe_answered(port, data);
+        return UCS_OK;
+    }
     struct heard *heard = calloc(1, sizeof *heard);
     if (heard) {
         heard->address_length = length - sizeof(uint64_t);
@@ -75,7 +106,7 @@ bool ucx_answer_greeting(struct remote *remote)
     if (remote->greeting_owed && ucx_send_now(remote->ep, AM_GREETING, &remote->greeting_owed,
                                               sizeof remote->greeting_owed) == UCS_OK) {
         remote->greeting_owed = 0;
-        remote->port->new_sockets = true;
+        remote->port->new_sockets |= !remote->room.sent;
     }
     return !remote->greeting_owed;
 }

@@ -56,28 +56,6 @@ ucs_status_t ucx_send_now(ucp_ep_h ep, unsigned id, const void *data, size_t len
     return UCS_PTR_STATUS(result);
 }
 
-static void probed(void *request, ucs_status_t status, void *argument)
-{
-    struct remote *remote = argument;
-    ucp_request_free(request);
-    if (status == UCS_OK)
-        remote->room.confirmed = remote->probed;
-    remote->room.probing = false;
-    remote->port->packets--;
-    ucx_free_if_unused(remote);
-}
-
-static void probe(struct remote *remote)
-{
-    ucp_request_param_t param = {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
-                                 .cb.send = probed,
-                                 .user_data = remote};
-    remote->probed = remote->room.sent;
-    ucs_status_ptr_t request = ucp_ep_flush_nbx(remote->ep, &param);
-    remote->room.probing = UCS_PTR_IS_PTR(request);
-    remote->port->packets += remote->room.probing;
-}
-
 static ucs_status_t send_proof(struct remote *remote)
 {
     ucs_status_t status = ucx_send_now(remote->ep, AM_PACKET, NULL, 0);
@@ -106,7 +84,7 @@ static ucs_status_t stream(struct remote *remote, struct provider_op *op)
     remote->port->new_sockets |= remote->room.sent == 0;
     remote->room.sent = room_sent_after(&remote->room, op->length);
     if (room_wants_probe(&remote->room, op->length))
-        probe(remote);
+        ucx_probe(remote);
     return fits ? UCS_OK : UCS_INPROGRESS;
 }
 

@@ -53,7 +53,7 @@ struct remote {
     struct list sending_node, greeting_node;
     struct list waiting, unproven; /* packets */
     struct socket_room room;
-    uint64_t probed;                       /* room.sent at the probe */
+    uint64_t probe, probed;                /* its number, and room.sent when it left */
     uint64_t greeting_sent, greeting_owed; /* their numbers, or 0 */
 
     ucp_ep_h rma_ep;
@@ -156,6 +156,7 @@ ucs_status_t ucx_send_now(ucp_ep_h ep, unsigned id, const void *data, size_t len
 
 /* greeting.c */
 void ucx_greet(struct remote *remote);
+void ucx_probe(struct remote *remote);
 void ucx_connect_back(struct provider_port *port);
 /* False if an answer is still owed. */
 bool ucx_answer_greeting(struct remote *remote);
