@@ -104,7 +104,10 @@ static void link_changed(void *owner, size_t link, const char *reason)
 static void stalled(void *owner)
 {
     xfer_peer *peer = owner;
-    control_stalled(peer->agent->control, peer->session);
+    if (peer->connected)
+        control_nudge(peer->agent->control, peer->session);
+    else
+        control_stalled(peer->agent->control, peer->session);
 }
 
 const struct transport_user peer_transport_user = {received, writable,     delivered, up,

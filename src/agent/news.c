@@ -88,6 +88,11 @@ static void act_on(xfer_agent *agent, const struct news *news)
         else if (!peer->status)
             open_links(peer, news);
         break;
+    case NEWS_NUDGED:
+        peer = news->session->owner;
+        if (peer->net)
+            net_nudged(peer->net);
+        break;
     case NEWS_GONE:
         peer = news->session->owner;
         peer->gone = true;

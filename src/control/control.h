@@ -59,6 +59,7 @@ enum news_type {
     NEWS_DIAL_FAILED, /* incarnation, status */
     NEWS_CONNECTED,   /* session, and unless it is shm its links */
     NEWS_RELINKED,    /* session, links: they replace links that never came up */
+    NEWS_NUDGED,      /* session: the peer's packets go unanswered */
     NEWS_GONE,        /* session, status: its process exited, it hung up, or its host is silent. Once */
     NEWS_REFUSED,     /* status: an agent that proved its right to connect cannot work with this one */
 };
@@ -112,6 +113,8 @@ void control_relink(struct control *control, struct session *session, const char
 /* This side has made progress for STALL_REPORT_MS more, and no link is up. If the peer keeps saying the same,
  * that leads to control_relink. */
 void control_stalled(struct control *control, struct session *session);
+/* The peer gets NEWS_NUDGED, unless it is short of memory. */
+void control_nudge(struct control *control, struct session *session);
 /* The peer gets NEWS_GONE. This side gets it too, once the peer has hung up or released, or has died. */
 void control_hang_up(struct control *control, struct session *session);
 /* Closes the session's sockets and frees it. Untaken news of it is dropped. */

@@ -82,6 +82,7 @@ static bool is_sound(const struct step *step)
     case STEP_JOINED:
     case STEP_CHECKED:
     case STEP_STALLED:
+    case STEP_NUDGE:
         return true;
     case STEP_INTERFACES:
         return step->interfaces.token && step->interfaces.offer.count <= OFFER_MAX &&

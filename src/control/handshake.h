@@ -11,6 +11,7 @@
  *     For each choice of the policy:  OFFER from both, then LINK from both for each link. Either sends
  *                                     UNABLE instead to move both on to the next choice.
  *     Later:                          RELINK, which does the same, and STALLED while no link comes up.
+ *                                     NUDGE while a link that was up goes unanswered.
  *                                     ABORT ends it at any point. */
 #pragma once
 #include "base/error.h"
@@ -44,6 +45,7 @@ enum step_type {
     STEP_JOINED,
     STEP_CHECKED,
     STEP_STALLED,
+    STEP_NUDGE,
 };
 
 struct step_address {

@@ -185,6 +185,15 @@ static int explain_loss(const struct session_state *state, int status)
                 state->control->settings->peer_timeout_ms, xfer_error());
 }
 
+static void pass_on_nudge(struct session_state *state)
+{
+    struct news *news = state->live && state->plans_posted ? news_new() : NULL;
+    if (!news)
+        return;
+    news->session = &state->session;
+    news_post(state->control, news, NEWS_NUDGED, 0);
+}
+
 static void read_step(struct connection *connection)
 {
     struct session_state *state = connection->owner;
@@ -203,6 +212,8 @@ static void read_step(struct connection *connection)
         session_abort(state, fail(-EPROTO, "a handshake message came out of turn"));
     else if (state->lifelines && state->lifelines->checking)
         lifelines_receive(state, &step);
+    else if (step.type == STEP_NUDGE)
+        pass_on_nudge(state);
     else if (state->live)
         negotiation_receive(state, &step);
 }
@@ -318,6 +329,15 @@ void control_stalled(struct control *control, struct session *session)
     loop_lock(&control->loop);
     if (has_current_plan(session_state_of(session)))
         negotiation_stall(session_state_of(session));
+    loop_unlock(&control->loop);
+}
+
+void control_nudge(struct control *control, struct session *session)
+{
+    const struct session_state *state = session_state_of(session);
+    loop_lock(&control->loop);
+    if (has_current_plan(state) && state->connection)
+        connection_send(state->connection, &(struct step){.type = STEP_NUDGE}, NULL);
     loop_unlock(&control->loop);
 }
 

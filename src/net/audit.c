@@ -23,7 +23,15 @@ static void audit(struct timer *timer)
     }
     if (net->audits)
         net_signal(net->links, SIGNAL_PING);
+    if (net->audits > 1)
+        net->transport.user->stalled(net->transport.owner);
     net_plan_audit(net);
+}
+
+/* If the reset reached only the peer, this side refuses its new connection until it has tried the old one. */
+void net_nudged(struct net *net)
+{
+    net_signal(net->links, SIGNAL_PING);
 }
 
 void net_plan_audit(struct net *net)

@@ -157,6 +157,8 @@ void net_endpoint_failed(void *link, const char *reason);
 int net_open(struct net_hub *hub, const struct link_plan *plans, size_t count,
              const struct transport_user *user, void *owner, struct net **net);
 int net_link_connect(struct net_link *link);
+/* The peer says, by another way, that it gets no answer. */
+void net_nudged(struct net *net);
 /* Call it before giving a link work, when the provider refuses that for now, and when it advances. */
 void net_link_expect(struct net_link *link);
 void net_link_refused(struct net_link *link);

@@ -16,7 +16,8 @@ struct transport_user {
     void (*failed)(void *owner, const char *reason);
     /* With several links. A reason of NULL means that the link is back. Never from a provider's callback. */
     void (*link_changed)(void *owner, size_t link, const char *reason);
-    /* Now and then, while this side makes progress and no link has come up yet. */
+    /* Now and then, while this side makes progress and no link has come up yet, or the only one goes
+     * unanswered. */
     void (*stalled)(void *owner);
 };
 

@@ -1,23 +1,37 @@
 /* A provider's connection is reset, as by a firewall that forgot it, while both processes live. */
+#include "namespaces.h"
 #include "work.h"
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #define FDS_CHECKED 256
 #define LENGTH 8
 
-/* Returns how many of this process's TCP connections it reset. */
+static bool is_tcp_connection(int fd)
+{
+    struct tcp_info info = {0};
+    getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
+    return info.tcpi_state == TCP_ESTABLISHED;
+}
+
+static void reset(int fd)
+{
+    assert_return_code(connect(fd, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr)),
+                       errno);
+    shutdown(fd, SHUT_RDWR); /* makes it readable, as a reset from outside does */
+}
+
+/* Returns how many of this process's connections it reset. */
 static int reset_those_with_unread_data(void)
 {
     int count = 0;
-    for (int fd = 0; fd < FDS_CHECKED; fd++) {
-        int protocol = 0, unread = 0;
-        getsockopt(fd, SOL_SOCKET, SO_PROTOCOL, &protocol, &(socklen_t){sizeof protocol});
-        if (protocol != IPPROTO_TCP || ioctl(fd, FIONREAD, &unread) != 0 || !unread)
-            continue;
-        count += connect(fd, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr)) == 0;
-        shutdown(fd, SHUT_RDWR); /* makes it readable, as a reset from outside does */
+    for (int fd = 0, unread; fd < FDS_CHECKED; fd++) {
+        if (is_tcp_connection(fd) && ioctl(fd, FIONREAD, &unread) == 0 && unread) {
+            reset(fd);
+            count++;
+        }
     }
     return count;
 }
@@ -71,4 +85,37 @@ TEST(and_takes_the_last_message_with_it_and_neither_side_waits_for_ever)
     assert_ok(visit(&end, &other.card, PATIENCE_MS).status);
     other_finish(&other);
     end_close(&end);
+}
+
+/* A socket under repair ends without a word to its other end. */
+static void reset_one_side_and_send(struct process *parent)
+{
+    (void)parent;
+    enter_namespaces(CLONE_NEWNET);
+    shell("ip link set lo up");
+    struct other other = other_start((struct setup){.length = SMALL_AREA});
+    struct end end = end_open((struct setup){.length = SMALL_AREA, .agent_flags = XFER_MANUAL});
+    int resets = 0;
+    end_dial(&end, &other.card);
+    assert_ok(work_try(&end, WORK_SEND, PATIENCE_MS));
+    assert_pending(post_recv((struct side){end.agent, end.peer}, 0, NULL, 0, NULL));
+    for (int fd = 0; fd < FDS_CHECKED; fd++) {
+        if (is_tcp_connection(fd)) {
+            assert_return_code(setsockopt(fd, IPPROTO_TCP, TCP_REPAIR, &(int){1}, sizeof(int)), errno);
+            reset(fd);
+            resets++;
+        }
+    }
+    assert_true(resets > 0);
+    int status = work_try(&end, WORK_SEND, PATIENCE_MS);
+    if (status)
+        assert_status(status, -ECONNRESET);
+    other_finish(&other);
+    end_close(&end);
+}
+
+TEST(on_the_senders_side_alone_and_its_next_request_ends)
+{
+    require_namespaces(CLONE_NEWNET);
+    child_finish(child_start(reset_one_side_and_send));
 }
