@@ -273,6 +273,8 @@ int xfer_allocate(xfer_agent *agent, uint64_t length, const xfer_access *access,
 int xfer_region_find(xfer_peer *peer, const char *name, int timeout_ms, xfer_region **region);
 int xfer_region_import(xfer_peer *peer, const void *key, size_t length, xfer_region **region);
 int xfer_region_query(xfer_region *region, xfer_region_info *info);
+/* Shows what NICs have written into your GPU region to kernels that are already running. */
+int xfer_region_flush(xfer_region *region);
 /* Drops a peer's region, or deregisters your own, whose memory is then safe from every peer.
  * -EBUSY: it is withdrawn but still in use, so call again. */
 int xfer_region_close(xfer_region *region, int timeout_ms);

@@ -45,6 +45,7 @@ dist_man_MANS += \
 	man/xfer_probe.3 \
 	man/xfer_recvv.3 \
 	man/xfer_region_close.3 \
+	man/xfer_region_flush.3 \
 	man/xfer_region_import.3 \
 	man/xfer_region_query.3 \
 	man/xfer_register_many.3 \

@@ -35,6 +35,17 @@ static int allocate(uint64_t length, void **address, unsigned *device)
     return status;
 }
 
+static int flush(unsigned device)
+{
+    CUstreamCaptureMode saved;
+    int status = context_enter(context_of(device), &saved);
+    if (status)
+        return status;
+    CUresult result = driver.cuFlushGPUDirectRDMAWrites(CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX,
+                                                        CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_OWNER);
+    return context_leave(saved, driver_check(result, "flush what NICs have written"));
+}
+
 static int query_event(void *event)
 {
     CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
@@ -51,6 +62,7 @@ const struct memory_kind xfer_module = {
     .pci = pci_of,
     .allocate = allocate,
     .free = free_memory,
+    .flush = flush,
     .query_event = query_event,
     .open_queue = queue_open,
     .close_queue = queue_close,

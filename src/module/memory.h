@@ -48,6 +48,8 @@ struct memory_kind {
     /* Zeroed, on the calling thread's GPU or else on the first. */
     int (*allocate)(uint64_t length, void **address, unsigned *device);
     void (*free)(unsigned device, void *address);
+    /* Makes the writes of NICs visible to the device's running kernels. */
+    int (*flush)(unsigned device);
     /* 0 once the caller's event has happened, and -EINPROGRESS before. */
     int (*query_event)(void *event);
 

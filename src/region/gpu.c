@@ -68,3 +68,15 @@ int gpu_region_register(xfer_region *region, const struct port *port, struct pro
         return 0;
     return provider->register_memory(port->handle, address, region->length, rights, region->memory, memory);
 }
+
+int xfer_region_flush(xfer_region *region)
+{
+    if (!region)
+        return fail_null("the region");
+    if (region->peer)
+        return fail(-EINVAL, "only a region of your own can be flushed");
+    xfer_agent *agent = region->agent;
+    int status = agent_enter(agent);
+    return status ? status
+                  : agent_leave(agent, region->device ? agent->gpus.driver->flush(region->device) : 0);
+}

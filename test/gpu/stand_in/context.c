@@ -7,7 +7,7 @@
 
 #define STACK_MAX 16
 
-_Atomic long stand_in_submissions, stand_in_imports, stand_in_views;
+_Atomic long stand_in_submissions, stand_in_imports, stand_in_views, stand_in_flushes;
 _Atomic bool stand_in_refuses_copies;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -182,5 +182,16 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
     CUstreamCaptureMode before = capture_mode;
     capture_mode = *mode;
     *mode = before;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuFlushGPUDirectRDMAWrites(CUflushGPUDirectRDMAWritesTarget target,
+                                    CUflushGPUDirectRDMAWritesScope scope)
+{
+    IN_CONTEXT;
+    REQUIRE(target == CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX &&
+                scope >= CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_OWNER,
+            INVALID_VALUE);
+    stand_in_flushes++;
     return CUDA_SUCCESS;
 }

@@ -67,5 +67,5 @@ bool can_reach(uint64_t address, uint64_t length, CUcontext kernel);
 void copy_now(uint64_t to, uint64_t from, uint64_t length);
 
 /* For tests, which find these with dlsym. */
-extern _Atomic long stand_in_submissions, stand_in_imports, stand_in_views;
+extern _Atomic long stand_in_submissions, stand_in_imports, stand_in_views, stand_in_flushes;
 extern _Atomic bool stand_in_refuses_copies;
