@@ -28,6 +28,7 @@ XFER_CHECK_JANSSON
 XFER_CHECK_UCX
 XFER_CHECK_LIBFABRIC
 XFER_CHECK_CUDA
+XFER_CHECK_NCCL
 XFER_CHECK_CURL
 XFER_CHECK_CMOCKA
 
@@ -43,5 +44,6 @@ AC_MSG_NOTICE([xfer $PACKAGE_VERSION will be built with:
   ofi provider    $summary_libfabric
   CUDA headers    $summary_cuda
   etcd directory  $summary_curl
+  NCCL, to test   $summary_nccl
   test suites     $summary_cmocka
 ])

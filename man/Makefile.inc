@@ -63,3 +63,4 @@ dist_man_MANS += man/xfer_info.1
 dist_man_MANS += man/xfer_list_devices.3
 dist_man_MANS += man/xfer_list_facts.3
 dist_man_MANS += man/xfer-failures.7
+dist_man_MANS += man/xfer-nccl.7

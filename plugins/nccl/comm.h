@@ -100,6 +100,9 @@ const char *comm_peer_name(const struct comm *comm);
 /* ---- memory.c */
 
 nccl_result memory_register(void *comm, void *data, size_t size, int kind, void **memory);
+nccl_result memory_register_dmabuf(void *comm, void *data, size_t size, int kind, uint64_t offset, int fd,
+                                   void **memory);
+nccl_result memory_flush(void *comm, int count, void **data, int *sizes, void **memories, void **request);
 nccl_result memory_deregister(void *comm, void *memory);
 
 /* ---- request.c */
@@ -107,7 +110,6 @@ nccl_result memory_deregister(void *comm, void *memory);
 nccl_result request_send(void *comm, void *data, size_t size, int tag, void *memory, void **request);
 nccl_result request_receive(void *comm, int count, void **data, size_t *sizes, int *tags, void **memories,
                             void **request);
-nccl_result request_flush(void *comm, int count, void **data, int *sizes, void **memories, void **request);
 nccl_result request_test(void *request, int *done, int *sizes);
 /* Ends the transfers that use this memory, or with NULL all. That fails the comm, if any was under way. */
 void requests_abandon(struct comm *comm, const struct memory *memory);

@@ -62,8 +62,11 @@ static void note_device(void *context, const xfer_device *nic)
     for (const struct device *earlier = devices; earlier < device; earlier++)
         device->port += earlier->guid == device->guid;
     device->one_sided |= nic->rdma && !found->native_forbidden;
-    if (device->one_sided && nic->gpu_direct && found->has_cuda)
-        device->pointer_kinds |= NCCL_POINTER_CUDA;
+    if (!device->one_sided || !nic->gpu_direct || !found->has_cuda)
+        return;
+    /* UCX takes no dma-buf from us, but makes its own. */
+    device->pointer_kinds |=
+        NCCL_POINTER_CUDA | (strcmp(nic->provider, "ofi") == 0 ? NCCL_POINTER_DMABUF : 0);
 }
 
 static void announce(int index)

@@ -24,7 +24,8 @@ static nccl_result share(struct station *station, void *data, size_t size, int k
         if (!(registration = malloc(sizeof *registration)))
             return report_no_memory();
         *registration = (struct registration){.data = data, .size = size, .kind = kind};
-        access->flags = station->device->one_sided ? XFER_READ : XFER_LOCAL;
+        access->flags |= XFER_READ;
+        access->memory = kind == NCCL_POINTER_CUDA ? XFER_MEMORY_CUDA : XFER_MEMORY_HOST;
         int status = size ? xfer_register(station->agent, data, size, access, &registration->region) : 0;
         if (status) {
             free(registration);
@@ -64,6 +65,32 @@ static nccl_result enrol(struct comm *comm, void *data, size_t size, int kind, x
 nccl_result memory_register(void *comm, void *data, size_t size, int kind, void **memory)
 {
     return enrol(comm, data, size, kind, &(xfer_access){.size = sizeof(xfer_access)}, memory);
+}
+
+nccl_result memory_register_dmabuf(void *comm, void *data, size_t size, int kind, uint64_t offset, int fd,
+                                   void **memory)
+{
+    xfer_access access = {
+        .size = sizeof access, .flags = XFER_DMABUF, .dmabuf_fd = fd, .dmabuf_offset = offset};
+    return enrol(comm, data, size, kind, &access, memory);
+}
+
+/* It is done on return, so NCCL gets no request. Only a read has a NIC write to the GPU. */
+nccl_result memory_flush(void *receiver, int count, void **data, int *sizes, void **memories, void **request)
+{
+    const struct comm *comm = receiver;
+    const struct memory *flushed = NULL;
+    (void)data;
+    *request = NULL;
+    for (int i = 0; i < count && comm->invitations; i++) {
+        if (!sizes[i] || memories[i] == flushed)
+            continue;
+        flushed = memories[i];
+        int status = xfer_region_flush(flushed->registration->region);
+        if (status)
+            return report_failure(status, "cannot flush a receive from %s", comm_peer_name(comm));
+    }
+    return NCCL_SUCCESS;
 }
 
 nccl_result memory_deregister(void *owner, void *handle)

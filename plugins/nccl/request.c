@@ -141,13 +141,6 @@ nccl_result request_receive(void *receiver, int count, void **data, size_t *size
     return result;
 }
 
-nccl_result request_flush(void *comm, int count, void **data, int *sizes, void **memories, void **request)
-{
-    (void)comm, (void)count, (void)data, (void)sizes, (void)memories;
-    *request = NULL;
-    return NCCL_SUCCESS;
-}
-
 static nccl_result take_next_step(struct request *request, struct transfer *transfer, const xfer_result *last)
 {
     struct comm *comm = request->comm;

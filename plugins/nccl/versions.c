@@ -114,8 +114,9 @@ static nccl_result fuse_v12(int *device, struct nccl_fusion_v12 *fusion)
 
 #define IN_EVERY_VERSION                                                                                     \
     .name = "xfer", .devices = devices_count, .accept = comm_accept, .register_memory = memory_register,     \
-    .deregister = memory_deregister, .flush = request_flush, .test = request_test, .close_send = comm_close, \
-    .close_receive = comm_close, .close_listener = comm_close
+    .deregister = memory_deregister, .register_dmabuf = memory_register_dmabuf, .flush = memory_flush,       \
+    .test = request_test, .close_send = comm_close, .close_receive = comm_close,                             \
+    .close_listener = comm_close
 
 const struct nccl_net_v8 ncclNetPlugin_v8 = {
     IN_EVERY_VERSION,      .init = init_v8, .properties = properties_v8, .listen = listen_v8,

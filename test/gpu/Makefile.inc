@@ -40,6 +40,7 @@ EXTRA_DIST += test/gpu/clean_root.sh test/gpu/kernel.sh test/gpu/pack test/gpu/r
 GPU_RUNS = \
 	test/gpu/gpu-shm-auto.sh \
 	test/gpu/gpu-ucx-auto.sh \
+	test/gpu/nccl-ucx-native.sh \
 	test/gpu/conformance-shm-auto.sh \
 	test/gpu/conformance-ucx-served.sh \
 	test/gpu/conformance-ofi-native.sh
@@ -55,3 +56,11 @@ $(GPU_RUNS): Makefile
 
 test/gpu/nic.sh: Makefile
 	$(AM_V_GEN)$(MKDIR_P) test/gpu && echo "$(WITH_STAND_IN) exec '$(abs_builddir)/test/gpu/nic'" >$@
+
+# Real NCCL needs a GPU, so `make check` only builds this.
+if HAVE_NCCL
+check_PROGRAMS += test/gpu/nccl_rank
+test_gpu_nccl_rank_CPPFLAGS = $(AM_CPPFLAGS) $(NCCL_CFLAGS)
+test_gpu_nccl_rank_LDADD = $(NCCL_LIBS)
+endif
+EXTRA_DIST += test/gpu/nccl.sh test/gpu/nccl_torch.py

@@ -1,17 +1,24 @@
 # A stand-in for NCCL that drives the plugin, run once for each path by a script named PROVIDER-RMA.sh.
 check_PROGRAMS += test/nccl/suite
 test_nccl_suite_CPPFLAGS = $(TEST_CPPFLAGS) $(NCCL_HOST_CPPFLAGS)
+test_nccl_suite_LDFLAGS = -export-dynamic
 test_nccl_suite_LDADD = $(HARNESS_LIBS)
 test_nccl_suite_SOURCES = \
 	test/nccl/connections.c \
 	test/nccl/data.c \
+	test/nccl/devices.c \
 	test/nccl/endings.c \
 	test/nccl/host.c \
 	test/nccl/host.h \
 	test/nccl/loading.c \
+	test/nccl/polling.c \
 	test/nccl/rig.c \
 	test/nccl/rig.h \
 	test/nccl/ring.c
+if HAVE_CUDA
+test_nccl_suite_CPPFLAGS += $(CUDA_CFLAGS)
+test_nccl_suite_SOURCES += test/nccl/gpu.c
+endif
 
 # With native RMA the plugin reads registered buffers, as it does on an RDMA NIC.
 NCCL_RUNS = \

@@ -5,8 +5,11 @@
 #define STEPS 8
 
 /* The sender leaves before the receiver has posted anything, and never tests its last send. */
-BOTH_ENDS(closing_delivers_what_was_sent, STEPS *KIB)
+BOTH_ENDS(closing_delivers_what_was_sent, 0)
 {
+    static char data[STEPS * KIB];
+    buffer_blank(data, sizeof data);
+    end_register_host(end, data, sizeof data);
     if (end->sends) {
         pattern_fill(end->buffer, STEPS * KIB, 1, 0);
         for (size_t i = 0; i < STEPS - 1; i++)
@@ -80,8 +83,10 @@ BOTH_ENDS(nothing_lands_in_a_deregistered_buffer, 2 * KIB)
         assert_ok(host_deregister(end->host, second.comm, second.memory));
     }
     barrier(end->other);
-    if (end->sends)
-        move(&second, KIB, 1);
+    if (end->sends) {
+        pattern_fill(second.buffer, KIB, 1, 0);
+        post(&second, 0, KIB, 0);
+    }
     move(end, KIB, 2);
     if (!end->sends) {
         assert_blank(second.buffer, KIB);

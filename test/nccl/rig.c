@@ -74,10 +74,17 @@ void end_register(struct end *end, size_t size)
     assert_ok(host_register(end->host, end->comm, end->buffer, size, pointer_kind(), &end->memory));
 }
 
+void end_register_host(struct end *end, void *data, size_t size)
+{
+    end->buffer = data;
+    end->borrowed = true;
+    assert_ok(host_register(end->host, end->comm, data, size, POINTER_HOST, &end->memory));
+}
+
 struct end end_open(struct host *host, int device, struct process *other, bool sends, size_t size)
 {
-    struct end end = {host, other, sends, (sends ? connect_to : accept_from)(host, device, other),
-                      NULL, NULL};
+    struct end end = {.host = host, .other = other, .sends = sends};
+    end.comm = (sends ? connect_to : accept_from)(host, device, other);
     if (size)
         end_register(&end, size);
     return end;
@@ -87,7 +94,8 @@ void end_close(struct end *end)
 {
     if (end->buffer) {
         assert_ok(host_deregister(end->host, end->comm, end->memory));
-        buffer_free(end->buffer);
+        if (!end->borrowed)
+            buffer_free(end->buffer);
     }
     if (end->comm)
         assert_ok((end->sends ? host_close_send : host_close_receive)(end->host, end->comm));

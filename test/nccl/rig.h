@@ -15,6 +15,7 @@ struct end {
     bool sends;
     void *comm, *memory;
     unsigned char *buffer;
+    bool borrowed;
 };
 
 struct host host_open(int version);
@@ -23,6 +24,8 @@ void host_close(struct host *host);
 /* The two processes call it with opposite `sends`. A size of 0 registers nothing. */
 struct end end_open(struct host *host, int device, struct process *other, bool sends, size_t size);
 void end_register(struct end *end, size_t size);
+/* Borrows a buffer that is host memory even in a run on GPU memory. */
+void end_register_host(struct end *end, void *data, size_t size);
 /* In NCCL's order: deregisters, frees the buffer, and closes. */
 void end_close(struct end *end);
 int pointer_kind(void);
