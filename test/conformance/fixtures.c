@@ -123,11 +123,13 @@ unsigned char *arena_destination(const struct arena *arena, unsigned direction)
 
 void arena_prepare(struct arena *arena, unsigned direction)
 {
+    agent_synchronise(arena->pair.b.agent);
     if (direction == XFER_WRITE)
         pattern_fill(arena->near, arena->length, NEAR_SEED, 0);
     else
         pattern_fill(arena->far, arena->length, FAR_SEED, 0);
     buffer_blank(arena_destination(arena, direction), arena->length);
+    agent_synchronise(arena->pair.b.agent);
 }
 
 xfer_entry arena_entry(const struct arena *arena, uint64_t local_offset, uint64_t remote_offset,
@@ -140,9 +142,11 @@ void arena_take(struct arena *arena, unsigned direction, xfer_entry entry)
 {
     bool put = direction == XFER_WRITE;
     unsigned char *piece = put ? arena->far + entry.remote_offset : arena->near + entry.local_offset;
+    agent_synchronise(arena->pair.b.agent);
     assert_pattern(piece, entry.length, put ? NEAR_SEED : FAR_SEED,
                    put ? entry.local_offset : entry.remote_offset);
     buffer_blank(piece, entry.length);
+    agent_synchronise(arena->pair.b.agent);
 }
 
 void assert_nothing_else_moved(struct arena *arena, unsigned direction)

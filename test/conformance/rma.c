@@ -30,11 +30,12 @@ struct order {
     uint64_t offset, length, seed;
 };
 
-static void show(struct process *parent, const unsigned char *data, uint64_t length)
+static void show(struct process *parent, xfer_agent *agent, const unsigned char *data, uint64_t length)
 {
     unsigned char *copy = malloc(length);
     assert_non_null(copy);
     buffer_read(data, copy, length);
+    agent_synchronise(agent);
     tell(parent, copy, length);
     free(copy);
 }
@@ -48,6 +49,7 @@ static void be_target(struct process *parent)
     do {
         hear(parent, &order, sizeof order);
         unsigned char *data = memories.data[order.origin] + order.offset;
+        agent_synchronise(side.agent);
         if (order.verb == FILL)
             pattern_fill(data, order.length, order.seed, 0);
         if (order.verb == CHECK_PATTERN)
@@ -56,8 +58,9 @@ static void be_target(struct process *parent)
             assert_blank(data, order.length);
         if (order.verb == BLANK)
             buffer_blank(data, order.length);
+        agent_synchronise(side.agent);
         if (order.verb == SHOW)
-            show(parent, data, order.length);
+            show(parent, side.agent, data, order.length);
         else
             barrier(parent);
     } while (order.verb != LEAVE);

@@ -17,15 +17,13 @@ static unsigned char *cell_of(const struct offer *offer, unsigned zone, unsigned
     return offer->loan.data + (zone * offer->record->cells + cell) * offer->record->cell_length;
 }
 
-/* What orders this after the library's writes passes through other processes, where a race detector cannot
- * follow it. A call on the agent, before and after, gives it an order that it can see. */
 static void check_zone(const struct offer *offer, unsigned zone)
 {
     const struct record *record = offer->record;
-    agent_info(node.agent);
+    agent_synchronise(node.agent);
     for (unsigned cell = 0; cell < record->cells; cell++)
         assert_pattern(cell_of(offer, zone, cell), record->cell_length, record->zones[zone].seeds[cell], 0);
-    agent_info(node.agent);
+    agent_synchronise(node.agent);
 }
 
 static void check_zone_if_free(const struct offer *offer, unsigned index)

@@ -35,6 +35,13 @@ void pair_close(struct pair *pair);
 struct side side_dial(struct process *other, const xfer_config *config);
 struct side side_accept(struct process *other, const xfer_config *config);
 
+/* Orders this thread with the agent's use of its regions. Frames and word from another process do so too, but
+ * ThreadSanitizer cannot follow those. */
+static inline void agent_synchronise(xfer_agent *agent)
+{
+    assert_ok(xfer_agent_query(agent, SIZED(xfer_agent_info, .name = NULL)));
+}
+
 xfer_agent_info agent_info(xfer_agent *agent);
 xfer_peer_info peer_info(xfer_peer *peer);
 xfer_region_info region_info(xfer_region *region);

@@ -4,6 +4,7 @@
  *     suite --list
  *     suite --direct NAME    one test, in this process and with no watchdog, for a debugger
  *
+ * TEST_EXCEPT leaves out those whose "file/name" matches a glob, such as "@(huge|leaks)/a_*".
  * XFER_PROVIDERS (one provider; by default shm) and XFER_RMA choose the path under test, and
  * TEST_MEMORY (host or cuda) the kind of its buffers.
  * Tests run one after another in a worker process, which is replaced when one fails. CMocka's assertions

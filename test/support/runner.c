@@ -139,6 +139,9 @@ static void abort_on_failure(void)
 
 static bool is_chosen(size_t index, char **patterns)
 {
+    const char *except = getenv("TEST_EXCEPT");
+    if (except && fnmatch(except, titles[index], FNM_EXTMATCH) == 0)
+        return false;
     for (char **pattern = patterns; *pattern; pattern++)
         if (fnmatch(*pattern, titles[index], 0) == 0 || fnmatch(*pattern, tests[index].name, 0) == 0)
             return true;
