@@ -186,6 +186,17 @@ static void set_deadline(struct dial *dial, uint64_t deadline)
     timer_set(&dial->control->loop.timers, &dial->expiry, deadline, expire);
 }
 
+/* They would be taken for the end of a later dial. */
+static void drop_old_failures(struct control *control, uint64_t incarnation)
+{
+    LIST_EACH (news, &control->news, struct news, node) {
+        if (news->type == NEWS_DIAL_FAILED && news->incarnation == incarnation) {
+            list_remove(&news->node);
+            news_free(news);
+        }
+    }
+}
+
 static int start(struct control *control, const struct agent_address *address, uint64_t listener,
                  uint64_t deadline)
 {
@@ -225,6 +236,8 @@ int control_dial(struct control *control, const void *address, uint64_t listener
     status = control_check_running(control);
     if (!status)
         status = start(control, &decoded, listener, deadline);
+    if (!status)
+        drop_old_failures(control, decoded.incarnation);
     loop_unlock(&control->loop);
     return status;
 }
@@ -237,13 +250,7 @@ void control_stop_dialing(struct control *control, uint64_t incarnation)
         session_call_off(control, incarnation);
         forget(dial);
     }
-    /* It would be taken for the end of a later dial. */
-    LIST_EACH (news, &control->news, struct news, node) {
-        if (news->type == NEWS_DIAL_FAILED && news->incarnation == incarnation) {
-            list_remove(&news->node);
-            news_free(news);
-        }
-    }
+    drop_old_failures(control, incarnation);
     loop_unlock(&control->loop);
 }
 

@@ -263,6 +263,18 @@ UNIT(untaken_news_leaks_nothing)
     side_close(a);
 }
 
+UNIT(a_dial_does_not_inherit_the_failure_of_the_one_before)
+{
+    struct side *a = SIDE(.name = "a"), *b = SIDE(.name = "b");
+    unsigned char address[XFER_ADDRESS_SIZE];
+    assert_ok(control_export(b->control, address));
+    assert_ok(control_dial(a->control, address, 0, clock_now()));
+    assert_true(becomes_readable(a->config.wake_fd, PATIENCE_MS));
+    side_connect(a, b);
+    side_close(a);
+    side_close(b);
+}
+
 UNIT(a_dead_agent_is_unreachable)
 {
     for (int far = 0; far < 2; far++) {
@@ -339,6 +351,7 @@ int main(void)
         cmocka_unit_test(a_slow_provider_holds_up_nobody_else),
         cmocka_unit_test(a_hang_up_is_seen_by_the_peer_first),
         cmocka_unit_test(untaken_news_leaks_nothing),
+        cmocka_unit_test(a_dial_does_not_inherit_the_failure_of_the_one_before),
         cmocka_unit_test(a_dead_agent_is_unreachable),
         cmocka_unit_test(only_the_secret_lets_a_dialer_in),
         cmocka_unit_test(a_stopped_peer_lives_and_a_killed_one_is_seen_unreaped),
