@@ -115,19 +115,29 @@ static inline void take_envelope(xfer_request *request, xfer_peer *peer, const s
     result->part_count = arrival->part_count;
 }
 
-__attribute__((noinline)) static void fill_on_gpu(xfer_request *request, const void *payload)
-{
-    struct gpus *gpus = &request->agent->gpus;
-    if (staging_scatter(gpus, &request->cursor, payload, request->result.length) || gpus_settle(gpus))
-        request_fail(request, -EIO);
-    else
-        end_receive(request);
-}
-
-ON_HOT_PATH void receive_arrival(xfer_request *request, xfer_peer *peer, const struct arrival *arrival)
+static void fill(xfer_request *request, xfer_peer *peer, const struct arrival *arrival, bool on_gpu)
 {
     xfer_result *result = &request->result;
-    take_envelope(request, peer, arrival);
+    struct gpus *gpus = &request->agent->gpus;
+    result->length = MIN(arrival->length, request->receive.room);
+    if (arrival->offer) {
+        read_offer(request, peer, arrival);
+        return;
+    }
+    result->method = "eager";
+    if (!on_gpu) {
+        cursor_scatter(&request->cursor, arrival->payload, result->length, false);
+    } else if (staging_scatter(gpus, &request->cursor, arrival->payload, result->length) ||
+               gpus_settle(gpus)) {
+        request_fail(request, -EIO);
+        return;
+    }
+    end_receive(request);
+}
+
+__attribute__((noinline)) static void allocate_or_stage(xfer_request *request, xfer_peer *peer,
+                                                        const struct arrival *arrival)
+{
     if (request->flags & XFER_ALLOCATE && !allocate(request, arrival)) {
         /* No receive of the user's would tell of the loss, so the end of the peer has to. */
         if (request->internal)
@@ -138,18 +148,16 @@ ON_HOT_PATH void receive_arrival(xfer_request *request, xfer_peer *peer, const s
                                    (unsigned long long)arrival->length));
         return;
     }
-    result->length = MIN(arrival->length, request->receive.room);
-    if (arrival->offer) {
-        read_offer(request, peer, arrival);
-        return;
-    }
-    result->method = "eager";
-    if (request->flags & ON_GPU) {
-        fill_on_gpu(request, arrival->payload);
-        return;
-    }
-    cursor_scatter(&request->cursor, arrival->payload, result->length, false);
-    end_receive(request);
+    fill(request, peer, arrival, request->flags & ON_GPU);
+}
+
+ON_HOT_PATH void receive_arrival(xfer_request *request, xfer_peer *peer, const struct arrival *arrival)
+{
+    take_envelope(request, peer, arrival);
+    if (request->flags & (XFER_ALLOCATE | ON_GPU))
+        allocate_or_stage(request, peer, arrival);
+    else
+        fill(request, peer, arrival, false);
 }
 
 void receive_message(xfer_request *request, xfer_message *message)

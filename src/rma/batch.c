@@ -95,8 +95,8 @@ int batch_end(struct batch *batch, int status, xfer_request **handle)
 {
     xfer_request *request = batch->request;
     const xfer_options *options = batch->options;
-    void *event;
-    if (status || (status = gate_check(request->agent, options, &event)))
+    void *event = NULL;
+    if (status || (options->cuda_event && (status = gate_check(request->agent, options, &event))))
         return request_reject(request, status);
     if (options->notice)
         memcpy(request->batch.notice, options->notice, options->notice_length);
@@ -108,7 +108,10 @@ int batch_end(struct batch *batch, int status, xfer_request **handle)
     request->result.tag = options->notice_tag;
     request->result.immediate = options->immediate;
     request_accept(request, options, handle);
-    gate_pass(request, event, false, transfer_start);
+    if (event)
+        gate_pass(request, event, false, transfer_start);
+    else
+        transfer_start(request);
     return 0;
 }
 

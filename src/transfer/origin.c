@@ -6,8 +6,6 @@ static size_t origin_of(const xfer_peer *peer, const struct piece *piece, uint64
 {
     if (piece->device)
         return origin_of_gpu(peer->net->links->port->topo, peer->agent->gpus.driver->pci(piece->device));
-    if (piece->device)
-        return origin_of_gpu(peer->net->links->port->topo, peer->agent->gpus.driver->pci(piece->device));
     return net_origin_of_host_memory(peer->net, piece->local + offset);
 }
 

@@ -295,6 +295,11 @@ TEST(a_transfer_waits_for_the_callers_event_and_holds_up_only_later_sends)
     assert_int_equal(assert_done(post_recv(arena.pair.b, 1, seen, PIECE, NULL)).length, 4);
     assert_done(first);
     assert_done(second);
+    cuda_enter(0);
+    CUDA(cuEventDestroy, event);
+    CUDA(cuStreamDestroy, stream);
+    CUDA(cuMemFreeHost, (void *)go);
+    cuda_leave();
     pair_close(&arena.pair);
 }
 
