@@ -34,6 +34,7 @@ struct link_plan {
     uint64_t local_token, remote_token; /* random; a packet starts with its receiver's. Equal for oneself */
     size_t address_length;
     unsigned char *address; /* of the remote port */
+    bool standby; /* it carries data only while no other link is usable. Only the last of several may be */
 };
 
 /* A peer that passed the handshake. Constant, except as noted, from NEWS_CONNECTED to control_release. */

@@ -150,8 +150,10 @@ static int pair_offers(struct round *round)
     size_t count = pair_devices(choice_of(state)->fabric, dialed ? &round->ours : &round->theirs,
                                 dialed ? &round->theirs : &round->ours, on_one_host(state), pairs,
                                 state->session.self ? 1 : LINKS_MAX);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         round->devices[i] = dialed ? pairs[i].dialer : pairs[i].acceptor;
+        round->news->links[i].standby = pairs[i].standby;
+    }
     round->news->link_count = count;
     if (count)
         return 0;
@@ -224,7 +226,8 @@ static void settle(struct round *round)
     struct news *news = round->news;
     char devices[ERROR_MAX] = "";
     for (size_t i = 0; i < news->link_count; i++)
-        text_append(devices, sizeof devices, ",", "%s", news->links[i].port->device.name);
+        text_append(devices, sizeof devices, ",", "%s%s", news->links[i].port->device.name,
+                    news->links[i].standby ? " (standby)" : "");
     log_line(state->control->log, *state->reasons ? XFER_LOG_WARN : XFER_LOG_INFO,
              "connected to %s over %s on %s%s%s", state->session.name,
              provider_names[choice_of(state)->provider], devices, *state->reasons ? ", after giving up " : "",

@@ -48,7 +48,7 @@ void net_link_refused(struct net_link *link)
 static void choose_chunk(struct net *net)
 {
     double slowest = DBL_MAX, fastest = 0;
-    for (const struct net_link *link = net->links; link < net->links + net->link_count; link++) {
+    for (const struct net_link *link = net->links; link < net->links + net_main_links(net); link++) {
         if (link->usable) {
             slowest = MIN(slowest, net_link_rate(link));
             fastest = MAX(fastest, net_link_rate(link));
@@ -77,7 +77,8 @@ void net_link_moved(struct net_link *link, size_t bytes)
 static void ping(struct net_link *link, uint64_t now)
 {
     uint64_t unanswered = link->heard_at > link->repinged_at ? 0 : link->repinged_at - link->pinged_at;
-    if (link->broken || (link->pinged && now < link->repinged_at + MAX(unanswered, RECONNECT_TIME)))
+    if (link->broken || link->dormant ||
+        (link->pinged && now < link->repinged_at + MAX(unanswered, RECONNECT_TIME)))
         return;
     if (!link->pinged)
         link->pinged_at = now;
@@ -97,6 +98,8 @@ static void resume(struct net_link *link)
     if (!net->up) {
         net->up = true;
         timer_clear(&net->hub->loop->timers, &net->vigil);
+        if (net_main_links(net) < net->link_count)
+            net_plan_greeting(net);
         net->transport.user->up(net->transport.owner);
     }
 }
@@ -140,7 +143,7 @@ void net_endpoint_failed(void *owner, const char *reason)
     link->usable = false;
     link->failures++;
     log_line(net->hub->log, XFER_LOG_INFO, "a link on %s failed: %s", link->port->device.name, reason);
-    for (size_t i = 0; i < net->link_count; i++)
+    for (size_t i = 0; i < (net->up ? net->link_count : net_main_links(net)); i++)
         hope |= net->links[i].failures < (net->up ? FAILURES_MAX : 1);
     if (!net_is_striped(net) || !hope)
         net->transport.user->failed(net->transport.owner, reason);

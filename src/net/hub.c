@@ -47,7 +47,7 @@ void net_hub_drain(struct net_hub *hub)
     }
 }
 
-int net_hub_add_port(struct net_hub *hub, struct port *port)
+static int watch_port(struct net_hub *hub, struct port *port)
 {
     for (size_t i = 0; i < hub->port_count; i++)
         if (hub->ports[i] == port)
@@ -58,8 +58,18 @@ int net_hub_add_port(struct net_hub *hub, struct port *port)
     if (!hub->port_count)
         list_append(&hub->loop->sources, &hub->source.node);
     hub->ports[hub->port_count++] = port;
-    net_hub_place_thread(hub);
     return 0;
+}
+
+int net_hub_add_port(struct net_hub *hub, struct port *port, bool standby)
+{
+    uint64_t bit = (uint64_t)1 << port->index;
+    int status = watch_port(hub, port);
+    if (!status && !standby && !(hub->main_ports & bit)) {
+        hub->main_ports |= bit;
+        net_hub_place_thread(hub);
+    }
+    return status;
 }
 
 void net_hub_open(struct net_hub *hub, struct loop *loop, const struct log *log)

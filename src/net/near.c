@@ -19,17 +19,18 @@ int net_rank_links(struct net *net)
     const struct topo_nic *nics[LINKS_MAX];
     net->aim = EVERY_LINK;
     net->node = node_of(net->links);
-    if (!topo || !net_is_striped(net))
+    size_t count = net_main_links(net);
+    if (!topo || count == 1)
         return 0;
-    for (size_t i = 0; i < net->link_count; i++)
+    for (size_t i = 0; i < count; i++)
         nics[i] = net->links[i].port->nic;
     net->nearest = calloc(topo_origin_count(topo), sizeof *net->nearest);
     if (!net->nearest)
         return fail_memory();
     bool matters = false;
     for (size_t origin = 0; origin < topo_origin_count(topo); origin++) {
-        net->nearest[origin] = nearest_nics(topo, origin, nics, net->link_count);
-        matters |= (size_t)__builtin_popcount(net->nearest[origin]) < net->link_count;
+        net->nearest[origin] = nearest_nics(topo, origin, nics, count);
+        matters |= (size_t)__builtin_popcount(net->nearest[origin]) < count;
     }
     if (!matters) {
         free(net->nearest);
@@ -76,7 +77,7 @@ void net_hub_place_thread(struct net_hub *hub)
     if (!CPU_EQUAL(&now, &hub->cpus_set))
         hub->cpus_allowed = now;
     for (size_t i = 0; i < hub->port_count; i++)
-        nics[i] = hub->ports[i]->nic;
+        nics[i] = hub->main_ports >> hub->ports[i]->index & 1 ? hub->ports[i]->nic : NULL;
     hub->cpus_set = cpus_near(&hub->cpus_allowed, nics, hub->port_count);
     if (!CPU_EQUAL(&now, &hub->cpus_set))
         pthread_setaffinity_np(hub->loop->thread, sizeof now, &hub->cpus_set);

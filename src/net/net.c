@@ -13,7 +13,12 @@ static void greet_again(struct timer *timer)
     struct net *net = CONTAINER(timer, struct net, regreeting);
     bool unheard = false;
     for (struct net_link *link = net->links; link < net->links + net->link_count; link++) {
-        if (!link->heard_at && !link->broken) {
+        if (link->dormant && net->up) {
+            link->dormant = false;
+            if (net_link_connect(link))
+                net_endpoint_failed(link, xfer_error());
+        }
+        if (!link->heard_at && !link->broken && !link->dormant) {
             unheard = true;
             net_signal(link, SIGNAL_PING);
         }
@@ -21,6 +26,12 @@ static void greet_again(struct timer *timer)
     if (unheard && ++net->regreetings < REGREETINGS)
         timer_set(&net->hub->loop->timers, timer, clock_now() + (FIRST_REGREETING << net->regreetings),
                   greet_again);
+}
+
+void net_plan_greeting(struct net *net)
+{
+    net->regreetings = 0;
+    timer_set(&net->hub->loop->timers, &net->regreeting, clock_now() + FIRST_REGREETING, greet_again);
 }
 
 int net_link_connect(struct net_link *link)
@@ -88,6 +99,8 @@ static int add_link(struct net *net, const struct link_plan *plan)
     struct net_link *link = &net->links[net->link_count++];
     *link = (struct net_link){.net = net,
                               .port = plan->port,
+                              .standby = plan->standby,
+                              .dormant = plan->standby,
                               .remote_token = plan->remote_token,
                               .address = malloc(plan->address_length),
                               .address_length = plan->address_length};
@@ -96,15 +109,16 @@ static int add_link(struct net *net, const struct link_plan *plan)
         return fail_memory();
     memcpy(link->address, plan->address, plan->address_length);
     char *end = strchr(net->devices, '\0');
-    stpcpy(stpcpy(end, end == net->devices ? "" : ","), plan->port->device.name);
-    return net_hub_add_port(net->hub, plan->port);
+    if (!plan->standby)
+        stpcpy(stpcpy(end, end == net->devices ? "" : ","), plan->port->device.name);
+    return net_hub_add_port(net->hub, plan->port, plan->standby);
 }
 
 /* Fails only if no link can be connected. */
 static int connect_links(struct net *net)
 {
     int status = -EHOSTUNREACH;
-    for (struct net_link *link = net->links; link < net->links + net->link_count; link++) {
+    for (struct net_link *link = net->links; link < net->links + net_main_links(net); link++) {
         link->broken = net_link_connect(link) != 0;
         link->failures = link->broken;
         if (link->broken)
@@ -112,7 +126,7 @@ static int connect_links(struct net *net)
         else
             status = 0;
     }
-    timer_set(&net->hub->loop->timers, &net->regreeting, clock_now() + FIRST_REGREETING, greet_again);
+    net_plan_greeting(net);
     return status;
 }
 

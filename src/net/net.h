@@ -60,6 +60,7 @@ struct net_hub {
     const struct log *log;
     struct port *ports[PORTS_MAX];
     size_t port_count;
+    uint64_t main_ports;  /* a bit for the index of each that is more than a standby */
     struct map links;     /* by local token */
     struct list retrying; /* transports whose provider said "later" */
     struct list spare_packets, all_packets;
@@ -78,6 +79,8 @@ struct net_link {
     unsigned owed; /* signals to send */
     bool usable;   /* it was heard from, and is not suspended */
     bool broken;   /* the provider gave up on the endpoint */
+    bool standby;  /* for when no other is usable */
+    bool dormant;  /* a standby is not connected until another link is up, lest it hide that none comes up */
     bool reported_down;
     bool returned;     /* since it was reported down, though perhaps not for long */
     unsigned failures; /* of its endpoints, since it was last heard from */
@@ -142,13 +145,19 @@ static inline bool net_is_striped(const struct net *net)
     return net->link_count > 1;
 }
 
+/* How many links come before the standby, if there is one. */
+static inline size_t net_main_links(const struct net *net)
+{
+    return net->link_count - net->links[net->link_count - 1].standby;
+}
+
 void net_hub_open(struct net_hub *hub, struct loop *loop, const struct log *log);
 /* The first comes before the ports are closed, and the second after. */
 void packets_deregister(struct net_hub *hub);
 void net_hub_close(struct net_hub *hub);
 /* Takes in what has arrived by now. Never from a provider's callback. */
 void net_hub_drain(struct net_hub *hub);
-int net_hub_add_port(struct net_hub *hub, struct port *port);
+int net_hub_add_port(struct net_hub *hub, struct port *port, bool standby);
 
 /* For provider_config, with the hub as owner. */
 void net_packet_received(void *hub, const void *data, size_t length);
@@ -164,7 +173,7 @@ void net_link_expect(struct net_link *link);
 void net_link_refused(struct net_link *link);
 void net_link_moved(struct net_link *link, size_t bytes);
 /* The link that would deliver this much more first, even if that means waiting for its window. It is one of
- * `near` unless none of those is usable. NULL if none at all is. */
+ * `near` unless none of those is usable, and the standby only if no other is. NULL if none at all is. */
 struct net_link *net_choose_link(struct net *net, uint32_t near, size_t length);
 
 /* These three need net->nearest. Origins are those of path/nearness.h. */
@@ -213,6 +222,9 @@ static inline void net_keep_auditing(struct net *net)
 void net_expect_packets(struct net *net, uint32_t sent);
 
 void net_link_heard(struct net_link *link, uint32_t signals);
+/* Pings the links that have not been heard from, now and then, and connects a dormant one once the net is up.
+ */
+void net_plan_greeting(struct net *net);
 void net_keep_vigil(struct net *net);
 void net_plan_checkup(struct net *net);
 /* Bytes a second. */

@@ -95,6 +95,8 @@ void net_packet_received(void *hub, const void *data, size_t length)
         return;
     struct net_link *link = CONTAINER(node, struct net_link, token_node);
     struct net *net = link->net;
+    if (link->dormant)
+        return;
     if (net_is_striped(net))
         net_acknowledged(net, &header);
     else

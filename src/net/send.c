@@ -57,7 +57,7 @@ static struct net_link *soonest_of(struct net *net, uint32_t links, size_t lengt
 {
     struct net_link *best = NULL;
     double soonest = 0;
-    for (size_t i = 0; i < net->link_count; i++) {
+    for (size_t i = 0; i < net_main_links(net); i++) {
         struct net_link *link = &net->links[i];
         if (!link->usable || !(links >> i & 1))
             continue;
@@ -75,7 +75,10 @@ struct net_link *net_choose_link(struct net *net, uint32_t near, size_t length)
     if (!net_is_striped(net))
         return net->links[0].usable ? &net->links[0] : NULL;
     struct net_link *link = soonest_of(net, near, length);
-    return link ? link : soonest_of(net, EVERY_LINK, length);
+    if (!link)
+        link = soonest_of(net, EVERY_LINK, length);
+    struct net_link *last = &net->links[net->link_count - 1];
+    return !link && last->usable ? last : link;
 }
 
 static void send_sealed(struct net *net)

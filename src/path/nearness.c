@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#define GRADE_PENALTY 128U
+#define GRADE_PENALTY 64U
 
 size_t origin_of_node(const struct topo *topo, int node)
 {
@@ -75,6 +75,8 @@ uint8_t nic_grade(const struct topo *topo, const struct topo_nic *nic, const str
             better += tier_of(topo, origin, nics[i]) < own && !is_outpaced(nics[i], nics, count);
         grade = MIN(grade, better);
     }
+    if (grade && nic && nic->class == NIC_VIRTUAL)
+        return GRADE_OVERLAY;
     return (uint8_t)(is_outpaced(nic, nics, count) ? grade + GRADE_PENALTY : grade);
 }
 

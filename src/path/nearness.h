@@ -4,6 +4,9 @@
 #include "topo/topo.h"
 
 #define ORIGIN_UNKNOWN SIZE_MAX
+/* Of a virtual interface beside a better one, over which it probably runs. No two other grades add up to it.
+ */
+#define GRADE_OVERLAY UINT8_MAX
 
 size_t origin_of_node(const struct topo *topo, int node);
 /* The address may be in any letter case, and have a longer domain, as CUDA's have. */

@@ -133,7 +133,7 @@ static void match(struct matching *matching, uint8_t dialer, uint8_t acceptor, p
         if (same_name(&dialers[pair->dialer], &dialers[dialer]) ||
             same_name(&acceptors[pair->acceptor], &acceptors[acceptor]))
             return;
-    matching->pairs[matching->count++] = (struct pair){dialer, acceptor};
+    matching->pairs[matching->count++] = (struct pair){.dialer = dialer, .acceptor = acceptor};
 }
 
 static void match_all(struct matching *matching, pair_test *suits)
@@ -177,6 +177,20 @@ static unsigned grade_of(const struct matching *matching, size_t index)
            matching->acceptor->devices[pair.acceptor].grade;
 }
 
+/* Returns the count if there is none. */
+static size_t find_standby(const struct matching *matching, unsigned best)
+{
+    size_t found = matching->count;
+    unsigned least = GRADE_OVERLAY;
+    for (size_t i = 0; i < matching->count; i++) {
+        if (grade_of(matching, i) > best && grade_of(matching, i) < least) {
+            least = grade_of(matching, i);
+            found = i;
+        }
+    }
+    return found;
+}
+
 size_t pair_devices(enum fabric fabric, const struct offer *dialer, const struct offer *acceptor,
                     bool one_host, struct pair *pairs, size_t room)
 {
@@ -199,5 +213,10 @@ size_t pair_devices(enum fabric fabric, const struct offer *dialer, const struct
     for (size_t i = 0; i < matching.count && count < room; i++)
         if (grade_of(&matching, i) == best)
             pairs[count++] = matching.pairs[i];
+    size_t standby = find_standby(&matching, best);
+    if (standby < matching.count && count < room) {
+        pairs[count] = matching.pairs[standby];
+        pairs[count++].standby = true;
+    }
     return count;
 }

@@ -25,6 +25,7 @@ struct offer {
 /* Indices into the two offers. */
 struct pair {
     uint8_t dialer, acceptor;
+    bool standby; /* only the last of a list may be */
 };
 
 /* The allowed ones among a provider's devices. */
@@ -43,6 +44,6 @@ const char *offer_describe(const struct offer *offer, char *text, size_t room);
 size_t pair_interfaces(const struct offer *dialer, const struct offer *acceptor, const struct ip *sources,
                        struct pair *pairs, size_t room);
 /* Chooses a peer's links, and returns how many. Each side calls it with the same arguments and must get the
- * same list, so it depends on nothing else. */
+ * same list, so it depends on nothing else. The best of the TCP pairs that are left over stands by. */
 size_t pair_devices(enum fabric fabric, const struct offer *dialer, const struct offer *acceptor,
                     bool one_host, struct pair *pairs, size_t room);

@@ -214,8 +214,8 @@ xfer_peer *network_connect(xfer_agent *agent, unsigned with, struct input *input
 {
     static struct port port = {
         .provider = &provider, .device.name = "memory", .traits = {.fd = -1, .rma_max = 40}};
-    struct link_plan plans[LINKS] = {{&port, 1, 1, 1, (unsigned char *)""},
-                                     {&port, 2, 2, 1, (unsigned char *)""}};
+    struct link_plan plans[LINKS] = {{&port, 1, 1, 1, (unsigned char *)"", false},
+                                     {&port, 2, 2, 1, (unsigned char *)"", false}};
     size_t links = with & WITH_TWO_LINKS ? LINKS : 1;
     xfer_peer *peer = peer_start(agent, PEER_INCARNATION);
     port.traits.hardware_rma = with & WITH_NATIVE_RMA;

@@ -5,7 +5,8 @@ test_paths_choices_LDADD = $(UNIT_LIBS)
 
 check_PROGRAMS += test/paths/links
 TESTS += test/paths/links
-test_paths_links_CPPFLAGS = $(TEST_CPPFLAGS) -DFIXTURE='"$(abs_top_srcdir)/test/paths/two_sockets.xml"'
+test_paths_links_CPPFLAGS = $(TEST_CPPFLAGS) -DFIXTURE='"$(abs_top_srcdir)/test/paths/two_sockets.xml"' \
+	-DUNEQUAL_FIXTURE='"$(abs_top_srcdir)/test/paths/unequal.xml"'
 if HAVE_CUDA
 test_paths_links_CPPFLAGS += -DSTAND_IN='"$(abs_top_builddir)/test/gpu/stand_in/.libs/libcuda.so.1"'
 endif
@@ -18,7 +19,7 @@ test_paths_links_SOURCES = \
 	test/paths/selection.c \
 	test/paths/traffic.c \
 	test/paths/traffic.h
-EXTRA_DIST += test/paths/two_sockets.xml
+EXTRA_DIST += test/paths/two_sockets.xml test/paths/unequal.xml
 
 TESTS += test/paths/info.sh
 EXTRA_DIST += test/paths/info.sh test/bench/links.sh

@@ -55,8 +55,8 @@ static const char *describe(const struct offer *dialer, const struct offer *acce
     static char text[1024];
     text[0] = '\0';
     for (size_t i = 0; i < count; i++)
-        text_append(text, sizeof text, " ", "%s-%s", dialer->devices[pairs[i].dialer].name,
-                    acceptor->devices[pairs[i].acceptor].name);
+        text_append(text, sizeof text, " ", pairs[i].standby ? "(%s-%s)" : "%s-%s",
+                    dialer->devices[pairs[i].dialer].name, acceptor->devices[pairs[i].acceptor].name);
     return text;
 }
 
@@ -171,8 +171,16 @@ UNIT(a_worse_device_serves_when_the_better_is_not_reached)
     load("across_sockets");
     struct offer both = graded("eth0=10.0.0.1#1 mlx5_0=10.1.0.1#2"),
                  one = graded("eth0=10.0.0.1#1 mlx5_0=10.1.0.1");
-    assert_string_equal(links_of(FABRIC_TCP, both, both, false), "mlx5_0-mlx5_0");
+    assert_string_equal(links_of(FABRIC_TCP, both, both, false), "mlx5_0-mlx5_0 (eth0-eth0)");
     assert_string_equal(links_of(FABRIC_TCP, one, one, false), "eth0-eth0");
+}
+
+UNIT(a_virtual_interface_is_no_standby)
+{
+    load("across_sockets");
+    topo->nics[topo_find_nic(topo, "eth0") - topo->nics].class = NIC_VIRTUAL;
+    struct offer offer = graded("eth0=10.0.0.1#1 mlx5_0=10.1.0.1#2");
+    assert_string_equal(links_of(FABRIC_TCP, offer, offer, false), "mlx5_0-mlx5_0");
 }
 
 UNIT(a_far_slower_device_is_no_link_however_near)
@@ -186,7 +194,7 @@ UNIT(a_far_slower_device_is_no_link_however_near)
     for (size_t i = 0; i < topo->nic_count; i++)
         topo->nics[i].speed_mbps = topo->nics[i].class == NIC_RDMA ? 1000 : 100000;
     offer = graded("eth0=10.0.0.1#1 mlx5_0=10.1.0.1#2");
-    assert_string_equal(links_of(FABRIC_TCP, offer, offer, false), "eth0-eth0");
+    assert_string_equal(links_of(FABRIC_TCP, offer, offer, false), "eth0-eth0 (mlx5_0-mlx5_0)");
 }
 
 UNIT(a_buffer_takes_the_links_nearest_to_it)
@@ -237,6 +245,7 @@ int main(void)
         cmocka_unit_test(rdma_devices_pair_by_name_first),
         cmocka_unit_test(a_device_is_a_link_if_it_is_the_best_for_some_memory),
         cmocka_unit_test(a_worse_device_serves_when_the_better_is_not_reached),
+        cmocka_unit_test(a_virtual_interface_is_no_standby),
         cmocka_unit_test(a_far_slower_device_is_no_link_however_near),
         cmocka_unit_test(a_buffer_takes_the_links_nearest_to_it),
         cmocka_unit_test(the_progress_thread_and_staging_sit_near_their_nics),

@@ -2,6 +2,7 @@
 #include "paths/traffic.h"
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 /* A link may also be suspended because the machine stalls, so these tests go by the last word on each. */
 static bool is_suspended(int cable)
@@ -78,6 +79,55 @@ HOSTS_TEST(a_link_may_be_lost_before_its_first_read)
     struct traffic traffic = traffic_connect(b, &(struct setup){.providers = "ofi", .rma = "native"});
     cable_cut(b, 0);
     traffic_round(&traffic);
+    traffic_round(&traffic);
+    traffic_finish(b, &traffic);
+}
+
+static struct traffic connect_with_standby(struct process *b, struct setup setup)
+{
+    setenv("HWLOC_XMLFILE", UNEQUAL_FIXTURE, 1);
+    struct traffic traffic = traffic_connect(b, &setup);
+    assert_string_equal(peer_info(traffic.side.peer).devices, "a1");
+    assert_true(lines_logged("a0 (standby)"));
+    return traffic;
+}
+
+static bool round_spares(struct traffic *traffic, int cable)
+{
+    uint64_t before = cable_bytes(cable, "tx") + cable_bytes(cable, "rx");
+    traffic_round(traffic);
+    return cable_bytes(cable, "tx") + cable_bytes(cable, "rx") - before < 32 * KIB;
+}
+
+static void lose_the_only_fast_link(struct process *b, struct setup setup)
+{
+    cables_lay(b, 2);
+    struct traffic traffic = connect_with_standby(b, setup);
+    assert_soon(round_spares(&traffic, 0));
+    cut_during_a_round(b, &traffic, 1);
+    traffic_until_used(&traffic, 0);
+    mend(b, &traffic, 1);
+    assert_soon(round_spares(&traffic, 0));
+    assert_int_equal(events_seen(XFER_EVENT_CLOSED), 0);
+    traffic_finish(b, &traffic);
+}
+
+HOSTS_TEST(a_slow_link_stands_by_on_ucx)
+{
+    lose_the_only_fast_link(b, (struct setup){.providers = "ucx"});
+}
+
+HOSTS_TEST(a_slow_link_stands_by_on_ofi)
+{
+    lose_the_only_fast_link(b, (struct setup){.providers = "ofi", .rma = "native"});
+}
+
+HOSTS_TEST(a_standby_does_not_keep_a_provider_from_giving_way)
+{
+    cables_lay(b, 2);
+    packets_drop(b, "iifname { a1, b1 } tcp dport " UCX_PORTS);
+    struct traffic traffic = connect_with_standby(b, (struct setup){.options = UCX_ON_ITS_PORTS});
+    assert_string_equal(peer_info(traffic.side.peer).provider, "ofi");
     traffic_round(&traffic);
     traffic_finish(b, &traffic);
 }
