@@ -42,6 +42,9 @@ static bool lacks_complete_sets(const char *xml)
 
 static int load_xml(hwloc_topology_t topology, const char *path, const char *xml, ssize_t length)
 {
+    /* XML allows nothing before its declaration, but a pasted file often has an empty line there. */
+    for (; length > 0 && strchr(" \t\r\n", *xml) && *xml; length--)
+        xml++;
     if (length > 0 && lacks_complete_sets(xml))
         return fail(-EINVAL, "an object in the topology \"%s\" lacks complete_cpuset or complete_nodeset",
                     path);

@@ -58,6 +58,8 @@ run 0 --json --topology "$fixtures/no_nic.xml"
 holds '(.gpus | length > 0) and all(.gpus[]; .nics == [])'
 run 0 --json --topology "$fixtures/no_gpu.xml"
 holds '.gpus == []'
+run 0 --json --topology <(echo && sed 's/$/\r/' "$fixtures/ties.xml")
+holds '.gpus | length == 4'
 run 0 --topology "$fixtures/ties.xml"
 has '^ +0000:13:00.0 +0000:14:00.0 '
 has '^  mlx5_0 +1\*switch +2\*switch +3 cross-socket'
@@ -71,6 +73,9 @@ run 1 --topology "$0"
 has 'is not a topology|lacks'
 XFER_DEVICES=nosuch0 run 1
 has 'nosuch0.*this host has.*lo'
+XFER_PROVIDER=ucx XFER_DEVICES=lo,nosuch0 run 0
+has 'XFER_PROVIDER is not a setting'
+has 'XFER_DEVICES names nosuch0'
 XFER_RMA=fast run 1
 has XFER_RMA
 run 2 --nonsense

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdbool.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <xfer.h>
 
@@ -101,9 +102,11 @@ const char *report_gather(const char *topology, json_t **report)
     for (const struct section *section = sections; section < SECTIONS_END; section++)
         put(&gathering, gathering.report, section->array, json_array());
     int status = xfer_list_facts(NULL, topology, add_fact, &gathering);
-    /* Whatever there is to log has been logged once by now. */
+    /* What XFER_LOG asks for has been logged once by now. Without it, a misspelt name still needs a warning.
+     */
+    const char *asked = getenv("XFER_LOG"), *log = asked && *asked ? "none" : "warn";
     if (!status)
-        status = xfer_list_devices(&(xfer_config){.size = sizeof(xfer_config), .log = "none"}, topology,
+        status = xfer_list_devices(&(xfer_config){.size = sizeof(xfer_config), .log = log}, topology,
                                    add_device, &gathering);
     json_decref(gathering.rankings);
     if (status || gathering.failed) {

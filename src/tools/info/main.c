@@ -1,13 +1,17 @@
 /* xfer_info: which path xfer would take, and why. */
 #include "report.h"
 #include <errno.h>
+#include <fcntl.h>
 #include <getopt.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
 #include <xfer.h>
 
-enum { EXIT_USAGE = 2 };
+enum { EXIT_USAGE = 2, PIPED_MAX = 64 << 20 };
 
 static const char usage[] =
     "Usage: xfer_info [--topology FILE.xml] [--json]\n"
@@ -23,9 +27,34 @@ static int complain(const char *cause)
     return EXIT_FAILURE;
 }
 
+/* The topology is read twice, which a pipe does not allow. Returns the path to read, or NULL with errno. */
+static const char *rereadable(const char *path)
+{
+    static char copy_path[32];
+    struct stat status;
+    if (stat(path, &status) != 0 || !S_ISFIFO(status.st_mode))
+        return path;
+    int from = open(path, O_RDONLY | O_CLOEXEC);
+    if (from < 0)
+        return path;
+    int copy = memfd_create("topology", MFD_CLOEXEC);
+    ssize_t moved = copy < 0 ? -1 : 1;
+    for (size_t room = PIPED_MAX; moved > 0 && room; room -= (size_t)moved)
+        moved = splice(from, NULL, copy, NULL, room, 0);
+    int cause = moved > 0 ? EFBIG : errno;
+    close(from);
+    snprintf(copy_path, sizeof copy_path, "/dev/fd/%d", copy);
+    errno = cause;
+    return moved ? NULL : copy_path;
+}
+
 static int show(const char *topology, bool json)
 {
     json_t *report;
+    if (topology && !(topology = rereadable(topology))) {
+        perror("xfer_info: cannot read the topology from its pipe");
+        return EXIT_FAILURE;
+    }
     const char *failure = report_gather(topology, &report);
     if (failure)
         return complain(failure);
