@@ -195,6 +195,8 @@ static void drop_old_failures(struct control *control, uint64_t incarnation)
             news_free(news);
         }
     }
+    if (list_empty(&control->news))
+        atomic_store(control->config.has_news, false);
 }
 
 static int start(struct control *control, const struct agent_address *address, uint64_t listener,
