@@ -230,7 +230,7 @@ xfer_peer *network_connect(xfer_agent *agent, unsigned with, struct input *input
     peer->credit = 4 * KIB;
     peer_hold(peer);
     for (size_t link = 0; link < links; link++)
-        net_packet_received(&agent->net, &(struct packet_header){link + 1, SIGNAL_ACK, 0, 0},
+        net_packet_received(&agent->net, &(struct packet_header){.token = link + 1, .number = SIGNAL_ACK},
                             sizeof(struct packet_header));
     require(peer->connected);
     return peer;
