@@ -3,6 +3,8 @@
 #include "comm.h"
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
 
 #define LINE_WORDS 16
 
@@ -19,7 +21,10 @@ bool landing_reserve(struct landing *landing, size_t size)
     if (size <= landing->size)
         return true;
     landing_free(landing);
-    landing->data = malloc(size);
+    /* Whole pages: before Linux 5.15, a child of fork loses all of a page that a NIC has registered. */
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    size = roundup(size, page);
+    landing->data = aligned_alloc(page, size);
     landing->size = landing->data ? size : 0;
     return landing->data;
 }

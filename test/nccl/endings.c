@@ -95,6 +95,38 @@ BOTH_ENDS(nothing_lands_in_a_deregistered_buffer, 2 * KIB)
     end_close(&second);
 }
 
+/* Each order of closing leaves more unreceived than a peer may hold, after which every send would wait. */
+BOTH_ENDS(unreceived_messages_do_not_slow_other_comms, 0)
+{
+    static char data[8 * KIB];
+    end_register_host(end, data, sizeof data);
+    for (int round = 0; round < 4; round++) {
+        struct end second = end_open(end->host, 0, end->other, end->sends, 0);
+        end_register_host(&second, data, sizeof data);
+        for (int i = 0; end->sends && i < 256; i++)
+            post(&second, 0, sizeof data, 0);
+        barrier(end->other);
+        if (round % 2 == end->sends)
+            end_close(&second);
+        move(end, 8, 1);
+        barrier(end->other);
+        end_close(&second);
+    }
+    int64_t start = now_ms();
+    for (bool eager = false; !eager; pause_polling(start)) {
+        if (!end->sends) {
+            eager = hear_number(end->other);
+            finish(end, post(end, 0, sizeof data, 0));
+            continue;
+        }
+        void *request = post(end, 0, sizeof data, 0);
+        sleep_ms(2);
+        tell_number(end->other, eager = is_done(end, request, NULL));
+        if (!eager)
+            finish(end, request);
+    }
+}
+
 static void post_steps(struct end *end, void **requests)
 {
     for (size_t i = 0; i < STEPS; i++)

@@ -1,7 +1,10 @@
 /* The LL and LL128 protocols, in host memory. */
 #include "nccl/rig.h"
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 /* Stands for the GPU, which reads a line as soon as its last word has changed. */
 struct watcher {
@@ -50,10 +53,54 @@ static void receive_under_watch(struct end *end, size_t size, uint64_t round, bo
     assert_int_equal(watcher.words[size / 8], word_of(round - 1, size / 8));
 }
 
+/* A watcher seldom catches a copy in the act. A fault on the last page always does. */
+static struct {
+    uint64_t *words;
+    size_t before, page;
+    volatile sig_atomic_t faults, missing;
+} trap;
+
+static void on_fault(int signal)
+{
+    (void)signal;
+    trap.faults++;
+    for (size_t i = 0; i < trap.before; i++)
+        trap.missing += trap.words[i] != word_of(1, i);
+    mprotect(trap.words + trap.before, trap.page, PROT_READ | PROT_WRITE);
+}
+
+static void receive_into_trap(struct end *end, size_t size)
+{
+    struct sigaction saved, once = {.sa_handler = on_fault, .sa_flags = SA_RESETHAND};
+    void *request = OPTIONAL_COMPLETION, *data = end->buffer;
+    trap.words = data;
+    trap.before = (size - trap.page) / 8;
+    trap.faults = trap.missing = 0;
+    assert_return_code(sigaction(SIGSEGV, &once, &saved), errno);
+    assert_return_code(mprotect(trap.words + trap.before, trap.page, PROT_READ), errno);
+    assert_ok(host_receive(end->host, end->comm, 1, &data, &size, &(int){0}, &end->memory, &request));
+    assert_int_equal(finish(end, request), size);
+    assert_return_code(sigaction(SIGSEGV, &saved, NULL), errno);
+    assert_int_equal(trap.faults, 1);
+    assert_int_equal(trap.missing, 0);
+}
+
+static void a_marked_receive_is_stored_in_order(struct end *end)
+{
+    trap.page = (size_t)sysconf(_SC_PAGESIZE);
+    for (size_t size = 2 * trap.page; size <= LONG_MESSAGE; size *= 4) {
+        fill_words(end, size / 8, end->sends);
+        if (end->sends)
+            finish(end, post(end, 0, size, 0));
+        else
+            receive_into_trap(end, size);
+    }
+}
+
 /* LL128 needs whole lines. NCCL does not always announce LL, for which whole words will do. */
 BOTH_ENDS(polled_buffers_change_in_whole_units, 0)
 {
-    static uint64_t pinned[LONG_MESSAGE / 8 + 1];
+    static _Alignas(65536) uint64_t pinned[LONG_MESSAGE / 8 + 1];
     end_register_host(end, pinned, sizeof pinned);
     for (uint64_t round = 1; round <= 12; round++) {
         size_t size = LONG_MESSAGE >> (round - 1) / 2 * 2;
@@ -64,4 +111,6 @@ BOTH_ENDS(polled_buffers_change_in_whole_units, 0)
             receive_under_watch(end, size, round, round % 2 && end->host->version >= 9);
         }
     }
+    if (end->host->version >= 9)
+        a_marked_receive_is_stored_in_order(end);
 }
