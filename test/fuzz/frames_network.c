@@ -210,12 +210,21 @@ static const struct provider provider = {.progress = progress,
                                          .rma = start_rma,
                                          .abort_rma = abort_rma};
 
+/* This peer has no control socket to tell. */
+static void ignore_stall(void *owner)
+{
+    (void)owner;
+}
+
 xfer_peer *network_connect(xfer_agent *agent, unsigned with, struct input *input)
 {
     static struct port port = {
         .provider = &provider, .device.name = "memory", .traits = {.fd = -1, .rma_max = 40}};
     struct link_plan plans[LINKS] = {{&port, 1, 1, 1, (unsigned char *)"", false},
                                      {&port, 2, 2, 1, (unsigned char *)"", false}};
+    static struct transport_user user;
+    user = peer_transport_user;
+    user.stalled = ignore_stall;
     size_t links = with & WITH_TWO_LINKS ? LINKS : 1;
     xfer_peer *peer = peer_start(agent, PEER_INCARNATION);
     port.traits.hardware_rma = with & WITH_NATIVE_RMA;
@@ -225,7 +234,7 @@ xfer_peer *network_connect(xfer_agent *agent, unsigned with, struct input *input
     network.agent = agent;
     network.peer = peer;
     network.next_alias = ALIAS_REQUESTS;
-    require(peer && !net_open(&agent->net, plans, links, &peer_transport_user, peer, &peer->net));
+    require(peer && !net_open(&agent->net, plans, links, &user, peer, &peer->net));
     peer->transport = &peer->net->transport;
     peer->credit = 4 * KIB;
     peer_hold(peer);
