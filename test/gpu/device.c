@@ -178,6 +178,34 @@ TEST(host_and_gpu_memory_mix_between_processes)
     between_processes(PLAIN, HOST, staged());
 }
 
+static void close_under_an_idle_peer(struct process *parent)
+{
+    struct side side = side_accept(parent, NULL);
+    xfer_region *region = region_register(side.agent, pool_of(PLAIN), POOL, ACCESS(.name = "pool"));
+    barrier(parent);
+    int status = xfer_region_close(region, GLANCE_MS);
+    assert_status(status, testing_provider("shm") ? -EBUSY : 0);
+    barrier(parent);
+    assert_ok(status ? xfer_region_close(region, PATIENCE_MS) : 0);
+    assert_done(post_send(side.peer, 1, NULL, 0, NULL));
+    barrier(parent);
+    assert_ok(xfer_agent_close(side.agent, XFER_FORCE | XFER_ABORT, PATIENCE_MS));
+}
+
+TEST(closing_is_busy_while_an_idle_peer_has_the_memory_open)
+{
+    struct process *child = child_start(close_under_an_idle_peer);
+    struct side side = side_dial(child, CONFIG(.flags = XFER_MANUAL));
+    xfer_region *local = region_register(side.agent, pool_of(PLAIN), POOL, NULL);
+    assert_string_equal(move_reversed(XFER_READ, local, region_find(side.peer, "pool"), 0), on_one_host());
+    barrier(child);
+    barrier(child);
+    assert_done(post_recv(side, 1, NULL, 0, NULL));
+    barrier(child);
+    assert_ok(xfer_agent_close(side.agent, XFER_FORCE | XFER_ABORT, PATIENCE_MS));
+    child_finish(child);
+}
+
 /* Each of the two kinds has every other piece, so that one request has both. */
 static void mix_in_one_request(enum kind other)
 {
