@@ -38,13 +38,19 @@ job() {
     [[ -z $failed ]] || status=1
 }
 
-for provider in "${providers[@]}"; do
-    for protocol in Simple LL LL128; do
-        job "$protocol over $provider" XFER_PROVIDERS="$provider" NCCL_PROTO=$protocol "$program"
+# PyTorch brings its own NCCL, so its job does not depend on this.
+usage=$("$program" 2>&1)
+if (($? != 2)); then
+    echo "SKIP: the jobs of $program, which needs libnccl and libcudart: $usage"
+else
+    for provider in "${providers[@]}"; do
+        for protocol in Simple LL LL128; do
+            job "$protocol over $provider" XFER_PROVIDERS="$provider" NCCL_PROTO=$protocol "$program"
+        done
     done
-done
-job "reads, as on an RDMA NIC" XFER_PROVIDERS="${providers[-1]}" XFER_RMA=native "$program"
-job "bootstrap through the plugin" NCCL_OOB_NET_ENABLE=1 "$program"
+    job "reads, as on an RDMA NIC" XFER_PROVIDERS="${providers[-1]}" XFER_RMA=native "$program"
+    job "bootstrap through the plugin" NCCL_OOB_NET_ENABLE=1 "$program"
+fi
 
 if "$python" -c 'import torch' 2>/dev/null; then
     job torch.distributed "$python" "$(dirname "$0")/nccl_torch.py"
