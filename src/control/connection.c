@@ -5,6 +5,8 @@
 
 /* In place of a step's length: ours did not open. It cannot be sealed, as the two ends share no key. */
 #define WRONG_SECRET UINT32_MAX
+/* Enough for one retransmission. */
+#define ANSWER_TIME (400 * MILLISECOND)
 
 static void break_off(struct connection *connection, int cause)
 {
@@ -62,6 +64,7 @@ void connection_close(struct connection *connection)
     if (!connection)
         return;
     watch_stop(connection->loop, &connection->watch);
+    timer_clear(&connection->loop->timers, &connection->unanswered);
     process_close_fd(connection->watch.fd);
     passed_fds_close(&connection->fds);
     free(connection->unsent);
@@ -69,11 +72,15 @@ void connection_close(struct connection *connection)
     free(connection);
 }
 
+static void reset_on_close(const struct connection *connection)
+{
+    setsockopt(connection->watch.fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
+}
+
 void connection_reset(struct connection *connection)
 {
     if (connection)
-        setsockopt(connection->watch.fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0},
-                   sizeof(struct linger));
+        reset_on_close(connection);
     connection_close(connection);
 }
 
@@ -89,6 +96,22 @@ void connection_secure(struct connection *connection, const void *secret, size_t
     sodium_memzero(keys, sizeof keys);
 }
 
+/* The kernel counts a host's silence from the last write, so writing to a silent host would put off the
+ * verdict. This counts from its last answer. */
+static void check_answered(struct timer *timer)
+{
+    struct connection *connection = CONTAINER(timer, struct connection, unanswered);
+    int left_ms = socket_patience_ms(connection->watch.fd);
+    if (left_ms > 0) {
+        timer_set(&connection->loop->timers, timer, clock_deadline(left_ms), check_answered);
+    } else if (!left_ms) {
+        /* As when the kernel gives up, nothing more may reach the host if it returns. */
+        connection->send_error = ETIMEDOUT;
+        reset_on_close(connection);
+        shutdown(connection->watch.fd, SHUT_RD);
+    }
+}
+
 static void send_bytes(struct connection *connection, const void *bytes, size_t length,
                        const struct passed_fds *fds)
 {
@@ -100,6 +123,9 @@ static void send_bytes(struct connection *connection, const void *bytes, size_t 
         break_off(connection, (int)-sent);
         return;
     }
+    if (!connection->local && !timer_is_set(&connection->unanswered))
+        timer_set(&connection->loop->timers, &connection->unanswered, clock_now() + ANSWER_TIME,
+                  check_answered);
     size_t rest = length - (size_t)sent;
     if (!rest)
         return;

@@ -23,6 +23,7 @@ struct connection {
 
     struct loop *loop;
     struct watch watch;
+    struct timer unanswered;
     bool proven; /* a step of the other end's has opened */
     bool ended;  /* the other end has closed it in good order */
     int send_error;

@@ -91,6 +91,17 @@ static void watch_for_silence(int fd, int timeout_ms)
     set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
 }
 
+int socket_patience_ms(int fd)
+{
+    struct tcp_info info;
+    unsigned limit;
+    if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) ||
+        getsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &limit, &(socklen_t){sizeof limit}) ||
+        info.tcpi_state != TCP_ESTABLISHED || !info.tcpi_unacked)
+        return -1;
+    return (int)(limit - MIN(info.tcpi_last_ack_recv, limit));
+}
+
 static int open_socket(const struct socket_address *address)
 {
     process_lock();
