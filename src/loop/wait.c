@@ -41,9 +41,12 @@ static bool spun_out(struct loop *loop, struct idleness *idle, uint64_t now)
         return false;
     if (now - idle->since >= SPIN_TIME || now < loop->crowded_until)
         return true;
-    /* The peer may be waiting for this very core. */
+    /* The peer may be waiting for this very core. Our other threads must not wait for it meanwhile. */
+    loop_unlock(loop);
     sched_yield();
-    if (clock_now() - now > SLOW_YIELD)
+    bool slow = clock_now() - now > SLOW_YIELD;
+    loop_lock(loop);
+    if (slow)
         loop->crowded_until = now + CROWDED_TIME;
     return false;
 }
