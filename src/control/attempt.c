@@ -24,7 +24,7 @@ static void hang_up(struct attempt *attempt)
     call_stop(&attempt->call);
     connection_reset(attempt->connection);
     attempt->connection = NULL;
-    timer_clear(&attempt->call.control->loop.timers, &attempt->patience);
+    timer_clear(&attempt->call.control->reactor.timers, &attempt->patience);
 }
 
 void attempt_stop(struct lifeline *line)
@@ -45,7 +45,7 @@ static void dial_at(struct attempt *attempt, uint64_t when)
                         ANSWER_ROUND_TRIPS * socket_round_trip(state->connection->watch.fd);
     hang_up(attempt);
     call_start(&attempt->call, when);
-    timer_set(&state->control->loop.timers, &attempt->patience, when + patience, lose_patience);
+    timer_set(&state->control->reactor.timers, &attempt->patience, when + patience, lose_patience);
 }
 
 static bool is_overdue(const struct attempt *attempt)
@@ -69,7 +69,7 @@ static void lose_patience(struct timer *timer)
     const struct connection *connection =
         attempt->connection ? attempt->connection : attempt->call.attempts[0];
     if (connection && socket_peer_address(connection->watch.fd).any.sa_family && !is_overdue(attempt))
-        timer_set(&attempt->call.control->loop.timers, timer, clock_now() + REDIAL_TIME, lose_patience);
+        timer_set(&attempt->call.control->reactor.timers, timer, clock_now() + REDIAL_TIME, lose_patience);
     else
         set_back(attempt, fail(-ETIMEDOUT, "it does not answer"));
 }

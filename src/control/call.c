@@ -13,7 +13,7 @@ uint64_t call_retry_time(unsigned tries)
 
 void call_stop(struct call *call)
 {
-    timer_clear(&call->control->loop.timers, &call->timer);
+    timer_clear(&call->control->reactor.timers, &call->timer);
     for (size_t i = 0; i < call->tried; i++) {
         connection_close(call->attempts[i]);
         call->attempts[i] = NULL;
@@ -92,7 +92,8 @@ static int attempt(struct call *call, size_t index)
     const struct socket_address *target = &call->targets.at[index];
     int fd = socket_connect(target, control->settings->peer_timeout_ms);
     int status =
-        fd < 0 ? fd : connection_open(&control->loop, fd, target, read_answer, call, &call->attempts[index]);
+        fd < 0 ? fd
+               : connection_open(&control->reactor, fd, target, read_answer, call, &call->attempts[index]);
     if (status)
         return status;
     call->greetings[index] =
@@ -109,7 +110,7 @@ static void try_next(struct timer *timer)
         int status = attempt(call, call->tried++);
         if (!status) {
             if (call->tried < call->targets.count)
-                timer_set(&call->control->loop.timers, timer, clock_now() + STAGGER, try_next);
+                timer_set(&call->control->reactor.timers, timer, clock_now() + STAGGER, try_next);
             return;
         }
         note_failure(call, status);
@@ -126,5 +127,5 @@ void call_start(struct call *call, uint64_t when)
     call_stop(call);
     call->status = 0;
     call->reasons[0] = '\0';
-    timer_set(&call->control->loop.timers, &call->timer, when, try_next);
+    timer_set(&call->control->reactor.timers, &call->timer, when, try_next);
 }

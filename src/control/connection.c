@@ -35,16 +35,16 @@ static void serve(struct watch *watch)
     if (connection->unsent && !connection->unsent_length) {
         free(connection->unsent);
         connection->unsent = NULL;
-        watch_change(connection->loop, watch, EPOLLIN);
+        watch_change(connection->reactor, watch, EPOLLIN);
     }
     connection->ready(connection);
 }
 
-int connection_open(struct loop *loop, int fd, const struct socket_address *remote,
+int connection_open(struct reactor *reactor, int fd, const struct socket_address *remote,
                     void (*ready)(struct connection *), void *owner, struct connection **opened)
 {
     struct connection *connection = calloc(1, sizeof *connection);
-    int status = connection ? watch_start(loop, &connection->watch, fd, serve) : fail_memory();
+    int status = connection ? watch_start(reactor, &connection->watch, fd, serve) : fail_memory();
     if (status) {
         free(connection);
         process_close_fd(fd);
@@ -52,7 +52,7 @@ int connection_open(struct loop *loop, int fd, const struct socket_address *remo
     }
     connection->ready = ready;
     connection->owner = owner;
-    connection->loop = loop;
+    connection->reactor = reactor;
     connection->local = remote->any.sa_family == AF_UNIX;
     socket_text(remote, connection->remote);
     *opened = connection;
@@ -63,8 +63,8 @@ void connection_close(struct connection *connection)
 {
     if (!connection)
         return;
-    watch_stop(connection->loop, &connection->watch);
-    timer_clear(&connection->loop->timers, &connection->unanswered);
+    watch_stop(connection->reactor, &connection->watch);
+    timer_clear(&connection->reactor->timers, &connection->unanswered);
     process_close_fd(connection->watch.fd);
     passed_fds_close(&connection->fds);
     free(connection->unsent);
@@ -103,7 +103,7 @@ static void check_answered(struct timer *timer)
     struct connection *connection = CONTAINER(timer, struct connection, unanswered);
     int left_ms = socket_patience_ms(connection->watch.fd);
     if (left_ms > 0) {
-        timer_set(&connection->loop->timers, timer, clock_deadline(left_ms), check_answered);
+        timer_set(&connection->reactor->timers, timer, clock_deadline(left_ms), check_answered);
     } else if (!left_ms) {
         /* As when the kernel gives up, nothing more may reach the host if it returns. */
         connection->send_error = ETIMEDOUT;
@@ -124,7 +124,7 @@ static void send_bytes(struct connection *connection, const void *bytes, size_t 
         return;
     }
     if (!connection->local && !timer_is_set(&connection->unanswered))
-        timer_set(&connection->loop->timers, &connection->unanswered, clock_now() + ANSWER_TIME,
+        timer_set(&connection->reactor->timers, &connection->unanswered, clock_now() + ANSWER_TIME,
                   check_answered);
     size_t rest = length - (size_t)sent;
     if (!rest)
@@ -137,7 +137,7 @@ static void send_bytes(struct connection *connection, const void *bytes, size_t 
     memcpy(unsent + connection->unsent_length, (const unsigned char *)bytes + sent, rest);
     connection->unsent = unsent;
     connection->unsent_length += rest;
-    watch_change(connection->loop, &connection->watch, EPOLLIN | EPOLLOUT);
+    watch_change(connection->reactor, &connection->watch, EPOLLIN | EPOLLOUT);
 }
 
 void connection_greet(struct connection *connection, const struct greeting *greeting)

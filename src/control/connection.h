@@ -1,7 +1,7 @@
 /* A control socket: two greetings, and then sealed steps. Its sentences call the other end "it". */
 #pragma once
 #include "control/handshake.h"
-#include "control/loop.h"
+#include "control/reactor.h"
 #include "control/socket.h"
 #include <sodium.h>
 
@@ -21,7 +21,7 @@ struct connection {
     char remote[SOCKET_TEXT_MAX];
     struct passed_fds fds; /* that came with the last step; empty it to keep them */
 
-    struct loop *loop;
+    struct reactor *reactor;
     struct watch watch;
     struct timer unanswered;
     bool proven; /* a step of the other end's has opened */
@@ -35,7 +35,7 @@ struct connection {
 };
 
 /* Takes the fd, also if it fails. */
-int connection_open(struct loop *loop, int fd, const struct socket_address *remote,
+int connection_open(struct reactor *reactor, int fd, const struct socket_address *remote,
                     void (*ready)(struct connection *), void *owner, struct connection **opened);
 void connection_close(struct connection *connection);
 /* Closes it so that the other end sees an error, and not `ended`. */

@@ -14,7 +14,7 @@
 
 int control_check_running(const struct control *control)
 {
-    return control->loop.running ? 0 : fail(-ESHUTDOWN, "the agent is closing");
+    return control->reactor.running ? 0 : fail(-ESHUTDOWN, "the agent is closing");
 }
 
 int control_interfaces(struct control *control, const struct interfaces **interfaces)
@@ -54,12 +54,12 @@ static int join_directory(struct control *control)
 
 static int start(struct control *control)
 {
-    int status = loop_open(&control->loop);
+    int status = reactor_open(&control->reactor);
     if (status)
         return status;
-    loop_lock(&control->loop);
+    reactor_lock(&control->reactor);
     status = listening_open_local(control);
-    loop_unlock(&control->loop);
+    reactor_unlock(&control->reactor);
     return !status && control->settings->directory ? join_directory(control) : status;
 }
 
@@ -110,20 +110,20 @@ int control_open(const struct control_config *config, struct control **opened)
 
 void control_stop(struct control *control)
 {
-    loop_stop(&control->loop);
-    loop_lock(&control->loop);
+    reactor_stop(&control->reactor);
+    reactor_lock(&control->reactor);
     listening_close_all(control);
     resolve_stop_all(control);
     dial_stop_all(control);
     session_stop_all(control);
-    loop_unlock(&control->loop);
+    reactor_unlock(&control->reactor);
     if (control->directory)
         control->directory_module->stop(control->directory);
 }
 
 void control_close(struct control *control)
 {
-    jobs_finish(&control->loop);
+    jobs_finish(&control->reactor);
     if (control->directory)
         control->directory_module->close(control->directory);
     session_free_all(control);
@@ -132,7 +132,7 @@ void control_close(struct control *control)
     port_set_close(&control->ports);
     map_free(&control->dials_by_incarnation);
     map_free(&control->live_sessions);
-    loop_close(&control->loop);
+    reactor_close(&control->reactor);
     sodium_memzero(&control->address, sizeof control->address);
     free(control);
 }
@@ -150,11 +150,11 @@ uint64_t control_incarnation(const struct control *control)
 const char *control_host(struct control *control)
 {
     const struct interfaces *interfaces;
-    loop_lock(&control->loop);
+    reactor_lock(&control->reactor);
     if (!*control->host && control_interfaces(control, &interfaces) == 0 && interfaces->count)
         ip_text(&interfaces->at[0].ip, control->host);
     const char *host = *control->host ? control->host : "127.0.0.1";
-    loop_unlock(&control->loop);
+    reactor_unlock(&control->reactor);
     return host;
 }
 

@@ -28,14 +28,14 @@ static void stop_calling(struct dial *dial)
     call_stop(&dial->call);
     connection_close(dial->connection);
     dial->connection = NULL;
-    timer_clear(&dial->control->loop.timers, &dial->next_try);
+    timer_clear(&dial->control->reactor.timers, &dial->next_try);
 }
 
 static void forget(struct dial *dial)
 {
     struct control *control = dial->control;
     stop_calling(dial);
-    timer_clear(&control->loop.timers, &dial->expiry);
+    timer_clear(&control->reactor.timers, &dial->expiry);
     map_remove(&control->dials_by_incarnation, &dial->by_incarnation);
     list_remove(&dial->node);
     news_free(dial->news);
@@ -74,7 +74,7 @@ static void try_now(struct timer *timer);
 static void retry(struct dial *dial)
 {
     stop_calling(dial);
-    timer_set(&dial->control->loop.timers, &dial->next_try, call_retry_time(dial->tries++), try_now);
+    timer_set(&dial->control->reactor.timers, &dial->next_try, call_retry_time(dial->tries++), try_now);
 }
 
 static void retry_or_give_up(struct dial *dial, int status)
@@ -183,7 +183,7 @@ static void try_now(struct timer *timer)
 
 static void set_deadline(struct dial *dial, uint64_t deadline)
 {
-    timer_set(&dial->control->loop.timers, &dial->expiry, deadline, expire);
+    timer_set(&dial->control->reactor.timers, &dial->expiry, deadline, expire);
 }
 
 /* They would be taken for the end of a later dial. */
@@ -223,7 +223,7 @@ static int start(struct control *control, const struct agent_address *address, u
     dial->call.ended = say_hello;
     list_append(&control->dials, &dial->node);
     map_add(&control->dials_by_incarnation, &dial->by_incarnation, address->incarnation);
-    timer_set(&control->loop.timers, &dial->next_try, 0, try_now);
+    timer_set(&control->reactor.timers, &dial->next_try, 0, try_now);
     set_deadline(dial, deadline);
     return 0;
 }
@@ -234,26 +234,26 @@ int control_dial(struct control *control, const void *address, uint64_t listener
     int status = address_decode(address, XFER_ADDRESS_SIZE, &decoded);
     if (status)
         return status;
-    loop_lock(&control->loop);
+    reactor_lock(&control->reactor);
     status = control_check_running(control);
     if (!status)
         status = start(control, &decoded, listener, deadline);
     if (!status)
         drop_old_failures(control, decoded.incarnation);
-    loop_unlock(&control->loop);
+    reactor_unlock(&control->reactor);
     return status;
 }
 
 void control_stop_dialing(struct control *control, uint64_t incarnation)
 {
-    loop_lock(&control->loop);
+    reactor_lock(&control->reactor);
     struct dial *dial = find(control, incarnation);
     if (dial) {
         session_call_off(control, incarnation);
         forget(dial);
     }
     drop_old_failures(control, incarnation);
-    loop_unlock(&control->loop);
+    reactor_unlock(&control->reactor);
 }
 
 bool dial_wins(struct control *control, uint64_t incarnation)

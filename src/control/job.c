@@ -23,7 +23,7 @@ static void finish(struct watch *watch)
     struct job *job = CONTAINER(watch, struct job, watch);
     pthread_t thread = job->thread;
     int fd = watch->fd;
-    watch_stop(job->loop, watch);
+    watch_stop(job->reactor, watch);
     list_remove(&job->node);
     if (job->may_outlive && !atomic_exchange(&job->parted, true)) {
         pthread_detach(thread);
@@ -34,27 +34,27 @@ static void finish(struct watch *watch)
     close(fd);
 }
 
-int job_start(struct loop *loop, struct job *job, const char *name)
+int job_start(struct reactor *reactor, struct job *job, const char *name)
 {
     int fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (fd < 0)
         return fail_errno("cannot make an fd for the thread %s", name);
-    job->loop = loop;
-    int status = watch_start(loop, &job->watch, fd, finish);
+    job->reactor = reactor;
+    int status = watch_start(reactor, &job->watch, fd, finish);
     if (!status)
         status = thread_start(&job->thread, name, run, job);
     if (status) {
-        watch_stop(loop, &job->watch);
+        watch_stop(reactor, &job->watch);
         close(fd);
         return status;
     }
-    list_append(&loop->jobs, &job->node);
+    list_append(&reactor->jobs, &job->node);
     return 0;
 }
 
-void jobs_finish(struct loop *loop)
+void jobs_finish(struct reactor *reactor)
 {
-    LIST_EACH (job, &loop->jobs, struct job, node) {
+    LIST_EACH (job, &reactor->jobs, struct job, node) {
         job->abandoned = true;
         finish(&job->watch);
     }

@@ -12,7 +12,7 @@ _Static_assert(LISTENER_ADDRESS_MAX == SOCKET_TEXT_MAX, "a listener's address is
 static void resume(struct timer *timer)
 {
     struct listening *listening = CONTAINER(timer, struct listening, pause);
-    watch_change(&listening->control->loop, &listening->watch, EPOLLIN);
+    watch_change(&listening->control->reactor, &listening->watch, EPOLLIN);
 }
 
 /* One a turn, so that a flood takes turns with the handshakes that are under way. */
@@ -27,8 +27,8 @@ static void accept_one(struct watch *watch)
     } else if (fd != -EAGAIN && fd != -ECONNABORTED && !stranger_evict_idle(control)) {
         /* Out of fds or memory. The socket stays readable, so watching it would spin. */
         log_line(control->log, XFER_LOG_WARN, "%s", xfer_error());
-        watch_change(&control->loop, watch, 0);
-        timer_set(&control->loop.timers, &listening->pause, clock_now() + PAUSE, resume);
+        watch_change(&control->reactor, watch, 0);
+        timer_set(&control->reactor.timers, &listening->pause, clock_now() + PAUSE, resume);
     }
 }
 
@@ -41,7 +41,7 @@ static int open_listening(struct control *control, struct socket_address *addres
     if (fd < 0)
         return fd;
     struct listening *listening = calloc(1, sizeof *listening);
-    status = listening ? watch_start(&control->loop, &listening->watch, fd, accept_one) : fail_memory();
+    status = listening ? watch_start(&control->reactor, &listening->watch, fd, accept_one) : fail_memory();
     if (status) {
         free(listening);
         process_close_fd(fd);
@@ -57,10 +57,10 @@ static int open_listening(struct control *control, struct socket_address *addres
 
 static void close_listening(struct listening *listening)
 {
-    struct loop *loop = &listening->control->loop;
+    struct reactor *reactor = &listening->control->reactor;
     stranger_drop_all(listening);
-    timer_clear(&loop->timers, &listening->pause);
-    watch_stop(loop, &listening->watch);
+    timer_clear(&reactor->timers, &listening->pause);
+    watch_stop(reactor, &listening->watch);
     /* This frees the port even while a child that is between vfork and exec holds the socket. */
     shutdown(listening->watch.fd, SHUT_RDWR);
     process_close_fd(listening->watch.fd);
@@ -141,9 +141,9 @@ int listening_export(struct control *control, const struct ip *first, void *byte
 
 int control_export(struct control *control, void *address)
 {
-    loop_lock(&control->loop);
+    reactor_lock(&control->reactor);
     int status = listening_export(control, NULL, address);
-    loop_unlock(&control->loop);
+    reactor_unlock(&control->reactor);
     return status;
 }
 
@@ -156,9 +156,9 @@ static int listen_at(struct control *control, struct socket_address *address, ui
             "listening on %s, beyond loopback, needs a shared key: set XFER_KEY on both sides, or set it "
             "to none to let anyone in",
             socket_text(address, bound));
-    loop_lock(&control->loop);
+    reactor_lock(&control->reactor);
     int status = open_listening(control, address, PURPOSE_INTRODUCE, id);
-    loop_unlock(&control->loop);
+    reactor_unlock(&control->reactor);
     socket_text(address, bound);
     return status;
 }
@@ -180,9 +180,9 @@ int control_listen(struct control *control, const char *where, uint64_t id, char
 
 void control_unlisten(struct control *control, uint64_t id)
 {
-    loop_lock(&control->loop);
+    reactor_lock(&control->reactor);
     LIST_EACH (listening, &control->listeners, struct listening, node)
         if (listening->purpose == PURPOSE_INTRODUCE && listening->id == id)
             close_listening(listening);
-    loop_unlock(&control->loop);
+    reactor_unlock(&control->reactor);
 }

@@ -37,12 +37,12 @@ void news_drop(struct control *control, const struct session *session)
 
 struct news *control_take_news(struct control *control)
 {
-    loop_lock(&control->loop);
+    reactor_lock(&control->reactor);
     struct news *news = list_empty(&control->news) ? NULL : LIST_POP(&control->news, struct news, node);
     if (news && (news->type == NEWS_CONNECTED || news->type == NEWS_RELINKED))
         session_state_of(news->session)->plans_taken++;
     if (list_empty(&control->news))
         atomic_store(control->config.has_news, false);
-    loop_unlock(&control->loop);
+    reactor_unlock(&control->reactor);
     return news;
 }

@@ -132,7 +132,7 @@ static int start_task(struct control *control, const struct port_key *key, int (
     task->key = *key;
     if (run == open_port)
         configure(task);
-    int status = job_start(&control->loop, &task->job, "xfer-open");
+    int status = job_start(&control->reactor, &task->job, "xfer-open");
     if (status)
         free(task);
     else

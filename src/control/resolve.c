@@ -37,7 +37,7 @@ static void forget(struct resolve *resolve)
         resolve->lookup->job.abandoned = true;
     call_stop(&resolve->call);
     connection_close(resolve->connection);
-    timer_clear(&resolve->control->loop.timers, &resolve->expiry);
+    timer_clear(&resolve->control->reactor.timers, &resolve->expiry);
     list_remove(&resolve->node);
     news_free(resolve->news);
     free(resolve);
@@ -169,7 +169,7 @@ static int start_lookup(struct resolve *resolve, const struct host_port *host, u
         lookup->host = *host;
     else
         memcpy(lookup->name, resolve->where, XFER_MAX_NAME);
-    int status = job_start(&resolve->control->loop, &lookup->job, "xfer-lookup");
+    int status = job_start(&resolve->control->reactor, &lookup->job, "xfer-lookup");
     if (status)
         free(lookup);
     else
@@ -185,7 +185,7 @@ static int start_introduction(struct resolve *resolve, const struct host_port *h
     /* Even with no deadline, a mistyped port must fail some time. */
     resolve->retries_end = deadline == NEVER ? clock_deadline(control->settings->peer_timeout_ms) : deadline;
     if (deadline != NEVER)
-        timer_set(&control->loop.timers, &resolve->expiry, deadline, expire);
+        timer_set(&control->reactor.timers, &resolve->expiry, deadline, expire);
     if (host_port_look_up(host, true, &resolve->call.targets) != 0)
         return start_lookup(resolve, host, deadline);
     call_start(&resolve->call, 0);
@@ -228,15 +228,15 @@ int control_resolve(struct control *control, const char *where, uint64_t ticket,
                           xfer_error());
     if (unparsed && strlen(where) > XFER_MAX_NAME)
         return fail(-E2BIG, "the name has %zu bytes, and the limit is %d", strlen(where), XFER_MAX_NAME);
-    loop_lock(&control->loop);
+    reactor_lock(&control->reactor);
     int status = start(control, where, unparsed ? NULL : &host, ticket, deadline);
-    loop_unlock(&control->loop);
+    reactor_unlock(&control->reactor);
     return status;
 }
 
 void control_forget(struct control *control, uint64_t ticket)
 {
-    loop_lock(&control->loop);
+    reactor_lock(&control->reactor);
     LIST_EACH (resolve, &control->resolves, struct resolve, node)
         if (resolve->news->ticket == ticket)
             forget(resolve);
@@ -246,7 +246,7 @@ void control_forget(struct control *control, uint64_t ticket)
             news_free(news);
         }
     }
-    loop_unlock(&control->loop);
+    reactor_unlock(&control->reactor);
 }
 
 void resolve_stop_all(struct control *control)

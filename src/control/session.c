@@ -46,7 +46,7 @@ static void for_each_connection(struct session_state *state, void (*act)(struct 
 
 static void stop_reading(struct connection *connection)
 {
-    watch_stop(connection->loop, &connection->watch);
+    watch_stop(connection->reactor, &connection->watch);
 }
 
 static void stop_writing(struct connection *connection)
@@ -60,7 +60,7 @@ static void close_sockets(struct session_state *state)
     lifelines_close(state);
     connection_close(state->connection);
     state->connection = NULL;
-    watch_stop(&state->control->loop, &state->process);
+    watch_stop(&state->control->reactor, &state->process);
     process_close_fd(state->process.fd);
     state->process.fd = -1;
 }
@@ -130,7 +130,7 @@ void session_post_plan(struct session_state *state, struct news *news)
 static void see_exit(struct watch *watch)
 {
     struct session_state *state = CONTAINER(watch, struct session_state, process);
-    watch_stop(&state->control->loop, watch);
+    watch_stop(&state->control->reactor, watch);
     atomic_store(&state->session.exited, true);
     /* Its socket closes first, so NEWS_GONE may have been taken by someone who now waits for `exited`. */
     if (!state->gone)
@@ -164,7 +164,7 @@ static void take_handles(struct session_state *state)
     state->awaits_handles = false;
     int status = handles_take(&state->session, state->connection, &state->process.fd);
     if (!status && state->process.fd >= 0)
-        status = watch_start(&state->control->loop, &state->process, state->process.fd, see_exit);
+        status = watch_start(&state->control->reactor, &state->process, state->process.fd, see_exit);
     if (!status && !state->session.dialed)
         status = handles_send(state->control, &state->session, state->connection);
     if (status)
@@ -326,25 +326,25 @@ static bool has_current_plan(const struct session_state *state)
 
 void control_stalled(struct control *control, struct session *session)
 {
-    loop_lock(&control->loop);
+    reactor_lock(&control->reactor);
     if (has_current_plan(session_state_of(session)))
         negotiation_stall(session_state_of(session));
-    loop_unlock(&control->loop);
+    reactor_unlock(&control->reactor);
 }
 
 void control_nudge(struct control *control, struct session *session)
 {
     const struct session_state *state = session_state_of(session);
-    loop_lock(&control->loop);
+    reactor_lock(&control->reactor);
     if (has_current_plan(state) && state->connection)
         connection_send(state->connection, &(struct step){.type = STEP_NUDGE}, NULL);
-    loop_unlock(&control->loop);
+    reactor_unlock(&control->reactor);
 }
 
 void control_relink(struct control *control, struct session *session, const char *reason)
 {
     struct session_state *state = session_state_of(session);
-    loop_lock(&control->loop);
+    reactor_lock(&control->reactor);
     if (has_current_plan(state)) {
         int status = fail(-EHOSTUNREACH, "%s", reason);
         if (session->shm)
@@ -352,26 +352,26 @@ void control_relink(struct control *control, struct session *session, const char
         else
             negotiation_restart(state, status);
     }
-    loop_unlock(&control->loop);
+    reactor_unlock(&control->reactor);
 }
 
 void control_hang_up(struct control *control, struct session *session)
 {
     struct session_state *state = session_state_of(session);
-    loop_lock(&control->loop);
+    reactor_lock(&control->reactor);
     end_life(state);
     if (state->connection)
         for_each_connection(state, stop_writing);
-    else if (control->loop.running)
+    else if (control->reactor.running)
         post_gone(state, fail(-ECONNRESET, "%s closed the connection", session->name));
-    loop_unlock(&control->loop);
+    reactor_unlock(&control->reactor);
 }
 
 void control_release(struct control *control, struct session *session)
 {
-    loop_lock(&control->loop);
+    reactor_lock(&control->reactor);
     destroy(session_state_of(session));
-    loop_unlock(&control->loop);
+    reactor_unlock(&control->reactor);
 }
 
 void session_stop_all(struct control *control)

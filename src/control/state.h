@@ -1,9 +1,9 @@
-/* What the files of the control side share. The loop's lock guards whatever changes. */
+/* What the files of the control side share. The reactor's lock guards whatever changes. */
 #pragma once
 #include "control/address.h"
 #include "control/control.h"
-#include "control/loop.h"
 #include "control/ports.h"
+#include "control/reactor.h"
 #include "path/allowed.h"
 
 struct control {
@@ -15,7 +15,7 @@ struct control {
     const struct directory_module *directory_module;
     struct directory *directory;
 
-    struct loop loop;
+    struct reactor reactor;
     atomic_bool full;
     struct list news;
     struct list listeners, strangers;

@@ -18,7 +18,7 @@ struct stranger {
 static void forget(struct stranger *stranger)
 {
     struct control *control = stranger->listening->control;
-    timer_clear(&control->loop.timers, &stranger->expiry);
+    timer_clear(&control->reactor.timers, &stranger->expiry);
     connection_close(stranger->connection);
     list_remove(&stranger->node);
     control->stranger_count--;
@@ -159,7 +159,7 @@ void stranger_admit(struct listening *listening, int fd, const struct socket_add
 {
     struct control *control = listening->control;
     struct connection *connection;
-    if (connection_open(&control->loop, fd, from, read_greeting, NULL, &connection) != 0)
+    if (connection_open(&control->reactor, fd, from, read_greeting, NULL, &connection) != 0)
         return;
     struct stranger *stranger = connection->owner = malloc(sizeof *stranger);
     if (!stranger) {
@@ -171,7 +171,7 @@ void stranger_admit(struct listening *listening, int fd, const struct socket_add
     *stranger = (struct stranger){.listening = listening, .connection = connection, .arrived = clock_now()};
     list_append(&control->strangers, &stranger->node);
     control->stranger_count++;
-    timer_set(&control->loop.timers, &stranger->expiry,
+    timer_set(&control->reactor.timers, &stranger->expiry,
               clock_deadline(MAX(control->settings->peer_timeout_ms, PATIENCE_MIN_MS)), expire);
 }
 

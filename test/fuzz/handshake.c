@@ -1,5 +1,6 @@
 /* Plays the other end of a control socket, as a caller or as a listener. It knows the secrets, so that its
- * steps are opened and acted on. The control side's loop runs on this thread, and its providers are mocks. */
+ * steps are opened and acted on. The control side's reactor runs on this thread, and its providers are mocks.
+ */
 #include "base/process.h"
 #include "control/session.h"
 #include "control/stranger.h"
@@ -74,15 +75,16 @@ static void run_control(void)
     struct epoll_event event;
     eventfd_t kicks;
     for (int turns = 0;; turns++) {
-        int count = epoll_wait(control->loop.epoll_fd, &event, 1, control->ports.running ? PATIENCE_MS : 0);
+        int count =
+            epoll_wait(control->reactor.epoll_fd, &event, 1, control->ports.running ? PATIENCE_MS : 0);
         if (!count)
             break;
         require(turns < 10000); /* an fd that stays ready would keep the control thread spinning */
-        struct map_node *node = count > 0 ? map_first(&control->loop.watches, event.data.u64) : NULL;
+        struct map_node *node = count > 0 ? map_first(&control->reactor.watches, event.data.u64) : NULL;
         if (node)
             CONTAINER(node, struct watch, node)->ready(CONTAINER(node, struct watch, node));
         else
-            eventfd_read(control->loop.kick_fd, &kicks);
+            eventfd_read(control->reactor.kick_fd, &kicks);
     }
     take_news();
 }
@@ -122,8 +124,8 @@ void fuzz_start(void)
                                      .has_news = &has_news,
                                      .doorbell_fds = {eventfd(0, 0), eventfd(0, 0)}};
     require(!control_open(&config, &control) && !control_export(control, exported));
-    loop_stop(&control->loop);
-    control->loop.running = true;
+    reactor_stop(&control->reactor);
+    control->reactor.running = true;
     open_listeners();
 }
 
@@ -147,7 +149,7 @@ static void be_called(void)
                               : !control_dial(control, address, 0, NEVER));
     for (uint64_t give_up = clock_deadline(PATIENCE_MS); end.fd < 0;) {
         require(clock_now() < give_up);
-        timers_fire(&control->loop.timers, clock_now());
+        timers_fire(&control->reactor.timers, clock_now());
         run_control();
         end.fd = accept4(is_introduction() ? tcp_listener : agent_listener, NULL, NULL, SOCK_NONBLOCK);
     }

@@ -55,9 +55,9 @@ void side_close(struct side *side)
 
 void side_move_away(struct side *side)
 {
-    loop_lock(&side->control->loop);
+    reactor_lock(&side->control->reactor);
     side->control->address.host++;
-    loop_unlock(&side->control->loop);
+    reactor_unlock(&side->control->reactor);
 }
 
 void side_dial(struct side *side, struct side *other)

@@ -6,7 +6,7 @@
 #include <pthread.h>
 #include <sys/epoll.h>
 
-struct loop {
+struct reactor {
     pthread_mutex_t lock;
     pthread_t thread;
     bool running;
@@ -24,17 +24,17 @@ struct watch {
     void (*ready)(struct watch *watch); /* NULL while it is not watched */
 };
 
-/* loop_close follows even if this fails. */
-int loop_open(struct loop *loop);
+/* reactor_close follows even if this fails. */
+int reactor_open(struct reactor *reactor);
 /* Without the lock. No callback runs afterwards. */
-void loop_stop(struct loop *loop);
-void loop_close(struct loop *loop);
+void reactor_stop(struct reactor *reactor);
+void reactor_close(struct reactor *reactor);
 
-void loop_lock(struct loop *loop);
-void loop_unlock(struct loop *loop);
+void reactor_lock(struct reactor *reactor);
+void reactor_unlock(struct reactor *reactor);
 
 /* Level-triggered, for EPOLLIN until it is changed. */
-int watch_start(struct loop *loop, struct watch *watch, int fd, void (*ready)(struct watch *));
-void watch_change(struct loop *loop, struct watch *watch, uint32_t events);
+int watch_start(struct reactor *reactor, struct watch *watch, int fd, void (*ready)(struct watch *));
+void watch_change(struct reactor *reactor, struct watch *watch, uint32_t events);
 /* Leaves the fd open. */
-void watch_stop(struct loop *loop, struct watch *watch);
+void watch_stop(struct reactor *reactor, struct watch *watch);
