@@ -39,6 +39,7 @@ static struct device *add_physical(struct discovery *found, const char *name, co
                               .speed_mbps = UNKNOWN_SPEED_MBPS,
                               .pointer_kinds = NCCL_POINTER_HOST,
                               .one_sided = found->native_forced,
+                              .tears = found->native_forced,
                               .fusion = {1, {index}}};
     snprintf(device->name, sizeof device->name, "%s", name);
     snprintf(device->fabric, sizeof device->fabric, "%s", fabric);

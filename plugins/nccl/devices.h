@@ -15,6 +15,7 @@ struct device {
     uint64_t guid;
     int port, speed_mbps, pointer_kinds;
     bool one_sided; /* the receiver can read a registered buffer with no copy */
+    bool tears;     /* a socket may fill that buffer, and stop in the middle of a word */
     struct nccl_fusion_v12 fusion;
 };
 

@@ -122,7 +122,7 @@ nccl_result request_receive(void *receiver, int count, void **data, size_t *size
 {
     struct comm *comm = receiver;
     struct request *request;
-    bool polled = *posted == NCCL_POLLED_RECEIVE && count == 1;
+    bool polled = (*posted == NCCL_POLLED_RECEIVE || comm->station->device->tears) && count == 1;
     nccl_result result = NCCL_SUCCESS;
     *posted = NULL;
     if (count < 1 || count > GROUP_MAX)
