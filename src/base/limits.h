@@ -31,9 +31,9 @@
 
 /* Networks. */
 #define NET_EAGER_MAX (64 * KIB)
-/* With its headers, a chunk fits the four largest buffers of a TCP socket. A fifth cost a tenth of the rate.
- */
-#define NET_CHUNK (252 * KIB)
+/* With its headers, a chunk stays within 512 KiB, since spilling into one more TCP buffer cost a tenth of the
+ * rate. Half the size moved scattered reads at as little as half the rate. */
+#define NET_CHUNK (508 * KIB)
 #define NET_PACKETS_SHARED 128 /* in use by one agent, beyond the one that each peer may always have */
 #define NATIVE_OP_MAX MIB
 #define NATIVE_WINDOW_OPS 256

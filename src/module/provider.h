@@ -7,7 +7,7 @@
 #include "module/module.h"
 #include <stdbool.h>
 
-#define PACKET_MAX ((size_t)252 * 1024 + 256)
+#define PACKET_MAX ((size_t)508 * 1024 + 256)
 #define PROVIDER_ADDRESS_MAX 4096
 #define PROVIDER_KEY_MAX 1024
 
