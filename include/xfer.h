@@ -49,6 +49,7 @@ enum {
     XFER_BY_ADDRESS = 1 << 13,   /* access: peers need no key, only the raw address */
     XFER_DMABUF = 1 << 14,       /* access: dmabuf_fd and dmabuf_offset are set */
     XFER_MORE = 1 << 15,         /* send: others follow, so wait for them until the next progress */
+    XFER_SIGNAL_ADD = 1 << 16,   /* put, get, batch: add signal_value to the word, rather than store it */
 };
 
 typedef enum xfer_memory { XFER_MEMORY_HOST, XFER_MEMORY_CUDA } xfer_memory;
@@ -141,6 +142,7 @@ typedef struct xfer_result {
     size_t entry;          /* the first entry of a batch that failed */
     uint64_t nanoseconds;  /* from posting a put, get or batch to its end */
     const char *method;    /* "eager", "ring", "cma", "mapped", "ipc", "served" or "native" */
+    uint64_t previous;     /* what an atomic found in its word */
 } xfer_result;
 
 /* Runs with no lock held, one callback of an agent at a time. It may post, wait and close. */
@@ -160,6 +162,8 @@ typedef struct xfer_options {
     const void *notice; /* copied, and sent as a message once the transfer has succeeded */
     size_t notice_length;
     uint64_t notice_tag;
+    xfer_region *signal; /* the same peer's; a 64-bit word of it changes once the transfer has succeeded */
+    uint64_t signal_offset, signal_value;
     uint64_t repeat, local_stride, remote_stride; /* move each entry `repeat` times, a stride apart */
     int *statuses;                                /* one for each entry, filled at the end */
     /* Sends, puts, gets and batches. See xfer-gpu(7). */
@@ -314,6 +318,30 @@ int xfer_table_batch(unsigned direction, xfer_table *local, const uint32_t *loca
                      const uint32_t *remote_indices, size_t count, const xfer_options *options,
                      xfer_request **request);
 int xfer_table_close(xfer_table *table);
+
+/* ---- Words. Atomics and signals on one word are atomic with each other, whichever path each takes. */
+
+typedef enum xfer_op {
+    XFER_SUM = 1,
+    XFER_MIN, /* reductions only */
+    XFER_MAX, /* reductions only */
+    XFER_AND,
+    XFER_OR,
+    XFER_XOR,
+    XFER_SWAP,         /* atomics only */
+    XFER_COMPARE_SWAP, /* atomics only: swaps if the word holds `expected` */
+} xfer_op;
+
+/* On an aligned word of 4 or 8 bytes in host memory. Gives result.previous. */
+int xfer_atomic(xfer_region *remote, uint64_t offset, size_t width, xfer_op op, uint64_t operand,
+                uint64_t expected, const xfer_options *options, xfer_request **request);
+/* Waits until a 64-bit word of your own region is at least `value`, or `from` ends. `from` and `seen` may be
+ * NULL. */
+int xfer_signal_wait(xfer_region *region, uint64_t offset, uint64_t value, xfer_peer *from, int timeout_ms,
+                     uint64_t *seen);
+/* Waits for the puts, gets, batches and atomics posted so far, to one peer or with NULL to all. Reports the
+ * first failure among those that were posted with no handle and no callback. */
+int xfer_flush(xfer_agent *agent, xfer_peer *peer, int timeout_ms);
 
 /* ---- The machine. These need no agent, and may take a second to load modules. `topology` is an hwloc XML
  * file, or NULL for this machine. What a visitor is given lasts for the call. See xfer_list_devices(3). */
