@@ -10,6 +10,7 @@ dist_man_MANS += \
 	man/xfer-settings.7 \
 	man/xfer.7 \
 	man/xfer_agent_open.3 \
+	man/xfer_atomic.3 \
 	man/xfer_connect.3 \
 	man/xfer_error.3 \
 	man/xfer_listen.3 \
@@ -35,6 +36,7 @@ dist_man_MANS += \
 	man/xfer_cancel.3 \
 	man/xfer_connect_address.3 \
 	man/xfer_connect_start.3 \
+	man/xfer_flush.3 \
 	man/xfer_get.3 \
 	man/xfer_listener_address.3 \
 	man/xfer_listener_close.3 \
@@ -52,6 +54,7 @@ dist_man_MANS += \
 	man/xfer_release.3 \
 	man/xfer_sendv.3 \
 	man/xfer_set_allocator.3 \
+	man/xfer_signal_wait.3 \
 	man/xfer_table_batch.3 \
 	man/xfer_table_close.3 \
 	man/xfer_table_export.3 \

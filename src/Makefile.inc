@@ -174,6 +174,8 @@ libxfer_core_la_SOURCES += src/transfer/origin.c
 libxfer_core_la_SOURCES += src/transfer/put.c
 libxfer_core_la_SOURCES += src/transfer/transfer.c
 libxfer_core_la_SOURCES += src/transfer/transfer.h
+libxfer_core_la_SOURCES += src/transfer/word.c
+libxfer_core_la_SOURCES += src/transfer/word.h
 
 libxfer_core_la_SOURCES += src/message/absorb.c
 libxfer_core_la_SOURCES += src/message/arrive.c
@@ -183,8 +185,13 @@ libxfer_core_la_SOURCES += src/message/message.h
 libxfer_core_la_SOURCES += src/message/receive.c
 libxfer_core_la_SOURCES += src/message/send.c
 
+libxfer_core_la_SOURCES += src/rma/atomic.c
+libxfer_core_la_SOURCES += src/rma/atomic.h
 libxfer_core_la_SOURCES += src/rma/batch.c
 libxfer_core_la_SOURCES += src/rma/batch.h
+libxfer_core_la_SOURCES += src/rma/flush.c
+libxfer_core_la_SOURCES += src/rma/flush.h
+libxfer_core_la_SOURCES += src/rma/signal_wait.c
 libxfer_core_la_SOURCES += src/rma/table.c
 libxfer_core_la_SOURCES += src/rma/table.h
 libxfer_core_la_SOURCES += src/rma/table_blob.c

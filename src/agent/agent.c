@@ -33,9 +33,10 @@ static void for_each_map(xfer_agent *agent, void (*act)(struct map *))
 
 static void init(xfer_agent *agent, const xfer_config *config)
 {
-    struct list *lists[] = {
-        &agent->claimed, &agent->all_handlers, &agent->local_regions,    &agent->tables,    &agent->finders,
-        &agent->peers,   &agent->unseen_peers, &agent->spare_native_ops, &agent->listeners, &agent->gated};
+    struct list *lists[] = {&agent->claimed,      &agent->all_handlers,     &agent->local_regions,
+                            &agent->tables,       &agent->finders,          &agent->peers,
+                            &agent->unseen_peers, &agent->spare_native_ops, &agent->listeners,
+                            &agent->gated,        &agent->unflushed,        &agent->unreported};
     for (size_t i = 0; i < sizeof lists / sizeof(struct list *); i++)
         list_init(lists[i]);
     for_each_map(agent, map_init);

@@ -1,5 +1,6 @@
 /* From a transport to the code that handles each of its frames and reports. */
 #include "agent/agent.h"
+#include "rma/atomic.h"
 #include <stdio.h>
 
 static void on_finish(xfer_peer *peer, const void *frame, size_t length)
@@ -26,6 +27,8 @@ static const struct {
     [FRAME_ANSWER] = {on_answer, sizeof(struct frame_head)},
     [FRAME_PUT] = {on_put, sizeof(struct frame_pieces)},
     [FRAME_PUT_DONE] = {on_put_done, NOTE},
+    [FRAME_UPDATE] = {on_update, sizeof(struct frame_update)},
+    [FRAME_UPDATED] = {on_updated, NOTE},
     [FRAME_FIND] = {on_find, NOTE},
     [FRAME_FOUND] = {on_found, NOTE},
     [FRAME_PUBLISHED] = {on_published, NOTE},

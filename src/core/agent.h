@@ -46,6 +46,10 @@ struct xfer_agent {
     struct list spare_native_ops;
     size_t native_drains; /* cancelled requests whose native operations are still out */
 
+    struct list unflushed;  /* one-sided requests, oldest first */
+    struct list unreported; /* peers with a failure for xfer_flush */
+    uint64_t one_sided_posts;
+
     struct list gated; /* requests that wait for the caller's GPU event */
     struct source gates;
 

@@ -31,17 +31,21 @@ enum frame_type {
     FRAME_FINISH,  /* note: nothing follows */
 
     FRAME_SHARE, /* note, and some of the GPU handles of the grant that follows */
+
+    FRAME_UPDATE,  /* frame_update. Answered in order */
+    FRAME_UPDATED, /* note: the word of request `id` held `value` */
     FRAME_TYPES
 };
 
 enum frame_flag {
-    FLAG_LAST = 1,       /* of its request, or of its answer */
-    FLAG_OF_OFFER = 2,   /* the pieces lie in offer `id`, not in regions. Attach: to read an offer */
-    FLAG_WRITE = 4,      /* help: into your regions */
-    FLAG_STREAMING = 8,  /* put, help: part of a transfer too large for the cache */
-    FLAG_RETRACTS = 16,  /* withdraw, revoke: counted by shm_retract */
-    FLAG_SYNC = 32,      /* offer */
-    FLAG_BY_ADDRESS = 64 /* grant: answers an attach by address */
+    FLAG_LAST = 1,        /* of its request, or of its answer */
+    FLAG_OF_OFFER = 2,    /* the pieces lie in offer `id`, not in regions. Attach: to read an offer */
+    FLAG_WRITE = 4,       /* help: into your regions */
+    FLAG_STREAMING = 8,   /* put, help: part of a transfer too large for the cache */
+    FLAG_RETRACTS = 16,   /* withdraw, revoke: counted by shm_retract */
+    FLAG_SYNC = 32,       /* offer */
+    FLAG_BY_ADDRESS = 64, /* grant: answers an attach by address */
+    FLAG_SIGNAL = 128, /* update: only writes. Put: is whole, and a wire_update follows. Put done: applied */
 };
 
 struct WIRE frame_head {
@@ -82,6 +86,17 @@ struct WIRE frame_pieces {
     struct frame_head head;
     uint64_t id;
     uint64_t first; /* put: the place of these pieces in their request */
+};
+
+struct WIRE wire_update {
+    uint64_t region, offset, operand, expected;
+    uint32_t op, width;
+};
+
+struct WIRE frame_update {
+    struct frame_head head;
+    uint64_t id;
+    struct wire_update update;
 };
 
 struct WIRE frame_attach {

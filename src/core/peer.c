@@ -9,9 +9,10 @@ xfer_peer *peer_create(xfer_agent *agent, uint64_t incarnation)
     if (!peer)
         return NULL;
     struct list *lists[] = {
-        &peer->requests,    &peer->messages,          &peer->active,        &peer->asks,
-        &peer->regions,     &peer->holders,           &peer->finder_node,   &peer->native_ops,
-        &peer->unseen_node, &peer->run_handlers.node, &peer->fresh_receives};
+        &peer->requests,       &peer->messages,          &peer->active,         &peer->asks,
+        &peer->regions,        &peer->holders,           &peer->finder_node,    &peer->native_ops,
+        &peer->unseen_node,    &peer->run_handlers.node, &peer->fresh_receives, &peer->unflushed,
+        &peer->unreported.node};
     for (size_t i = 0; i < sizeof lists / sizeof(struct list *); i++)
         list_init(lists[i]);
     peer->agent = agent;
@@ -47,6 +48,8 @@ void peer_free(xfer_peer *peer)
     peer_forget_name(peer);
     list_remove(&peer->node);
     map_free(&peer->pending_sends);
+    list_remove(&peer->unreported.node);
+    free(peer->unreported.error);
     free(peer->devices);
     free((void *)peer->next_share.bytes);
     free(peer);

@@ -65,6 +65,13 @@ struct xfer_peer {
     uint64_t native_patience;
     bool started_since_fence;
     struct list native_ops;
+    size_t updates; /* sent and not answered */
+    struct list unflushed;
+    struct {
+        struct list node;
+        int status;
+        char *error;
+    } unreported; /* the first failure of a request that nobody watched */
 
     struct session *session;
     uint64_t incarnation;

@@ -18,6 +18,7 @@ struct transfer {
     enum way way;
     bool write, streaming;
     bool issued;        /* nothing more is to be started this way */
+    bool signalled;     /* by the peer, along with a served put */
     bool draining;      /* it has failed, and waits for its native operations */
     size_t asks;        /* unanswered; or 1 for the end of a served put */
     uint64_t left;      /* bytes not yet started, for the direct way */
@@ -29,6 +30,15 @@ struct transfer {
     xfer_region **regions, *two_regions[2];
     size_t region_count, region_room, local_regions, local_hint;
     void (*moved)(xfer_request *request); /* NULL unless the request is transferring */
+};
+
+/* An atomic, or the signal of a transfer. */
+struct update {
+    xfer_region *region; /* NULL if there is none to make */
+    struct wire_update wire;
+    unsigned rights; /* a signal needs only XFER_WRITE */
+    bool sent;
+    void (*updated)(xfer_request *request);
 };
 
 /* What a small message touches comes first, to span few cache lines. */
@@ -86,6 +96,11 @@ struct xfer_request {
     struct task callback;
     size_t piece_room;
     struct transfer transfer;
+    struct update update;
+    struct {
+        struct list agent_node, peer_node;
+        uint64_t order;
+    } flush;
     uint64_t reader; /* for staging_gather */
     struct gate {
         void *event;

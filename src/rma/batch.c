@@ -1,5 +1,6 @@
 /* Puts, gets and batches, from the post to the notice. */
 #include "rma/batch.h"
+#include "rma/atomic.h"
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -21,27 +22,38 @@ static void report_entries(xfer_request *request)
         request->result.length += piece->length;
 }
 
-static void finish_moving(xfer_request *request)
+static void close_transfer(xfer_request *request)
 {
     report_entries(request);
     request->result.nanoseconds = clock_now() - request->batch.began;
     transfer_finish(request);
+}
+
+static void finish_signalling(xfer_request *request)
+{
+    update_drop(request);
+    flush_forget(request);
     free(request->batch.notice);
 }
 
-static const struct stage moving = {transfer_abandon, finish_moving};
-
-static void moved(xfer_request *request)
+static void finish_moving(xfer_request *request)
 {
-    xfer_peer_info *info = &request->result.peer->info;
+    close_transfer(request);
+    finish_signalling(request);
+}
+
+static const struct stage moving = {transfer_abandon, finish_moving};
+static const struct stage signalling = {NULL, finish_signalling};
+
+static void notify(xfer_request *request)
+{
     xfer_part notice = {request->batch.notice, request->batch.notice_length};
-    *(request->transfer.write ? &info->bytes_written : &info->bytes_read) += request->result.length;
     if (!notice.data) {
         request_end(request);
         return;
     }
     request->batch.notice = NULL;
-    finish_moving(request);
+    finish_signalling(request);
     request_drop_pieces(request);
     request->stage = &sending;
     request->flags &= ~ON_GPU;
@@ -49,6 +61,27 @@ static void moved(xfer_request *request)
     request->send.notice = notice.data;
     request_set_parts(request, &notice, 1, &request->send.length);
     send_start(request);
+}
+
+static void moved(xfer_request *request)
+{
+    xfer_peer_info *info = &request->result.peer->info;
+    *(request->transfer.write ? &info->bytes_written : &info->bytes_read) += request->result.length;
+    close_transfer(request);
+    request->stage = &signalling;
+    if (request->update.region && !request->transfer.signalled)
+        update_start(request, notify);
+    else
+        notify(request);
+}
+
+static int aim_signal(xfer_request *request, const xfer_options *options)
+{
+    request->update.wire = (struct wire_update){.offset = options->signal_offset,
+                                                .operand = options->signal_value,
+                                                .op = options->flags & XFER_SIGNAL_ADD ? XFER_SUM : XFER_SWAP,
+                                                .width = sizeof(uint64_t)};
+    return update_aim(request, options->signal, XFER_WRITE);
 }
 
 static int check(xfer_peer *peer, unsigned direction, size_t count, const xfer_options *options)
@@ -81,7 +114,10 @@ int batch_begin(struct batch *batch, xfer_peer *peer, unsigned direction, size_t
     request->batch.began = clock_now();
     request->batch.entries = count;
     transfer_init(request, direction == XFER_WRITE, moved);
+    flush_track(request);
     status = request_reserve_pieces(request, count * MAX(options->repeat, 1));
+    if (!status && options->signal)
+        status = aim_signal(request, options);
     if (!status && options->notice && !(request->batch.notice = malloc(options->notice_length + 1)))
         status = fail_memory();
     if (status)
@@ -171,7 +207,7 @@ int xfer_batch(unsigned direction, const xfer_entry *entries, size_t count, cons
     if (!entries->remote || !entries->remote->peer)
         return fail(-EINVAL, "entry 0: the remote region is not a peer's");
     xfer_agent *agent = entries->remote->agent;
-    int status = options_read(&options, &copy, XFER_UNCANCELLABLE, "a put or get");
+    int status = options_read(&options, &copy, BATCH_FLAGS, "a put or get");
     if (status || (status = agent_enter(agent)))
         return status;
     status = batch_begin(&batch, entries->remote->peer, direction, count, options);

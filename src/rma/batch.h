@@ -2,6 +2,8 @@
 #pragma once
 #include "message/message.h"
 
+#define BATCH_FLAGS (XFER_UNCANCELLABLE | XFER_SIGNAL_ADD)
+
 struct batch {
     xfer_request *request;
     const xfer_options *options;

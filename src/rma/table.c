@@ -118,7 +118,7 @@ int xfer_table_batch(unsigned direction, xfer_table *local, const uint32_t *loca
     if (!local || !remote || local->peer || !remote->peer || local->agent != remote->agent)
         return fail(-EINVAL, "a batch needs a table of this agent's own regions, and one of a peer's");
     xfer_agent *agent = local->agent;
-    int status = options_read(&options, &copy, XFER_UNCANCELLABLE, "a put or get");
+    int status = options_read(&options, &copy, BATCH_FLAGS, "a put or get");
     if (status || (status = agent_enter(agent)))
         return status;
     status = batch_begin(&batch, remote->peer, direction, count, options);

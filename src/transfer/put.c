@@ -1,5 +1,6 @@
 /* Served writes. Each frame says where its bytes go, so the owner keeps no state. */
 #include "transfer/transfer.h"
+#include "transfer/word.h"
 #include <sys/param.h>
 
 #define PUT_PIECES 1024
@@ -26,13 +27,16 @@ enum pumped put_pump(xfer_peer *peer, xfer_request *request)
         return PUMPED_NONE;
     size_t wanted = measure(
         *cursor, peer->transport->chunk + sizeof(struct frame_pieces) + sizeof(struct wire_piece), &count);
-    size_t length = wanted;
+    /* The owner keeps no state, so it can signal only if all that is left of a put is one frame. */
+    size_t signal = request->update.region && !request->transfer.asks ? sizeof(struct wire_update) : 0;
+    size_t length = wanted + signal;
     peer_aim(peer, cursor);
     struct frame_pieces *frame = peer_reserve(peer, MIN(length, KIB), &length);
     if (!frame)
         return PUMPED_NONE;
-    if (length < wanted)
-        length = measure(*cursor, length, &count);
+    if (length < wanted + signal)
+        signal = 0;
+    length = length < wanted ? measure(*cursor, length, &count) : wanted;
 
     struct wire_piece *wire = (void *)(frame + 1);
     size_t payload = length - sizeof *frame - count * sizeof *wire, listed = 0;
@@ -53,6 +57,11 @@ enum pumped put_pump(xfer_peer *peer, xfer_request *request)
     *cursor = listing; /* which is also past any empty pieces */
     unsigned flags =
         (cursor_at_end(cursor) ? FLAG_LAST : 0) | (request->transfer.streaming ? FLAG_STREAMING : 0);
+    if (signal && cursor_at_end(cursor)) {
+        memcpy((char *)frame + length, &request->update.wire, signal);
+        length += signal;
+        flags |= FLAG_SIGNAL;
+    }
     frame->head = (struct frame_head){FRAME_PUT, (uint8_t)flags, (uint16_t)count, 0};
     peer_commit(peer, length, NULL);
     request->transfer.asks = 1;
@@ -79,7 +88,8 @@ void on_put(xfer_peer *peer, const void *frame, size_t length)
     const struct wire_piece *wire = (const void *)(put + 1);
     size_t count = put->head.count, done = 0;
     int status = 0;
-    if (!adds_up(put, length)) {
+    size_t signal = put->head.flags & FLAG_SIGNAL ? sizeof(struct wire_update) : 0;
+    if (length < signal || !adds_up(put, length - signal)) {
         peer_break_protocol(peer, "a write is malformed");
         return;
     }
@@ -108,7 +118,12 @@ void on_put(xfer_peer *peer, const void *frame, size_t length)
     if (status == -EIO)
         log_line(&peer->agent->settings.log, XFER_LOG_ERROR, "cannot take a write of peer %s: %s", peer->name,
                  xfer_error());
-    outbox_note(peer, (struct frame_head){.type = FRAME_PUT_DONE, .status = status}, put->id,
+    /* A signal that is refused here is sent again alone, and so gets its error. */
+    uint64_t previous;
+    bool signalled = signal && !status &&
+                     !word_serve(peer->agent, (const void *)((const char *)frame + length - signal),
+                                 XFER_WRITE, &previous);
+    outbox_note(peer, (struct frame_head){FRAME_PUT_DONE, signalled ? FLAG_SIGNAL : 0, 0, status}, put->id,
                 status == -EIO ? 0 : put->first + done);
 }
 
@@ -127,6 +142,7 @@ void on_put_done(xfer_peer *peer, const void *frame, size_t length)
         transfer_refused(request, request->pieces + note->value, note->head.status);
     } else {
         transfer->asks = 0;
+        transfer->signalled = note->head.flags & FLAG_SIGNAL;
         transfer_review(request);
     }
 }

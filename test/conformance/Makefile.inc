@@ -5,6 +5,7 @@ test_conformance_suite_LDADD = $(HARNESS_LIBS)
 test_conformance_suite_SOURCES = \
 	test/conformance/agent.c \
 	test/conformance/arguments.c \
+	test/conformance/atomic.c \
 	test/conformance/batch.c \
 	test/conformance/close.c \
 	test/conformance/connect.c \

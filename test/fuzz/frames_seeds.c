@@ -104,6 +104,10 @@ static void accesses(void)
     for (enum own_region which = 0; which < OWN_REGIONS; which++) {
         ask(FLAG_LAST, 0, (struct wire_piece){ALIAS(which), REGION_LENGTH - 16, 16});
         put((struct wire_piece){ALIAS(which), REGION_LENGTH - 16, 16});
+        frame(&(struct frame_update){{.type = FRAME_UPDATE},
+                                     1,
+                                     {ALIAS(which), REGION_LENGTH - 8, 1, 0, XFER_SUM, 8}},
+              sizeof(struct frame_update), "", 0);
     }
     ask(0, 0, (struct wire_piece){0, ALIAS(ALIAS_ADDRESS), REGION_LENGTH});
     put((struct wire_piece){0, ALIAS(ALIAS_ADDRESS), 8});

@@ -1,0 +1,181 @@
+#include "rma/atomic.h"
+
+static const char *name_of(const struct update *update)
+{
+    return update->rights == RIGHTS ? "the atomic's word" : "the signal word";
+}
+
+static int refuse(const xfer_request *request, int status)
+{
+    const char *why = status == -EACCES    ? "the region's rights forbid it"
+                      : status == -ERANGE  ? "it lies outside the region"
+                      : status == -ENOTSUP ? "it is not host memory"
+                      : status == -EINVAL  ? "its address is not a multiple of its width"
+                                           : NULL;
+    return fail(why ? status : -ESTALE, "%s, at offset %llu of peer %s, is refused: %s",
+                name_of(&request->update), (unsigned long long)request->update.wire.offset,
+                request->result.peer->name, why ? why : "no open region of the peer's holds it");
+}
+
+int update_aim(xfer_request *request, xfer_region *region, unsigned rights)
+{
+    struct update *update = &request->update;
+    update->rights = rights;
+    if (region->peer != request->result.peer)
+        return fail(-EINVAL, "%s is not in a region of peer %s", name_of(update), request->result.peer->name);
+    int status = (region->flags & rights) != rights                                ? -EACCES
+                 : !region_covers(region, update->wire.offset, update->wire.width) ? -ERANGE
+                 : region->memory != XFER_MEMORY_HOST                              ? -ENOTSUP
+                 : (region->address + update->wire.offset) % update->wire.width    ? -EINVAL
+                                                                                   : 0;
+    if (status)
+        return refuse(request, status);
+    update->wire.region = region->id;
+    update->region = region;
+    update->sent = false;
+    region->uses++;
+    return 0;
+}
+
+void update_drop(xfer_request *request)
+{
+    if (request->update.region)
+        region_put(request->update.region);
+    request->update.region = NULL;
+}
+
+static bool update_directly(xfer_peer *peer, xfer_request *request)
+{
+    struct update *update = &request->update;
+    xfer_region *region = update->region;
+    if (!peer->shm || !region->allocated || peer->agent->settings.rma == RMA_SERVED)
+        return false;
+    grant_ask(region);
+    /* It must overtake neither an earlier update nor an abandoned write. */
+    if (!region->mapping || peer->updates || peer->fences || !shm_visit_begin(peer->shm))
+        return false;
+    uint64_t previous = word_update(region->mapping + update->wire.offset, &update->wire);
+    shm_visit_end(peer->shm);
+    shm_ring_bell_if_unwatched(peer->shm);
+    if (update->rights == RIGHTS) {
+        request->result.previous = previous;
+        request->result.method = "mapped";
+    }
+    return true;
+}
+
+static enum pumped pump(xfer_peer *peer, struct outgoing *outgoing)
+{
+    xfer_request *request = request_of(outgoing);
+    struct update *update = &request->update;
+    size_t length = sizeof(struct frame_update);
+    if (update_directly(peer, request)) {
+        update->updated(request);
+        return PUMPED_ALL;
+    }
+    struct frame_update *frame = peer_reserve(peer, length, &length);
+    if (!frame)
+        return PUMPED_NONE;
+    *frame =
+        (struct frame_update){{.type = FRAME_UPDATE, .flags = update->rights == RIGHTS ? 0 : FLAG_SIGNAL},
+                              request->id,
+                              update->wire};
+    peer_commit(peer, length, NULL);
+    peer->updates++;
+    update->sent = true;
+    if (update->rights == RIGHTS)
+        request->result.method = peer->shm ? "ring" : "served";
+    return PUMPED_ALL;
+}
+
+void update_start(xfer_request *request, void (*updated)(xfer_request *))
+{
+    request->update.updated = updated;
+    request->outgoing.pump = pump;
+    outbox_add(request->result.peer, QUEUE_ORDERED, &request->outgoing, true);
+}
+
+void on_update(xfer_peer *peer, const void *frame, size_t length)
+{
+    const struct frame_update *asked = frame;
+    bool is_signal = asked->head.flags & FLAG_SIGNAL;
+    uint64_t previous = 0;
+    (void)length;
+    int status = word_serve(peer->agent, &asked->update, is_signal ? XFER_WRITE : RIGHTS, &previous);
+    outbox_note(peer, (struct frame_head){.type = FRAME_UPDATED, .status = status}, asked->id,
+                is_signal ? 0 : previous);
+}
+
+void on_updated(xfer_peer *peer, const void *frame, size_t length)
+{
+    const struct frame_note *note = frame;
+    xfer_request *request = request_find(peer->agent, note->id);
+    (void)length;
+    if (!peer->updates ||
+        (request && (request->result.peer != peer || !request->update.region || !request->update.sent))) {
+        peer_break_protocol(peer, "it answered an atomic that was not made");
+        return;
+    }
+    peer->updates--;
+    if (request && note->head.status) {
+        request_fail(request, refuse(request, note->head.status));
+    } else if (request) {
+        request->result.previous = note->value;
+        request->update.updated(request);
+    }
+}
+
+static void finish_atomic(xfer_request *request)
+{
+    update_drop(request);
+    flush_forget(request);
+}
+
+static const struct stage updating = {NULL, finish_atomic};
+
+static void end_atomic(xfer_request *request)
+{
+    request->result.length = request->update.wire.width;
+    request->result.peer->info.method = request->result.method;
+    request_end(request);
+}
+
+static int post(xfer_region *remote, struct wire_update wire, const xfer_options *options,
+                xfer_request **handle)
+{
+    xfer_peer *peer = remote->peer;
+    if (peer->refusal)
+        return peer_refuse(peer);
+    xfer_request *request = request_create(peer->agent, peer, &updating);
+    if (!request)
+        return -ENOMEM;
+    flush_track(request);
+    request->update.wire = wire;
+    int status = update_aim(request, remote, RIGHTS);
+    if (status)
+        return request_reject(request, status);
+    request_accept(request, options, handle);
+    update_start(request, end_atomic);
+    return 0;
+}
+
+int xfer_atomic(xfer_region *remote, uint64_t offset, size_t width, xfer_op op, uint64_t operand,
+                uint64_t expected, const xfer_options *options, xfer_request **request)
+{
+    xfer_options copy;
+    if (!remote || !remote->peer)
+        return fail(-EINVAL,
+                    "the region of an atomic must be a peer's: to use your own, connect to yourself");
+    if (width != 4 && width != 8)
+        return fail(-EINVAL, "an atomic's word has 4 or 8 bytes, not %zu", width);
+    if (!word_op_exists(op))
+        return fail(-EINVAL, "%d is no atomic operation", (int)op);
+    int status = options_read(&options, &copy, 0, "an atomic");
+    if (!status && (options->notice || options->signal || options->cuda_event))
+        return fail(-EINVAL, "an atomic takes no notice, signal or cuda_event");
+    xfer_agent *agent = remote->agent;
+    if (status || (status = agent_enter(agent)))
+        return status;
+    struct wire_update wire = {0, offset, operand, expected, (uint32_t)op, (uint32_t)width};
+    return agent_leave(agent, post(remote, wire, options, request));
+}

@@ -1,0 +1,48 @@
+#include "transfer/word.h"
+
+#define DEFINE_UPDATE(bits)                                                                                  \
+    static uint64_t update_##bits(_Atomic uint##bits##_t *word, const struct wire_update *update)            \
+    {                                                                                                        \
+        uint##bits##_t operand = (uint##bits##_t)update->operand;                                            \
+        uint##bits##_t found = (uint##bits##_t)update->expected;                                             \
+        switch (update->op) {                                                                                \
+        case XFER_SUM:                                                                                       \
+            return atomic_fetch_add(word, operand);                                                          \
+        case XFER_AND:                                                                                       \
+            return atomic_fetch_and(word, operand);                                                          \
+        case XFER_OR:                                                                                        \
+            return atomic_fetch_or(word, operand);                                                           \
+        case XFER_XOR:                                                                                       \
+            return atomic_fetch_xor(word, operand);                                                          \
+        case XFER_SWAP:                                                                                      \
+            return atomic_exchange(word, operand);                                                           \
+        default:                                                                                             \
+            atomic_compare_exchange_strong(word, &found, operand);                                           \
+            return found;                                                                                    \
+        }                                                                                                    \
+    }
+DEFINE_UPDATE(32)
+DEFINE_UPDATE(64)
+
+uint64_t word_update(void *word, const struct wire_update *update)
+{
+    return update->width == sizeof(uint32_t) ? update_32(word, update) : update_64(word, update);
+}
+
+int word_serve(xfer_agent *agent, const struct wire_update *update, unsigned rights, uint64_t *previous)
+{
+    int status;
+    if (!word_op_exists(update->op) || (update->width != 4 && update->width != 8))
+        return -EINVAL;
+    struct wire_piece piece = {update->region, update->offset, update->width};
+    const xfer_region *region = region_resolve(agent, &piece, rights, &status);
+    if (!region)
+        return status;
+    uint64_t address = piece.offset + (piece.region ? region->address : 0);
+    if (region->device)
+        return -ENOTSUP;
+    if (address % update->width)
+        return -EINVAL;
+    *previous = word_update((void *)(uintptr_t)address, update);
+    return 0;
+}
