@@ -40,6 +40,7 @@ EXTRA_DIST = bootstrap test/fuzz/run.sh
 CLEANFILES =
 
 include src/Makefile.inc
+include src/team/Makefile.inc
 include src/tools/Makefile.inc
 if HAVE_UCX
 include plugins/ucx/Makefile.inc
@@ -52,6 +53,9 @@ include plugins/cuda/Makefile.inc
 endif
 if HAVE_CURL
 include plugins/etcd/Makefile.inc
+endif
+if HAVE_PMIX
+include plugins/pmix/Makefile.inc
 endif
 include plugins/nccl/Makefile.inc
 if HAVE_CMOCKA
@@ -69,6 +73,7 @@ include test/fuzz/Makefile.inc
 endif
 include test/paths/Makefile.inc
 include test/nccl/Makefile.inc
+include test/team/Makefile.inc
 if HAVE_CURL
 include test/directory/Makefile.inc
 endif

@@ -30,6 +30,7 @@ XFER_CHECK_LIBFABRIC
 XFER_CHECK_CUDA
 XFER_CHECK_NCCL
 XFER_CHECK_CURL
+XFER_CHECK_PMIX
 XFER_CHECK_CMOCKA
 
 AC_CONFIG_FILES([Makefile xfer.pc])
@@ -44,6 +45,7 @@ AC_MSG_NOTICE([xfer $PACKAGE_VERSION will be built with:
   ofi provider    $summary_libfabric
   CUDA headers    $summary_cuda
   etcd directory  $summary_curl
+  PMIx launchers  $summary_pmix
   NCCL, to test   $summary_nccl
   test suites     $summary_cmocka
 ])

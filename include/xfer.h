@@ -21,7 +21,8 @@ extern "C" {
 #define XFER_MAX_NAME 255
 #define XFER_MAX_NOTICE (1 << 20)
 #define XFER_MAX_PARTS 1024
-#define XFER_MAX_PIECES (1 << 24) /* in one request */
+#define XFER_MAX_PIECES (1 << 24)     /* in one request */
+#define XFER_TEAM_CHANNEL 0x7465616dU /* on a team's agent, the one channel that is not yours */
 
 typedef struct xfer_agent xfer_agent;
 typedef struct xfer_listener xfer_listener;
@@ -30,6 +31,8 @@ typedef struct xfer_region xfer_region;
 typedef struct xfer_table xfer_table;
 typedef struct xfer_request xfer_request;
 typedef struct xfer_message xfer_message;
+typedef struct xfer_team xfer_team;
+typedef struct xfer_window xfer_window;
 
 /* One set of flags. A call refuses those that are not its own. */
 enum {
@@ -342,6 +345,67 @@ int xfer_signal_wait(xfer_region *region, uint64_t offset, uint64_t value, xfer_
 /* Waits for the puts, gets, batches and atomics posted so far, to one peer or with NULL to all. Reports the
  * first failure among those that were posted with no handle and no callback. */
 int xfer_flush(xfer_agent *agent, xfer_peer *peer, int timeout_ms);
+
+/* ---- Teams. All members make the calls that take a timeout, in the same order. Once one of those has failed
+ * part way, by a death or a timeout, the team is broken for every member and can only be closed. */
+
+/* With neither `allgather` nor `root`, the launcher names the members: mpirun, srun or torchrun. */
+typedef struct xfer_team_config {
+    size_t size;
+    const xfer_config *agent; /* a team opens an agent of its own */
+    int rank, ranks;
+    const char *root; /* "host:port", where rank 0 listens for the others */
+    /* Gives every member the `length` bytes of each, in the order of their ranks. Returns 0 if it did. */
+    int (*allgather)(void *context, const void *mine, void *all, size_t length);
+    void *context;
+} xfer_team_config;
+
+typedef struct xfer_team_info {
+    size_t size;
+    int rank, ranks;
+    xfer_agent *agent; /* for your regions and messages */
+    int status;        /* 0, or what broke the team */
+} xfer_team_info;
+
+int xfer_team_open(const xfer_team_config *config, int timeout_ms, xfer_team **team);
+int xfer_team_query(xfer_team *team, xfer_team_info *info);
+/* Connects on first use, without waiting. The handle stays the team's. */
+int xfer_team_peer(xfer_team *team, int rank, xfer_peer **peer);
+/* Waits for the other members, and closes the agent with all that it holds. After -EBUSY, call again. */
+int xfer_team_close(xfer_team *team, int timeout_ms);
+
+/* A window is one region of each member's. `mine` may be NULL, and stays yours to close. */
+int xfer_window_create(xfer_team *team, xfer_region *mine, int timeout_ms, xfer_window **window);
+/* Any member's region, for puts, gets, signals and atomics. The handle stays the window's. */
+int xfer_window_at(xfer_window *window, int rank, xfer_region **remote);
+/* Waits for the puts, gets, batches and atomics that any member posted before its own fence. */
+int xfer_window_fence(xfer_window *window, int timeout_ms);
+/* Fences first. */
+int xfer_window_close(xfer_window *window, int timeout_ms);
+
+typedef enum xfer_type {
+    XFER_INT8 = 1,
+    XFER_UINT8,
+    XFER_INT16,
+    XFER_UINT16,
+    XFER_INT32,
+    XFER_UINT32,
+    XFER_INT64,
+    XFER_UINT64,
+    XFER_FLOAT,
+    XFER_DOUBLE,
+} xfer_type;
+
+/* Collectives, on host memory. `length` bytes or `count` elements are one member's block. */
+int xfer_barrier(xfer_team *team, int timeout_ms);
+int xfer_broadcast(xfer_team *team, void *data, uint64_t length, int root, int timeout_ms);
+int xfer_allgather(xfer_team *team, const void *in, void *out, uint64_t length, int timeout_ms);
+int xfer_alltoall(xfer_team *team, const void *in, void *out, uint64_t length, int timeout_ms);
+int xfer_reduce_scatter(xfer_team *team, const void *in, void *out, uint64_t count, xfer_type type,
+                        xfer_op op, int timeout_ms);
+/* Every member gets the same bits. `in` may be `out`. */
+int xfer_allreduce(xfer_team *team, const void *in, void *out, uint64_t count, xfer_type type, xfer_op op,
+                   int timeout_ms);
 
 /* ---- The machine. These need no agent, and may take a second to load modules. `topology` is an hwloc XML
  * file, or NULL for this machine. What a visitor is given lasts for the call. See xfer_list_devices(3). */

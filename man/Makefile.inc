@@ -10,6 +10,7 @@ dist_man_MANS += \
 	man/xfer-settings.7 \
 	man/xfer.7 \
 	man/xfer_agent_open.3 \
+	man/xfer_allreduce.3 \
 	man/xfer_atomic.3 \
 	man/xfer_connect.3 \
 	man/xfer_error.3 \
@@ -23,16 +24,22 @@ dist_man_MANS += \
 	man/xfer_send.3 \
 	man/xfer_set_handler.3 \
 	man/xfer_table_create.3 \
-	man/xfer_wait.3
+	man/xfer_team_open.3 \
+	man/xfer_wait.3 \
+	man/xfer_window_create.3
 
 # Aliases, each one .so line.
 dist_man_MANS += \
 	man/xfer_agent_address.3 \
 	man/xfer_agent_close.3 \
 	man/xfer_agent_query.3 \
+	man/xfer_allgather.3 \
 	man/xfer_allocate.3 \
+	man/xfer_alltoall.3 \
 	man/xfer_arm.3 \
+	man/xfer_barrier.3 \
 	man/xfer_batch.3 \
+	man/xfer_broadcast.3 \
 	man/xfer_cancel.3 \
 	man/xfer_connect_address.3 \
 	man/xfer_connect_start.3 \
@@ -46,6 +53,7 @@ dist_man_MANS += \
 	man/xfer_peer_set_context.3 \
 	man/xfer_probe.3 \
 	man/xfer_recvv.3 \
+	man/xfer_reduce_scatter.3 \
 	man/xfer_region_close.3 \
 	man/xfer_region_flush.3 \
 	man/xfer_region_import.3 \
@@ -59,8 +67,14 @@ dist_man_MANS += \
 	man/xfer_table_close.3 \
 	man/xfer_table_export.3 \
 	man/xfer_table_import.3 \
+	man/xfer_team_close.3 \
+	man/xfer_team_peer.3 \
+	man/xfer_team_query.3 \
 	man/xfer_version.3 \
-	man/xfer_wait_any.3
+	man/xfer_wait_any.3 \
+	man/xfer_window_at.3 \
+	man/xfer_window_close.3 \
+	man/xfer_window_fence.3
 dist_man_MANS += man/xfer-paths.7
 dist_man_MANS += man/xfer_info.1
 dist_man_MANS += man/xfer_list_devices.3

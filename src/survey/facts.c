@@ -44,6 +44,7 @@ static void tell_modules(const struct fact_visitor *visitor, const struct settin
     else
         tell_fact(visitor, "module", "cuda", "skipped", xfer_error());
     tell_module(visitor, "etcd");
+    tell_module(visitor, "pmix");
 }
 
 static void tell_settings(const struct fact_visitor *visitor, const struct settings *settings)

@@ -4,7 +4,8 @@ EXAMPLES = \
 	test/examples/pull_with_notice \
 	test/examples/owner_requester \
 	test/examples/write_read_back \
-	test/examples/echo_server
+	test/examples/echo_server \
+	test/examples/jacobi
 check_PROGRAMS += $(EXAMPLES)
 
 # A script named PROVIDER.sh runs them all.

@@ -1,0 +1,16 @@
+# Teams are built on xfer.h, and use nothing else of the core but src/base and the module loader.
+libxfer_core_la_SOURCES += \
+	src/module/launcher.h \
+	src/team/alarm.c \
+	src/team/collective.c \
+	src/team/collective.h \
+	src/team/combine.c \
+	src/team/combine.h \
+	src/team/distribute.c \
+	src/team/launch.c \
+	src/team/launch.h \
+	src/team/reduce.c \
+	src/team/rendezvous.c \
+	src/team/team.c \
+	src/team/team.h \
+	src/team/window.c

@@ -1,0 +1,32 @@
+/* One call of a collective, as a series of steps that each send one message and receive one. */
+#pragma once
+#include "team/team.h"
+
+/* Blocks up to this long take a logarithmic number of steps. Longer ones take the fewest bytes. */
+#define SMALL_BLOCK ((uint64_t)4 << 10)
+/* Long data moves in chunks, which stay in the cache from one step to the next. */
+#define CHUNK ((uint64_t)256 << 10)
+
+enum collective_kind { BARRIER = 1, BROADCAST, ALLGATHER, ALLTOALL, REDUCE_SCATTER, ALLREDUCE };
+
+struct collective {
+    xfer_team *team;
+    int timeout_ms;
+    uint64_t deadline; /* 0 until the first wait */
+};
+
+/* Checks a buffer of `blocks` times `count` elements, which may be NULL if that is none. */
+int collective_check_buffer(const void *data, uint64_t blocks, uint64_t count, size_t width);
+bool buffers_overlap(const void *a, uint64_t a_length, const void *b, uint64_t b_length);
+
+/* Members that differ in the kind, the length or the detail fail at the first message between them. */
+int collective_begin(struct collective *call, xfer_team *team, enum collective_kind kind, uint64_t length,
+                     uint32_t detail, int timeout_ms);
+/* Any failure breaks the team. */
+int collective_end(struct collective *call, int status);
+
+/* Either rank may be NOBODY. Both buffers are free on return, even after a failure. */
+int collective_step(struct collective *call, int to, const void *data, uint64_t length, int from, void *into,
+                    uint64_t room);
+/* The team keeps it for the next call. NULL if memory has run out. */
+void *collective_scratch(struct collective *call, size_t size);

@@ -1,0 +1,194 @@
+/* Telling from the config or the environment how this process was started. */
+#include "team/launch.h"
+#include "base/sized.h"
+#include "module/launcher.h"
+#include "module/loader.h"
+#include <arpa/inet.h>
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define HOST_MAX 255
+/* PyTorch's store has MASTER_PORT itself, and people give their next job the next port or hundred. */
+#define PORT_DISTANCE 1009
+
+static int exchange_alone(const struct launch *launch, const struct card *mine, struct card *all,
+                          uint64_t deadline)
+{
+    (void)launch, (void)deadline;
+    *all = *mine;
+    return 0;
+}
+
+static int exchange_by_callback(const struct launch *launch, const struct card *mine, struct card *all,
+                                uint64_t deadline)
+{
+    (void)deadline;
+    int status = launch->config.allgather(launch->config.context, mine, all, sizeof *mine);
+    return status ? fail(-EIO, "the allgather callback returned %d", status) : 0;
+}
+
+static int exchange_by_module(const struct launch *launch, const struct card *mine, struct card *all,
+                              uint64_t deadline)
+{
+    return launch->module->allgather(mine, all, sizeof *mine, deadline);
+}
+
+/* Without the space around it. NULL if that leaves nothing. */
+static const char *variable(const char *name, int *length)
+{
+    const char *text = secure_getenv(name);
+    while (text && isspace((unsigned char)*text))
+        text++;
+    if (!text || !*text)
+        return NULL;
+    for (*length = (int)strlen(text); isspace((unsigned char)text[*length - 1]);)
+        --*length;
+    return text;
+}
+
+static bool is_set(const char *name)
+{
+    int length;
+    return variable(name, &length);
+}
+
+static int fail_unset(const char *name)
+{
+    return fail(-EINVAL, "%s is not set: a team needs RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT", name);
+}
+
+static int read_number(const char *name, int least, int most, int *number)
+{
+    int length;
+    char *end;
+    const char *text = variable(name, &length);
+    if (!text)
+        return fail_unset(name);
+    long value = strtol(text, &end, 10);
+    if (end != text + length || value < least || value > most)
+        return fail(-EINVAL, "%s is \"%.*s\", not a whole number from %d to %d", name, length, text, least,
+                    most);
+    *number = (int)value;
+    return 0;
+}
+
+/* For hints, which may be absent or mean something else to another program. */
+static long hint(const char *name)
+{
+    const char *text = secure_getenv(name);
+    return text ? strtol(text, NULL, 10) : 0;
+}
+
+static int read_master_host(char host[HOST_MAX + 1])
+{
+    int length;
+    const char *text = variable("MASTER_ADDR", &length);
+    if (!text)
+        return fail_unset("MASTER_ADDR");
+    bool bracketed = length > 2 && text[0] == '[' && text[length - 1] == ']';
+    if (length > HOST_MAX)
+        return fail(-EINVAL, "MASTER_ADDR is longer than %d bytes", HOST_MAX);
+    snprintf(host, HOST_MAX + 1, "%.*s", length - 2 * bracketed, text + bracketed);
+    /* An IPv6 address has two colons or more. */
+    const char *colon = strchr(host, ':');
+    if (strpbrk(host, "[]/, \t") || (colon && !strchr(colon + 1, ':')))
+        return fail(-EINVAL, "MASTER_ADDR is \"%.*s\": give one host, with no scheme and no port", length,
+                    text);
+    return 0;
+}
+
+static int find_master(struct launch *launch)
+{
+    char host[HOST_MAX + 1];
+    struct in_addr ipv4;
+    int port;
+    int status = read_master_host(host);
+    if (status || (status = read_number("MASTER_PORT", 1, UINT16_MAX, &port)))
+        return status;
+    port += port + PORT_DISTANCE <= UINT16_MAX ? PORT_DISTANCE : -PORT_DISTANCE;
+    /* torchrun may give a public name even to a job on one host, which on loopback needs no key. */
+    if (hint("LOCAL_WORLD_SIZE") == launch->ranks)
+        snprintf(host, sizeof host, "127.0.0.1");
+    bool ipv6 = strchr(host, ':');
+    snprintf(launch->root, sizeof launch->root, ipv6 ? "[%s]:%d" : "%s:%d", host, port);
+    /* On its own host a name often stands for loopback, which the others cannot reach. */
+    if (ipv6 || inet_pton(AF_INET, host, &ipv4) == 1 || strcasecmp(host, "localhost") == 0)
+        memcpy(launch->listen_at, launch->root, sizeof launch->root);
+    else
+        snprintf(launch->listen_at, sizeof launch->listen_at, "*:%d", port);
+    launch->exchange = rendezvous_exchange;
+    return 0;
+}
+
+static int from_variables(struct launch *launch)
+{
+    int status = read_number("WORLD_SIZE", 1, RANKS_MAX, &launch->ranks);
+    if (status || (status = read_number("RANK", 0, launch->ranks - 1, &launch->rank)))
+        return status;
+    return launch->ranks > 1 ? find_master(launch) : 0;
+}
+
+static int from_pmix(struct launch *launch)
+{
+    const struct module *module;
+    struct signal_guard guard;
+    int status = module_load("pmix", &module);
+    if (status)
+        return fail(status, "the launcher speaks PMIx, but %s", xfer_error());
+    launch->module = (const struct launcher_module *)module;
+    launch->exchange = exchange_by_module;
+    signal_guard_enter(&guard);
+    status = launch->module->join(&launch->rank, &launch->ranks);
+    signal_guard_leave(&guard);
+    return status;
+}
+
+static int from_environment(struct launch *launch)
+{
+    /* These come first, since the workers of `srun torchrun` inherit the PMIx variables of their parent. */
+    if (is_set("RANK") && is_set("WORLD_SIZE"))
+        return from_variables(launch);
+    if (is_set("PMIX_RANK"))
+        return from_pmix(launch);
+    if (is_set("RANK") || is_set("WORLD_SIZE"))
+        return from_variables(launch);
+    /* Each process would take itself for the whole team. */
+    if (hint("PMI_SIZE") > 1 || hint("SLURM_STEP_NUM_TASKS") > 1)
+        return fail(-ENOTSUP, "the launcher started several processes without PMIx: use srun --mpi=pmix or "
+                              "Open MPI's mpirun, or give xfer_team_config an allgather callback");
+    return 0;
+}
+
+static int from_config(struct launch *launch)
+{
+    const xfer_team_config *config = &launch->config;
+    if (!config->root == !config->allgather)
+        return fail(-EINVAL, "with rank and ranks, xfer_team_config needs either root or allgather");
+    if (config->ranks < 1 || config->ranks > RANKS_MAX || config->rank < 0 || config->rank >= config->ranks)
+        return fail(-EINVAL, "there can be no rank %d in a team of %d", config->rank, config->ranks);
+    launch->rank = config->rank;
+    launch->ranks = config->ranks;
+    if (config->allgather) {
+        launch->exchange = exchange_by_callback;
+        return 0;
+    }
+    if (snprintf(launch->root, sizeof launch->root, "%s", config->root) >= (int)sizeof launch->root)
+        return fail(-EINVAL, "xfer_team_config.root is too long to be host:port");
+    memcpy(launch->listen_at, launch->root, sizeof launch->root);
+    if (launch->ranks > 1)
+        launch->exchange = rendezvous_exchange;
+    return 0;
+}
+
+int launch_find(const xfer_team_config *given, struct launch *launch)
+{
+    *launch = (struct launch){.ranks = 1, .exchange = exchange_alone};
+    const xfer_team_config *config = &launch->config;
+    int status = sized_read(&launch->config, sizeof *config, given, "xfer_team_config");
+    if (status)
+        return status;
+    bool explicit = config->root || config->allgather || config->rank || config->ranks;
+    return explicit ? from_config(launch) : from_environment(launch);
+}

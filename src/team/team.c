@@ -1,0 +1,154 @@
+/* Opening and closing a team, and reaching its members. */
+#include "team/team.h"
+#include "base/clock.h"
+#include "base/sized.h"
+#include "team/launch.h"
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+/* A broken team has only its alarms left to deliver, and a stopped member must not hold up the others. */
+#define BROKEN_CLOSE_MS 1000
+
+static void team_free(xfer_team *team)
+{
+    windows_free(team);
+    free(team->scratch);
+    free((void *)team->peers);
+    free(team->cards);
+    free(team);
+}
+
+static xfer_team *team_create(const struct launch *launch)
+{
+    xfer_team *team = calloc(1, sizeof *team);
+    if (!team)
+        return NULL;
+    team->rank = launch->rank;
+    team->ranks = launch->ranks;
+    team->sending = (xfer_options){sizeof(xfer_options), .channel = XFER_TEAM_CHANNEL};
+    list_init(&team->windows);
+    team->cards = calloc((size_t)team->ranks, sizeof *team->cards);
+    team->peers = calloc((size_t)team->ranks, sizeof *team->peers);
+    if (team->cards && team->peers)
+        return team;
+    team_free(team);
+    return NULL;
+}
+
+static int open_agent(xfer_team *team, const xfer_config *config, void *address)
+{
+    int status = xfer_agent_open(config, &team->agent);
+    if (!status)
+        status = xfer_agent_address(team->agent, address);
+    return status ? status : alarm_listen(team);
+}
+
+static int check_cards(const xfer_team *team)
+{
+    for (int rank = 0; rank < team->ranks; rank++) {
+        const struct card *card = &team->cards[rank];
+        if (card->version != CARD_VERSION)
+            return fail(-EPROTO, "rank %d has another release of xfer, or the allgather lost its bytes",
+                        rank);
+        if (card->rank != rank || card->ranks != team->ranks)
+            return fail(-EINVAL, "the member in place %d of %d takes itself for rank %d of %d", rank,
+                        team->ranks, card->rank, card->ranks);
+        if (card->status)
+            return fail(-ECONNRESET, "rank %d could not open its agent: %s", rank, strerror(-card->status));
+    }
+    return 0;
+}
+
+/* A member that has no agent still takes part, so that the others do not wait for it. */
+static int meet(xfer_team *team, const struct launch *launch, uint64_t deadline)
+{
+    struct card mine = {CARD_VERSION, team->rank, team->ranks, 0, {0}};
+    mine.status = open_agent(team, launch->config.agent, mine.address);
+    if (mine.status)
+        snprintf(team->reason, sizeof team->reason, "%s", xfer_error());
+    int status = launch->exchange(launch, &mine, team->cards, deadline);
+    if (mine.status)
+        return fail(mine.status, "%s", team->reason);
+    return status ? status : check_cards(team);
+}
+
+int xfer_team_open(const xfer_team_config *config, int timeout_ms, xfer_team **opened)
+{
+    uint64_t deadline = clock_deadline(timeout_ms);
+    struct launch launch;
+    if (!opened)
+        return fail(-EINVAL, "the place for the team is NULL");
+    int status = launch_find(config, &launch);
+    if (status)
+        return status;
+    xfer_team *team = team_create(&launch);
+    if (!team)
+        return fail_memory();
+    status = meet(team, &launch, deadline);
+    if (!status) {
+        *opened = team;
+        return 0;
+    }
+    if (team->agent)
+        agent_discard(team->agent, XFER_ABORT, 0);
+    team_free(team);
+    return status;
+}
+
+int xfer_team_query(xfer_team *team, xfer_team_info *info)
+{
+    int status = team ? sized_check(info, "xfer_team_info") : fail(-EINVAL, "the team is NULL");
+    if (status)
+        return status;
+    xfer_team_info ours = {0, team->rank, team->ranks, team->agent, team->status};
+    sized_write(info, &ours, sizeof ours);
+    return 0;
+}
+
+int team_check_rank(const xfer_team *team, int rank)
+{
+    if (rank < 0 || rank >= team->ranks)
+        return fail(-EINVAL, "there is no rank %d in a team of %d", rank, team->ranks);
+    return 0;
+}
+
+int xfer_team_peer(xfer_team *team, int rank, xfer_peer **peer)
+{
+    if (!team || !peer)
+        return fail(-EINVAL, "the team or the place for the peer is NULL");
+    int status = team_check_rank(team, rank);
+    if (status || (*peer = team->peers[rank]))
+        return status;
+    /* Threads that race here get one handle, and the agent's close needs no count of its connects. */
+    status = xfer_connect_address(team->agent, team->cards[rank].address, XFER_ADDRESS_SIZE, 0, peer);
+    if (!status)
+        team->peers[rank] = *peer;
+    return status;
+}
+
+int xfer_team_close(xfer_team *team, int timeout_ms)
+{
+    uint64_t deadline = clock_deadline(timeout_ms);
+    char reason[ERROR_MAX];
+    if (!team)
+        return fail(-EINVAL, "the team is NULL");
+    if (team->in_call)
+        return fail(-EDEADLK, "the team is in the middle of a collective");
+    /* Without the fence, a member could leave while another still needs its memory or its messages. */
+    int status = team->status ? 0 : team_fence(team, timeout_ms);
+    snprintf(reason, sizeof reason, "%s", xfer_error());
+    bool broken = team->status;
+    if (broken)
+        deadline = MIN(deadline, clock_deadline(BROKEN_CLOSE_MS));
+    else
+        snprintf(team->reason, sizeof team->reason, "the team is being closed");
+    team->status = broken ? team->status : -ESHUTDOWN;
+
+    int closed = xfer_agent_close(team->agent, XFER_FORCE, clock_timeout_ms(deadline));
+    if (closed && closed != -ETIMEDOUT)
+        return closed;
+    team_free(team);
+    return status ? fail(status, "%s", reason) : broken ? 0 : closed;
+}

@@ -1,0 +1,65 @@
+/* A team: an agent, the addresses of all members, and the peers of those that it has needed. */
+#pragma once
+#include "base/error.h"
+#include "base/list.h"
+#include <stdatomic.h>
+#include <xfer.h>
+
+#define NOBODY (-1)
+
+/* One member's messages match in order, and all make the same calls, so steps need no tags of their own. */
+enum { TAG_STEP, TAG_ALARM };
+
+/* What members learn of each other as the team opens. The version also stands for the algorithms. */
+#define CARD_VERSION 1
+struct card {
+    uint32_t version;
+    int32_t rank, ranks;
+    int32_t status; /* of opening its agent */
+    unsigned char address[XFER_ADDRESS_SIZE];
+};
+
+struct xfer_team {
+    xfer_agent *agent;
+    int rank, ranks;
+    struct card *cards;
+    _Atomic(xfer_peer *) *peers;
+    struct list windows;
+
+    atomic_bool in_call;
+    uint64_t calls;
+    xfer_options sending; /* its immediate data is the signature of the current call */
+    void *scratch;
+    size_t scratch_size;
+
+    atomic_int status;
+    char reason[ERROR_MAX];
+    xfer_request *alarm; /* a receive for another member's reason, into `heard` */
+    char heard[ERROR_MAX];
+};
+
+/* The rank `distance` places on, around the ring. The distance lies within the team's size, either way. */
+static inline int rank_at(const xfer_team *team, int64_t distance)
+{
+    int64_t rank = team->rank + distance;
+    return (int)(rank < 0 ? rank + team->ranks : rank >= team->ranks ? rank - team->ranks : rank);
+}
+
+int team_check_rank(const xfer_team *team, int rank);
+
+/* ---- alarm.c */
+
+int alarm_listen(xfer_team *team);
+/* The status that a member sent as immediate data, with its sentence as the payload. */
+int alarm_status(const xfer_result *result);
+/* These break the team, tell the other members, and return the team's status with its sentence. The first
+ * takes the cause from xfer_error(), and the second from the result of `team->alarm`. */
+int alarm_raise(xfer_team *team, int status);
+int alarm_relay(xfer_team *team, const xfer_result *result);
+
+/* ---- window.c */
+
+/* Once the agent has closed their regions. */
+void windows_free(xfer_team *team);
+/* Returns once what every member has posted so far has ended. */
+int team_fence(xfer_team *team, int timeout_ms);

@@ -1,0 +1,122 @@
+/* Windows: every member's key to one region, imported on first use. */
+#include "base/clock.h"
+#include "team/team.h"
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct xfer_window {
+    xfer_team *team;
+    struct list node;
+    unsigned char (*keys)[XFER_KEY_SIZE]; /* all zeros for a member that gave no region */
+    _Atomic(xfer_region *) regions[];
+};
+
+static void window_free(xfer_window *window)
+{
+    list_remove(&window->node);
+    free(window->keys);
+    free(window);
+}
+
+void windows_free(xfer_team *team)
+{
+    LIST_EACH (window, &team->windows, xfer_window, node)
+        window_free(window);
+}
+
+int xfer_window_create(xfer_team *team, xfer_region *mine, int timeout_ms, xfer_window **created)
+{
+    xfer_region_info info = {.size = sizeof info};
+    if (!team || !created)
+        return fail(-EINVAL, "the team or the place for the window is NULL");
+    int status = mine ? xfer_region_query(mine, &info) : 0;
+    if (status)
+        return status;
+    if (info.owner)
+        return fail(-EINVAL, "a window takes a region of your own, not a peer's");
+    xfer_window *window = calloc(1, sizeof *window + (size_t)team->ranks * sizeof *window->regions);
+    if (!window)
+        return fail_memory();
+    window->team = team;
+    list_init(&window->node);
+    window->keys = calloc((size_t)team->ranks, XFER_KEY_SIZE);
+    status = window->keys ? xfer_allgather(team, info.key, window->keys, XFER_KEY_SIZE, timeout_ms)
+                          : fail_memory();
+    if (status) {
+        window_free(window);
+        return status;
+    }
+    list_append(&team->windows, &window->node);
+    *created = window;
+    return 0;
+}
+
+static int import(xfer_window *window, int rank, xfer_region **remote)
+{
+    static const unsigned char no_key[XFER_KEY_SIZE];
+    xfer_region *earlier = NULL;
+    xfer_peer *peer;
+    if (memcmp(window->keys[rank], no_key, XFER_KEY_SIZE) == 0)
+        return fail(-ENOENT, "rank %d gave the window no region", rank);
+    int status = xfer_team_peer(window->team, rank, &peer);
+    if (status || (status = xfer_region_import(peer, window->keys[rank], XFER_KEY_SIZE, remote)))
+        return status == -ESTALE
+                   ? fail(status, "the region that rank %d gave is not of its team's agent", rank)
+                   : status;
+    if (!atomic_compare_exchange_strong(&window->regions[rank], &earlier, *remote)) {
+        xfer_region_close(*remote, 0);
+        *remote = earlier;
+    }
+    return 0;
+}
+
+int xfer_window_at(xfer_window *window, int rank, xfer_region **remote)
+{
+    if (!window || !remote)
+        return fail(-EINVAL, "the window or the place for the region is NULL");
+    int status = team_check_rank(window->team, rank);
+    if (status || (*remote = window->regions[rank]))
+        return status;
+    return import(window, rank, remote);
+}
+
+/* A member's data may be missing anywhere, so all hear of a transfer that failed. */
+int team_fence(xfer_team *team, int timeout_ms)
+{
+    uint64_t deadline = clock_deadline(timeout_ms);
+    char reason[ERROR_MAX];
+    if (team->status)
+        return fail(team->status, "%s", team->reason);
+    int flushed = xfer_flush(team->agent, NULL, timeout_ms);
+    if (flushed == -EINPROGRESS)
+        return alarm_raise(team, fail(-ETIMEDOUT, "the transfers of rank %d did not end within %d ms",
+                                      team->rank, timeout_ms));
+    if (flushed)
+        snprintf(reason, sizeof reason, "%s", xfer_error());
+    uint64_t worst = flushed ? (uint64_t)team->rank << 32 | (uint32_t)-flushed : 0;
+    int status = xfer_allreduce(team, &worst, &worst, 1, XFER_UINT64, XFER_MAX, clock_timeout_ms(deadline));
+    if (status || !worst)
+        return status;
+    if (flushed)
+        return fail(flushed, "%s", reason);
+    int cause = (int)(worst & INT32_MAX);
+    return fail(-cause, "a transfer of rank %d failed: %s", (int)(worst >> 32), strerror(cause));
+}
+
+int xfer_window_fence(xfer_window *window, int timeout_ms)
+{
+    return window ? team_fence(window->team, timeout_ms) : fail(-EINVAL, "the window is NULL");
+}
+
+int xfer_window_close(xfer_window *window, int timeout_ms)
+{
+    if (!window)
+        return fail(-EINVAL, "the window is NULL");
+    int status = team_fence(window->team, timeout_ms);
+    for (int rank = 0; rank < window->team->ranks; rank++)
+        if (window->regions[rank])
+            xfer_region_close(window->regions[rank], 0);
+    window_free(window);
+    return status;
+}

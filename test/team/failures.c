@@ -1,0 +1,146 @@
+/* Members that die, stall or disagree. Survivors stay until all have failed, since their leaving would end
+ * the others' waits by itself. */
+#include "team/crew.h"
+
+#define VICTIM 2
+#define LARGE (1 << 20)
+
+static void stay_broken(struct member *member, int status, const char *cause)
+{
+    xfer_team_info info = {.size = sizeof info};
+    assert_error_names(cause);
+    assert_status(xfer_barrier(member->team, PATIENCE_MS), status);
+    assert_error_names(cause);
+    assert_ok(xfer_team_query(member->team, &info));
+    assert_int_equal(info.status, status);
+    barrier(member->parent);
+}
+
+static void outlive_an_absentee(struct member *member)
+{
+    if (member->rank == VICTIM)
+        sleep_forever();
+    barrier(member->parent);
+    assert_status(xfer_barrier(member->team, XFER_FOREVER), -ECONNRESET);
+    stay_broken(member, -ECONNRESET, "rank 2 is gone");
+}
+
+TEST(a_death_before_any_connection_ends_the_barrier_everywhere)
+{
+    for (unsigned flags = 0; flags <= XFER_MANUAL; flags += XFER_MANUAL) {
+        struct crew crew = {.ranks = 13, outlive_an_absentee, flags};
+        crew_start(&crew);
+        child_kill(crew.members[VICTIM]);
+        crew_barrier(&crew);
+        crew_barrier(&crew);
+        crew_finish(&crew);
+    }
+}
+
+/* On the ring, only two members are connected to the one that dies. */
+static void reduce_until_it_fails(struct member *member)
+{
+    unsigned char *in = buffer_patterned(LARGE, 1), *out = buffer_new(LARGE);
+    int status = xfer_allreduce(member->team, in, out, LARGE, XFER_UINT8, XFER_MAX, PATIENCE_MS);
+    assert_ok(status);
+    assert_int_equal(agent_info(member->agent).peers, 2);
+    barrier(member->parent);
+    for (int64_t give_up = now_ms() + PATIENCE_MS; !status && now_ms() < give_up;)
+        status = xfer_allreduce(member->team, in, out, LARGE, XFER_UINT8, XFER_MAX, XFER_FOREVER);
+    assert_status(status, -ECONNRESET);
+    buffer_blank(out, LARGE);
+    stay_broken(member, -ECONNRESET, "rank 2 is gone");
+    assert_blank(out, LARGE);
+}
+
+static void kill_one_at_work(struct crew *crew)
+{
+    crew_start(crew);
+    crew_barrier(crew);
+    sleep_ms(GLANCE_MS);
+    child_kill(crew->members[VICTIM]);
+    crew_barrier(crew);
+    crew_finish(crew);
+}
+
+TEST(a_death_ends_an_allreduce_for_members_not_connected_to_it)
+{
+    kill_one_at_work(&(struct crew){.ranks = 8, reduce_until_it_fails});
+    kill_one_at_work(&(struct crew){.ranks = 6, reduce_until_it_fails, .providers = "mixed"});
+}
+
+static void wait_for_a_sluggard(struct member *member)
+{
+    if (member->rank == VICTIM) {
+        barrier(member->parent);
+        return;
+    }
+    assert_status(xfer_barrier(member->team, member->rank == 3 ? 50 : XFER_FOREVER), -ETIMEDOUT);
+    stay_broken(member, -ETIMEDOUT, "rank 3 waited in vain for rank 2");
+}
+
+static void come_too_late(struct member *member)
+{
+    wait_for_a_sluggard(member);
+    if (member->rank != VICTIM)
+        return;
+    assert_status(xfer_team_close(member->team, PATIENCE_MS), -ETIMEDOUT);
+    assert_error_names("rank 3 waited in vain for rank 2");
+    member->team = NULL;
+}
+
+TEST(one_members_timeout_ends_the_wait_of_all)
+{
+    struct crew crew = {.ranks = 4, come_too_late};
+    crew_start(&crew);
+    crew_barrier(&crew);
+    crew_finish(&crew);
+}
+
+static void disagree(struct member *member)
+{
+    int64_t data[2] = {0};
+    uint64_t how = hear_number(member->parent);
+    bool odd_one = member->rank == VICTIM;
+    int status = xfer_allreduce(member->team, data, data, odd_one && how == 0 ? 2 : 1,
+                                odd_one && how == 1 ? XFER_DOUBLE : XFER_INT64,
+                                odd_one && how == 2 ? XFER_MAX : XFER_SUM, XFER_FOREVER);
+    assert_status(status, -EPROTO);
+    stay_broken(member, -EPROTO, "different arguments");
+}
+
+TEST(members_that_differ_in_count_type_or_operation_are_told)
+{
+    for (uint64_t how = 0; how < 3; how++) {
+        struct crew crew = {.ranks = 4, disagree};
+        crew_start(&crew);
+        for (int rank = 0; rank < crew.ranks; rank++)
+            tell_number(crew.members[rank], how);
+        crew_barrier(&crew);
+        crew_finish(&crew);
+    }
+}
+
+static void close_without_the_other(struct member *member)
+{
+    assert_ok(xfer_barrier(member->team, PATIENCE_MS));
+    barrier(member->parent);
+    if (member->rank == 1)
+        sleep_forever();
+    barrier(member->parent);
+    int64_t start = now_ms();
+    assert_status(xfer_team_close(member->team, 50), -ETIMEDOUT);
+    assert_true(now_ms() - start < PATIENCE_MS / 4);
+    member->team = NULL;
+}
+
+TEST(a_stopped_member_does_not_hold_up_a_close)
+{
+    struct crew crew = {.ranks = 2, close_without_the_other};
+    crew_start(&crew);
+    crew_barrier(&crew);
+    child_freeze(crew.members[1]);
+    barrier(crew.members[0]);
+    child_finish(crew.members[0]);
+    child_kill(crew.members[1]);
+}
