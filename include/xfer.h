@@ -53,6 +53,7 @@ enum {
     XFER_DMABUF = 1 << 14,       /* access: dmabuf_fd and dmabuf_offset are set */
     XFER_MORE = 1 << 15,         /* send: others follow, so wait for them until the next progress */
     XFER_SIGNAL_ADD = 1 << 16,   /* put, get, batch: add signal_value to the word, rather than store it */
+    XFER_KEEP_MATCH = 1 << 17,   /* receive: once it has matched a message, xfer_cancel does nothing */
 };
 
 typedef enum xfer_memory { XFER_MEMORY_HOST, XFER_MEMORY_CUDA } xfer_memory;

@@ -220,6 +220,8 @@ static inline void request_leave_stage(xfer_request *request)
 #define CALLS_BACK_AT_ONCE (1U << 31)
 /* Another flag of ours: some of its pieces are GPU memory. */
 #define ON_GPU (1U << 30)
+/* And another: a receive that has used up a message, and could not end at once. */
+#define AWAITS_PAYLOAD (1U << 29)
 void request_call_back(xfer_request *request);
 
 /* With the status that it has, which is 0 unless it failed. */

@@ -86,7 +86,8 @@ static int act_on(xfer_request *request, void (*act)(xfer_request *))
 
 static void cancel(xfer_request *request)
 {
-    request_cancel(request, -ECANCELED);
+    if (!(request->flags & XFER_KEEP_MATCH && request->flags & AWAITS_PAYLOAD))
+        request_cancel(request, -ECANCELED);
 }
 
 int xfer_cancel(xfer_request *request)

@@ -13,6 +13,7 @@ void absorb_wait(xfer_request *request, xfer_message *message)
     /* It ends with the absorber, which may outlive the peer. */
     list_remove(&request->node);
     request->stage = &waiting;
+    request->flags |= AWAITS_PAYLOAD;
     request->receive.message = message;
     message->waiter = request;
 }

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#define RECEIVE_FLAGS (XFER_EXACT_LENGTH | XFER_ALLOCATE | XFER_UNCANCELLABLE)
+#define RECEIVE_FLAGS (XFER_EXACT_LENGTH | XFER_ALLOCATE | XFER_UNCANCELLABLE | XFER_KEEP_MATCH)
 
 static void abandon_reading(xfer_request *request)
 {
@@ -90,6 +90,7 @@ static void read_offer(xfer_request *request, xfer_peer *peer, const struct arri
     request->piece_count = count;
     request->result.method = peer->shm ? "ring" : "served";
     request->stage = &reading;
+    request->flags |= AWAITS_PAYLOAD;
     transfer_init(request, false, payload_read);
     request->transfer.offer = arrival->offer;
     request->transfer.offer_address = arrival->address;

@@ -183,6 +183,27 @@ TEST(a_cancelled_or_expired_receive_takes_no_message)
     pair_close(&pair);
 }
 
+TEST(a_receive_that_keeps_its_match_is_cancelled_only_before_it)
+{
+    const uint64_t length = 16 * MIB;
+    const xfer_options *keeping = OPTIONS(.flags = XFER_KEEP_MATCH);
+    struct pair pair = pair_open(CONFIG(.flags = XFER_MANUAL), NULL);
+    unsigned char *sent = buffer_patterned(length, 1), *room = buffer_new(length);
+    xfer_request *receive = post_recv(pair.a, 1, room, length, keeping);
+    assert_ok(xfer_cancel(receive));
+    assert_ends(receive, -ECANCELED);
+
+    /* The receiver makes no progress between the match and the cancel, so the payload is still to come. */
+    xfer_request *send = post_send(pair.b.peer, 1, sent, length, NULL);
+    await_message(pair.a, 1, NULL);
+    receive = post_recv(pair.a, 1, room, length, keeping);
+    assert_ok(xfer_cancel(receive));
+    assert_done(receive);
+    assert_pattern(room, length, 1, 0);
+    assert_soon(xfer_progress(pair.a.agent, 0) >= 0 && xfer_wait(send, 0, NULL) == 0);
+    pair_close(&pair);
+}
+
 TEST(a_cancelled_or_expired_send_is_withdrawn)
 {
     struct pair pair = pair_open(NULL, NULL);
