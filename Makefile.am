@@ -47,6 +47,7 @@ include plugins/ucx/Makefile.inc
 endif
 if HAVE_LIBFABRIC
 include plugins/ofi/Makefile.inc
+include plugins/fi/Makefile.inc
 endif
 if HAVE_CUDA
 include plugins/cuda/Makefile.inc

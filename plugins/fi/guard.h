@@ -1,0 +1,41 @@
+/* Who may be inside a domain.
+ *
+ * Under FI_THREAD_DOMAIN the application serialises its data calls, but not its control calls: MPICH
+ * registers memory on one thread while another polls. A lock in every data call would wait for each store to
+ * a shared ring, so there a data call only raises a flag, and the control call pays for the barrier. */
+#pragma once
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+
+struct guard {
+    bool always_locks;
+    atomic_bool in_data_call, in_control_call;
+    pthread_mutex_t mutex; /* recursive, since a call that holds it may run callbacks that take it */
+};
+
+void guard_init(struct guard *guard, bool data_calls_are_serial);
+void guard_destroy(struct guard *guard);
+void guard_enter_control(struct guard *guard);
+void guard_leave_control(struct guard *guard);
+void guard_await_control(struct guard *guard);
+
+static inline void guard_enter(struct guard *guard)
+{
+    if (guard->always_locks) {
+        pthread_mutex_lock(&guard->mutex);
+        return;
+    }
+    atomic_store_explicit(&guard->in_data_call, true, memory_order_relaxed);
+    atomic_signal_fence(memory_order_seq_cst);
+    if (atomic_load_explicit(&guard->in_control_call, memory_order_acquire))
+        guard_await_control(guard);
+}
+
+static inline void guard_leave(struct guard *guard)
+{
+    if (guard->always_locks)
+        pthread_mutex_unlock(&guard->mutex);
+    else
+        atomic_store_explicit(&guard->in_data_call, false, memory_order_release);
+}

@@ -1,0 +1,163 @@
+/* What the provider offers. It looks at no device, so xfer's own use of libfabric cannot recur into it. */
+#include "provider.h"
+
+#define TRANSMIT_CAPS (MESSAGE_CAPS | MEMORY_CAPS | FI_SEND | FI_READ | FI_WRITE)
+#define RECEIVE_CAPS                                                                                         \
+    (MESSAGE_CAPS | MEMORY_CAPS | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE | FI_DIRECTED_RECV |            \
+     FI_MULTI_RECV)
+#define DOMAIN_CAPS (FI_LOCAL_COMM | FI_REMOTE_COMM)
+#define ALL_CAPS (TRANSMIT_CAPS | RECEIVE_CAPS | DOMAIN_CAPS)
+#define MESSAGE_DIRECTIONS (FI_SEND | FI_RECV)
+#define MEMORY_DIRECTIONS (FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
+
+#define MR_MODE (FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY)
+#define CQ_DATA_SIZE 4
+/* xfer's limit on pending sends to one peer. Nothing else has one. */
+#define QUEUE_SIZE 65536
+/* A private flag, with which libfabric's layers look for a provider to stand on. */
+#define FOR_A_LAYER ((uint64_t)1 << 59)
+
+static bool is_other_name(const char *name)
+{
+    return name && strcmp(name, PROVIDER_NAME) != 0;
+}
+
+static bool fits_transmit(const struct fi_tx_attr *wanted)
+{
+    return !wanted || (!(wanted->caps & ~ALL_CAPS) && !(wanted->msg_order & ~FI_ORDER_SAS) &&
+                       !wanted->comp_order && wanted->inject_size <= INJECT_MAX &&
+                       wanted->size <= QUEUE_SIZE && wanted->iov_limit <= 1 && wanted->rma_iov_limit <= 1);
+}
+
+static bool fits_receive(const struct fi_rx_attr *wanted)
+{
+    return !wanted || (!(wanted->caps & ~ALL_CAPS) && !(wanted->msg_order & ~FI_ORDER_SAS) &&
+                       !wanted->comp_order && wanted->size <= QUEUE_SIZE && wanted->iov_limit <= 1);
+}
+
+static bool fits_endpoint(const struct fi_ep_attr *wanted)
+{
+    return !wanted ||
+           ((wanted->type == FI_EP_UNSPEC || wanted->type == FI_EP_RDM) && !wanted->protocol &&
+            !wanted->max_order_raw_size && !wanted->max_order_war_size && !wanted->max_order_waw_size &&
+            wanted->tx_ctx_cnt <= 1 && wanted->rx_ctx_cnt <= 1 && !wanted->auth_key_size);
+}
+
+static bool fits_domain(const struct fi_domain_attr *wanted)
+{
+    return !wanted || (!is_other_name(wanted->name) && !(wanted->caps & ~DOMAIN_CAPS) &&
+                       wanted->cq_data_size <= CQ_DATA_SIZE && wanted->max_ep_tx_ctx <= 1 &&
+                       wanted->max_ep_rx_ctx <= 1 && wanted->mr_iov_limit <= 1 && !wanted->auth_key_size);
+}
+
+static bool fits(const struct fi_info *hints)
+{
+    return !(hints->caps & ~ALL_CAPS) && hints->addr_format == FI_FORMAT_UNSPEC && !hints->src_addr &&
+           !hints->dest_addr && fits_transmit(hints->tx_attr) && fits_receive(hints->rx_attr) &&
+           fits_endpoint(hints->ep_attr) && fits_domain(hints->domain_attr) &&
+           !(hints->fabric_attr && is_other_name(hints->fabric_attr->name));
+}
+
+/* Returns 0 if they cannot be met. */
+static uint64_t choose_caps(const struct fi_info *hints)
+{
+    const struct fi_domain_attr *domain = hints->domain_attr;
+    bool obeys_mr_mode = !domain || domain->mr_mode == 1 /* FI_MR_BASIC */ || !(MR_MODE & ~domain->mr_mode);
+    uint64_t caps = hints->caps;
+    if (!(caps & (MESSAGE_CAPS | MEMORY_CAPS)))
+        caps |= MESSAGE_CAPS | (obeys_mr_mode ? MEMORY_CAPS : 0);
+    if (caps & MEMORY_CAPS && !obeys_mr_mode)
+        return 0;
+    if (caps & MESSAGE_CAPS && !(caps & MESSAGE_DIRECTIONS))
+        caps |= MESSAGE_DIRECTIONS;
+    if (caps & MEMORY_CAPS && !(caps & MEMORY_DIRECTIONS))
+        caps |= MEMORY_DIRECTIONS;
+    return caps | DOMAIN_CAPS | (caps & FI_MSG ? FI_MULTI_RECV : 0);
+}
+
+static void describe(struct fi_info *info, uint64_t caps)
+{
+    info->caps = caps;
+    /* An inject has no completion, so its caller may stop making progress before it has left. With a size of
+     * 0, MPI waits for each send's completion instead, and sends that are posted together can share a packet.
+     */
+    *info->tx_attr = (struct fi_tx_attr){.caps = caps & TRANSMIT_CAPS,
+                                         .msg_order = FI_ORDER_SAS,
+                                         .inject_size = 0,
+                                         .size = QUEUE_SIZE,
+                                         .iov_limit = 1,
+                                         .rma_iov_limit = 1};
+    *info->rx_attr = (struct fi_rx_attr){
+        .caps = caps & RECEIVE_CAPS, .msg_order = FI_ORDER_SAS, .size = QUEUE_SIZE, .iov_limit = 1};
+    *info->ep_attr = (struct fi_ep_attr){.type = FI_EP_RDM,
+                                         .max_msg_size = INT64_MAX,
+                                         .mem_tag_format = 0xaaaaaaaaaaaaaaaa, /* 64 fields of one bit */
+                                         .tx_ctx_cnt = 1,
+                                         .rx_ctx_cnt = 1};
+    *info->domain_attr = (struct fi_domain_attr){.name = strdup(PROVIDER_NAME),
+                                                 .threading = FI_THREAD_SAFE,
+                                                 .control_progress = FI_PROGRESS_AUTO,
+                                                 .data_progress = FI_PROGRESS_MANUAL,
+                                                 .resource_mgmt = FI_RM_ENABLED,
+                                                 .av_type = FI_AV_TABLE,
+                                                 .mr_mode = caps & MEMORY_CAPS ? MR_MODE : 0,
+                                                 .mr_key_size = sizeof(uint64_t),
+                                                 .cq_data_size = CQ_DATA_SIZE,
+                                                 .cq_cnt = INT32_MAX,
+                                                 .ep_cnt = 1,
+                                                 .tx_ctx_cnt = 1,
+                                                 .rx_ctx_cnt = 1,
+                                                 .max_ep_tx_ctx = 1,
+                                                 .max_ep_rx_ctx = 1,
+                                                 .cntr_cnt = INT32_MAX,
+                                                 .mr_iov_limit = 1,
+                                                 .caps = DOMAIN_CAPS,
+                                                 .mr_cnt = INT32_MAX};
+    info->fabric_attr->name = strdup(PROVIDER_NAME);
+}
+
+static void adopt_domain_hints(struct fi_info *info, const struct fi_domain_attr *wanted)
+{
+    struct fi_domain_attr *domain = info->domain_attr;
+    domain->threading = wanted->threading ? wanted->threading : domain->threading;
+    domain->control_progress = wanted->control_progress ? wanted->control_progress : domain->control_progress;
+    domain->data_progress = wanted->data_progress ? wanted->data_progress : domain->data_progress;
+    domain->av_type = wanted->av_type ? wanted->av_type : domain->av_type;
+    /* Open MPI 5 offers the domain of its messages for its windows, which then share their connections. */
+    if (wanted->domain && domain_can_share(wanted->domain, info)) {
+        domain->domain = wanted->domain;
+        info->fabric_attr->fabric = &((struct domain *)wanted->domain)->fabric->fid;
+    }
+}
+
+static void adopt_hints(struct fi_info *info, const struct fi_info *hints)
+{
+    if (hints->tx_attr) {
+        info->tx_attr->op_flags = hints->tx_attr->op_flags;
+        info->tx_attr->inject_size = hints->tx_attr->inject_size;
+    }
+    if (hints->rx_attr)
+        info->rx_attr->op_flags = hints->rx_attr->op_flags;
+    if (hints->domain_attr)
+        adopt_domain_hints(info, hints->domain_attr);
+}
+
+int info_get(uint32_t version, const char *node, const char *service, uint64_t flags,
+             const struct fi_info *hints, struct fi_info **offered)
+{
+    uint64_t caps = !hints ? ALL_CAPS : fits(hints) ? choose_caps(hints) : 0;
+    if (!caps || version < FI_VERSION(1, 5) || node || service || flags & FOR_A_LAYER)
+        return -FI_ENODATA;
+    struct fi_info *info = fi_allocinfo();
+    if (!info)
+        return -FI_ENOMEM;
+    describe(info, caps);
+    if (!info->domain_attr->name || !info->fabric_attr->name) {
+        fi_freeinfo(info);
+        return -FI_ENOMEM;
+    }
+    if (hints)
+        adopt_hints(info, hints);
+    *offered = info;
+    return 0;
+}

@@ -1,0 +1,81 @@
+#include "operation.h"
+#include "message.h"
+
+const xfer_options blank_options = {.size = sizeof blank_options};
+
+bool operations_grow(struct domain *domain)
+{
+    struct operation *operation = calloc(1, sizeof *operation);
+    if (!operation)
+        return false;
+    operation->domain = domain;
+    operation->next_of_all = domain->all_operations;
+    domain->all_operations = operation;
+    operation_recycle(domain, operation);
+    return true;
+}
+
+void operations_free(struct domain *domain)
+{
+    for (struct operation *operation = domain->all_operations, *next; operation; operation = next) {
+        next = operation->next_of_all;
+        free(operation->cause);
+        free(operation);
+    }
+}
+
+static int error_of(const struct operation *operation, int status)
+{
+    switch (status) {
+    case -EMSGSIZE:
+        return FI_ETRUNC;
+    case -ERANGE:
+    case -ESTALE:
+        return FI_EACCES;
+    case -ECANCELED: /* MPI would take a peer's cancel for its own, and report no error */
+        return operation->cancelled ? FI_ECANCELED : FI_ECONNABORTED;
+    default:
+        return -status;
+    }
+}
+
+void operation_fail(struct operation *operation, int status)
+{
+    operation->error = error_of(operation, status);
+    operation->overflow = 0;
+    free(operation->cause);
+    operation->cause = NULL;
+    if (operation->error == FI_ENOMSG || operation->error == FI_ECANCELED)
+        return;
+    operation->cause = strdup(xfer_error());
+    warn_of(status, "finish an operation");
+}
+
+int operation_reject(struct operation *operation, int status)
+{
+    free(operation->copy);
+    operation_recycle(operation->domain, operation);
+    return status == -EAGAIN ? status : warn_of(status, "post an operation");
+}
+
+void operation_cancel(struct operation *operation)
+{
+    operation->cancelled = true;
+    if (operation->request)
+        xfer_cancel(operation->request);
+    else
+        multi_receive_cancel_waiting(operation);
+}
+
+int operation_copy(struct operation *operation, void **data, size_t length)
+{
+    if (!length)
+        return 0;
+    operation->copy = length <= INJECT_MAX ? malloc(length) : NULL;
+    if (!operation->copy) {
+        operation_recycle(operation->domain, operation);
+        return length <= INJECT_MAX ? -FI_ENOMEM : -FI_EMSGSIZE;
+    }
+    *data = memcpy(operation->copy, *data, length);
+    return 0;
+}

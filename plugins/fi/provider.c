@@ -1,0 +1,52 @@
+/* What libfabric loads, and the fabric, which holds nothing. */
+#include "provider.h"
+
+ssize_t unsupported(void)
+{
+    return -FI_ENOSYS;
+}
+
+int warn_of(int status, const char *action)
+{
+    FI_WARN(&provider, FI_LOG_DOMAIN, "cannot %s: %s\n", action, xfer_error());
+    return status;
+}
+
+static int close_fabric(struct fid *fid)
+{
+    struct fabric *fabric = (struct fabric *)fid;
+    if (fabric->domains)
+        return -FI_EBUSY;
+    free(fabric);
+    return 0;
+}
+
+static int open_fabric(struct fi_fabric_attr *attr, struct fid_fabric **opened, void *context)
+{
+    static struct fi_ops fid_ops = FID_OPS(close_fabric, UNSUPPORTED, UNSUPPORTED);
+    static struct fi_ops_fabric ops = {.size = sizeof ops,
+                                       .domain = domain_open,
+                                       .passive_ep = UNSUPPORTED,
+                                       .eq_open = UNSUPPORTED,
+                                       .wait_open = UNSUPPORTED,
+                                       .trywait = UNSUPPORTED};
+    if (strcmp(attr->name, PROVIDER_NAME) != 0)
+        return -FI_ENODATA;
+    struct fabric *fabric = calloc(1, sizeof *fabric);
+    if (!fabric)
+        return -FI_ENOMEM;
+    fabric->fid = (struct fid_fabric){.fid = {FI_CLASS_FABRIC, context, &fid_ops}, .ops = &ops};
+    *opened = &fabric->fid;
+    return 0;
+}
+
+struct fi_provider provider = {
+    .version = FI_VERSION(0, 1), .name = PROVIDER_NAME, .getinfo = info_get, .fabric = open_fabric};
+
+/* libfabric holds its own lock here, so nothing may look for devices. */
+FI_EXT_INI
+{
+    /* It passes over a provider that is older than the interface asked for, whatever that uses of it. */
+    provider.fi_version = fi_version();
+    return &provider;
+}
