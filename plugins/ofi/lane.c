@@ -29,6 +29,8 @@ static int create(struct provider_port *port, struct lane *lane)
     if (port->kind == FABRIC_EFA)
         fi_setopt(&lane->ep->fid, FI_OPT_ENDPOINT, SHARED_MEMORY_PERMITTED, &(bool){false}, sizeof(bool));
     status = fi_ep_bind(lane->ep, &lane->av->fid, 0);
+    if (!status && port->errors)
+        status = fi_ep_bind(lane->ep, &port->errors->fid, 0);
     if (!status)
         status = fi_ep_bind(lane->ep, lane->cq ? &lane->cq->fid : &port->cq->fid, FI_TRANSMIT | FI_RECV);
     return status ? status : fi_enable(lane->ep);

@@ -63,6 +63,7 @@ struct provider_port {
     struct fid_domain *domain;
     struct fid_wait *wait_set; /* only where fi_trywait is broken */
     struct fid_cq *cq;
+    struct fid_eq *errors; /* efa only, which aborts the process if it has nowhere to report one */
     struct lane lanes[LANES];
     enum lane_kind sender;
     struct receiver receiver;

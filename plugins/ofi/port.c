@@ -53,6 +53,10 @@ static int start_port(struct provider_port *port)
     status = fi_domain(port->fabric, port->info, &port->domain, NULL);
     if (status)
         return ofi_fail(status, "open the device");
+    if (port->kind == FABRIC_EFA &&
+        (status =
+             fi_eq_open(port->fabric, &(struct fi_eq_attr){.wait_obj = FI_WAIT_NONE}, &port->errors, NULL)))
+        return ofi_fail(status, "open an event queue");
     status = open_queue(port);
     if (!status)
         status = ofi_open_lane(port, LANE_MAIN);
@@ -144,6 +148,8 @@ void ofi_close(struct provider_port *port)
 
     if (port->cq)
         fi_close(&port->cq->fid);
+    if (port->errors)
+        fi_close(&port->errors->fid);
     if (port->wait_set)
         fi_close(&port->wait_set->fid);
     int status = port->domain ? fi_close(&port->domain->fid) : 0;

@@ -1,6 +1,7 @@
 /* Completions and sleep. */
 #include "../common/guest.h"
 #include "ofi.h"
+#include <stdlib.h>
 
 #define BATCH 32
 #define IDLE_PASSES 1024
@@ -67,6 +68,18 @@ void ofi_report_ended(struct provider_port *port)
     }
 }
 
+/* These belong to no operation of ours and name no peer. The core notices whatever was lost with them. */
+static void log_stray_errors(struct provider_port *port)
+{
+    for (int i = 0; i < BATCH; i++) {
+        struct fi_eq_err_entry error = {0};
+        if (fi_eq_readerr(port->errors, &error, 0) <= 0)
+            return;
+        ofi_services->log(port->log, XFER_LOG_WARN, "libfabric reports: %s (provider code %d)",
+                          fi_strerror(abs(error.err)), error.prov_errno);
+    }
+}
+
 static bool needs_polling(const struct lane *lane)
 {
     return lane->cq && lane->count > lane->orphans;
@@ -92,6 +105,8 @@ int ofi_progress(struct provider_port *port)
         if (++port->idle_passes % IDLE_PASSES == 0) {
             ofi_post_for_every_peer(port);
             port->lanes_due = true;
+            if (port->errors)
+                log_stray_errors(port);
         }
         return 0;
     }
