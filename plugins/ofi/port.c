@@ -26,13 +26,14 @@ static int open_queue(struct provider_port *port)
         queue.wait_obj = FI_WAIT_SET;
         queue.wait_set = port->wait_set;
     }
-    if (fi_cq_open(port->domain, &queue, &port->cq, NULL) == 0) {
+    /* efa may offer an fd, but its fi_trywait does not ask the NIC to signal it. */
+    if (port->kind != FABRIC_EFA && fi_cq_open(port->domain, &queue, &port->cq, NULL) == 0) {
         if (fi_control(port->wait_set ? &port->wait_set->fid : &port->cq->fid, FI_GETWAIT, &port->fd))
             port->fd = -1;
         return 0;
     }
 
-    queue.wait_obj = FI_WAIT_NONE; /* efa may have no fd to offer */
+    queue.wait_obj = FI_WAIT_NONE;
     port->cq = NULL;
     int status = fi_cq_open(port->domain, &queue, &port->cq, NULL);
     return status ? ofi_fail(status, "open a completion queue") : 0;
