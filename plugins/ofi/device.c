@@ -16,10 +16,10 @@ static const struct candidate {
 };
 #define CANDIDATES (sizeof candidates / sizeof *candidates)
 
-/* From 1.18, efa uses the NIC's RDMA without being told to by a variable. The structs are those of 1.17. */
+/* efa uses the NIC's RDMA unasked from 1.18, and takes a dma-buf from 1.20. The structs are those of 1.17. */
 static uint32_t api_version(void)
 {
-    return fi_version() >= FI_VERSION(1, 18) ? FI_VERSION(1, 18) : FI_VERSION(1, 17);
+    return fi_version() < FI_VERSION(1, 20) ? fi_version() : FI_VERSION(1, 20);
 }
 
 /* Offers every mode that the code here can obey. Returns NULL if nothing matches. */

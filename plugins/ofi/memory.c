@@ -111,6 +111,9 @@ int ofi_register_dmabuf(struct provider_port *port, void *address, size_t length
     struct dmabuf dmabuf = {fd, offset, length, (void *)((uintptr_t)address - offset)};
     if (fi_version() < FI_VERSION(1, 20))
         return ofi_services->fail(-ENOTSUP, "libfabric takes a dma-buf only from version 1.20");
+    /* cxi exports one of its own. Before 2.5 it ignores the flag, and reads the struct as an iovec. */
+    if (port->kind == FABRIC_SLINGSHOT)
+        return ofi_services->fail(-ENOTSUP, "libfabric's cxi takes GPU memory by its address");
     return add_memory(port, address, length, &dmabuf, rights, XFER_MEMORY_CUDA, registered);
 }
 
