@@ -2,8 +2,22 @@
 #include "../common/guest.h"
 #include "ofi.h"
 
-/* FI_OPT_SHARED_MEMORY_PERMITTED, which the headers of 1.17 lack. */
-enum { SHARED_MEMORY_PERMITTED = FI_OPT_FI_HMEM_P2P + 3 };
+/* FI_OPT_CUDA_API_PERMITTED and FI_OPT_SHARED_MEMORY_PERMITTED, which the headers of 1.17 lack. */
+enum { CUDA_API_PERMITTED = FI_OPT_FI_HMEM_P2P + 2, SHARED_MEMORY_PERMITTED };
+
+static int forbid(const struct lane *lane, int option)
+{
+    return fi_setopt(&lane->ep->fid, FI_OPT_ENDPOINT, option, &(bool){false}, sizeof(bool));
+}
+
+/* efa and cxi claim FI_HMEM even where they would use cudaMemcpy, which waits for the program's kernels.
+ * Versions without the option do not. RxM refuses it for the sake of its sends, but leaves RMA to verbs. */
+static bool forbid_cuda_copies(const struct provider_port *port, const struct lane *lane)
+{
+    int status =
+        port->kind == FABRIC_EFA || port->kind == FABRIC_SLINGSHOT ? forbid(lane, CUDA_API_PERMITTED) : 0;
+    return status == 0 || status == -FI_ENOPROTOOPT;
+}
 
 static int create_queue(struct provider_port *port, struct lane *lane)
 {
@@ -27,7 +41,8 @@ static int create(struct provider_port *port, struct lane *lane)
         return status;
     /* efa would use libfabric's shm, which leaves files behind. Older versions cannot be told not to. */
     if (port->kind == FABRIC_EFA)
-        fi_setopt(&lane->ep->fid, FI_OPT_ENDPOINT, SHARED_MEMORY_PERMITTED, &(bool){false}, sizeof(bool));
+        forbid(lane, SHARED_MEMORY_PERMITTED);
+    port->gpu_direct = port->gpu_direct && forbid_cuda_copies(port, lane);
     status = fi_ep_bind(lane->ep, &lane->av->fid, 0);
     if (!status && port->errors)
         status = fi_ep_bind(lane->ep, &port->errors->fid, 0);

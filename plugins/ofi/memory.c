@@ -81,7 +81,7 @@ static int register_range(struct provider_port *port, const struct iovec *range,
 static int add_memory(struct provider_port *port, void *address, size_t length, const struct dmabuf *dmabuf,
                       unsigned rights, xfer_memory kind, struct provider_memory **registered)
 {
-    if (kind == XFER_MEMORY_CUDA && !(port->info->caps & FI_HMEM))
+    if (kind == XFER_MEMORY_CUDA && !port->gpu_direct)
         return ofi_services->fail(-ENOTSUP, "libfabric's %s cannot reach GPU memory through this device",
                                   port->info->fabric_attr->prov_name);
     struct provider_memory *memory = calloc(1, sizeof *memory);

@@ -72,6 +72,7 @@ struct provider_port {
     bool streams;          /* the tcp or net provider, with no layer above it */
     bool uses_descriptors; /* local memory is named by its registration */
     bool has_lanes;        /* registrations hold for every lane */
+    bool gpu_direct;       /* the NIC reaches GPU memory, with no copy by libfabric */
     bool refused;          /* a post got FI_EAGAIN since the last `arm` */
     bool new_sockets;
     bool lanes_due; /* idle lanes have yet to be looked at, for connections that were lost */

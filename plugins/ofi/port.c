@@ -47,6 +47,7 @@ static int start_port(struct provider_port *port)
     bool needs_descriptors = mode & (FI_MR_LOCAL | FI_MR_HMEM);
     port->uses_descriptors = needs_descriptors || !(port->streams || (mode & FI_MR_ENDPOINT));
     port->has_lanes = !needs_descriptors || !(mode & FI_MR_ENDPOINT);
+    port->gpu_direct = port->info->caps & FI_HMEM;
 
     int status = fi_fabric(port->info->fabric_attr, &port->fabric, NULL);
     if (status)
@@ -87,7 +88,7 @@ static int describe(struct provider_port *port, struct provider_traits *traits)
         .fd = port->fd,
         .registers_packets = port->info->domain_attr->mr_mode & FI_MR_LOCAL,
         .hardware_rma = port->has_lanes && has_hardware_rma(port),
-        .gpu_direct = port->info->caps & FI_HMEM,
+        .gpu_direct = port->gpu_direct,
         .rma_max = port->has_lanes ? longest : 0,
         .address_length = sizeof traits->address,
     };
