@@ -7,6 +7,12 @@
 
 typedef bool visitor(const struct transport *transport, void *context);
 
+/* rc_gda serves GPU kernels, and lists each NIC again for each GPU, as in cuda0-mlx5_0:1. */
+static bool is_nic(const uct_tl_resource_desc_t *resource)
+{
+    return resource->dev_type == UCT_DEVICE_TYPE_NET && strcmp(resource->tl_name, "rc_gda") != 0;
+}
+
 static bool find_in_domain(struct transport *transport, const char *name, visitor *visit, void *context)
 {
     uct_md_config_t *config;
@@ -23,7 +29,7 @@ static bool find_in_domain(struct transport *transport, const char *name, visito
     if (uct_md_query_tl_resources(transport->domain, &resources, &count) == UCS_OK) {
         for (unsigned i = 0; i < count && !found; i++) {
             transport->resource = &resources[i];
-            found = resources[i].dev_type == UCT_DEVICE_TYPE_NET && visit(transport, context);
+            found = is_nic(&resources[i]) && visit(transport, context);
         }
         uct_release_tl_resource_list(resources);
     }
