@@ -3,6 +3,8 @@ xfer_ofi_la_CPPFLAGS = $(AM_CPPFLAGS) $(LIBFABRIC_CFLAGS)
 xfer_ofi_la_LDFLAGS = $(MODULE_FLAGS)
 xfer_ofi_la_LIBADD = $(LIBFABRIC_LIBS)
 xfer_ofi_la_SOURCES = \
+	plugins/common/gpu_context.c \
+	plugins/common/gpu_context.h \
 	plugins/common/guest.c \
 	plugins/common/guest.h \
 	plugins/common/option.c \

@@ -1,11 +1,10 @@
 /* Registered memory. */
+#include "../common/gpu_context.h"
 #include "ofi.h"
-#include <dlfcn.h>
 #include <stdlib.h>
 #include <sys/random.h>
 
 #define KEY_ATTEMPTS 8
-#define CUDA_POINTER_DEVICE_ORDINAL 9 /* CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL */
 
 /* FI_MR_DMABUF and struct fi_mr_dmabuf of libfabric 1.20, which older headers lack. */
 #define BY_DMABUF (1ULL << 40)
@@ -15,20 +14,6 @@ struct dmabuf {
     size_t length;
     void *base;
 };
-
-/* Whoever has GPU memory has loaded the driver. */
-static int find_gpu(void *address, int *ordinal)
-{
-    void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
-    if (!driver)
-        return -FI_ENODEV;
-    int (*get_attribute)(void *, int, unsigned long long);
-    *(void **)&get_attribute = dlsym(driver, "cuPointerGetAttribute");
-    bool found =
-        get_attribute && get_attribute(ordinal, CUDA_POINTER_DEVICE_ORDINAL, (uintptr_t)address) == 0;
-    dlclose(driver);
-    return found ? 0 : -FI_EINVAL;
-}
 
 /* Where the key is ours to choose it is random, since over TCP it is all that guards the memory. */
 static int register_with_key(struct provider_port *port, struct fi_mr_attr *attributes, uint64_t flags,
@@ -64,9 +49,13 @@ static int register_range(struct provider_port *port, const struct iovec *range,
                          (rights & XFER_WRITE ? FI_REMOTE_WRITE : 0);
     attributes->iface = kind == XFER_MEMORY_CUDA ? FI_HMEM_CUDA : FI_HMEM_SYSTEM;
 
-    int status = kind == XFER_MEMORY_CUDA ? find_gpu(range->iov_base, &attributes->device.cuda) : 0;
-    if (!status)
-        status = register_with_key(port, attributes, dmabuf ? BY_DMABUF : 0, mr);
+    struct gpu_context context = {0};
+    if (kind == XFER_MEMORY_CUDA && !gpu_context_enter(range->iov_base, &context))
+        return -FI_ENODEV;
+    attributes->device.cuda = context.ordinal;
+    int status = register_with_key(port, attributes, dmabuf ? BY_DMABUF : 0, mr);
+    if (kind == XFER_MEMORY_CUDA)
+        gpu_context_leave(&context);
     if (status || !(port->info->domain_attr->mr_mode & FI_MR_ENDPOINT))
         return status;
 

@@ -3,6 +3,8 @@ xfer_ucx_la_CPPFLAGS = $(AM_CPPFLAGS) $(UCX_CFLAGS)
 xfer_ucx_la_LDFLAGS = $(MODULE_FLAGS)
 xfer_ucx_la_LIBADD = $(UCX_LIBS)
 xfer_ucx_la_SOURCES = \
+	plugins/common/gpu_context.c \
+	plugins/common/gpu_context.h \
 	plugins/common/guest.c \
 	plugins/common/guest.h \
 	plugins/common/option.c \
@@ -11,6 +13,7 @@ xfer_ucx_la_SOURCES = \
 	plugins/ucx/config.c \
 	plugins/ucx/device.c \
 	plugins/ucx/endpoint.c \
+	plugins/ucx/gpu.c \
 	plugins/ucx/greeting.c \
 	plugins/ucx/memory.c \
 	plugins/ucx/module.c \

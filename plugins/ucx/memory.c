@@ -1,4 +1,5 @@
 /* Registered memory, and the keys to that of peers. */
+#include "../common/gpu_context.h"
 #include "ucx.h"
 #include <stdlib.h>
 #include <string.h>
@@ -10,11 +11,9 @@ struct provider_key {
     unsigned char bytes[];
 };
 
-int ucx_register(struct provider_port *port, void *address, size_t length, unsigned rights, xfer_memory kind,
-                 struct provider_memory **registered)
+static int map(struct provider_port *port, void *address, size_t length, unsigned rights, xfer_memory kind,
+               struct provider_memory **registered)
 {
-    if (kind == XFER_MEMORY_CUDA && !port->cuda)
-        return ucx_services->fail(-ENOTSUP, "UCX cannot reach GPU memory through this device");
     struct provider_memory *memory = malloc(sizeof *memory);
     if (!memory)
         return ucx_fail(UCS_ERR_NO_MEMORY, "register memory");
@@ -38,6 +37,21 @@ int ucx_register(struct provider_port *port, void *address, size_t length, unsig
     memory->users = 1;
     *registered = memory;
     return 0;
+}
+
+int ucx_register(struct provider_port *port, void *address, size_t length, unsigned rights, xfer_memory kind,
+                 struct provider_memory **registered)
+{
+    struct gpu_context context;
+    if (kind != XFER_MEMORY_CUDA)
+        return map(port, address, length, rights, kind, registered);
+    if (port->gpu_route == GPU_UNREACHED || !gpu_context_enter(address, &context))
+        return ucx_services->fail(-ENOTSUP, "UCX cannot reach GPU memory through this device");
+    int status = port->gpu_route == GPU_BY_PEER_MEMORY || context.has_dmabuf
+                     ? map(port, address, length, rights, kind, registered)
+                     : ucx_services->fail(-ENOTSUP, "UCX needs nvidia-peermem for a GPU that has no dma-buf");
+    gpu_context_leave(&context);
+    return status;
 }
 
 void ucx_deregister(struct provider_port *port, struct provider_memory *memory)

@@ -54,14 +54,10 @@ static int create_context(struct provider_port *port, const struct provider_conf
             error = ucx_services->fail(ucx_errno(status), "UCX cannot open %s: %s", config->device.name,
                                        ucs_status_string(status));
     }
+    if (!error)
+        port->gpu_route = ucx_gpu_route(port->context, settings, &config->device);
     ucp_config_release(settings);
-    if (error)
-        return error;
-
-    ucp_context_attr_t about = {.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
-    port->cuda = !port->tcp && ucp_context_query(port->context, &about) == UCS_OK &&
-                 (about.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA));
-    return 0;
+    return error;
 }
 
 static int create_worker(struct provider_port *port, ucp_worker_h *worker)
@@ -119,7 +115,7 @@ static int describe(struct provider_port *port, struct provider_traits *traits)
     *traits = (struct provider_traits){.fd = port->epoll_fd,
                                        .registers_packets = !port->tcp,
                                        .hardware_rma = !port->tcp,
-                                       .gpu_direct = port->cuda,
+                                       .gpu_direct = port->gpu_route != GPU_UNREACHED,
                                        .rma_max = port->tcp ? TCP_RMA_MAX : RMA_MAX};
     unsigned major, minor, release;
     ucp_get_version(&major, &minor, &release);

@@ -11,6 +11,8 @@ enum { AM_PACKET, AM_GREETING };
 
 #define TCP_RMA_MAX ((size_t)256 * 1024) /* within one segment; rma.c says why */
 
+enum gpu_route { GPU_UNREACHED, GPU_BY_PEER_MEMORY, GPU_BY_DMABUF };
+
 struct provider_port {
     ucp_context_h context;
     ucp_worker_h worker; /* carries packets, and is the target of native RMA */
@@ -18,7 +20,8 @@ struct provider_port {
      * back, so on a single worker, closing an RMA ep could break a peer's packet ep. */
     ucp_worker_h initiator;
     int epoll_fd; /* of both workers */
-    bool tcp, cuda;
+    enum gpu_route gpu_route;
+    bool tcp;
     bool closing;
     bool receiving;       /* within the handler of a packet */
     bool initiator_due;   /* it may have events, though nothing is in flight */
@@ -119,6 +122,10 @@ int ucx_device_name(const struct provider_device *device, char name[UCT_DEVICE_N
 
 /* config.c */
 int ucx_configure(const struct provider_config *config, ucp_config_t *settings);
+
+/* gpu.c */
+enum gpu_route ucx_gpu_route(ucp_context_h context, const ucp_config_t *settings,
+                             const struct provider_device *device);
 
 /* port.c */
 /* Fails in a process that was forked while a port was open. */

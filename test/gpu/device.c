@@ -1,4 +1,5 @@
 /* What is particular to GPU memory. The conformance suite, with TEST_MEMORY=cuda, covers the rest. */
+#include "../../plugins/common/gpu_context.h"
 #include "conformance/fixtures.h"
 #include "support/cuda_driver.h"
 
@@ -279,6 +280,28 @@ TEST(the_callers_context_is_used_and_left_as_it_was)
     CUDA(cuCtxGetCurrent, &after);
     assert_null(after);
     pair_close(&pair);
+}
+
+static void assert_provider_enters(enum kind kind, int ordinal)
+{
+    struct gpu_context context;
+    CUcontext current;
+    CUdevice gpu;
+    assert_true(gpu_context_enter(pool_of(kind), &context));
+    CUDA(cuCtxGetDevice, &gpu);
+    assert_int_equal(gpu, ordinal);
+    assert_int_equal(context.ordinal, ordinal);
+    gpu_context_leave(&context);
+    CUDA(cuCtxGetCurrent, &current);
+    assert_null(current);
+}
+
+TEST(a_provider_registers_memory_in_its_context)
+{
+    assert_provider_enters(PLAIN, 0);
+    assert_provider_enters(BY_FD, 0);
+    assert_false(gpu_context_enter(pool_of(HOST), &(struct gpu_context){0}));
+    assert_provider_enters(SECOND_GPU, 1);
 }
 
 TEST(a_transfer_waits_for_the_callers_event_and_holds_up_only_later_sends)
