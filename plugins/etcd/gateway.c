@@ -120,16 +120,18 @@ static int post(struct gateway *gateway, const char *method, const char *body, u
     return status;
 }
 
-static int status_of_refusal(json_int_t code)
+/* A code has many causes, so etcd's own client tells them apart by the text too. */
+static int status_of_refusal(json_int_t code, const char *message)
 {
     switch (code) {
     case GRPC_NOT_FOUND:
         return -ESTALE;
-    case GRPC_FAILED_PRECONDITION:
-        return -EEXIST;
+    case GRPC_FAILED_PRECONDITION: /* from 3.6, also a learner or a member that is still starting */
+        return strstr(message, "lease already exists") ? -EEXIST : -EHOSTUNREACH;
+    case GRPC_RESOURCE_EXHAUSTED:
+        return strstr(message, "too many requests") ? -EHOSTUNREACH : -EREMOTEIO;
     case GRPC_INVALID_ARGUMENT:
     case GRPC_PERMISSION_DENIED:
-    case GRPC_RESOURCE_EXHAUSTED:
     case GRPC_UNAUTHENTICATED:
         return -EREMOTEIO;
     default: /* such as a member with no leader: another may do better */
@@ -149,7 +151,7 @@ static int interpret(struct gateway *gateway, const struct response *response, j
         if (reply)
             *reply = json_incref(answer);
     } else if (message) {
-        status = status_of_refusal(json_integer_value(json_object_get(answer, "code")));
+        status = status_of_refusal(json_integer_value(json_object_get(answer, "code")), message);
         note_problem(gateway, status, message);
     } else {
         char cause[80];

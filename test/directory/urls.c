@@ -117,10 +117,13 @@ TEST(a_named_agent_does_not_open_without_etcd)
     close(fd);
 }
 
-static void serve_web_pages(struct process *parent)
+#define BODY_MAX 128
+
+static void serve_one_page(struct process *parent)
 {
-    static const char page[] = "HTTP/1.1 200 OK\r\nContent-Length: 6\r\n\r\n<html>";
-    char endpoint[ENDPOINT_TEXT_MAX] = "", request[1024];
+    char endpoint[ENDPOINT_TEXT_MAX] = "", request[1024], body[BODY_MAX], page[2 * BODY_MAX];
+    hear(parent, body, sizeof body);
+    snprintf(page, sizeof page, "HTTP/1.1 200 OK\r\nContent-Length: %zu\r\n\r\n%s", strlen(body), body);
     int listener = reserve_endpoint(true, endpoint);
     tell(parent, endpoint, sizeof endpoint);
     for (int fd; (fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC)) >= 0; close(fd))
@@ -128,11 +131,37 @@ static void serve_web_pages(struct process *parent)
             send(fd, page, strlen(page), MSG_NOSIGNAL);
 }
 
+static struct process *start_answering(const char *text, char endpoint[ENDPOINT_TEXT_MAX])
+{
+    char body[BODY_MAX] = "";
+    snprintf(body, sizeof body, "%s", text);
+    struct process *server = child_start(serve_one_page);
+    tell(server, body, sizeof body);
+    hear(server, endpoint, ENDPOINT_TEXT_MAX);
+    return server;
+}
+
+TEST(a_member_that_cannot_serve_now_is_passed_over)
+{
+    static const char *const refusals[] = {
+        "{\"code\":9,\"message\":\"etcdserver: rpc not supported for learner\"}",
+        "{\"code\":8,\"message\":\"etcdserver: too many requests\"}",
+    };
+    etcd_start("");
+    for (size_t i = 0; i < COUNT_OF(refusals); i++) {
+        char member[ENDPOINT_TEXT_MAX];
+        struct process *server = start_answering(refusals[i], member);
+        use_directory("etcd://%s,%s", member, etcd_endpoint());
+        assert_published_as("/xfer/a");
+        child_kill(server);
+    }
+    etcd_finish();
+}
+
 TEST(a_server_that_is_not_etcd_is_named)
 {
     char endpoint[ENDPOINT_TEXT_MAX], url[64];
-    struct process *server = child_start(serve_web_pages);
-    hear(server, endpoint, sizeof endpoint);
+    struct process *server = start_answering("<html>", endpoint);
     snprintf(url, sizeof url, "etcd://%s", endpoint);
     xfer_agent *seeker = agent_open(CONFIG(.directory = url));
     assert_lookup_fails(seeker, "absent", -EHOSTUNREACH);
