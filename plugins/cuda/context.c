@@ -27,6 +27,20 @@ int context_leave(CUstreamCaptureMode saved, int status)
     return status;
 }
 
+int context_attribute(const struct context *context, CUdevice_attribute name)
+{
+    int value = 0;
+    return driver.cuDeviceGetAttribute(&value, name, context->gpu) ? 0 : value;
+}
+
+static bool needs_flush(const struct context *context)
+{
+    return (context_attribute(context, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED) ||
+            context_attribute(context, CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED)) &&
+           context_attribute(context, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING) <
+               CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER;
+}
+
 static int add_context(CUcontext handle, unsigned long long id)
 {
     CUstreamCaptureMode saved;
@@ -42,6 +56,7 @@ static int add_context(CUcontext handle, unsigned long long id)
         result = driver.cuDeviceGetPCIBusId(context->pci, sizeof context->pci, context->gpu);
     for (char *letter = context->pci; *letter; letter++)
         *letter = (char)tolower((unsigned char)*letter);
+    context->needs_flush = needs_flush(context);
     context_count += !result;
     return context_leave(saved, driver_check(result, "identify a GPU"));
 }

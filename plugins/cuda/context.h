@@ -8,6 +8,7 @@ struct context {
     unsigned long long id; /* a handle's value may be used again */
     CUdevice gpu;
     bool retained;
+    bool needs_flush; /* its running kernels may miss what a NIC has written */
     char pci[MEMORY_PCI_SIZE];
 
     pthread_mutex_t lock; /* of the rest */
@@ -17,6 +18,8 @@ struct context {
 };
 
 struct context *context_of(unsigned device);
+/* Of its GPU, or 0 if the driver does not know it. */
+int context_attribute(const struct context *context, CUdevice_attribute name);
 /* The calling thread's context, or else the first GPU's primary one. Starts the driver. */
 int context_default(unsigned *device);
 int context_locate(const void *address, uint64_t length, unsigned *device);

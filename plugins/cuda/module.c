@@ -37,8 +37,14 @@ static int allocate(uint64_t length, void **address, unsigned *device)
 
 static int flush(unsigned device)
 {
+    const struct context *context = context_of(device);
     CUstreamCaptureMode saved;
-    int status = context_enter(context_of(device), &saved);
+    if (!context->needs_flush)
+        return 0;
+    if (!(context_attribute(context, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS) &
+          CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST))
+        return cuda_services->fail(-EIO, "GPU %s cannot flush what NICs have written", context->pci);
+    int status = context_enter(context, &saved);
     if (status)
         return status;
     CUresult result = driver.cuFlushGPUDirectRDMAWrites(CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX,

@@ -132,9 +132,8 @@ int share_dmabuf(unsigned device, uint64_t address, uint64_t length, uint64_t *o
     const struct context *context = context_of(device);
     uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE);
     CUstreamCaptureMode saved;
-    int supported = 0, fd = -1;
-    if (driver.cuDeviceGetAttribute(&supported, CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED, context->gpu) ||
-        !supported)
+    int fd = -1;
+    if (!context_attribute(context, CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED))
         return cuda_services->fail(-ENOTSUP, "GPU %s or its driver has no dma-buf", context->pci);
     int status = context_enter(context, &saved);
     if (status)

@@ -304,6 +304,36 @@ TEST(a_provider_registers_memory_in_its_context)
     assert_provider_enters(SECOND_GPU, 1);
 }
 
+static void flush_without_driver_support(bool has_rdma, int ordering, int status)
+{
+    if (!is_stand_in())
+        test_skip("a real GPU's attributes cannot be set");
+    *(int *)cuda_symbol("stand_in_has_rdma") = has_rdma;
+    *(int *)cuda_symbol("stand_in_write_ordering") = ordering;
+    *(int *)cuda_symbol("stand_in_flush_options") = 0;
+    xfer_agent *agent = agent_open(NULL);
+    xfer_region *region = region_register(agent, pool_of(PLAIN), POOL, NULL);
+    assert_status(xfer_region_flush(region), status);
+    assert_ok(xfer_region_close(region, PATIENCE_MS));
+    agent_close(agent);
+}
+
+TEST(a_gpu_that_no_nic_reaches_needs_no_flush)
+{
+    flush_without_driver_support(false, CU_GPU_DIRECT_RDMA_WRITES_ORDERING_NONE, 0);
+}
+
+TEST(a_gpu_that_orders_writes_needs_no_flush)
+{
+    flush_without_driver_support(true, CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER, 0);
+}
+
+TEST(a_gpu_that_needs_a_flush_and_has_none_says_so)
+{
+    flush_without_driver_support(true, CU_GPU_DIRECT_RDMA_WRITES_ORDERING_NONE, -EIO);
+    assert_error_names("GPU 0000:a0:00.0");
+}
+
 TEST(a_transfer_waits_for_the_callers_event_and_holds_up_only_later_sends)
 {
     struct arena arena = arena_open(POOL, NULL);

@@ -9,6 +9,8 @@
 
 _Atomic long stand_in_submissions, stand_in_imports, stand_in_views, stand_in_flushes;
 _Atomic bool stand_in_refuses_copies;
+int stand_in_has_rdma = 1, stand_in_write_ordering = CU_GPU_DIRECT_RDMA_WRITES_ORDERING_NONE,
+    stand_in_flush_options = CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static bool started, forked;
@@ -98,7 +100,20 @@ CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev)
 {
     STARTED;
     REQUIRE(dev >= 0 && dev < GPUS, INVALID_DEVICE);
-    *pi = attrib == CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED;
+    switch (attrib) {
+    case CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED:
+    case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED:
+        *pi = stand_in_has_rdma;
+        break;
+    case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING:
+        *pi = stand_in_write_ordering;
+        break;
+    case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS:
+        *pi = stand_in_flush_options;
+        break;
+    default:
+        *pi = 0;
+    }
     return CUDA_SUCCESS;
 }
 
@@ -192,6 +207,7 @@ CUresult cuFlushGPUDirectRDMAWrites(CUflushGPUDirectRDMAWritesTarget target,
     REQUIRE(target == CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX &&
                 scope >= CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_OWNER,
             INVALID_VALUE);
+    REQUIRE(stand_in_flush_options & CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST, NOT_SUPPORTED);
     stand_in_flushes++;
     return CUDA_SUCCESS;
 }

@@ -69,3 +69,5 @@ void copy_now(uint64_t to, uint64_t from, uint64_t length);
 /* For tests, which find these with dlsym. */
 extern _Atomic long stand_in_submissions, stand_in_imports, stand_in_views, stand_in_flushes;
 extern _Atomic bool stand_in_refuses_copies;
+/* What the GPUs say of GPUDirect RDMA. A test may change them before it uses one. */
+extern int stand_in_has_rdma, stand_in_write_ordering, stand_in_flush_options;
