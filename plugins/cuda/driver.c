@@ -24,8 +24,8 @@ static void look_up_all(void)
 {
 #define LOOK_UP(call) *(void **)&driver.call = look_up(SYMBOL_OF(call));
     DRIVER_CALLS(LOOK_UP)
-#if CUDA_VERSION >= 13000
-    *(void **)&driver.copy_batch = dlsym(library, SYMBOL_OF(cuMemcpyBatchAsync));
+#if CUDA_VERSION >= 12080
+    *(void **)&driver.copy_batch = dlsym(library, "cuMemcpyBatchAsync");
 #endif
 }
 

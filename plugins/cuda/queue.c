@@ -117,7 +117,7 @@ static CUresult copy_by_kernel(struct queue *queue, const struct memory_copy *co
 
 static bool engines_take_lists(void)
 {
-#if CUDA_VERSION >= 13000
+#if CUDA_VERSION >= 12080
     return driver.copy_batch;
 #else
     return false;
@@ -126,7 +126,7 @@ static bool engines_take_lists(void)
 
 static CUresult copy_by_engine(struct queue *queue, const struct memory_copy *copies, size_t count)
 {
-#if CUDA_VERSION >= 13000
+#if CUDA_VERSION >= 12080
     if (count > 1 && driver.copy_batch) {
         CUmemcpyAttributes attributes = {.srcAccessOrder = CU_MEMCPY_SRC_ACCESS_ORDER_STREAM};
         for (size_t i = 0; i < count; i++) {
@@ -135,7 +135,7 @@ static CUresult copy_by_engine(struct queue *queue, const struct memory_copy *co
             queue->lengths[i] = copies[i].length;
         }
         return driver.copy_batch(queue->to, queue->from, queue->lengths, count, &attributes, &(size_t){0}, 1,
-                                 queue->stream);
+                                 &(size_t){0}, queue->stream);
     }
 #endif
     CUresult result = CUDA_SUCCESS;

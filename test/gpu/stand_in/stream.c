@@ -200,11 +200,17 @@ CUresult cuMemcpyAsync(CUdeviceptr dst, CUdeviceptr src, size_t ByteCount, CUstr
     return CUDA_SUCCESS;
 }
 
-#if CUDA_VERSION >= 13000
+#if CUDA_VERSION >= 12080
+#include <cudaTypedefs.h>
+#undef cuMemcpyBatchAsync /* this is the version of CUDA 12.8 */
+__typeof__(*(PFN_cuMemcpyBatchAsync_v12080)NULL) cuMemcpyBatchAsync;
+
 CUresult cuMemcpyBatchAsync(CUdeviceptr *dsts, CUdeviceptr *srcs, size_t *sizes, size_t count,
-                            CUmemcpyAttributes *attrs, size_t *attrsIdxs, size_t numAttrs, CUstream hStream)
+                            CUmemcpyAttributes *attrs, size_t *attrsIdxs, size_t numAttrs, size_t *failIdx,
+                            CUstream hStream)
 {
     ON_STREAM(hStream);
+    *failIdx = SIZE_MAX;
     REQUIRE(!stand_in_refuses_copies && numAttrs && numAttrs <= count && !attrsIdxs[0] &&
                 attrs->srcAccessOrder,
             INVALID_VALUE);
