@@ -10,6 +10,7 @@ struct gpu_context {
     int gpu;
 };
 
-/* Makes the context of this GPU memory current, until gpu_context_leave. False if it cannot. */
+/* Makes the context of this GPU memory current, until gpu_context_leave. False if it cannot, and for
+ * managed memory, whose pages may move away from a NIC. */
 bool gpu_context_enter(const void *address, struct gpu_context *context);
 void gpu_context_leave(const struct gpu_context *context);

@@ -46,7 +46,7 @@ int ucx_register(struct provider_port *port, void *address, size_t length, unsig
     if (kind != XFER_MEMORY_CUDA)
         return map(port, address, length, rights, kind, registered);
     if (port->gpu_route == GPU_UNREACHED || !gpu_context_enter(address, &context))
-        return ucx_services->fail(-ENOTSUP, "UCX cannot reach GPU memory through this device");
+        return ucx_services->fail(-ENOTSUP, "UCX cannot reach this GPU memory through this device");
     int status = port->gpu_route == GPU_BY_PEER_MEMORY || context.has_dmabuf
                      ? map(port, address, length, rights, kind, registered)
                      : ucx_services->fail(-ENOTSUP, "UCX needs nvidia-peermem for a GPU that has no dma-buf");

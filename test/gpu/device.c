@@ -8,7 +8,7 @@
 #define PIECES (POOL / PIECE)
 #define INSIDE 12288 /* where a pool starts in its allocation */
 
-enum kind { HOST, PLAIN, SECOND_GPU, BY_FD, BY_FABRIC, UNSHARED };
+enum kind { HOST, PLAIN, SECOND_GPU, BY_FD, BY_FABRIC, UNSHARED, MANAGED };
 
 /* A count that the stand-in keeps, or -1 on a real driver. */
 static long counted(const char *name)
@@ -62,6 +62,8 @@ static unsigned char *pool_of(enum kind kind)
     cuda_enter(kind == SECOND_GPU);
     if (kind == PLAIN || kind == SECOND_GPU)
         CUDA(cuMemAlloc, &base, INSIDE + POOL);
+    else if (kind == MANAGED)
+        CUDA(cuMemAllocManaged, &base, INSIDE + POOL, CU_MEM_ATTACH_GLOBAL);
     else
         base = map_virtual(kind == BY_FD       ? CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR
                            : kind == BY_FABRIC ? CU_MEM_HANDLE_TYPE_FABRIC
@@ -171,6 +173,12 @@ TEST(a_fabric_handle_is_opened_over_any_provider)
 TEST(memory_with_no_handle_is_staged)
 {
     between_processes(PLAIN, UNSHARED, staged());
+}
+
+TEST(managed_memory_is_staged_and_never_given_to_a_nic)
+{
+    assert_false(gpu_context_enter(pool_of(MANAGED), &(struct gpu_context){0}));
+    between_processes(PLAIN, MANAGED, staged());
 }
 
 TEST(host_and_gpu_memory_mix_between_processes)

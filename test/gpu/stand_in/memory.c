@@ -124,6 +124,16 @@ CUresult cuMemAlloc(CUdeviceptr *dptr, size_t bytesize)
     return CUDA_SUCCESS;
 }
 
+CUresult cuMemAllocManaged(CUdeviceptr *dptr, size_t bytesize, unsigned flags)
+{
+    REQUIRE(flags == CU_MEM_ATTACH_GLOBAL, INVALID_VALUE);
+    CUresult result = cuMemAlloc(dptr, bytesize);
+    LOCKED;
+    if (!result)
+        mapping_at(*dptr)->origin = MANAGED;
+    return result;
+}
+
 CUresult cuMemFree(CUdeviceptr dptr)
 {
     IN_CONTEXT;
@@ -176,6 +186,8 @@ static CUresult attribute_of(const struct mapping *mapping, CUpointer_attribute 
         return STORE(size_t, mapping->length);
     case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
         return STORE(int, mapping->origin == ALLOCATED);
+    case CU_POINTER_ATTRIBUTE_IS_MANAGED:
+        return STORE(int, mapping->origin == MANAGED);
     case CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES:
         return STORE(int, mapping->handle_types);
     default:

@@ -35,7 +35,7 @@ bool is_started(void);
 CUcontext current_context(void);
 _Noreturn void undefined(const char *behaviour);
 
-enum origin { PINNED, ALLOCATED, OPENED, MAPPED };
+enum origin { PINNED, ALLOCATED, OPENED, MAPPED, MANAGED };
 
 /* A range of addresses that the driver knows. */
 struct mapping {
