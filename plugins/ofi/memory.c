@@ -15,6 +15,17 @@ struct dmabuf {
     void *base;
 };
 
+/* OFI_MR_NOCACHE, which RxM passes on to verbs. It is in no public header, but the same from 1.17 to 2.6. */
+#define UNCACHED (1ULL << 60)
+
+/* verbs would keep a closed registration in its cache, with the pages pinned and the key valid. A dma-buf is
+ * never cached. For other GPU memory the flag will not do: verbs then takes it for the host's. */
+static uint64_t flags_for(const struct provider_port *port, const struct dmabuf *dmabuf, xfer_memory kind)
+{
+    bool verbs = port->kind == FABRIC_INFINIBAND || port->kind == FABRIC_ROCE;
+    return dmabuf ? BY_DMABUF : verbs && kind != XFER_MEMORY_CUDA ? UNCACHED : 0;
+}
+
 /* Where the key is ours to choose it is random, since over TCP it is all that guards the memory. */
 static int register_with_key(struct provider_port *port, struct fi_mr_attr *attributes, uint64_t flags,
                              struct fid_mr **mr)
@@ -53,7 +64,7 @@ static int register_range(struct provider_port *port, const struct iovec *range,
     if (kind == XFER_MEMORY_CUDA && !gpu_context_enter(range->iov_base, &context))
         return -FI_ENODEV;
     attributes->device.cuda = context.ordinal;
-    int status = register_with_key(port, attributes, dmabuf ? BY_DMABUF : 0, mr);
+    int status = register_with_key(port, attributes, flags_for(port, dmabuf, kind), mr);
     if (kind == XFER_MEMORY_CUDA)
         gpu_context_leave(&context);
     if (status || !(port->info->domain_attr->mr_mode & FI_MR_ENDPOINT))

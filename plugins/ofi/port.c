@@ -12,6 +12,9 @@
 /* FI_OPT_EFA_EMULATED_READ and FI_OPT_EFA_EMULATED_WRITE, which the headers of 1.17 lack. */
 enum { EFA_EMULATED_READ = FI_OPT_EFA_RNR_RETRY + 1, EFA_EMULATED_WRITE = FI_OPT_EFA_RNR_RETRY + 2 };
 
+/* FI_OPT_CXI_SET_OPTIMIZED_MRS and FI_OPT_CXI_SET_PROV_KEY_CACHE, whose header comes only with cxi. */
+enum { CXI_OPTIONS = -(0xccc << 16), CXI_OPTIMIZED_KEYS = CXI_OPTIONS + 5, CXI_KEY_CACHE = CXI_OPTIONS + 7 };
+
 static bool provider_is(const struct provider_port *port, const char *name)
 {
     return strcmp(port->info->fabric_attr->prov_name, name) == 0;
@@ -39,6 +42,19 @@ static int open_queue(struct provider_port *port)
     return status ? ofi_fail(status, "open a completion queue") : 0;
 }
 
+/* By default a key of cxi's still works once its region is closed, or comes to name another region. */
+static void make_cxi_keys_expire(struct provider_port *port)
+{
+    static const struct {
+        const char *variable;
+        int command;
+    } features[] = {{"FI_CXI_PROV_KEY_CACHE", CXI_KEY_CACHE}, {"FI_CXI_OPTIMIZED_MRS", CXI_OPTIMIZED_KEYS}};
+    for (size_t i = 0; i < sizeof features / sizeof *features; i++)
+        if (!getenv(features[i].variable) && fi_control(&port->domain->fid, features[i].command, &(bool){false}))
+            ofi_services->log(port->log, XFER_LOG_WARN, "a key may outlast its region on cxi: set %s=0",
+                              features[i].variable);
+}
+
 static int start_port(struct provider_port *port)
 {
     int mode = port->info->domain_attr->mr_mode;
@@ -55,6 +71,8 @@ static int start_port(struct provider_port *port)
     status = fi_domain(port->fabric, port->info, &port->domain, NULL);
     if (status)
         return ofi_fail(status, "open the device");
+    if (port->kind == FABRIC_SLINGSHOT)
+        make_cxi_keys_expire(port);
     if (port->kind == FABRIC_EFA &&
         (status =
              fi_eq_open(port->fabric, &(struct fi_eq_attr){.wait_obj = FI_WAIT_NONE}, &port->errors, NULL)))
