@@ -1,10 +1,26 @@
 /* Endpoints, and the remote ports that they share. libfabric connects at the first post. */
 #include "ofi.h"
+#include <netinet/in.h>
 #include <stdlib.h>
 #include <string.h>
 
+/* verbs takes a link-local address where its interface has no other. The scope in the peer's is the number
+ * of an interface on the peer's host. */
+static const void *in_our_scope(const struct provider_port *port, const void *address, struct sockaddr_in6 *copy)
+{
+    const struct sockaddr_in6 *own = port->info->src_addr;
+    if (port->info->addr_format != FI_SOCKADDR_IN6 || port->address_length != sizeof *copy || !own)
+        return address;
+    memcpy(copy, address, sizeof *copy);
+    if (copy->sin6_scope_id && own->sin6_scope_id)
+        copy->sin6_scope_id = own->sin6_scope_id;
+    return copy;
+}
+
 static struct remote *find_remote(struct provider_port *port, const void *address)
 {
+    struct sockaddr_in6 copy;
+    address = in_our_scope(port, address, &copy);
     LIST_EACH (known, &port->remotes, struct remote, node)
         if (memcmp(known->address, address, port->address_length) == 0)
             return known;
