@@ -4,7 +4,12 @@
 #include <stdint.h>
 
 /* From cuda.h, which a provider is built without. */
-enum { POINTER_CONTEXT = 1, POINTER_IS_MANAGED = 8, POINTER_DEVICE_ORDINAL = 9, DEVICE_DMA_BUF_SUPPORTED = 124 };
+enum {
+    POINTER_CONTEXT = 1,
+    POINTER_IS_MANAGED = 8,
+    POINTER_DEVICE_ORDINAL = 9,
+    DEVICE_DMA_BUF_SUPPORTED = 124
+};
 
 static struct {
     int (*pointer_attributes)(unsigned count, int *names, void **values, unsigned long long address);
@@ -44,8 +49,8 @@ bool gpu_context_enter(const void *address, struct gpu_context *context)
     *context = (struct gpu_context){.ordinal = -1};
     if (!driver.found ||
         driver.pointer_attributes(3, (int[]){POINTER_CONTEXT, POINTER_IS_MANAGED, POINTER_DEVICE_ORDINAL},
-                                  (void *[]){&handle, &is_managed, &context->ordinal}, (uintptr_t)address) || is_managed ||
-        driver.device(&context->gpu, context->ordinal))
+                                  (void *[]){&handle, &is_managed, &context->ordinal}, (uintptr_t)address) ||
+        is_managed || driver.device(&context->gpu, context->ordinal))
         return false;
     context->has_dmabuf =
         !driver.device_attribute(&has_dmabuf, DEVICE_DMA_BUF_SUPPORTED, context->gpu) && has_dmabuf;

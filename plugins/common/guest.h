@@ -9,3 +9,8 @@ void guest_restore_signals(const sigset_t *mask);
 /* Marks an epoll fd, and all that it watches at any depth, close-on-exec. Neither library does, nor says
  * which sockets are its own, but its epoll set shows them. */
 void guest_close_on_exec(int epoll_fd);
+/* An agent that is busy never prepares to sleep, so progress also calls that, once in this many passes. */
+#define GUEST_PASSES_PER_MARKING 1024
+
+/* An epoll fd of this process that watches this pipe, or -1. */
+int guest_find_watcher(int pipe_fd);

@@ -6,7 +6,8 @@
 
 /* verbs takes a link-local address where its interface has no other. The scope in the peer's is the number
  * of an interface on the peer's host. */
-static const void *in_our_scope(const struct provider_port *port, const void *address, struct sockaddr_in6 *copy)
+static const void *in_our_scope(const struct provider_port *port, const void *address,
+                                struct sockaddr_in6 *copy)
 {
     const struct sockaddr_in6 *own = port->info->src_addr;
     if (port->info->addr_format != FI_SOCKADDR_IN6 || port->address_length != sizeof *copy || !own)

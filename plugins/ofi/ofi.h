@@ -76,7 +76,7 @@ struct provider_port {
     bool refused;          /* a post got FI_EAGAIN since the last `arm` */
     bool new_sockets;
     bool lanes_due; /* idle lanes have yet to be looked at, for connections that were lost */
-    unsigned idle_passes;
+    unsigned idle_passes, unmarked_passes;
     size_t address_length, remote_count;
     struct list remotes;
     struct list failed; /* endpoints whose owners have yet to be told */

@@ -50,7 +50,8 @@ static void make_cxi_keys_expire(struct provider_port *port)
         int command;
     } features[] = {{"FI_CXI_PROV_KEY_CACHE", CXI_KEY_CACHE}, {"FI_CXI_OPTIMIZED_MRS", CXI_OPTIMIZED_KEYS}};
     for (size_t i = 0; i < sizeof features / sizeof *features; i++)
-        if (!getenv(features[i].variable) && fi_control(&port->domain->fid, features[i].command, &(bool){false}))
+        if (!getenv(features[i].variable) &&
+            fi_control(&port->domain->fid, features[i].command, &(bool){false}))
             ofi_services->log(port->log, XFER_LOG_WARN, "a key may outlast its region on cxi: set %s=0",
                               features[i].variable);
 }

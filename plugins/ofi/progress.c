@@ -95,9 +95,22 @@ static int collect_all(struct provider_port *port)
     return events;
 }
 
+static void close_sockets_on_exec(struct provider_port *port)
+{
+    const struct lane *rma = &port->lanes[LANE_RMA];
+    int fd;
+    if (port->fd >= 0)
+        guest_close_on_exec(port->fd);
+    if (rma->domain && fi_control(&rma->cq->fid, FI_GETWAIT, &fd) == 0)
+        guest_close_on_exec(fd);
+    port->new_sockets = false;
+}
+
 int ofi_progress(struct provider_port *port)
 {
     int events = collect_all(port);
+    if (port->new_sockets && ++port->unmarked_passes % GUEST_PASSES_PER_MARKING == 0)
+        close_sockets_on_exec(port);
     if (port->lanes[port->sender].orphans)
         ofi_reclaim_orphans(port);
     if (!events && list_empty(&port->receiver.arrived) && list_empty(&port->ended) &&
@@ -115,17 +128,6 @@ int ofi_progress(struct provider_port *port)
     ofi_deliver(port);
     ofi_report_failed(port);
     return 1;
-}
-
-static void close_sockets_on_exec(struct provider_port *port)
-{
-    const struct lane *rma = &port->lanes[LANE_RMA];
-    int fd;
-    if (port->fd >= 0)
-        guest_close_on_exec(port->fd);
-    if (rma->domain && fi_control(&rma->cq->fid, FI_GETWAIT, &fd) == 0)
-        guest_close_on_exec(fd);
-    port->new_sockets = false;
 }
 
 int ofi_arm(struct provider_port *port)

@@ -2,11 +2,13 @@
 #include "../common/guest.h"
 #include "base/clock.h"
 #include "ucx.h"
+#include <fcntl.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <ucs/async/async_fwd.h>
 #include <unistd.h>
 
 #define RMA_MAX ((size_t)1 << 30)
@@ -60,6 +62,28 @@ static int create_context(struct provider_port *port, const struct provider_conf
     return error;
 }
 
+static void ignore_event(int fd, ucs_event_set_types_t events, void *argument)
+{
+    (void)fd, (void)events, (void)argument;
+}
+
+/* Listening sockets are only in the epoll set of UCX's thread. That is the one in which a pipe that UCX is
+ * asked to watch turns up. */
+static int find_threads_set(void)
+{
+    int ends[2], set = -1;
+    if (pipe2(ends, O_CLOEXEC))
+        return -1;
+    if (ucs_async_set_event_handler(UCS_ASYNC_MODE_THREAD_SPINLOCK, ends[0], UCS_EVENT_SET_EVREAD,
+                                    ignore_event, NULL, NULL) == UCS_OK) {
+        set = guest_find_watcher(ends[0]);
+        ucs_async_remove_handler(ends[0], 1);
+    }
+    close(ends[0]);
+    close(ends[1]);
+    return set;
+}
+
 static int create_worker(struct provider_port *port, ucp_worker_h *worker)
 {
     ucp_worker_params_t params = {
@@ -68,7 +92,11 @@ static int create_worker(struct provider_port *port, ucp_worker_h *worker)
         .event_fd = port->epoll_fd,
     };
     ucs_status_t status = ucp_worker_create(port->context, &params, worker);
-    return status == UCS_OK ? 0 : ucx_fail(status, "create a worker");
+    if (status != UCS_OK)
+        return ucx_fail(status, "create a worker");
+    if (port->tcp)
+        guest_close_on_exec(find_threads_set());
+    return 0;
 }
 
 static int listen_for(struct provider_port *port, ucp_worker_h worker, unsigned id, message_handler *handle)
@@ -83,6 +111,12 @@ static int listen_for(struct provider_port *port, ucp_worker_h worker, unsigned 
     };
     ucs_status_t status = ucp_worker_set_am_recv_handler(worker, &handler);
     return status == UCS_OK ? 0 : ucx_fail(status, "receive active messages");
+}
+
+static void close_sockets_on_exec(struct provider_port *port)
+{
+    port->new_sockets = false;
+    guest_close_on_exec(port->epoll_fd);
 }
 
 int ucx_create_initiator(struct provider_port *port)
@@ -256,6 +290,8 @@ int ucx_progress(struct provider_port *port)
         ucx_report_ended(port);
         events++;
     }
+    if (port->new_sockets && ++port->unmarked_passes % GUEST_PASSES_PER_MARKING == 0)
+        close_sockets_on_exec(port);
     if (events)
         port->busy_arms = 0;
     return events;
@@ -267,10 +303,8 @@ int ucx_arm(struct provider_port *port)
     if ((port->sends_due && !list_empty(&port->sending)) || !list_empty(&port->ended) ||
         !list_empty(&port->failed) || !list_empty(&port->attention))
         return -EAGAIN;
-    if (port->new_sockets) {
-        port->new_sockets = false;
-        guest_close_on_exec(port->epoll_fd);
-    }
+    if (port->new_sockets)
+        close_sockets_on_exec(port);
 
     ucs_status_t status = ucp_worker_arm(port->worker);
     if (status == UCS_OK && port->initiator)

@@ -28,7 +28,7 @@ struct provider_port {
     bool initiator_stale; /* it holds the socket of an ep that was closed by force */
     bool sends_due;       /* `sending` has grown since the last pass */
     bool new_sockets;
-    unsigned passes, busy_arms;
+    unsigned passes, unmarked_passes, busy_arms;
     size_t packets, native_ops; /* in flight */
     struct list remotes;
     struct list sending;  /* remotes with something to send */

@@ -1,4 +1,5 @@
 /* The contract of module/provider.h, as each module keeps it between real processes. */
+#include "../../plugins/common/guest.h"
 #include "unit/provider_scene.h"
 #include <dirent.h>
 #include <fcntl.h>
@@ -263,14 +264,20 @@ static bool blocks_signals(const char *thread)
     return mask >> (SIGINT - 1) & mask >> (SIGUSR1 - 1) & 1;
 }
 
-static bool is_tcp_connection(int fd)
+static void assert_tcp_sockets_close_on_exec(void)
 {
-    struct sockaddr_storage other = {0};
-    return getpeername(fd, (struct sockaddr *)&other, &(socklen_t){sizeof other}) == 0 &&
-           other.ss_family == AF_INET;
+    int sockets = 0;
+    for (int fd = STDERR_FILENO + 1; fd < 256; fd++) {
+        struct sockaddr_storage own = {0};
+        if (!getsockname(fd, (struct sockaddr *)&own, &(socklen_t){sizeof own}) && own.ss_family == AF_INET) {
+            assert_int_equal(fcntl(fd, F_GETFD), FD_CLOEXEC);
+            sockets++;
+        }
+    }
+    assert_true(sockets > 0);
 }
 
-PROVIDER_TEST(threads_block_signals_and_connections_close_on_exec)
+PROVIDER_TEST(threads_block_signals_and_sockets_close_on_exec)
 {
     start(variant);
     rig_send_and_wait(&rig, peer.endpoint, 8);
@@ -285,13 +292,27 @@ PROVIDER_TEST(threads_block_signals_and_connections_close_on_exec)
             assert_int_equal(blocks_signals(entry->d_name), strtol(entry->d_name, NULL, 10) != getpid());
     closedir(threads);
 
-    int connections = 0;
-    for (int fd = STDERR_FILENO + 1; fd < 256; fd++) {
-        if (is_tcp_connection(fd)) {
-            assert_int_equal(fcntl(fd, F_GETFD), FD_CLOEXEC);
-            connections++;
-        }
-    }
-    assert_true(connections > 0);
+    assert_tcp_sockets_close_on_exec();
+    finish();
+}
+
+static int never_sleep(struct provider_port *port)
+{
+    (void)port;
+    return -EAGAIN;
+}
+
+PROVIDER_TEST(sockets_close_on_exec_though_the_port_never_sleeps)
+{
+    start(variant);
+    struct provider busy = *rig.provider;
+    busy.arm = never_sleep;
+    rig.provider = &busy;
+    rig_send_and_wait(&rig, peer.endpoint, 8);
+    if (variant != VARIANT_RXM)
+        read_and_check(&peer, REGION_SEED);
+    for (int pass = 0; pass < GUEST_PASSES_PER_MARKING; pass++)
+        busy.progress(rig.port);
+    assert_tcp_sockets_close_on_exec();
     finish();
 }
