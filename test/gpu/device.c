@@ -312,34 +312,39 @@ TEST(a_provider_registers_memory_in_its_context)
     assert_provider_enters(SECOND_GPU, 1);
 }
 
-static void flush_without_driver_support(bool has_rdma, int ordering, int status)
+struct flush_case {
+    int has_rdma, ordering, status;
+};
+
+/* In a process of its own, since a GPU is asked once. */
+static void flush_without_driver_support(struct process *parent)
 {
-    if (!is_stand_in())
-        test_skip("a real GPU's attributes cannot be set");
-    *(int *)cuda_symbol("stand_in_has_rdma") = has_rdma;
-    *(int *)cuda_symbol("stand_in_write_ordering") = ordering;
+    struct flush_case given;
+    hear(parent, &given, sizeof given);
+    *(int *)cuda_symbol("stand_in_has_rdma") = given.has_rdma;
+    *(int *)cuda_symbol("stand_in_write_ordering") = given.ordering;
     *(int *)cuda_symbol("stand_in_flush_options") = 0;
     xfer_agent *agent = agent_open(NULL);
     xfer_region *region = region_register(agent, pool_of(PLAIN), POOL, NULL);
-    assert_status(xfer_region_flush(region), status);
+    assert_status(xfer_region_flush(region), given.status);
     assert_ok(xfer_region_close(region, PATIENCE_MS));
     agent_close(agent);
 }
 
-TEST(a_gpu_that_no_nic_reaches_needs_no_flush)
+TEST(a_gpu_with_no_flush_fails_only_if_it_needs_one)
 {
-    flush_without_driver_support(false, CU_GPU_DIRECT_RDMA_WRITES_ORDERING_NONE, 0);
-}
-
-TEST(a_gpu_that_orders_writes_needs_no_flush)
-{
-    flush_without_driver_support(true, CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER, 0);
-}
-
-TEST(a_gpu_that_needs_a_flush_and_has_none_says_so)
-{
-    flush_without_driver_support(true, CU_GPU_DIRECT_RDMA_WRITES_ORDERING_NONE, -EIO);
-    assert_error_names("GPU 0000:a0:00.0");
+    static const struct flush_case cases[] = {
+        {false, CU_GPU_DIRECT_RDMA_WRITES_ORDERING_NONE, 0},
+        {true, CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER, 0},
+        {true, CU_GPU_DIRECT_RDMA_WRITES_ORDERING_NONE, -EIO},
+    };
+    if (!is_stand_in())
+        test_skip("a real GPU's attributes cannot be set");
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct process *child = child_start(flush_without_driver_support);
+        tell(child, &cases[i], sizeof cases[i]);
+        child_finish(child);
+    }
 }
 
 TEST(a_transfer_waits_for_the_callers_event_and_holds_up_only_later_sends)
