@@ -4,6 +4,7 @@ bin_PROGRAMS += xfer_perf
 xfer_perf_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
 xfer_perf_LDADD = libxfer.la $(JANSSON_LIBS)
 xfer_perf_SOURCES =
+xfer_perf_SOURCES += src/tools/perf/allreduce.c
 xfer_perf_SOURCES += src/tools/perf/batches.c
 xfer_perf_SOURCES += src/tools/perf/drive.c
 xfer_perf_SOURCES += src/tools/perf/failure.c
@@ -24,6 +25,7 @@ xfer_perf_SOURCES += src/tools/perf/serve.c
 xfer_perf_SOURCES += src/tools/perf/session.c
 xfer_perf_SOURCES += src/tools/perf/session.h
 xfer_perf_SOURCES += src/tools/perf/sides.h
+xfer_perf_SOURCES += src/tools/perf/words.c
 xfer_perf_SOURCES += src/tools/perf/workload.h
 
 bin_PROGRAMS += xfer_info

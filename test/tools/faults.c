@@ -1,7 +1,9 @@
 /* Wrappers that do what a broken transport might, as the variable FAULT says:
- *   short      the last byte of each message, or the last piece of each batch, is lost
+ *   short      the last byte of each message or put, piece of each batch or float of each sum is lost, and
+ *              so is each add
  *   misplaced  the last piece comes from, or goes to, where the first does
- *   stray      a batch also writes one byte at the start of the destination */
+ *   stray      a batch also writes one byte at the start of the destination, and a sum's last float changes
+ */
 #include "tools/perf/session.h"
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +11,9 @@
 __typeof__(xfer_send) __real_xfer_send;
 __typeof__(xfer_batch) __real_xfer_batch;
 __typeof__(xfer_table_batch) __real_xfer_table_batch;
+__typeof__(xfer_put) __real_xfer_put;
+__typeof__(xfer_atomic) __real_xfer_atomic;
+__typeof__(xfer_allreduce) __real_xfer_allreduce;
 
 static bool fault_is(const char *name)
 {
@@ -46,4 +51,29 @@ int __wrap_xfer_table_batch(unsigned direction, xfer_table *local, const uint32_
     return __real_xfer_table_batch(direction, local, local_indices, remote,
                                    fault_is("misplaced") ? NULL : remote_indices, count - fault_is("short"),
                                    options, request);
+}
+
+int __wrap_xfer_put(xfer_region *local, uint64_t local_offset, xfer_region *remote, uint64_t remote_offset,
+                    uint64_t length, const xfer_options *options, xfer_request **request)
+{
+    return __real_xfer_put(local, local_offset, remote, remote_offset, length - fault_is("short"), options,
+                           request);
+}
+
+int __wrap_xfer_atomic(xfer_region *remote, uint64_t offset, size_t width, xfer_op op, uint64_t operand,
+                       uint64_t expected, const xfer_options *options, xfer_request **request)
+{
+    return __real_xfer_atomic(remote, offset, width, op, fault_is("short") ? 0 : operand, expected, options,
+                              request);
+}
+
+int __wrap_xfer_allreduce(xfer_team *team, const void *in, void *out, uint64_t count, xfer_type type,
+                          xfer_op op, int timeout_ms)
+{
+    bool is_data = type == XFER_FLOAT;
+    int status =
+        __real_xfer_allreduce(team, in, out, count - (is_data && fault_is("short")), type, op, timeout_ms);
+    if (is_data && fault_is("stray"))
+        ((float *)out)[count - 1]++;
+    return status;
 }

@@ -107,6 +107,10 @@ refuses 'cannot hold' --test get --size 1024G --count 16M
 for seconds in 0 -1 nan inf 1x ''; do
     refuses '--seconds: ' --seconds "$seconds"
 done
+refuses '4 or 8 bytes' --test atomic --size 4:16
+refuses 'multiple of 4' --test allreduce --size 4:10
+refuses 'takes host memory' --test allreduce --memory user,cuda
+refuses 'cannot hold 2 x 1024' --test allreduce --size 1K --pool 1K
 refuses '--timeout: ' --timeout 0
 refuses 'one for each side' --cpus 0
 refuses '--cpus: ' --cpus 0,1,2
@@ -141,13 +145,17 @@ keys=$(jq -rs '.[0] | keys_unsorted | join(",")' "$work/out")
     complain "the keys are $keys"
 exits 0 "$perf" --test put --size 1K:2K --count 7 --verify --csv "${quick[@]}"
 has out "^$keys\$"
-has out '^put,2048,7,shm,[^,]*,[a-z]+(,[0-9.e+-]+){7},true,user,true,true$'
+has out '^put,2048,7,shm,[^,]*,[a-z]+(,[0-9.e+-]+){7},true,user,true,true,2$'
 (($(wc -l <"$work/out") == 3)) || complain "CSV is not a heading and two rows"
 
 for provider in shm ucx ofi; do
     [[ $provider == shm || -f $top_builddir/xfer-$provider.la || ${CI-} == true ]] || continue
     echo "every test over $provider"
-    for test in lat bw am get put prepared; do
+    exits 0 "$perf" --test atomic --provider $provider --size 4:8 --verify --json "${quick[@]}"
+    json --arg provider $provider 'map(.size) == [4, 8] and all(.verified and .provider == $provider)'
+    exits 0 "$perf" --test allreduce --provider $provider --size 5004:20K --verify --json "${quick[@]}"
+    json --arg provider $provider 'length == 4 and all(.verified and .ranks == 2 and .provider == $provider)'
+    for test in lat bw am get put prepared signal; do
         exits 0 "$perf" --test $test --provider $provider --size 1001:300K --count 9 --window 9 --verify --json "${quick[@]}"
         json --arg test $test --arg provider $provider \
             'length == 10 and all(.verified and .test == $test and .provider == $provider and .method != "")'
@@ -157,20 +165,26 @@ done
 
 echo "modes"
 cpu=$(sed -n 's/^Cpus_allowed_list:\s*\([0-9]*\).*/\1/p' /proc/self/status)
-for test in lat bw am get put prepared; do
+for test in lat bw am get put prepared signal; do
     exits 0 "$perf" --test $test --size 64K --memory xfer --thread-safe --cancellable --verify --json "${quick[@]}"
     json '.[0] | .verified and .memory == "xfer" and .single_thread == false and .uncancellable == false'
     exits 0 "$perf" --test $test --size 1 --pool 1 --cpus "$cpu,$cpu" --seconds 0.01 --verify
     has out ' yes$'
 done
+for test in atomic allreduce; do
+    exits 0 "$perf" --test $test --size 8 --memory xfer --thread-safe --cpus "$cpu,$cpu" --verify "${quick[@]}"
+    has out ' yes$'
+done
 
 echo "--verify can fail"
 exits 0 "$faulty" --test get --size 100 --count 4 --verify "${quick[@]}"
-for case in short:{lat,bw,am,get,put,prepared} misplaced:{get,put,prepared} stray:{get,put}; do
+for case in short:{lat,bw,am,get,put,prepared,signal,allreduce} misplaced:{get,put,prepared} stray:{get,put}; do
     exits 1 env FAULT="${case%:*}" "$faulty" --test "${case#*:}" --size 100 --count 4 --verify --json "${quick[@]}"
     json 'map(.verified) == [false]'
     has err 'verification failed at size 100: byte [0-9]+ of .* is wrong'
 done
+exits 1 env FAULT=short "$faulty" --test atomic --verify "${quick[@]}"
+has err 'verification failed at size 8: byte . of word'
 
 echo "a listener serves one client after another, and outlives them"
 listen
@@ -179,13 +193,15 @@ start_client --connect "$address" --test get
 kill -TERM "$client"
 wait "$client" 2>/dev/null
 eventually grep -q '^xfer_perf: ' "$work/listener_err"
-exits 0 "$perf" --connect "$address" --test put --size 4K --count 8 --verify "${quick[@]}"
+for test in allreduce signal put; do
+    exits 0 "$perf" --connect "$address" --test $test --size 4K --count 8 --verify "${quick[@]}"
+done
 end_listener
 exits 1 "$perf" --connect "$address" --timeout 1
 has err "$address"
 
 echo "a dead or stopped peer"
-for test in lat am get; do
+for test in lat am get signal; do
     listen
     start_client --connect "$address" --test $test
     end_listener
@@ -197,5 +213,9 @@ for test in lat am get; do
     client_fails 'no progress for 1 s'
     end_listener
 done
+listen
+start_client --connect "$address" --test allreduce --size 4:1M
+end_listener
+client_fails '^xfer_perf: '
 
 exit $failed

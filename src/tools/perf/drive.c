@@ -17,13 +17,13 @@ struct timing {
 static int give_order(struct session *session, int what, uint64_t number)
 {
     session->order = (struct order){what, .number = number};
-    return session_tell(session, &session->order, sizeof session->order);
+    return session_announce(session, &session->order, sizeof session->order);
 }
 
 static int hear_reply(struct session *session)
 {
     struct reply *reply = &session->reply;
-    if (session_hear(session, reply, sizeof *reply))
+    if (session_pass_reply(session))
         return -1;
     reply->failure[CAUSE_SIZE - 1] = reply->mismatch[CAUSE_SIZE - 1] = '\0';
     return *reply->failure ? fail("the other side failed: %s", reply->failure) : 0;
@@ -84,7 +84,7 @@ static int time_samples(struct session *session, const struct timing *timing, st
         if (workload_of(&session->plan)->drive(session, &probe))
             return -1;
         samples[i] = now() - start;
-        posting += probe.posted_at - start;
+        posting += probe.posted_at ? probe.posted_at - start : 0;
     }
     qsort(samples, count, sizeof *samples, ascending);
     figures->p50_us = trip_us(session, samples[count / 2]);
@@ -97,7 +97,7 @@ static int time_samples(struct session *session, const struct timing *timing, st
 static int measure(struct session *session, const struct options *options)
 {
     const struct workload *workload = workload_of(&session->plan);
-    struct figures figures = {.size = session->size};
+    struct figures figures = {.size = session->size, .ranks = session->member.ranks};
     xfer_peer_info peer = {.size = sizeof peer};
     struct timing timing;
     if (give_order(session, ORDER_SIZE, session->size) || workload->resize(session) || hear_reply(session))
@@ -121,12 +121,12 @@ static int measure(struct session *session, const struct options *options)
 
 static int sweep(struct session *session, const struct options *options)
 {
-    const struct plan *plan = &session->plan;
+    struct plan *plan = &session->plan;
     session->plan = options->plan;
-    if (session_adopt_plan(session) || session_tell(session, plan, sizeof *plan) ||
-        workload_of(plan)->start(session) || hear_reply(session))
+    if (session_adopt_plan(session) || session_announce(session, plan, sizeof *plan) ||
+        workload_start(session) || hear_reply(session))
         return -1;
-    if (plan_is_one_sided(plan) &&
+    if ((plan_is_batched(plan) || plan->test == TEST_ATOMIC) &&
         checked(xfer_region_import(session->peer, session->reply.pool_key, XFER_KEY_SIZE, &session->remote)))
         return -1;
     for (uint64_t size = plan->min_size; session->size < plan->max_size; size *= 2) {
@@ -137,8 +137,7 @@ static int sweep(struct session *session, const struct options *options)
     return give_order(session, ORDER_END, 0);
 }
 
-int drive(xfer_agent *agent, xfer_peer *peer, const struct options *options)
+int drive(struct session *session, const struct options *options)
 {
-    struct session *session = session_open(agent, peer, true, options->timeout);
     return session ? session_close(session, sweep(session, options)) : -1;
 }

@@ -25,15 +25,28 @@ struct greeting {
     char failure[CAUSE_SIZE];
 };
 
-static int open_agent(const struct options *options, xfer_agent **agent)
+/* It lasts as long as the process. */
+static const xfer_config *config_of(const struct options *options)
 {
-    xfer_config config = {
+    static xfer_config config;
+    config = (xfer_config){
         .size = sizeof config,
         .flags = options->thread_safe ? 0 : XFER_SINGLE_THREAD,
         .providers = options->provider,
-        .devices = options->listen || options->connect ? NULL : "lo",
+        .devices = options->listen || options->connect || options->launched ? NULL : "lo",
     };
-    return checked(xfer_agent_open(&config, agent));
+    return &config;
+}
+
+static int open_agent(const struct options *options, xfer_agent **agent)
+{
+    return checked(xfer_agent_open(config_of(options), agent));
+}
+
+static int take_side(xfer_agent *agent, xfer_peer *peer, const struct options *options, enum side side)
+{
+    struct session *session = session_open(agent, peer, config_of(options), side == DRIVER, options->timeout);
+    return side == DRIVER ? drive(session, options) : serve(session);
 }
 
 static int close_agent(xfer_agent *agent, int status)
@@ -73,7 +86,7 @@ static int serve_clients(xfer_agent *agent, const struct options *options)
     if (flush_output())
         return -1;
     while (checked(xfer_peer_find(agent, NULL, XFER_FOREVER, &peer)) == 0)
-        if (serve(agent, peer, options))
+        if (take_side(agent, peer, options, SERVER))
             print_cause();
     return -1;
 }
@@ -85,7 +98,7 @@ static int drive_listener(xfer_agent *agent, const struct options *options)
         checked_address(xfer_connect(agent, options->connect, milliseconds(options->timeout), &peer));
     if (status || (status = pin(options, DRIVER)))
         return status;
-    return drive(agent, peer, options);
+    return take_side(agent, peer, options, DRIVER);
 }
 
 static int run_one_side(const struct options *options)
@@ -108,7 +121,7 @@ static int serve_parent(const struct options *options, int pipe_fd)
     if (write(pipe_fd, &greeting, sizeof greeting) != sizeof greeting || *greeting.failure ||
         xfer_peer_find(agent, NULL, XFER_FOREVER, &peer) < 0)
         return close_agent(agent, -1);
-    return close_agent(agent, serve(agent, peer, options));
+    return close_agent(agent, take_side(agent, peer, options, SERVER));
 }
 
 static int drive_child(const struct options *options, int pipe_fd)
@@ -128,7 +141,7 @@ static int drive_child(const struct options *options, int pipe_fd)
     if (checked(xfer_connect_address(agent, greeting.address, XFER_ADDRESS_SIZE, timeout_ms, &peer)) ||
         pin(options, DRIVER))
         return close_agent(agent, -1);
-    return close_agent(agent, drive(agent, peer, options));
+    return close_agent(agent, take_side(agent, peer, options, DRIVER));
 }
 
 /* Returns whether the child ended well within the time. It holds the pipe open for as long as it lives. */
@@ -160,6 +173,39 @@ static int run_both_sides(const struct options *options)
     return status;
 }
 
+static int take_rank(const struct options *options, const xfer_team_info *member)
+{
+    if (member->ranks > 2 && (options->plan.test != TEST_ALLREDUCE || options->cpus[0] >= 0)) {
+        set_cause("%s is for 2 processes, but the launcher started %d",
+                  options->plan.test != TEST_ALLREDUCE ? test_names[options->plan.test] : "--cpus",
+                  member->ranks);
+        return USAGE_ERROR;
+    }
+    return pin(options, member->rank ? SERVER : DRIVER);
+}
+
+static int run_launched(struct options *options)
+{
+    xfer_team_config config = {sizeof config, .agent = config_of(options)};
+    xfer_team_info member = {.size = sizeof member};
+    int timeout_ms = milliseconds(options->timeout);
+    xfer_team *team;
+    if (xfer_team_open(&config, timeout_ms, &team) || xfer_team_query(team, &member))
+        return fail("the environment names a launcher, but: %s", xfer_error());
+    /* A job of one is often just a shell on a cluster's node. */
+    if (member.ranks == 1) {
+        options_set_launched(options, false);
+        return checked(xfer_team_close(team, timeout_ms)) ? -1 : run_both_sides(options);
+    }
+    int status = take_rank(options, &member);
+    if (status) {
+        xfer_team_close(team, CLOSE_MS);
+        return status;
+    }
+    struct session *session = session_open_on_team(team, options->timeout);
+    return member.rank ? serve(session) : drive(session, options);
+}
+
 int main(int argc, char **argv)
 {
     struct options options;
@@ -168,6 +214,8 @@ int main(int argc, char **argv)
         status = USAGE_ERROR;
     else if (status > 0)
         status = flush_output();
+    else if (options.launched)
+        status = run_launched(&options);
     else
         status = options.listen || options.connect ? run_one_side(&options) : run_both_sides(&options);
     if (status == 0)

@@ -15,10 +15,12 @@
 
 static const char usage[] =
     "Usage: xfer_perf [--listen HOST:PORT | --connect HOST:PORT] [OPTION]...\n"
-    "Measures xfer between two processes. With no address it starts both, on loopback.\n"
+    "Measures xfer between two processes. With no address it starts both, on loopback,\n"
+    "unless mpirun, srun or torchrun has started them.\n"
     "The connecting side chooses the test. Sizes take K, M and G, as powers of two.\n"
     "\n"
-    "  --test NAME       lat (the default), bw, am, get, put or prepared\n"
+    "  --test NAME       lat (the default), bw, am, get, put, prepared,\n"
+    "                    atomic, signal or allreduce\n"
     "  --provider NAME   auto (the default), shm, ucx or ofi\n"
     "  --memory KIND     user (the default), xfer or cuda; A,B gives each side its own\n"
     "  --size N|MIN:MAX  bytes in a message or piece, doubling from MIN (8:4M)\n"
@@ -102,7 +104,7 @@ static char *trimmed(char *text)
 
 static int parse_name(const struct parser *parser, char *text, const char *const *names, uint32_t *index)
 {
-    char choices[80] = "";
+    char choices[128] = "";
     text = trimmed(text);
     for (uint32_t i = 0; names[i]; i++) {
         size_t used = strlen(choices);
@@ -246,20 +248,35 @@ static bool sides_share_a_cpu(const struct options *options)
     cpu_set_t allowed;
     if (options->cpus[0] >= 0)
         return options->cpus[0] == options->cpus[1];
-    return !options->connect && sched_getaffinity(0, sizeof allowed, &allowed) == 0 &&
+    return !options->connect && !options->launched && sched_getaffinity(0, sizeof allowed, &allowed) == 0 &&
            CPU_COUNT(&allowed) == 1;
+}
+
+static bool has_launcher(void)
+{
+    static const char *const marks[] = {"PMIX_RANK", "PMI_SIZE", "SLURM_STEP_NUM_TASKS", "WORLD_SIZE"};
+    for (size_t i = 0; i < sizeof marks / sizeof *marks; i++)
+        if (getenv(marks[i]))
+            return true;
+    return false;
+}
+
+void options_set_launched(struct options *options, bool launched)
+{
+    options->launched = launched;
+    options->plan.one_cpu = sides_share_a_cpu(options);
 }
 
 static void fill_defaults(const struct parser *parser)
 {
     struct options *options = parser->options;
     struct plan *plan = &options->plan;
-    plan->count = plan_is_one_sided(plan) ? parser->count : plan->test == TEST_BW ? parser->window : 1;
-    plan->one_cpu = sides_share_a_cpu(options);
+    plan->count = plan_is_batched(plan) ? parser->count : plan->test == TEST_BW ? parser->window : 1;
+    options_set_launched(options, !options->listen && !options->connect && has_launcher());
     uint64_t slots = plan_slots(plan), room = (plan->pool ? plan->pool : DEFAULT_POOL) / slots;
     if (!plan->min_size) {
         plan->min_size = 8;
-        plan->max_size = 4 << 20;
+        plan->max_size = plan->test == TEST_ATOMIC ? 8 : 4 << 20;
         while (plan->max_size > room && plan->max_size > plan->min_size)
             plan->max_size /= 2;
     }

@@ -11,8 +11,10 @@ struct options {
     double seconds, timeout;
     int cpus[2]; /* of the connecting and the listening side; -1 leaves it unpinned */
     bool thread_safe;
+    bool launched; /* as one rank of a job, by mpirun, srun or torchrun */
     enum format format;
 };
 
 /* Returns 0 to run, 1 after answering --help or --version, and -1 for a usage error. */
 int options_parse(int argc, char **argv, struct options *options);
+void options_set_launched(struct options *options, bool launched);

@@ -3,10 +3,21 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define PLAN_VERSION 1
+#define PLAN_VERSION 2
 #define WINDOW_MAX 65536
 
-enum test { TEST_LAT, TEST_BW, TEST_AM, TEST_GET, TEST_PUT, TEST_PREPARED, TEST_COUNT };
+enum test {
+    TEST_LAT,
+    TEST_BW,
+    TEST_AM,
+    TEST_GET,
+    TEST_PUT,
+    TEST_PREPARED,
+    TEST_ATOMIC,
+    TEST_SIGNAL,
+    TEST_ALLREDUCE,
+    TEST_COUNT
+};
 enum memory { MEMORY_USER, MEMORY_XFER, MEMORY_CUDA, MEMORY_COUNT };
 
 struct plan {
@@ -21,15 +32,15 @@ struct plan {
 extern const char *const test_names[TEST_COUNT + 1];
 extern const char *const memory_names[MEMORY_COUNT + 1];
 
-static inline bool plan_is_one_sided(const struct plan *plan)
+static inline bool plan_is_batched(const struct plan *plan)
 {
-    return plan->test >= TEST_GET;
+    return plan->test >= TEST_GET && plan->test <= TEST_PREPARED;
 }
 
 /* How many pieces of one size the pool must hold. The messages of a window share a buffer. */
 static inline uint64_t plan_slots(const struct plan *plan)
 {
-    return plan_is_one_sided(plan) ? plan->count : 1;
+    return plan->test == TEST_ALLREDUCE ? 2 : plan_is_batched(plan) ? plan->count : 1;
 }
 
 /* As --memory takes it. It lasts until the next call. */

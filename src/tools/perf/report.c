@@ -27,9 +27,15 @@ static void print_heading(const struct options *options, const struct figures *f
         [TEST_GET] = "a batch of reads",
         [TEST_PUT] = "a batch of writes",
         [TEST_PREPARED] = "a batch of reads from prepared tables",
+        [TEST_ATOMIC] = "a fetch-and-add",
+        [TEST_SIGNAL] = "half a round trip of puts with a signal",
+        [TEST_ALLREDUCE] = "a sum of floats",
     };
     const struct plan *plan = &options->plan;
-    printf("%s over %s", test_names[plan->test], figures->provider);
+    fputs(test_names[plan->test], stdout);
+    if (plan->test == TEST_ALLREDUCE)
+        printf(" of %d ranks", figures->ranks);
+    printf(" over %s", figures->provider);
     if (*figures->devices)
         printf(" (%s)", figures->devices);
     printf(", %s memory: times are for %s\n%s, %s requests\n", plan_memory_name(plan), rounds[plan->test],
@@ -57,7 +63,7 @@ static json_t *record_of(const struct options *options, const struct figures *fi
 {
     const struct plan *plan = &options->plan;
     // clang-format off
-    return json_pack("{ss sI sI ss ss ss sf sf sf sf sf sf sf sb ss sb sb}",
+    return json_pack("{ss sI sI ss ss ss sf sf sf sf sf sf sf sb ss sb sb si}",
                      "test", test_names[plan->test],
                      "size", (json_int_t)figures->size,
                      "count", (json_int_t)plan->count,
@@ -74,7 +80,8 @@ static json_t *record_of(const struct options *options, const struct figures *fi
                      "verified", figures->verified,
                      "memory", plan_memory_name(plan),
                      "single_thread", !options->thread_safe,
-                     "uncancellable", !plan->cancellable);
+                     "uncancellable", !plan->cancellable,
+                     "ranks", figures->ranks);
     // clang-format on
 }
 

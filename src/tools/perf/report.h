@@ -4,6 +4,7 @@
 
 struct figures {
     uint64_t size;
+    int ranks;
     const char *provider, *devices, *method;
     double mean_us, p50_us, p99_us, post_us, cpu_percent;
     bool verified;

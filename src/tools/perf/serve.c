@@ -8,11 +8,11 @@ static int answer(struct session *session, int status)
     if (status)
         memcpy(session->reply.failure, cause, CAUSE_SIZE);
     memcpy(session->reply.mismatch, session->mismatch, CAUSE_SIZE);
-    if (session_tell(session, &session->reply, sizeof session->reply))
+    if (session_pass_reply(session))
         return -1;
     /* Aborting now could drop the reply, so wait for the other side to leave. */
     if (status) {
-        session_hear(session, &session->order, sizeof session->order);
+        session_announce(session, &session->order, sizeof session->order);
         return fail("%s", session->reply.failure);
     }
     return 0;
@@ -24,7 +24,7 @@ static int start(struct session *session)
     if (session_adopt_plan(session) || checked(xfer_region_query(session->local, &pool)))
         return -1;
     memcpy(session->reply.pool_key, pool.key, XFER_KEY_SIZE);
-    return workload_of(&session->plan)->start(session);
+    return workload_start(session);
 }
 
 static int obey(struct session *session, struct order order)
@@ -46,9 +46,9 @@ static int obey(struct session *session, struct order order)
 
 static int follow(struct session *session)
 {
-    if (session_hear(session, &session->plan, sizeof session->plan) || answer(session, start(session)))
+    if (session_announce(session, &session->plan, sizeof session->plan) || answer(session, start(session)))
         return -1;
-    while (session_hear(session, &session->order, sizeof session->order) == 0) {
+    while (session_announce(session, &session->order, sizeof session->order) == 0) {
         if (session->order.what == ORDER_END)
             return 0;
         if (obey(session, session->order))
@@ -57,8 +57,7 @@ static int follow(struct session *session)
     return -1;
 }
 
-int serve(xfer_agent *agent, xfer_peer *peer, const struct options *options)
+int serve(struct session *session)
 {
-    struct session *session = session_open(agent, peer, false, options->timeout);
     return session ? session_close(session, follow(session)) : -1;
 }

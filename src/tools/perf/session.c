@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #define PASSES_PER_CLOCK_READ 1024
-#define NAP_MS 10
 #define ABORT_MS 500
 
 double now(void)
@@ -23,7 +22,8 @@ int milliseconds(double seconds)
     return (int)(seconds * 1e3) + 1;
 }
 
-struct session *session_open(xfer_agent *agent, xfer_peer *peer, bool drives, double timeout)
+struct session *session_open(xfer_agent *agent, xfer_peer *peer, const xfer_config *config, bool drives,
+                             double timeout)
 {
     struct session *session = malloc(sizeof *session);
     if (!session) {
@@ -31,8 +31,36 @@ struct session *session_open(xfer_agent *agent, xfer_peer *peer, bool drives, do
         set_cause("out of memory");
         return NULL;
     }
-    *session = (struct session){agent, peer, drives, timeout, .post.size = sizeof session->post};
+    *session = (struct session){agent,
+                                peer,
+                                config,
+                                .member = {sizeof session->member, !drives, 2},
+                                .drives = drives,
+                                .timeout = timeout,
+                                .post.size = sizeof session->post};
     return session;
+}
+
+struct session *session_open_on_team(xfer_team *team, double timeout)
+{
+    xfer_team_info member = {.size = sizeof member};
+    struct session *session = NULL;
+    xfer_peer *peer;
+    if (checked(xfer_team_query(team, &member)) == 0 &&
+        checked(xfer_team_peer(team, !member.rank, &peer)) == 0)
+        session = session_open(member.agent, peer, NULL, !member.rank, timeout);
+    if (!session) {
+        xfer_team_close(team, 0);
+        return NULL;
+    }
+    session->team = team;
+    session->member = member;
+    return session;
+}
+
+static bool is_launched(const struct session *session)
+{
+    return session->agent == session->member.agent;
 }
 
 static int allocate_pool(struct session *session)
@@ -69,9 +97,9 @@ int session_adopt_plan(struct session *session)
     return 0;
 }
 
-int session_close(struct session *session, int status)
+/* Returns -EBUSY if the other side may still reach the session's memory. */
+static int leave_peer(struct session *session, unsigned flags, int timeout_ms)
 {
-    int timeout_ms = status ? ABORT_MS : milliseconds(session->timeout);
     xfer_set_handler(session->agent, ACTIVE_CHANNEL, NULL, NULL);
     xfer_set_allocator(session->agent, XFER_MEMORY_HOST, NULL, NULL);
     xfer_set_allocator(session->agent, XFER_MEMORY_CUDA, NULL, NULL);
@@ -81,9 +109,24 @@ int session_close(struct session *session, int status)
         xfer_table_close(session->remote_table);
     if (session->remote)
         xfer_region_close(session->remote, timeout_ms);
-    int closed = xfer_peer_close(session->peer, status ? XFER_ABORT : 0, timeout_ms);
+    if (session->remote_word)
+        xfer_region_close(session->remote_word, timeout_ms);
+    int closed = xfer_peer_close(session->peer, flags, timeout_ms);
+    if (closed != -EBUSY && session->word)
+        closed = xfer_region_close(session->word, timeout_ms);
     if (closed != -EBUSY && session->local)
         closed = xfer_region_close(session->local, timeout_ms);
+    return closed;
+}
+
+int session_close(struct session *session, int status)
+{
+    int timeout_ms = status ? ABORT_MS : milliseconds(session->timeout);
+    /* A launcher's team takes the agent with it, and all that the session has there. */
+    int closed = session->team ? xfer_team_close(session->team, timeout_ms) : 0;
+    status = status ? status : checked(closed);
+    if (closed != -EBUSY && !is_launched(session))
+        closed = leave_peer(session, status ? XFER_ABORT : 0, timeout_ms);
     /* A stopped peer may yet write to the session's memory, so that can never be reused. */
     if (closed == -EBUSY)
         return status ? status : checked(closed);
@@ -125,7 +168,7 @@ int session_keep_waiting(struct session *session, struct patience *patience)
 int session_wait(struct session *session, xfer_request *request, xfer_result *result)
 {
     struct patience patience = {0};
-    int status, nap_ms = session->plan.one_cpu ? NAP_MS : 0;
+    int status, nap_ms = session_nap_ms(session);
     while ((status = xfer_wait(request, nap_ms, result)) == -EINPROGRESS) {
         if (session_keep_waiting(session, &patience)) {
             xfer_release(request);
@@ -151,6 +194,41 @@ int session_hear(struct session *session, void *data, size_t length)
                           &request)))
         return -1;
     return session_wait(session, request, NULL);
+}
+
+int session_swap(struct session *session, size_t length)
+{
+    if (session->drives && session_tell(session, session->swapped[0], length))
+        return -1;
+    if (session_hear(session, session->swapped[1], length))
+        return -1;
+    return session->drives ? 0 : session_tell(session, session->swapped[0], length);
+}
+
+static int broadcast(struct session *session, void *data, size_t length, int root)
+{
+    return checked(xfer_broadcast(session->team, data, length, root, milliseconds(session->timeout)));
+}
+
+int session_announce(struct session *session, void *data, size_t length)
+{
+    if (session->member.ranks > 2)
+        return broadcast(session, data, length, 0);
+    return session->drives ? session_tell(session, data, length) : session_hear(session, data, length);
+}
+
+int session_pass_reply(struct session *session)
+{
+    struct reply *reply = &session->reply;
+    if (session->member.ranks == 2)
+        return session->drives ? session_hear(session, reply, sizeof *reply)
+                               : session_tell(session, reply, sizeof *reply);
+    uint64_t gravity = *reply->failure ? 2 : *reply->mismatch ? 1 : 0;
+    uint64_t worst = gravity << 32 | (uint32_t)session->member.rank;
+    if (checked(xfer_allreduce(session->team, &worst, &worst, 1, XFER_UINT64, XFER_MAX,
+                               milliseconds(session->timeout))))
+        return -1;
+    return broadcast(session, reply, sizeof *reply, (int)(uint32_t)worst);
 }
 
 void session_note_mismatch(struct session *session, const char *what, uint64_t index, uint64_t byte)

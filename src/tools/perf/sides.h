@@ -1,9 +1,9 @@
-/* The two sides of a run. Each takes over the peer, and closes it. */
+/* The two sides of a run. Each takes a new session, or NULL after a failure to open one, and closes it. */
 #pragma once
 #include "options.h"
-#include <xfer.h>
+#include "session.h"
 
 /* Chooses the test, times it and prints the figures. */
-int drive(xfer_agent *agent, xfer_peer *peer, const struct options *options);
+int drive(struct session *session, const struct options *options);
 /* Does what the other side asks. */
-int serve(xfer_agent *agent, xfer_peer *peer, const struct options *options);
+int serve(struct session *session);
