@@ -9,3 +9,4 @@ if HAVE_LIBFABRIC
 test_bench_nccl_SOURCES += test/bench/nccl_libfabric.c
 endif
 EXTRA_DIST += test/bench/nccl.sh
+EXTRA_DIST += test/bench/allreduce.c test/bench/allreduce.sh
