@@ -81,6 +81,7 @@ endif
 endif
 include test/examples/Makefile.inc
 include test/tools/Makefile.inc
+include test/mpi/Makefile.inc
 include test/bench/Makefile.inc
 include test/manual/Makefile.inc
 include man/Makefile.inc

@@ -29,6 +29,7 @@ XFER_CHECK_UCX
 XFER_CHECK_LIBFABRIC
 XFER_CHECK_CUDA
 XFER_CHECK_NCCL
+XFER_CHECK_MPI
 XFER_CHECK_CURL
 XFER_CHECK_PMIX
 XFER_CHECK_CMOCKA
@@ -47,5 +48,6 @@ AC_MSG_NOTICE([xfer $PACKAGE_VERSION will be built with:
   etcd directory  $summary_curl
   PMIx launchers  $summary_pmix
   NCCL, to test   $summary_nccl
+  MPI, to test    $summary_mpi
   test suites     $summary_cmocka
 ])

@@ -1,0 +1,44 @@
+# shellcheck shell=bash disable=SC2034 # the variables are for the script that sources this
+# How each MPI is built against, and launched over xfer as xfer-mpi(7) says.
+export PATH=$PATH:/usr/sbin:/sbin
+
+# choose_mpi BUILD_FOLDER [PREFIX]: with no prefix, the MPI on the PATH. Sets `mpi` to openmpi4, openmpi5 or mpich,
+# and the arrays `mpicc`, `mpirun`, and `over_xfer`, which is options for mpirun.
+choose_mpi() {
+    local bin=${2:+$2/bin/}
+    mpirun=("${bin}mpirun")
+    # A wrapper from conda-forge would call a compiler that is not part of its package.
+    mpicc=(env OMPI_CC=cc MPICH_CC=cc "${bin}mpicc" -O2 -pthread ${2:+"-Wl,-rpath,$2/lib"})
+    case $("${mpirun[@]}" --version 2>&1) in
+    *HYDRA*) mpi=mpich ;;
+    *Open*') 4.'*) mpi=openmpi4 ;;
+    *Open*') '[5-9].*) mpi=openmpi5 ;;
+    *) return 1 ;;
+    esac
+    if [[ $mpi == mpich ]]; then
+        over_xfer=(-genv MPIR_CVAR_CH4_NETMOD ofi -genv MPIR_CVAR_NOLOCAL 1 -genv FI_PROVIDER xfer)
+        [[ $("${bin}mpichversion") == *Device:*ofi* ]] || return
+    else
+        mpirun+=(--allow-run-as-root --oversubscribe)
+        over_xfer=(--mca pml cm --mca mtl ofi --mca opal_common_ofi_provider_include xfer)
+        if [[ $mpi == openmpi4 ]]; then
+            over_xfer+=(--mca btl self --mca osc pt2pt)
+        else
+            over_xfer+=(--mca btl 'self,ofi' --mca osc rdma)
+        fi
+        [[ $("${bin}ompi_info" --parsable) == *mca:mtl:ofi:* ]] || return
+    fi
+    export FI_PROVIDER_PATH=$1/.libs XFER_MODULE_PATH=$1/.libs
+}
+
+# isolate ARGUMENT...: restarts the script with these, on a host of its own that has only loopback. Open MPI 5's
+# launcher cannot be kept off a real interface in any other way. UCX finds interfaces in /sys.
+isolate() {
+    local namespaces=(unshare --map-root-user --net --mount --uts)
+    if [[ ! ${MPI_ISOLATED-} ]]; then
+        "${namespaces[@]}" sh -c 'mount -t sysfs sysfs /sys && ip link add type veth' 2>/dev/null || return
+        MPI_ISOLATED=yes exec "${namespaces[@]}" bash "$0" "$@"
+    fi
+    export XFER_DEVICES=lo UCX_NET_DEVICES=lo
+    mount -t sysfs sysfs /sys && ip link set lo up && hostname localhost
+}
