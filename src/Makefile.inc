@@ -19,6 +19,7 @@ libxfer_core_la_SOURCES += src/base/error.c
 libxfer_core_la_SOURCES += src/base/error.h
 libxfer_core_la_SOURCES += src/base/file.c
 libxfer_core_la_SOURCES += src/base/file.h
+libxfer_core_la_SOURCES += src/base/hot.h
 libxfer_core_la_SOURCES += src/base/limits.h
 libxfer_core_la_SOURCES += src/base/list.h
 libxfer_core_la_SOURCES += src/base/log.c

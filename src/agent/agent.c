@@ -43,7 +43,7 @@ static void init(xfer_agent *agent, const xfer_config *config)
     agent->generation = process_generation;
     agent->on_event = config->on_event;
     agent->context = config->context;
-    agent->news = (struct source){.poll = news_poll, .arm = news_arm};
+    agent->news = (struct source){.only_if = &agent->has_news, .poll = news_poll, .arm = news_arm};
     agent->shm.doorbell_fd = -1;
     gpus_open(&agent->gpus);
     net_hub_open(&agent->net, &agent->loop, &agent->settings.log);

@@ -18,7 +18,7 @@ static const struct {
     size_t shortest;
 } handlers[FRAME_TYPES] = {
     [FRAME_MESSAGE] = {on_message, sizeof(struct frame_message)},
-    [FRAME_OFFER] = {on_message, sizeof(struct frame_offer)},
+    [FRAME_OFFER] = {on_any_message, sizeof(struct frame_offer)},
     [FRAME_WITHDRAW] = {on_withdraw, NOTE},
     [FRAME_TAKEN] = {on_taken, NOTE},
     [FRAME_CREDIT] = {on_credit, NOTE},

@@ -108,8 +108,6 @@ static void act_on(xfer_agent *agent, const struct news *news)
 bool news_poll(struct source *source)
 {
     xfer_agent *agent = CONTAINER(source, xfer_agent, news);
-    if (!atomic_load_explicit(&agent->has_news, memory_order_relaxed))
-        return false;
     for (struct news *news; (news = control_take_news(agent->control)); news_free(news))
         act_on(agent, news);
     return true;

@@ -53,6 +53,17 @@ void cursor_skip(struct cursor *cursor, uint64_t length);
 void cursor_gather_many(struct cursor *cursor, void *to, size_t length);
 void cursor_scatter_many(struct cursor *cursor, const void *from, size_t length, bool streaming);
 
+/* For a word or two, the call would cost more than the copy. */
+static inline void copy_run(void *to, const void *from, size_t length)
+{
+    if (length < 8 || length > 16) {
+        memcpy(to, from, length);
+        return;
+    }
+    memcpy(to, from, 8);
+    memcpy((char *)to + length - 8, (const char *)from + length - 8, 8);
+}
+
 static inline bool cursor_has_run(const struct cursor *cursor, size_t length)
 {
     return length && length <= cursor->piece->length - cursor->offset;
@@ -61,7 +72,7 @@ static inline bool cursor_has_run(const struct cursor *cursor, size_t length)
 static inline void cursor_gather(struct cursor *cursor, void *to, size_t length)
 {
     if (cursor_has_run(cursor, length))
-        memcpy(to, cursor_take(cursor, length).local, length);
+        copy_run(to, cursor_take(cursor, length).local, length);
     else
         cursor_gather_many(cursor, to, length);
 }
@@ -69,7 +80,7 @@ static inline void cursor_gather(struct cursor *cursor, void *to, size_t length)
 static inline void cursor_scatter(struct cursor *cursor, const void *from, size_t length, bool streaming)
 {
     if (!streaming && cursor_has_run(cursor, length))
-        memcpy(cursor_take(cursor, length).local, from, length);
+        copy_run(cursor_take(cursor, length).local, from, length);
     else
         cursor_scatter_many(cursor, from, length, streaming);
 }

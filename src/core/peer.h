@@ -46,7 +46,7 @@ struct xfer_peer {
     uint64_t eager_below;
     struct map pending_sends; /* a count for each channel */
     size_t pending_send_weight, offer_weight;
-    struct list fresh_receives; /* for an exact tag from it, and not hashed yet */
+    struct list fresh_receives; /* from it alone, and not hashed yet */
     struct list messages;       /* unexpected and unclaimed */
     struct list active;         /* messages for handlers */
     struct task run_handlers;
@@ -152,7 +152,7 @@ static inline bool peer_commit(xfer_peer *peer, size_t length, struct list *rece
 
 static inline bool outbox_is_clear(const xfer_peer *peer, enum queue queue)
 {
-    return peer->sendable && list_empty(&peer->queues[queue]);
+    return usually(peer->sendable && list_empty(&peer->queues[queue]));
 }
 
 /* With `eagerly`, it is pumped once right now if nothing is ahead of it. */

@@ -117,13 +117,19 @@ static inline xfer_request *request_of(struct outgoing *outgoing)
 extern const xfer_options default_options;
 int options_convert(const xfer_options **options, xfer_options *copy, unsigned allowed, const char *call);
 
+static inline bool options_are_plain(const xfer_options *options, unsigned allowed)
+{
+    return usually(options->size == sizeof *options && !(options->flags & ~allowed) &&
+                   options->deadline_ms >= 0);
+}
+
 /* Points *options at a checked struct of our size, which may be `copy`. */
 static inline int options_read(const xfer_options **options, xfer_options *copy, unsigned allowed,
                                const char *call)
 {
     if (!*options)
         *options = &default_options;
-    else if ((*options)->size != sizeof *copy || (*options)->flags & ~allowed || (*options)->deadline_ms < 0)
+    else if (!options_are_plain(*options, allowed))
         return options_convert(options, copy, allowed, call);
     return 0;
 }
@@ -143,25 +149,44 @@ static inline void request_set_peer(xfer_request *request, xfer_peer *peer)
     list_append(&peer->requests, &request->node);
 }
 
+/* There must be a spare one. Follow it with request_clear. */
+static inline xfer_request *request_take(xfer_agent *agent)
+{
+    xfer_request *request = agent->spare_requests;
+    agent->spare_requests = request->next_spare;
+    agent->requests++;
+    return request;
+}
+
+/* Leaves it as one that has ended well. */
+static inline void request_clear(xfer_request *request)
+{
+    request->flags = 0;
+    request->held = request->calling = request->owns_data = request->internal = false;
+    request->staged = false;
+    /* Compilers clear a struct of this size with an instruction that is slower to start than a copy. */
+    request->result = blank_result;
+}
+
+static inline void request_begin(xfer_request *request, xfer_peer *peer, const struct stage *stage)
+{
+    const uint64_t generation = (uint64_t)1 << 32;
+    request->stage = stage;
+    request->id += request->id >> 32 == UINT32_MAX ? 2 * generation : generation; /* never 0 */
+    request->on_end = NULL;
+    if (peer)
+        request_set_peer(request, peer);
+}
+
 /* Sets the sentence if it returns NULL. `peer` may be NULL. Follow it with request_accept or request_reject.
  */
 static inline xfer_request *request_create(xfer_agent *agent, xfer_peer *peer, const struct stage *stage)
 {
-    const uint64_t generation = (uint64_t)1 << 32;
     if (!agent->spare_requests && !requests_grow(agent))
         return NULL;
-    xfer_request *request = agent->spare_requests;
-    agent->spare_requests = request->next_spare;
-    agent->requests++;
-    request->stage = stage;
-    request->id += request->id >> 32 == UINT32_MAX ? 2 * generation : generation; /* never 0 */
-    request->flags = 0;
-    request->held = request->calling = request->owns_data = request->internal = request->staged = false;
-    request->on_end = NULL;
-    /* Compilers clear a struct of this size with an instruction that is slower to start than a copy. */
-    request->result = blank_result;
-    if (peer)
-        request_set_peer(request, peer);
+    xfer_request *request = request_take(agent);
+    request_clear(request);
+    request_begin(request, peer, stage);
     return request;
 }
 

@@ -8,7 +8,7 @@ static int still_pending(void)
     return -EINPROGRESS;
 }
 
-int xfer_wait(xfer_request *request, int timeout_ms, xfer_result *result)
+ON_HOT_PATH int xfer_wait(xfer_request *request, int timeout_ms, xfer_result *result)
 {
     if (!request)
         return fail_null("the request");
@@ -18,9 +18,11 @@ int xfer_wait(xfer_request *request, int timeout_ms, xfer_result *result)
         return status;
     if (!request->held)
         return agent_leave(agent, fail(-EINVAL, "this request was already waited for or released"));
-    bool ended =
-        request_has_ended(request) || loop_wait(&agent->loop, request_has_ended, request, timeout_ms);
-    if (!ended)
+    if (!request_has_ended(request) && timeout_ms)
+        loop_wait(&agent->loop, request_has_ended, request, timeout_ms);
+    else if (!request_has_ended(request))
+        loop_caller_pass(&agent->loop);
+    if (!request_has_ended(request))
         status = still_pending();
     else if (result || request->result.status)
         status = request_collect(request, result);

@@ -78,10 +78,8 @@ void loop_wake_sleepers(struct loop *loop)
 }
 
 /* A task that queues itself again waits for the next pass. */
-static bool run_tasks(struct list *queue)
+NOT_INLINED static void run_queued(struct list *queue)
 {
-    if (list_empty(queue))
-        return false;
     struct list due;
     list_init(&due);
     list_splice(&due, queue);
@@ -89,6 +87,13 @@ static bool run_tasks(struct list *queue)
         struct task *task = LIST_POP(&due, struct task, node);
         task->run(task);
     }
+}
+
+static inline bool run_tasks(struct list *queue)
+{
+    if (usually(list_empty(queue)))
+        return false;
+    run_queued(queue);
     return true;
 }
 
@@ -117,7 +122,8 @@ bool loop_pass(struct loop *loop)
     loop->passes++;
     for (struct list *node = loop->sources.next; node != &loop->sources; node = node->next) {
         struct source *source = CONTAINER(node, struct source, node);
-        worked |= source->poll(source);
+        if (!source->only_if || atomic_load_explicit(source->only_if, memory_order_relaxed))
+            worked |= source->poll(source);
     }
     /* The cheap clock lags by up to a tick, which is too much only for one who slept until a timer. */
     if (loop->timers.first)

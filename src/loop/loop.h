@@ -1,6 +1,7 @@
 /* An agent's lock and event loop. Whoever holds the lock may make a pass: a waiting caller if there is one,
  * else the progress thread. Except as noted, calls here need the lock. */
 #pragma once
+#include "base/hot.h"
 #include "base/list.h"
 #include "base/timer.h"
 #include <pthread.h>
@@ -13,6 +14,7 @@ struct task {
 
 struct source {
     struct list node;
+    const atomic_bool *only_if; /* NULL, or what says whether a poll could find anything */
     bool (*poll)(struct source *source);
     /* 0: an fd will tell of more work. -EAGAIN: there is some now. -EBUSY: it has to be polled. */
     int (*arm)(struct source *source);
@@ -93,6 +95,13 @@ int loop_watch_fd(struct loop *loop, int fd);
 
 /* Polls the sources, and runs what is due, callbacks included. Returns whether there was anything. */
 bool loop_pass(struct loop *loop);
+
+static inline bool loop_caller_pass(struct loop *loop)
+{
+    atomic_store_explicit(&loop->caller_passes, loop->passes, memory_order_relaxed);
+    return loop_pass(loop);
+}
+
 /* Returns as a source's `arm` does, for all of them, and sets armed_until. */
 int loop_arm(struct loop *loop);
 /* For a caller that polls epoll_fd itself. Returns 0 or -EAGAIN. */

@@ -78,12 +78,6 @@ static void follow(struct loop *loop, uint64_t deadline)
     loop->followers--;
 }
 
-static bool caller_pass(struct loop *loop)
-{
-    atomic_store_explicit(&loop->caller_passes, loop->passes, memory_order_relaxed);
-    return loop_pass(loop);
-}
-
 static bool keep_waiting(struct loop *loop, loop_condition *holds, void *argument, int timeout_ms)
 {
     struct idleness idle = {0};
@@ -93,7 +87,7 @@ static bool keep_waiting(struct loop *loop, loop_condition *holds, void *argumen
         if (drives) {
             loop->spinner = true;
             let_contenders_in(loop);
-            worked = caller_pass(loop);
+            worked = loop_caller_pass(loop);
             loop->spinner = false;
         }
         if (holds ? holds(argument) : worked)
@@ -123,7 +117,7 @@ bool loop_wait(struct loop *loop, loop_condition *holds, void *argument, int tim
     if (holds && holds(argument))
         return true;
     if (!timeout_ms) {
-        bool worked = caller_pass(loop);
+        bool worked = loop_caller_pass(loop);
         return holds ? holds(argument) : worked;
     }
     loop->waiters++;

@@ -42,11 +42,8 @@ static bool parse(const struct frame_message *frame, size_t length, struct arriv
     return parts_add_up(arrival);
 }
 
-static void return_credit(xfer_peer *peer, size_t cost)
+void message_credit_due(xfer_peer *peer)
 {
-    peer->credit_to_return += cost;
-    if (peer->credit_to_return < peer->agent->settings.unexpected_limit / 4)
-        return;
     outbox_note(peer, (struct frame_head){.type = FRAME_CREDIT}, 0, peer->credit_to_return);
     peer->credit_to_return = 0;
 }
@@ -117,7 +114,7 @@ void message_route(xfer_message *message)
         message_move(message, MESSAGE_UNEXPECTED);
 }
 
-ON_HOT_PATH void on_message(xfer_peer *peer, const void *frame, size_t length)
+ON_HOT_PATH void on_any_message(xfer_peer *peer, const void *frame, size_t length)
 {
     xfer_agent *agent = peer->agent;
     struct arrival arrival;

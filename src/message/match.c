@@ -12,7 +12,7 @@ static bool accepts(const xfer_peer *from, uint32_t channel, uint64_t tag, uint6
     return channel == its_channel && !((tag ^ its_tag) & mask) && (!from || from == source);
 }
 
-static void hash_receive(xfer_request *request)
+void match_hash_receive(xfer_request *request)
 {
     xfer_agent *agent = request->agent;
     const xfer_result *wanted = &request->result;
@@ -24,19 +24,6 @@ static void hash_receive(xfer_request *request)
     map_add(&agent->exact_receives, &request->receive.node,
             key_of(wanted->peer, wanted->channel, wanted->tag));
     agent->any_source_receives += !wanted->peer;
-}
-
-/* A peer's messages mostly come in the order of their receives, so these are hashed only when one does not.
- */
-void match_add_receive(xfer_request *request)
-{
-    xfer_peer *from = request->result.peer;
-    request->receive.order = ++request->agent->posts;
-    request->receive.hashed = false;
-    if (from && request->receive.mask == XFER_EXACT_TAG)
-        list_append(&from->fresh_receives, &request->receive.node.same);
-    else
-        hash_receive(request);
 }
 
 static void unhash_receive(xfer_request *request)
@@ -78,10 +65,10 @@ static xfer_request *directed_receive(xfer_peer *peer, uint32_t channel, uint64_
         map->count ? older_receive(NULL, map, key_of(peer, channel, tag), peer, channel, tag) : NULL;
     while (!found && !list_empty(fresh)) {
         xfer_request *oldest = LIST_FIRST(fresh, xfer_request, receive.node.same);
-        if (oldest->result.tag == tag && oldest->result.channel == channel)
+        if (receive_accepts(oldest, channel, tag))
             return oldest;
         list_pop(fresh);
-        hash_receive(oldest);
+        match_hash_receive(oldest);
     }
     return found;
 }

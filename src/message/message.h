@@ -2,9 +2,6 @@
 #pragma once
 #include "transfer/transfer.h"
 
-/* Inlines the file's own helpers: calls are most of what a small message costs. */
-#define ON_HOT_PATH __attribute__((flatten))
-
 /* What holding an eager message costs beyond its frame. */
 #define MESSAGE_OVERHEAD 320
 
@@ -46,7 +43,38 @@ extern const struct stage sending;
 void on_credit(xfer_peer *peer, const void *frame, size_t length);
 
 /* Matching. A receive has its envelope in `result`. */
-void match_add_receive(xfer_request *request);
+void match_hash_receive(xfer_request *request);
+
+/* A peer's messages mostly come in the order of their receives, so these are hashed only when one does not.
+ */
+static inline void match_add_receive(xfer_request *request)
+{
+    xfer_peer *from = request->result.peer;
+    request->receive.order = ++request->agent->posts;
+    request->receive.hashed = false;
+    if (usually(from))
+        list_append(&from->fresh_receives, &request->receive.node.same);
+    else
+        match_hash_receive(request);
+}
+
+static inline bool receive_accepts(const xfer_request *request, uint32_t channel, uint64_t tag)
+{
+    return request->result.channel == channel && !((request->result.tag ^ tag) & request->receive.mask);
+}
+
+/* The receive that match_take_receive would give, if that is plain to see. Otherwise NULL. */
+static inline xfer_request *match_obvious_receive(const xfer_peer *peer, uint32_t channel, uint64_t tag)
+{
+    const xfer_agent *agent = peer->agent;
+    xfer_request *oldest = LIST_FIRST(&peer->fresh_receives, xfer_request, receive.node.same);
+    return usually(!list_empty(&peer->fresh_receives) &&
+                   !(agent->exact_receives.count | agent->wildcard_receives.count)) &&
+                   usually(receive_accepts(oldest, channel, tag))
+               ? oldest
+               : NULL;
+}
+
 void match_remove_receive(xfer_request *request);
 xfer_request *match_take_receive(xfer_peer *peer, uint32_t channel, uint64_t tag);
 void match_add_message(xfer_message *message);
@@ -55,7 +83,16 @@ xfer_message *match_find_message(const xfer_agent *agent, const xfer_peer *from,
                                  uint64_t tag, uint64_t mask);
 
 /* Messages that are held. */
-void on_message(xfer_peer *peer, const void *frame, size_t length);
+void on_any_message(xfer_peer *peer, const void *frame, size_t length);
+void message_credit_due(xfer_peer *peer);
+
+static inline void return_credit(xfer_peer *peer, size_t cost)
+{
+    peer->credit_to_return += cost;
+    if (!usually(peer->credit_to_return < peer->agent->settings.unexpected_limit / 4))
+        message_credit_due(peer);
+}
+
 void on_withdraw(xfer_peer *peer, const void *frame, size_t length);
 /* To MESSAGE_UNEXPECTED it may absorb the message, and so free it. */
 void message_move(xfer_message *message, enum message_place place);
@@ -71,6 +108,7 @@ void messages_drop(xfer_peer *peer, bool all);
 void messages_leave_behind(xfer_peer *peer);
 
 /* Receiving. */
+void on_message(xfer_peer *peer, const void *frame, size_t length);
 void receive_arrival(xfer_request *request, xfer_peer *peer, const struct arrival *arrival);
 /* Frees the message, now or when it has been absorbed. */
 void receive_message(xfer_request *request, xfer_message *message);

@@ -136,8 +136,8 @@ static void fill(xfer_request *request, xfer_peer *peer, const struct arrival *a
     end_receive(request);
 }
 
-__attribute__((noinline)) static void allocate_or_stage(xfer_request *request, xfer_peer *peer,
-                                                        const struct arrival *arrival)
+NOT_INLINED static void allocate_or_stage(xfer_request *request, xfer_peer *peer,
+                                          const struct arrival *arrival)
 {
     if (request->flags & XFER_ALLOCATE && !allocate(request, arrival)) {
         /* No receive of the user's would tell of the loss, so the end of the peer has to. */
@@ -159,6 +159,33 @@ ON_HOT_PATH void receive_arrival(xfer_request *request, xfer_peer *peer, const s
         allocate_or_stage(request, peer, arrival);
     else
         fill(request, peer, arrival, false);
+}
+
+/* Most messages come whole and in one part, for the oldest receive, whose one buffer is long enough. */
+ON_HOT_PATH void on_message(xfer_peer *peer, const void *frame, size_t length)
+{
+    const struct frame_message *head = frame;
+    size_t payload = length - sizeof *head;
+    xfer_request *request = match_obvious_receive(peer, head->channel, head->tag);
+    if (!usually(request && head->parts == 1 && !peer->agent->handlers.count) ||
+        !usually(request->piece_count == 1 && payload && payload <= request->receive.room) ||
+        !usually(!(request->flags & (XFER_EXACT_LENGTH | XFER_ALLOCATE | ON_GPU)))) {
+        on_any_message(peer, frame, length);
+        return;
+    }
+    xfer_result *result = &request->result;
+    copy_run(request->pieces->local, head + 1, payload);
+    result->tag = head->tag;
+    result->immediate = head->immediate;
+    result->length = result->sent_length = payload;
+    result->part_count = 1;
+    result->method = "eager";
+    peer->info.messages_received++;
+    peer->info.bytes_received += payload;
+    list_pop(&peer->fresh_receives);
+    receive_count(peer);
+    request_end(request);
+    return_credit(peer, length + MESSAGE_OVERHEAD);
 }
 
 void receive_message(xfer_request *request, xfer_message *message)

@@ -23,18 +23,21 @@ static void write_envelope(const xfer_request *request, struct frame_message *fr
         table[i].value = request->pieces[i].length;
 }
 
-static void count_sent(xfer_peer *peer, const xfer_request *request)
+static void count_sent(xfer_peer *peer, uint64_t length)
 {
     peer->info.messages_sent++;
-    peer->info.bytes_sent += request->send.length;
+    peer->info.bytes_sent += length;
+}
+
+static bool fits_whole(const xfer_peer *peer, uint64_t length, size_t table)
+{
+    return usually(length < peer->eager_below && length + table <= peer->transport->eager_max &&
+                   sizeof(struct frame_message) + length + table + MESSAGE_OVERHEAD <= peer->credit);
 }
 
 static bool goes_whole(const xfer_peer *peer, const xfer_request *request)
 {
-    uint64_t body = request->send.length + table_length(request);
-    return request->send.length < peer->eager_below && body <= peer->transport->eager_max &&
-           sizeof(struct frame_message) + body + MESSAGE_OVERHEAD <= peer->credit &&
-           !(request->flags & XFER_SYNC);
+    return fits_whole(peer, request->send.length, table_length(request)) && !(request->flags & XFER_SYNC);
 }
 
 static enum pumped send_whole(xfer_peer *peer, xfer_request *request, bool on_gpu)
@@ -56,7 +59,7 @@ static enum pumped send_whole(xfer_peer *peer, xfer_request *request, bool on_gp
     }
     bool delivered = peer_commit(peer, length, &request->outgoing.node);
     peer->credit -= length + MESSAGE_OVERHEAD;
-    count_sent(peer, request);
+    count_sent(peer, request->send.length);
     request->staged = true;
     if (!request->send.notice)
         request->result.method = "eager";
@@ -85,7 +88,7 @@ static enum pumped send_offer(xfer_peer *peer, xfer_request *request)
                                   .memory = on_gpu ? XFER_MEMORY_CUDA : XFER_MEMORY_HOST};
     write_envelope(request, &frame->message, FRAME_OFFER, (void *)(frame + 1));
     peer_commit(peer, length, NULL);
-    count_sent(peer, request);
+    count_sent(peer, request->send.length);
     return PUMPED_ALL;
 }
 
@@ -115,8 +118,8 @@ void send_start(xfer_request *request)
         queue_send(request);
 }
 
-__attribute__((noinline)) static int accept_with_gpu(xfer_request *request, const xfer_options *options,
-                                                     xfer_request **handle)
+NOT_INLINED static int accept_with_gpu(xfer_request *request, const xfer_options *options,
+                                       xfer_request **handle)
 {
     void *event;
     int status = request_locate_pieces(request);
@@ -132,6 +135,15 @@ void on_credit(xfer_peer *peer, const void *frame, size_t length)
 {
     (void)length;
     peer->credit += ((const struct frame_note *)frame)->value;
+}
+
+static void describe(xfer_request *request, uint64_t tag, uint64_t length, const xfer_options *options)
+{
+    xfer_result *result = &request->result;
+    result->channel = options->channel;
+    result->tag = tag;
+    result->immediate = options->immediate;
+    result->length = result->sent_length = length;
 }
 
 static int post(xfer_peer *peer, uint64_t tag, const xfer_part *parts, size_t count,
@@ -151,11 +163,7 @@ static int post(xfer_peer *peer, uint64_t tag, const xfer_part *parts, size_t co
     status = request_set_parts(request, parts, count, &request->send.length);
     if (status)
         return request_reject(request, status);
-    xfer_result *result = &request->result;
-    result->channel = options->channel;
-    result->tag = tag;
-    result->immediate = options->immediate;
-    result->length = result->sent_length = request->send.length;
+    describe(request, tag, request->send.length, options);
     if (options->flags & XFER_MORE && peer->net)
         net_cork(peer->net);
     if (needs_gpu_care(peer->agent, options))
@@ -165,8 +173,8 @@ static int post(xfer_peer *peer, uint64_t tag, const xfer_part *parts, size_t co
     return 0;
 }
 
-int xfer_sendv(xfer_peer *peer, uint64_t tag, const xfer_part *parts, size_t count,
-               const xfer_options *options, xfer_request **request)
+NOT_INLINED int xfer_sendv(xfer_peer *peer, uint64_t tag, const xfer_part *parts, size_t count,
+                           const xfer_options *options, xfer_request **request)
 {
     xfer_options copy;
     if (!peer)
@@ -178,8 +186,60 @@ int xfer_sendv(xfer_peer *peer, uint64_t tag, const xfer_part *parts, size_t cou
     return agent_leave(agent, post(peer, tag, parts, count, options, request));
 }
 
+static bool may_go_at_once(const xfer_peer *peer, uint64_t length, const xfer_options *options)
+{
+    return usually(outbox_is_clear(peer, QUEUE_ORDERED) && !peer->refusal) &&
+           usually(peer->pending_send_weight < PENDING_SENDS_PER_CHANNEL && peer->agent->spare_requests) &&
+           fits_whole(peer, length, 0) && !needs_gpu_care(peer->agent, options);
+}
+
+/* The usual small message leaves before its request is filled in, which for most then has nothing to do. */
+static bool send_at_once(xfer_peer *peer, uint64_t tag, const void *data, uint64_t length,
+                         const xfer_options *options, xfer_request **handle)
+{
+    size_t size = sizeof(struct frame_message) + length, room = size;
+    struct frame_message *frame = peer_reserve(peer, size, &room);
+    if (!frame)
+        return false;
+    *frame = (struct frame_message){FRAME_MESSAGE, 0, 1, options->channel, tag, options->immediate};
+    copy_run(frame + 1, data, length);
+    if (options->flags & XFER_MORE && peer->net)
+        net_cork(peer->net);
+    xfer_request *request = request_take(peer->agent);
+    bool delivered = peer_commit(peer, size, &request->outgoing.node);
+    peer->credit -= size + MESSAGE_OVERHEAD;
+    count_sent(peer, length);
+
+    request_clear(request);
+    describe(request, tag, length, options);
+    request->result.method = "eager";
+    if (usually(delivered && handle && !options->on_end)) {
+        request->result.peer = peer_get(peer);
+        request->held = true;
+        *handle = request;
+        return true;
+    }
+    request_begin(request, peer, &sending);
+    request->staged = true;
+    request->send.counted = NULL;
+    request->send.notice = NULL;
+    request_accept(request, options, handle);
+    if (delivered)
+        request_end(request);
+    return true;
+}
+
 ON_HOT_PATH int xfer_send(xfer_peer *peer, uint64_t tag, const void *data, uint64_t length,
                           const xfer_options *options, xfer_request **request)
 {
+    const xfer_options *given = options ? options : &default_options;
+    if (usually(peer && data) && options_are_plain(given, XFER_MORE | XFER_UNCANCELLABLE) &&
+        !agent_enter(peer->agent)) {
+        xfer_agent *agent = peer->agent;
+        bool sent =
+            may_go_at_once(peer, length, given) && send_at_once(peer, tag, data, length, given, request);
+        if (agent_leave(agent, sent))
+            return 0;
+    }
     return xfer_sendv(peer, tag, &(xfer_part){(void *)data, length}, 1, options, request);
 }

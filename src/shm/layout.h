@@ -40,6 +40,12 @@ struct lane {
     unsigned char near[NEAR_RING];
 };
 
+/* Not in order, or the receiver's processor would fetch the lines that the sender is about to write. */
+static inline struct slot *slot_of(struct lane *lane, uint32_t frame)
+{
+    return &lane->slots[frame * (SLOTS / 2 + 3) % SLOTS];
+}
+
 struct link_memory {
     struct lane lanes[2];
     /* Padding, since mmap promises less alignment than the largest page has. */

@@ -9,17 +9,8 @@
 /* Longer frames would leave room for too few in the near ring. */
 #define NEAR_FRAME KIB
 
-/* Far enough to hide a miss, and clear of the slot that the receiver polls. */
-#define SLOTS_AHEAD 4
-
-static inline void prefetch_for_write(const void *address)
-{
-#ifdef __x86_64__
-    __asm__("prefetchw %0" : : "m"(*(const char *)address)); /* the builtin needs -mprfchw */
-#else
-    __builtin_prefetch(address, 1);
-#endif
-}
+#define CLAIMED_IN_A_POLL 8
+#define FETCHED_AHEAD 4
 
 static uint32_t in_lines(size_t length)
 {
@@ -55,14 +46,18 @@ void shm_link_reclaim(struct shm_link *link)
     ring_free_until(&link->bulk, link->heads[(consumed - 1) % SLOTS].bulk);
 }
 
+static void *reserve_slot(struct shm_link *link)
+{
+    link->reserved = NULL;
+    return slot_of(link->out, link->sent)->frame;
+}
+
 static void *find_room(struct shm_link *link, size_t least, size_t *length)
 {
     if (link->sent == link->room_until)
         return NULL;
-    if (*length <= SHM_INLINE_FRAME) {
-        link->reserved = NULL;
-        return link->out->slots[link->sent % SLOTS].frame;
-    }
+    if (*length <= SHM_INLINE_FRAME)
+        return reserve_slot(link);
     if (*length > NEAR_FRAME && shm_lease(link)) {
         link->reserved = &link->bulk;
         *length = MIN(*length, SHM_CHUNK + 256);
@@ -73,9 +68,8 @@ static void *find_room(struct shm_link *link, size_t least, size_t *length)
     return ring_reserve(link->reserved, *length);
 }
 
-static void *reserve(struct transport *transport, size_t least, size_t *length)
+NOT_INLINED static void *reserve_anywhere(struct shm_link *link, size_t least, size_t *length)
 {
-    struct shm_link *link = shm_link_of(transport);
     void *frame = find_room(link, least, length);
     if (frame)
         return frame;
@@ -89,12 +83,20 @@ static void *reserve(struct transport *transport, size_t least, size_t *length)
     return frame;
 }
 
+static void *reserve(struct transport *transport, size_t least, size_t *length)
+{
+    struct shm_link *link = shm_link_of(transport);
+    return usually(*length <= SHM_INLINE_FRAME && link->sent != link->room_until)
+               ? reserve_slot(link)
+               : reserve_anywhere(link, least, length);
+}
+
 static bool commit(struct transport *transport, size_t length, struct list *receipt)
 {
     struct shm_link *link = shm_link_of(transport);
     struct ring *ring = link->reserved;
     uint32_t index = link->sent % SLOTS;
-    struct slot *slot = &link->out->slots[index];
+    struct slot *slot = slot_of(link->out, link->sent);
     (void)receipt;
     if (ring) {
         slot->offset =
@@ -106,13 +108,12 @@ static bool commit(struct transport *transport, size_t length, struct list *rece
     slot->place = (uint32_t)length | (ring ? SLOT_ELSEWHERE : 0);
     atomic_store_explicit(&slot->stamp, ++link->sent, memory_order_release);
     shm_ring_bell_if_unwatched(link);
-    prefetch_for_write(&link->out->slots[(link->sent + SLOTS_AHEAD) % SLOTS]);
     return true;
 }
 
 static bool has_frame(const struct shm_link *link)
 {
-    const struct slot *slot = &link->in->slots[link->received % SLOTS];
+    const struct slot *slot = slot_of(link->in, link->received);
     return atomic_load_explicit(&slot->stamp, memory_order_acquire) == link->received + 1;
 }
 
@@ -130,7 +131,7 @@ bool shm_link_has_news(const struct shm_link *link)
 /* Returns the frame's length. */
 static size_t receive_frame(struct shm_link *link)
 {
-    const struct slot *slot = &link->in->slots[link->received++ % SLOTS];
+    const struct slot *slot = slot_of(link->in, link->received++);
     size_t length = slot->place & ~SLOT_ELSEWHERE;
     const struct transport *transport = &link->transport;
     if (!(slot->place & SLOT_ELSEWHERE) && length <= SHM_INLINE_FRAME)
@@ -142,10 +143,14 @@ static size_t receive_frame(struct shm_link *link)
     return length;
 }
 
-static void receive_frames(struct shm_link *link)
+ON_HOT_PATH NOT_INLINED static void receive_frames(struct shm_link *link, int most)
 {
     size_t bytes = 0;
-    for (int frames = 0; frames < SLOTS && bytes < SHM_BULK_RING / 2 && has_frame(link); frames++) {
+    for (uint32_t ahead = 1; most > 1 && ahead < FETCHED_AHEAD; ahead++)
+        __builtin_prefetch(slot_of(link->in, link->received + ahead));
+    for (int frames = 0; frames < most && bytes < SHM_BULK_RING / 2 && has_frame(link); frames++) {
+        if (most > 1)
+            __builtin_prefetch(slot_of(link->in, link->received + FETCHED_AHEAD));
         bytes += receive_frame(link);
         atomic_store_explicit(&link->in->consumed, link->received, memory_order_release);
     }
@@ -154,11 +159,34 @@ static void receive_frames(struct shm_link *link)
         shm_ring_bell_if_unwatched(link);
 }
 
-bool shm_link_poll(struct shm_link *link)
+/* Takes the lines of free slots back from the receiver's cache while there is nothing else to do, so that a
+ * burst need not wait for each. It takes a store: a prefetch does nothing for a line that is here to read. */
+NOT_INLINED static void claim_slots(struct shm_link *link)
+{
+    if (link->claimed - link->sent > SLOTS)
+        link->claimed = link->sent + 1;
+    if (link->room_until - link->sent < SLOTS / 2 && link->reclaimed_after != link->sent) {
+        link->reclaimed_after = link->sent;
+        shm_link_reclaim(link);
+    }
+    for (int i = 0; i < CLAIMED_IN_A_POLL; i++) {
+        if (link->claimed - link->sent >= link->room_until - link->sent) {
+            link->claimed_after = link->sent;
+            return;
+        }
+        slot_of(link->out, link->claimed++)->place = 0;
+    }
+}
+
+ON_HOT_PATH bool shm_link_poll(struct shm_link *link)
 {
     bool frames = has_frame(link), room = has_new_room(link);
+    /* Looking for a second frame is a cache miss, which must not delay the reply to a lone one. */
     if (frames)
-        receive_frames(link);
+        receive_frames(link, link->flowing || link->cooled_at ? SLOTS : 1);
+    else if (link->claimed_after != link->sent && !link->blocked)
+        claim_slots(link);
+    link->flowing = frames;
     if (room) {
         shm_link_reclaim(link);
         shm_link_unblock(link);
@@ -176,7 +204,7 @@ static void drain(struct transport *transport)
 {
     struct shm_link *link = shm_link_of(transport);
     for (int i = 0; i < SLOTS && has_frame(link); i++)
-        receive_frames(link);
+        receive_frames(link, SLOTS);
 }
 
 void shm_link_shut(struct shm_link *link)

@@ -31,6 +31,8 @@ struct shm_link {
     struct transport transport;
     struct lane *out, *in;
     uint32_t sent, room_until, received;
+    uint32_t claimed, claimed_after, reclaimed_after; /* frame numbers, for claim_slots */
+    bool flowing;                                     /* the last poll found frames */
     bool blocked;
     bool active; /* since the hub last looked */
     struct list watch_node;
