@@ -145,16 +145,16 @@ TEST(a_call_refuses_flags_that_are_not_its_own)
         0, xfer_connect_start(agent, xfer_listener_address(listener), OPTIONS(.flags = flag), NULL));
     assert_refuses_all_but(XFER_SYNC | XFER_MORE | XFER_UNCANCELLABLE,
                            xfer_send(peer, 0, NULL, 0, OPTIONS(.flags = flag), NULL));
-    assert_refuses_all_but(XFER_EXACT_LENGTH | XFER_ALLOCATE | XFER_UNCANCELLABLE,
+    assert_refuses_all_but(XFER_EXACT_LENGTH | XFER_ALLOCATE | XFER_UNCANCELLABLE | XFER_KEEP_MATCH,
                            xfer_recv(agent, NULL, 0, 0, NULL, 0, OPTIONS(.flags = flag), NULL));
     assert_refuses_all_but(XFER_CLAIM,
                            xfer_probe(agent, NULL, 0, 0, OPTIONS(.flags = flag), 0, SIZED(xfer_result)));
     assert_refuses_all_but(access_flags | XFER_DMABUF,
                            xfer_register(agent, arena.near, 1, ACCESS(.flags = flag), &region));
     assert_refuses_all_but(access_flags, xfer_allocate(agent, 1, ACCESS(.flags = flag), &memory, &region));
-    assert_refuses_all_but(XFER_UNCANCELLABLE,
+    assert_refuses_all_but(XFER_UNCANCELLABLE | XFER_SIGNAL_ADD,
                            xfer_put(arena.local, 0, arena.remote, 0, 1, OPTIONS(.flags = flag), NULL));
-    assert_refuses_all_but(XFER_UNCANCELLABLE,
+    assert_refuses_all_but(XFER_UNCANCELLABLE | XFER_SIGNAL_ADD,
                            xfer_get(arena.local, 0, arena.remote, 0, 1, OPTIONS(.flags = flag), NULL));
     pair_exchange(&arena.pair);
     pair_close(&arena.pair);
