@@ -12,6 +12,8 @@
 #define HOST_MAX 255
 /* PyTorch's store has MASTER_PORT itself, and people give their next job the next port or hundred. */
 #define PORT_DISTANCE 1009
+/* From here up, Linux may have given any port to some outgoing connection. */
+#define FIRST_EPHEMERAL_PORT 32768
 
 static int exchange_alone(const struct launch *launch, const struct card *mine, struct card *all,
                           uint64_t deadline)
@@ -107,7 +109,7 @@ static int find_master(struct launch *launch)
     int status = read_master_host(host);
     if (status || (status = read_number("MASTER_PORT", 1, UINT16_MAX, &port)))
         return status;
-    port += port + PORT_DISTANCE <= UINT16_MAX ? PORT_DISTANCE : -PORT_DISTANCE;
+    port = port + PORT_DISTANCE < FIRST_EPHEMERAL_PORT ? port + PORT_DISTANCE : port / 2;
     /* torchrun may give a public name even to a job on one host, which on loopback needs no key. */
     if (hint("LOCAL_WORLD_SIZE") == launch->ranks)
         snprintf(host, sizeof host, "127.0.0.1");

@@ -7,19 +7,23 @@
 #include <unistd.h>
 
 #define PORT_DISTANCE 1009
+#define FIRST_PORT 17000
+#define PORTS 5000
 #define TEXT_MAX 256
 
 /* A port that a socket of ours holds, so that no other test is given it. One that does not listen still lets
  * xfer listen there. */
 static int hold_port(int *fd)
 {
-    struct sockaddr_in address = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {0}};
-    socklen_t length = sizeof address;
     *fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    assert_return_code(setsockopt(*fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)), errno);
-    assert_return_code(bind(*fd, (void *)&address, length), errno);
-    assert_return_code(getsockname(*fd, (void *)&address, &length), errno);
-    return ntohs(address.sin_port);
+    for (int port = FIRST_PORT + getpid() % PORTS; port < FIRST_PORT + 2 * PORTS; port++) {
+        struct sockaddr_in address = {AF_INET, htons((uint16_t)port), {htonl(INADDR_LOOPBACK)}, {0}};
+        if (bind(*fd, (void *)&address, sizeof address) == 0) {
+            assert_return_code(setsockopt(*fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)), errno);
+            return port;
+        }
+    }
+    fail_at(HERE, "no port is free");
 }
 
 /* "NAME=value;NAME=value", in place of whatever started the tests. */
@@ -175,6 +179,17 @@ TEST(members_that_cannot_form_a_team_all_learn_why)
                  "rank 1 cannot meet the team at 127.0.0.1");
     assert_return_code(listen(fd, 1), errno);
     assert_fails(launch_rank(0, 2, port, ""), -EADDRINUSE, "rank 0 cannot listen at 127.0.0.1");
+    close(fd);
+}
+
+TEST(a_high_master_port_is_halved)
+{
+    char root[TEXT_MAX];
+    int fd, port = hold_port(&fd);
+    snprintf(root, sizeof root, "127.0.0.1:%d:", port);
+    assert_fails(launch(report_failure, "RANK=1;WORLD_SIZE=2;MASTER_ADDR=127.0.0.1;MASTER_PORT=%d;TIMEOUT=50",
+                        2 * port + 1),
+                 -ECONNREFUSED, root);
     close(fd);
 }
 

@@ -2,11 +2,11 @@
 # Jobs that are started as torchrun does it.
 set -uo pipefail
 
-# Below those that the kernel hands out to other tests.
+# Below those that launch.c takes, and those that the kernel hands out to other tests.
 free_port() {
     local port
     for _ in {1..100}; do
-        port=$((12000 + RANDOM % 16000))
+        port=$((12000 + RANDOM % 4000))
         grep -qs "$(printf ':%04X ' $port)" /proc/net/tcp{,6} || break
     done
     echo $port
