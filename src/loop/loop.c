@@ -108,13 +108,6 @@ static void run_callbacks(struct loop *loop)
     loop->in_callback = false;
 }
 
-static uint64_t coarse_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-    return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
-}
-
 bool loop_pass(struct loop *loop)
 {
     bool worked = false;

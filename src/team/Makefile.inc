@@ -11,6 +11,7 @@ libxfer_core_la_SOURCES += \
 	src/team/launch.h \
 	src/team/reduce.c \
 	src/team/rendezvous.c \
+	src/team/step.c \
 	src/team/team.c \
 	src/team/team.h \
 	src/team/window.c

@@ -1,9 +1,6 @@
+/* What all collectives share: their checks, their beginning and their end. */
 #include "team/collective.h"
-#include "base/clock.h"
 #include <stdlib.h>
-
-/* The alarm is last, so that a step which can finish does. */
-enum { SEND, RECEIVE, ALARM, WAITS };
 
 int collective_check_buffer(const void *data, uint64_t blocks, uint64_t count, size_t width)
 {
@@ -51,83 +48,4 @@ void *collective_scratch(struct collective *call, size_t size)
         team->scratch_size = size;
     }
     return team->scratch;
-}
-
-/* However a member's end shows, every survivor gets the same status. */
-static int blame(const xfer_team *team, int rank, int status)
-{
-    if (status == -ECONNRESET || status == -EHOSTUNREACH || status == -ECONNREFUSED || status == -ESHUTDOWN)
-        return fail(-ECONNRESET, "rank %d is gone, as rank %d found: %s", rank, team->rank, xfer_error());
-    return fail(status, "rank %d failed to reach rank %d: %s", team->rank, rank, xfer_error());
-}
-
-static int post_send(xfer_team *team, int to, const void *data, uint64_t length, xfer_request **request)
-{
-    xfer_peer *peer;
-    int status = xfer_team_peer(team, to, &peer);
-    if (!status)
-        status = xfer_send(peer, TAG_STEP, data, length, &team->sending, request);
-    return status ? blame(team, to, status) : 0;
-}
-
-static int post_receive(xfer_team *team, int from, void *into, uint64_t room, xfer_request **request)
-{
-    static const xfer_options options = {sizeof options, .channel = XFER_TEAM_CHANNEL};
-    xfer_peer *peer;
-    int status = xfer_team_peer(team, from, &peer);
-    if (!status)
-        status = xfer_recv(team->agent, peer, TAG_STEP, XFER_EXACT_TAG, into, room, &options, request);
-    return status ? blame(team, from, status) : 0;
-}
-
-/* The clock is first read once a message is on its way, where that delays nobody. */
-static int time_left(struct collective *call)
-{
-    if (call->deadline)
-        return clock_timeout_ms(call->deadline);
-    call->deadline = clock_deadline(call->timeout_ms);
-    return call->timeout_ms;
-}
-
-static void withdraw(xfer_request **requests)
-{
-    for (int i = SEND; i <= RECEIVE; i++)
-        if (requests[i] && xfer_cancel(requests[i]) == 0)
-            xfer_wait(requests[i], XFER_FOREVER, NULL);
-}
-
-static int await_one(struct collective *call, xfer_request **requests, int to, int from)
-{
-    xfer_team *team = call->team;
-    xfer_result result = {.size = sizeof result};
-    size_t index;
-    int status = xfer_wait_any(requests, WAITS, time_left(call), &index, &result);
-    if (index == ALARM)
-        return alarm_relay(team, &result);
-    if (status == -EINPROGRESS)
-        return fail(-ETIMEDOUT, "rank %d waited in vain for rank %d, in a collective with a timeout of %d ms",
-                    team->rank, requests[RECEIVE] ? from : to, call->timeout_ms);
-    if (index == RECEIVE && (!status || status == -EMSGSIZE) && result.immediate != team->sending.immediate)
-        return fail(-EPROTO, "ranks %d and %d called different collectives, or gave one different arguments",
-                    from, team->rank);
-    return status ? blame(team, index == SEND ? to : from, status) : 0;
-}
-
-int collective_step(struct collective *call, int to, const void *data, uint64_t length, int from, void *into,
-                    uint64_t room)
-{
-    xfer_team *team = call->team;
-    xfer_request *requests[WAITS] = {[ALARM] = team->alarm};
-    int status = to == NOBODY ? 0 : post_send(team, to, data, length, &requests[SEND]);
-    if (!status && from != NOBODY)
-        status = post_receive(team, from, into, room, &requests[RECEIVE]);
-    while (!status && (requests[SEND] || requests[RECEIVE]))
-        status = await_one(call, requests, to, from);
-    if (!status)
-        return 0;
-    /* The alarm goes first, or a member would take our cancelled message for the cause. */
-    if (!team->status)
-        alarm_raise(team, status);
-    withdraw(requests);
-    return fail(team->status, "%s", team->reason);
 }

@@ -12,7 +12,7 @@ enum collective_kind { BARRIER = 1, BROADCAST, ALLGATHER, ALLTOALL, REDUCE_SCATT
 struct collective {
     xfer_team *team;
     int timeout_ms;
-    uint64_t deadline; /* 0 until the first wait */
+    uint64_t began; /* 0 until the first wait */
 };
 
 /* Checks a buffer of `blocks` times `count` elements, which may be NULL if that is none. */
@@ -25,8 +25,12 @@ int collective_begin(struct collective *call, xfer_team *team, enum collective_k
 /* Any failure breaks the team. */
 int collective_end(struct collective *call, int status);
 
-/* Either rank may be NOBODY. Both buffers are free on return, even after a failure. */
-int collective_step(struct collective *call, int to, const void *data, uint64_t length, int from, void *into,
-                    uint64_t room);
 /* The team keeps it for the next call. NULL if memory has run out. */
 void *collective_scratch(struct collective *call, size_t size);
+
+/* ---- step.c */
+
+/* Either rank may be NOBODY. `room` is the length that `from` sends. Both buffers are free on return, even
+ * after a failure. */
+int collective_step(struct collective *call, int to, const void *data, uint64_t length, int from, void *into,
+                    uint64_t room);

@@ -14,6 +14,9 @@
 static void team_free(xfer_team *team)
 {
     windows_free(team);
+    for (int rank = 0; team->inboxes && rank < team->ranks; rank++)
+        free(team->inboxes[rank]);
+    free(team->inboxes);
     free(team->scratch);
     free((void *)team->peers);
     free(team->cards);
@@ -31,7 +34,8 @@ static xfer_team *team_create(const struct launch *launch)
     list_init(&team->windows);
     team->cards = calloc((size_t)team->ranks, sizeof *team->cards);
     team->peers = calloc((size_t)team->ranks, sizeof *team->peers);
-    if (team->cards && team->peers)
+    team->inboxes = calloc((size_t)team->ranks, sizeof *team->inboxes);
+    if (team->cards && team->peers && team->inboxes)
         return team;
     team_free(team);
     return NULL;

@@ -8,10 +8,10 @@
 #define NOBODY (-1)
 
 /* One member's messages match in order, and all make the same calls, so steps need no tags of their own. */
-enum { TAG_STEP, TAG_ALARM };
+enum { TAG_HEAD, TAG_BODY, TAG_ALARM };
 
 /* What members learn of each other as the team opens. The version also stands for the algorithms. */
-#define CARD_VERSION 1
+#define CARD_VERSION 2
 struct card {
     uint32_t version;
     int32_t rank, ranks;
@@ -24,6 +24,7 @@ struct xfer_team {
     int rank, ranks;
     struct card *cards;
     _Atomic(xfer_peer *) *peers;
+    struct inbox **inboxes; /* for the members that have sent steps */
     struct list windows;
 
     atomic_bool in_call;

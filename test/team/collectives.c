@@ -5,7 +5,7 @@
 #include <string.h>
 
 /* Of one member's block. The last is more than one chunk, and no multiple of anything. */
-static const uint64_t lengths[] = {0, 1, 256, 257, 4096, 4104, 270001};
+static const uint64_t lengths[] = {0, 1, 256, 257, 2048, 2056, 4096, 4104, 270001};
 
 static void check_broadcast(struct member *member, uint64_t length, int root)
 {

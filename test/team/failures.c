@@ -3,6 +3,8 @@
 #include "team/crew.h"
 
 #define VICTIM 2
+/* Too many for one message, but not for the same algorithm. */
+#define MANY 1000
 #define LARGE (1 << 20)
 
 static void stay_broken(struct member *member, int status, const char *cause)
@@ -99,10 +101,14 @@ TEST(one_members_timeout_ends_the_wait_of_all)
 
 static void disagree(struct member *member)
 {
-    int64_t data[2] = {0};
+    static int64_t data[MANY];
     uint64_t how = hear_number(member->parent);
     bool odd_one = member->rank == VICTIM;
-    int status = xfer_allreduce(member->team, data, data, odd_one && how == 0 ? 2 : 1,
+    int status = xfer_allreduce(member->team, data, data,
+                                !odd_one   ? 1
+                                : how == 0 ? 2
+                                : how == 3 ? MANY
+                                           : 1,
                                 odd_one && how == 1 ? XFER_DOUBLE : XFER_INT64,
                                 odd_one && how == 2 ? XFER_MAX : XFER_SUM, XFER_FOREVER);
     assert_status(status, -EPROTO);
@@ -111,7 +117,7 @@ static void disagree(struct member *member)
 
 TEST(members_that_differ_in_count_type_or_operation_are_told)
 {
-    for (uint64_t how = 0; how < 3; how++) {
+    for (uint64_t how = 0; how < 4; how++) {
         struct crew crew = {.ranks = 4, disagree};
         crew_start(&crew);
         for (int rank = 0; rank < crew.ranks; rank++)
