@@ -74,6 +74,9 @@ include test/fuzz/Makefile.inc
 endif
 include test/paths/Makefile.inc
 include test/nccl/Makefile.inc
+if HAVE_LIBFABRIC
+include test/mpi/fabric/Makefile.inc
+endif
 include test/team/Makefile.inc
 if HAVE_CURL
 include test/directory/Makefile.inc

@@ -3,7 +3,7 @@
 fabricdir = $(libdir)/libfabric
 fabric_LTLIBRARIES = libxfer-fi.la
 libxfer_fi_la_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/include $(LIBFABRIC_CFLAGS)
-libxfer_fi_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
+libxfer_fi_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden -fno-plt
 libxfer_fi_la_LDFLAGS = -module -avoid-version -shared -export-symbols-regex '^fi_prov_ini$$' \
 	-Wl,-z,nodelete -Wl,-rpath,'$$ORIGIN/..'
 libxfer_fi_la_LIBADD = libxfer.la $(LIBFABRIC_LIBS)

@@ -67,6 +67,17 @@ int contacts_reach(struct domain *domain, const void *address, xfer_peer **peer)
     return 0;
 }
 
+/* One that closes before it was ever connected has no way to say so gracefully. */
+bool contacts_has_left(const struct domain *domain, const xfer_peer *peer, int status)
+{
+    if (status != -EHOSTUNREACH && status != -ECONNRESET)
+        return status == -ESHUTDOWN;
+    const struct contact *contact = domain->contacts;
+    while (contact && contact->peer != peer)
+        contact = contact->next;
+    return !contact;
+}
+
 void contacts_report(struct domain *domain)
 {
     for (struct contact *contact = domain->contacts; contact; contact = contact->next) {

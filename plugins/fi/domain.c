@@ -1,10 +1,7 @@
 /* A domain's agent, and driving it. */
 #include "operation.h"
-#include <sched.h>
 #include <time.h>
 
-/* MPI polls without a pause, and may have more ranks than there are cores. */
-#define IDLE_POLLS_PER_YIELD 256
 #define WAIT_PAUSE_NS 50000
 
 static int close_domain(struct fid *fid)
@@ -89,15 +86,6 @@ bool domain_can_share(struct fid_domain *fid, const struct fi_info *info)
     guard_leave_control(&domain->guard);
     return has_room && (domain->guard.always_locks || info->domain_attr->threading == FI_THREAD_DOMAIN) &&
            (domain->has_thread || info->domain_attr->data_progress != FI_PROGRESS_AUTO);
-}
-
-void domain_leave_poll(struct domain *domain, bool found_work)
-{
-    domain->idle_polls = found_work ? 0 : domain->idle_polls + 1;
-    bool yields = !found_work && domain->idle_polls % IDLE_POLLS_PER_YIELD == 0;
-    guard_leave(&domain->guard);
-    if (yields)
-        sched_yield();
 }
 
 static int64_t now_ms(void)

@@ -28,4 +28,5 @@ void receive_describe(struct operation *operation, const xfer_result *result);
 /* Takes a multi-receive buffer, or an untagged receive that has to wait behind one. */
 void multi_receive_add(struct operation *operation, xfer_peer *from, void *data, size_t length,
                        bool is_multi);
+/* Ends a receive that xfer does not have, whether or not it is among those that wait. */
 void multi_receive_cancel_waiting(struct operation *operation);

@@ -12,6 +12,7 @@
 #include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
 #include <rdma/providers/fi_log.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <xfer.h>
@@ -20,6 +21,8 @@
 #define INJECT_MAX 4096
 /* For peers to let go of what is being closed. */
 #define CLOSE_TIMEOUT_MS 10000
+/* MPI polls without a pause, and may have more ranks than there are cores. */
+#define IDLE_POLLS_PER_YIELD 256
 
 #define MESSAGE_CAPS (FI_MSG | FI_TAGGED)
 #define MEMORY_CAPS (FI_RMA | FI_ATOMIC)
@@ -88,6 +91,7 @@ struct queue {
     struct domain *domain;
     struct operation_list ended;
     size_t entry_size;
+    bool just_gave; /* the last read returned entries */
     char *last_cause;
     atomic_bool signalled;
     atomic_uint users;
@@ -187,7 +191,15 @@ int atomic_query(struct fid_domain *domain, enum fi_datatype type, enum fi_op op
 /* Whether it is one of ours, and can take an endpoint of this description. */
 bool domain_can_share(struct fid_domain *domain, const struct fi_info *info);
 /* Ends a data call that polled. */
-void domain_leave_poll(struct domain *domain, bool found_work);
+static inline void domain_leave_poll(struct domain *domain, bool found_work)
+{
+    domain->idle_polls = found_work ? 0 : domain->idle_polls + 1;
+    bool yields = !found_work && domain->idle_polls % IDLE_POLLS_PER_YIELD == 0;
+    guard_leave(&domain->guard);
+    if (yields)
+        sched_yield();
+}
+
 /* Makes progress until the condition, which is tested inside the guard, holds. A negative timeout is none. */
 bool domain_wait(struct domain *domain, bool (*holds)(void *), void *argument, int timeout_ms,
                  bool is_control_call);
@@ -213,6 +225,8 @@ static inline void callback_leave(struct domain *domain)
 
 void contacts_note_event(void *domain, const xfer_event *event);
 int contacts_reach(struct domain *domain, const void *address, xfer_peer **peer);
+/* Whether this status means that the peer has finished, rather than failed. */
+bool contacts_has_left(const struct domain *domain, const xfer_peer *peer, int status);
 /* Logs the traffic with each peer. */
 void contacts_report(struct domain *domain);
 void contacts_free(struct domain *domain);

@@ -2,7 +2,7 @@
 #include "operation.h"
 #include <stdio.h>
 
-static ssize_t take(struct queue *queue, char *entries, size_t most)
+static inline ssize_t take(struct queue *queue, char *entries, size_t most)
 {
     size_t count = 0;
     for (; count < most && queue->ended.first && !queue->ended.first->error; count++) {
@@ -24,8 +24,12 @@ static ssize_t read_entries(struct fid_cq *fid, void *entries, size_t most)
     struct queue *queue = (struct queue *)fid;
     struct domain *domain = queue->domain;
     guard_enter(&domain->guard);
-    bool found_work = (queue->ended.first && most) || xfer_progress(domain->agent, 0) > 0;
+    /* MPI reads until there is nothing, and only then returns to its caller. Looking for more would delay
+     * that. */
+    bool found_work =
+        (most && (queue->ended.first || queue->just_gave)) || xfer_progress(domain->agent, 0) > 0;
     ssize_t count = take(queue, entries, most);
+    queue->just_gave = count > 0;
     domain_leave_poll(domain, found_work);
     return count;
 }

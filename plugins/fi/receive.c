@@ -20,12 +20,26 @@ void receive_describe(struct operation *operation, const xfer_result *result)
     }
 }
 
+/* It is no error to await a peer that has finished: the receive stays, outside xfer, until it is cancelled.
+ */
+static bool is_stranded(struct operation *operation, const xfer_peer *from, int status)
+{
+    if (!from || !contacts_has_left(operation->domain, from, status))
+        return false;
+    operation->receive.is_multi = false;
+    if (operation->cancelled)
+        operation_cancel(operation);
+    return true;
+}
+
 void receive_ended(void *context, const xfer_result *result)
 {
     struct operation *operation = context;
     struct domain *domain = operation_resume(operation);
-    receive_describe(operation, result);
-    operation_end(operation);
+    if (!result->status || result->sent_length || !is_stranded(operation, result->peer, result->status)) {
+        receive_describe(operation, result);
+        operation_end(operation);
+    }
     callback_leave(domain);
 }
 
@@ -39,8 +53,9 @@ int receive_start(struct operation *operation, xfer_peer *from, uint64_t tag, ui
     options.context = operation;
     options.channel = channel_of(operation->entry.flags);
     options.message = claimed;
-    return xfer_recv(operation->domain->agent, from, tag, ~ignore, data, length, &options,
-                     &operation->request);
+    int status =
+        xfer_recv(operation->domain->agent, from, tag, ~ignore, data, length, &options, &operation->request);
+    return status && is_stranded(operation, from, status) ? 0 : status;
 }
 
 /* A context that claims is a struct fi_context, which is the provider's to use. */
@@ -67,8 +82,8 @@ static int peek(struct operation *operation, xfer_peer *from, const struct envel
         xfer_probe(operation->domain->agent, from, envelope->tag, ~envelope->ignore, &options, 0, &result);
     if (!status && flags & FI_DISCARD)
         return take_claimed(operation, result.message, NULL, 0, flags);
-    if (status) /* it is no error to look for more from a peer that has finished */
-        operation_fail(operation, status == -ESHUTDOWN ? -ENOMSG : status);
+    if (status)
+        operation_fail(operation, contacts_has_left(operation->domain, from, status) ? -ENOMSG : status);
     else
         describe_message(&operation->entry, &result);
     if (!status && flags & FI_CLAIM)

@@ -1,0 +1,18 @@
+# The provider through libfabric's own calls, with no MPI, run by a script named for the provider of xfer's under it.
+check_PROGRAMS += test/mpi/fabric/suite
+test_mpi_fabric_suite_CPPFLAGS = $(TEST_CPPFLAGS) $(LIBFABRIC_CFLAGS) -DBUILT_PROVIDERS='"$(abs_top_builddir)/.libs"'
+test_mpi_fabric_suite_LDADD = $(HARNESS_LIBS) $(LIBFABRIC_LIBS)
+test_mpi_fabric_suite_SOURCES = \
+	test/mpi/fabric/memory.c \
+	test/mpi/fabric/messages.c \
+	test/mpi/fabric/objects.c \
+	test/mpi/fabric/rig.c \
+	test/mpi/fabric/rig.h
+
+FABRIC_RUNS = test/mpi/fabric/shm.sh test/mpi/fabric/ofi.sh
+TESTS += $(FABRIC_RUNS)
+CLEANFILES += $(FABRIC_RUNS)
+
+$(FABRIC_RUNS): Makefile
+	$(AM_V_GEN)$(MKDIR_P) test/mpi/fabric && \
+	echo "XFER_PROVIDERS=`basename $@ .sh` exec '$(abs_builddir)/test/mpi/fabric/suite' \"\$$@\"" >$@
