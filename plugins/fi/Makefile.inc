@@ -21,16 +21,16 @@ libxfer_fi_la_SOURCES = \
 	plugins/fi/info.c \
 	plugins/fi/message.h \
 	plugins/fi/message_calls.c \
+	plugins/fi/message_ends.c \
 	plugins/fi/multi_receive.c \
 	plugins/fi/operation.c \
 	plugins/fi/operation.h \
+	plugins/fi/peek.c \
 	plugins/fi/provider.c \
 	plugins/fi/provider.h \
 	plugins/fi/queue.c \
-	plugins/fi/receive.c \
 	plugins/fi/registration.c \
-	plugins/fi/rma.c \
-	plugins/fi/send.c
+	plugins/fi/rma.c
 
 # libtool links it again as it installs it, against the installed libxfer.
 xfer_install_fabric = install-fabricLTLIBRARIES

@@ -83,7 +83,7 @@ static void attempt_ended(void *context, const xfer_result *result)
     else if (!repeats && operation->atomic.result)
         memcpy(operation->atomic.result, &result->previous, width_of(operation->atomic.type));
     if (status || !repeats)
-        operation_end(operation);
+        operation_end(operation, operation->activity);
     callback_leave(domain);
 }
 

@@ -62,6 +62,7 @@ int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_doma
     if (!domain)
         return -FI_ENOMEM;
     domain->fid = (struct fid_domain){{FI_CLASS_DOMAIN, context, &fid_ops}, &ops, &registration_ops};
+    domain->options.size = sizeof domain->options;
     domain->fabric = (struct fabric *)fabric;
     domain->has_thread = info->domain_attr->data_progress == FI_PROGRESS_AUTO;
     guard_init(&domain->guard, info->domain_attr->threading == FI_THREAD_DOMAIN && !domain->has_thread);

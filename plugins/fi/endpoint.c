@@ -189,6 +189,8 @@ int endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep
                                       UNSUPPORTED,   UNSUPPORTED, UNSUPPORTED, UNSUPPORTED, UNSUPPORTED};
     if (info->ep_attr->type != FI_EP_RDM || info->ep_attr->tx_ctx_cnt > 1 || info->ep_attr->rx_ctx_cnt > 1)
         return -FI_ENOSYS;
+    if ((info->tx_attr->op_flags | info->rx_attr->op_flags) & UNSUPPORTED_FLAGS)
+        return -FI_EBADFLAGS;
     struct endpoint *endpoint = malloc(sizeof *endpoint);
     if (!endpoint)
         return -FI_ENOMEM;

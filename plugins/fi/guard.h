@@ -18,7 +18,7 @@ void guard_init(struct guard *guard, bool data_calls_are_serial);
 void guard_destroy(struct guard *guard);
 void guard_enter_control(struct guard *guard);
 void guard_leave_control(struct guard *guard);
-void guard_await_control(struct guard *guard);
+__attribute__((cold)) void guard_await_control(struct guard *guard);
 
 static inline void guard_enter(struct guard *guard)
 {

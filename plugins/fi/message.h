@@ -1,6 +1,9 @@
-/* Tagged and untagged messages. These are called inside the guard. */
+/* Tagged and untagged messages. These are called inside the guard.
+ * Posting is inline, so that each spelling of a send or a receive is compiled for its own flags. */
 #pragma once
 #include "operation.h"
+
+#define PEEKING_FLAGS (FI_PEEK | FI_CLAIM | FI_DISCARD)
 
 struct envelope {
     uint64_t kind; /* FI_TAGGED or FI_MSG */
@@ -9,24 +12,106 @@ struct envelope {
     void *context;
 };
 
-static inline uint32_t channel_of(uint64_t kind)
+/* The caller sets the flags. */
+static inline xfer_options *options_for(struct operation *operation, uint64_t kind, xfer_callback *on_end)
 {
-    return kind & FI_TAGGED ? CHANNEL_TAGGED : CHANNEL_UNTAGGED;
+    xfer_options *options = &operation->domain->options;
+    options->on_end = on_end;
+    options->context = operation;
+    options->channel = kind & FI_TAGGED ? CHANNEL_TAGGED : CHANNEL_UNTAGGED;
+    return options;
 }
 
-int send_post(struct endpoint *endpoint, void *data, size_t length, const struct envelope *envelope,
-              uint64_t flags);
-int receive_post(struct endpoint *endpoint, void *data, size_t length, const struct envelope *envelope,
-                 uint64_t flags);
-/* Gives it to xfer. `claimed` may be NULL. */
-int receive_start(struct operation *operation, xfer_peer *from, uint64_t tag, uint64_t ignore, void *data,
-                  size_t length, xfer_message *claimed, xfer_callback *on_end);
+void send_ended(void *operation, const xfer_result *result);
 void receive_ended(void *operation, const xfer_result *result);
 /* Fills in the completion. */
 void receive_describe(struct operation *operation, const xfer_result *result);
+/* Takes over a receive that xfer has refused or ended because `from` has finished, or returns false. */
+RARE bool receive_is_stranded(struct operation *operation, const xfer_peer *from, int status);
+/* One with any of PEEKING_FLAGS. */
+int receive_peek_or_claim(struct operation *operation, xfer_peer *from, uint64_t tag, uint64_t ignore,
+                          struct iovec room, uint64_t flags);
 
 /* Takes a multi-receive buffer, or an untagged receive that has to wait behind one. */
 void multi_receive_add(struct operation *operation, xfer_peer *from, void *data, size_t length,
                        bool is_multi);
 /* Ends a receive that xfer does not have, whether or not it is among those that wait. */
 void multi_receive_cancel_waiting(struct operation *operation);
+
+/* Gives it to xfer. */
+static inline int receive_start(struct operation *operation, xfer_peer *from, uint64_t tag, uint64_t ignore,
+                                struct iovec room, xfer_callback *on_end)
+{
+    xfer_options *options = options_for(operation, operation->entry.flags, on_end);
+    /* A cancel must not lose a message. So nothing interrupts the copy, and the sender may as well help. */
+    options->flags = XFER_KEEP_MATCH | XFER_UNCANCELLABLE;
+    int status = xfer_recv(operation->domain->agent, from, tag, ~ignore, room.iov_base, room.iov_len, options,
+                           &operation->request);
+    return status && receive_is_stranded(operation, from, status) ? 0 : status;
+}
+
+static inline int receive_check(const struct endpoint *endpoint, const struct envelope *envelope,
+                                uint64_t flags)
+{
+    uint64_t foreign = envelope->kind == FI_TAGGED ? FI_MULTI_RECV : PEEKING_FLAGS;
+    if (!endpoint->enabled || endpoint != endpoint->domain->receiver)
+        return -FI_EOPBADSTATE;
+    if (flags & (foreign | UNSUPPORTED_FLAGS) || (flags & PEEKING_FLAGS) == FI_DISCARD)
+        return -FI_EBADFLAGS;
+    return flags & FI_CLAIM && !envelope->context ? -FI_EINVAL : 0;
+}
+
+static inline int receive_post(struct endpoint *endpoint, void *data, size_t length,
+                               const struct envelope *envelope, uint64_t flags)
+{
+    struct route *route = NULL;
+    struct iovec room = {data, length};
+    /* A claimed message is known by its context alone. */
+    bool is_claimed = (flags & (FI_CLAIM | FI_PEEK)) == FI_CLAIM;
+    int status = receive_check(endpoint, envelope, flags);
+    if (!status && envelope->address != FI_ADDR_UNSPEC && endpoint->caps & FI_DIRECTED_RECV && !is_claimed)
+        status = flags & FI_MULTI_RECV ? -FI_EOPNOTSUPP : route_find(endpoint, envelope->address, &route);
+    if (status)
+        return status;
+    xfer_peer *from = route ? route->peer : NULL;
+    struct operation *operation =
+        operation_create(endpoint, RECEIVING, envelope->kind | FI_RECV, flags, envelope->context);
+    if (!operation)
+        return -FI_ENOMEM;
+    if (flags & PEEKING_FLAGS)
+        status = receive_peek_or_claim(operation, from, envelope->tag, envelope->ignore, room, flags);
+    else if (envelope->kind == FI_MSG && (flags & FI_MULTI_RECV || endpoint->filling))
+        multi_receive_add(operation, from, data, length, flags & FI_MULTI_RECV);
+    else
+        status = receive_start(operation, from, envelope->tag, envelope->ignore, room, receive_ended);
+    return status ? operation_reject(operation, status) : 0;
+}
+
+static inline int send_post(struct endpoint *endpoint, void *data, size_t length,
+                            const struct envelope *envelope, uint64_t flags)
+{
+    struct route *route;
+    int status = flags & UNSUPPORTED_FLAGS ? -FI_EBADFLAGS : route_find(endpoint, envelope->address, &route);
+    if (status)
+        return status;
+    /* Nobody waits for such a send, so it has to leave within this call. */
+    bool unattended = !is_reported(&endpoint->transmit, flags);
+    if (unattended && (status = route_check_connected(endpoint->domain, route)))
+        return status;
+    struct operation *operation =
+        operation_create(endpoint, SENDING, envelope->kind | FI_SEND, flags, envelope->context);
+    if (!operation)
+        return -FI_ENOMEM;
+    if (flags & FI_INJECT && (status = operation_copy(operation, data, length)))
+        return status;
+    xfer_options *options = options_for(operation, envelope->kind, send_ended);
+    options->flags = (flags & FI_MATCH_COMPLETE ? XFER_SYNC : 0) | (flags & FI_MORE ? XFER_MORE : 0);
+    options->immediate = flags & FI_REMOTE_CQ_DATA ? HAS_DATA | (uint32_t)envelope->data : 0;
+    status = xfer_send(route->peer, envelope->tag, flags & FI_INJECT ? operation->copy : data, length,
+                       options, &operation->request);
+    if (status)
+        return operation_reject(operation, status);
+    if (unattended && !(flags & FI_MORE))
+        xfer_progress(endpoint->domain->agent, 0);
+    return 0;
+}

@@ -20,13 +20,13 @@ static inline ssize_t post(poster *start, struct fid_ep *fid, const struct iovec
 
 static uint64_t receive_flags(const struct fid_ep *fid)
 {
-    return ((const struct endpoint *)fid)->receive.default_flags;
+    return ((const struct endpoint *)fid)->receive.default_flags & (FI_COMPLETION | FI_MULTI_RECV);
 }
 
 /* ---- Tagged */
 
-static ssize_t tagged_recv(struct fid_ep *fid, void *data, size_t length, void *descriptor, fi_addr_t from,
-                           uint64_t tag, uint64_t ignore, void *context)
+ON_HOT_PATH static ssize_t tagged_recv(struct fid_ep *fid, void *data, size_t length, void *descriptor,
+                                       fi_addr_t from, uint64_t tag, uint64_t ignore, void *context)
 {
     (void)descriptor;
     return post(receive_post, fid, &(struct iovec){data, length}, 1,
@@ -50,8 +50,8 @@ static ssize_t tagged_recvmsg(struct fid_ep *fid, const struct fi_msg_tagged *me
     return post(receive_post, fid, message->msg_iov, message->iov_count, &envelope, flags);
 }
 
-static ssize_t tagged_send(struct fid_ep *fid, const void *data, size_t length, void *descriptor,
-                           fi_addr_t to, uint64_t tag, void *context)
+ON_HOT_PATH static ssize_t tagged_send(struct fid_ep *fid, const void *data, size_t length, void *descriptor,
+                                       fi_addr_t to, uint64_t tag, void *context)
 {
     (void)descriptor;
     return post(send_post, fid, &(struct iovec){(void *)data, length}, 1,
@@ -80,8 +80,9 @@ static ssize_t tagged_inject(struct fid_ep *fid, const void *data, size_t length
                 &(struct envelope){.kind = FI_TAGGED, .address = to, .tag = tag}, INJECT_FLAGS);
 }
 
-static ssize_t tagged_senddata(struct fid_ep *fid, const void *data, size_t length, void *descriptor,
-                               uint64_t cq_data, fi_addr_t to, uint64_t tag, void *context)
+ON_HOT_PATH static ssize_t tagged_senddata(struct fid_ep *fid, const void *data, size_t length,
+                                           void *descriptor, uint64_t cq_data, fi_addr_t to, uint64_t tag,
+                                           void *context)
 {
     (void)descriptor;
     return post(send_post, fid, &(struct iovec){(void *)data, length}, 1,

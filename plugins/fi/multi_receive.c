@@ -9,13 +9,13 @@ static void piece_ended(void *context, const xfer_result *result);
 
 static bool start(struct operation *operation)
 {
-    int status =
-        receive_start(operation, operation->receive.from, 0, 0, operation->entry.buf, operation->receive.room,
-                      NULL, operation->receive.is_multi ? piece_ended : receive_ended);
+    int status = receive_start(operation, operation->receive.from, 0, 0,
+                               (struct iovec){operation->entry.buf, operation->receive.room},
+                               operation->receive.is_multi ? piece_ended : receive_ended);
     if (status) {
         operation->entry.flags |= operation->receive.is_multi ? FI_MULTI_RECV : 0;
         operation_fail(operation, status);
-        operation_end(operation);
+        operation_end(operation, RECEIVING);
     }
     return !status;
 }
@@ -58,7 +58,7 @@ static void piece_ended(void *context, const xfer_result *result)
         piece->entry.flags |= FI_MULTI_RECV;
         piece->reported = true;
     }
-    operation_end(piece);
+    operation_end(piece, RECEIVING);
     endpoint->filling = rest && start(rest) ? rest : NULL;
     start_waiting(endpoint);
     callback_leave(domain);
@@ -85,5 +85,5 @@ void multi_receive_cancel_waiting(struct operation *operation)
     *waiting = others;
     operation->entry.flags |= operation->receive.is_multi ? FI_MULTI_RECV : 0;
     operation_fail(operation, -ECANCELED);
-    operation_end(operation);
+    operation_end(operation, RECEIVING);
 }

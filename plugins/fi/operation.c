@@ -1,8 +1,6 @@
 #include "operation.h"
 #include "message.h"
 
-const xfer_options blank_options = {.size = sizeof blank_options};
-
 bool operations_grow(struct domain *domain)
 {
     struct operation *operation = calloc(1, sizeof *operation);
@@ -67,7 +65,7 @@ void operation_cancel(struct operation *operation)
         multi_receive_cancel_waiting(operation);
 }
 
-int operation_copy(struct operation *operation, void **data, size_t length)
+int operation_copy(struct operation *operation, const void *data, size_t length)
 {
     if (!length)
         return 0;
@@ -76,6 +74,6 @@ int operation_copy(struct operation *operation, void **data, size_t length)
         operation_recycle(operation->domain, operation);
         return length <= INJECT_MAX ? -FI_ENOMEM : -FI_EMSGSIZE;
     }
-    *data = memcpy(operation->copy, *data, length);
+    memcpy(operation->copy, data, length);
     return 0;
 }

@@ -7,17 +7,14 @@
 #define UNSUPPORTED_FLAGS (FI_FENCE | FI_TRIGGER | FI_COMMIT_COMPLETE)
 #define INJECT_FLAGS (FI_INJECT | UNREPORTED)
 
-/* Compilers clear a struct of this size with an instruction that is slower to start than a copy. */
-extern const xfer_options blank_options;
-
-bool operations_grow(struct domain *domain);
+RARE bool operations_grow(struct domain *domain);
 void operations_free(struct domain *domain);
 /* Gives it the error, and xfer_error() as the cause. */
-void operation_fail(struct operation *operation, int status);
+RARE void operation_fail(struct operation *operation, int status);
 /* Cancels it if it can. */
 void operation_cancel(struct operation *operation);
-/* Copies an inject's bytes, and points *data at the copy. If it fails, the operation is gone. */
-int operation_copy(struct operation *operation, void **data, size_t length);
+/* Makes its `copy` of an inject's bytes. If that fails, the operation is gone. */
+RARE int operation_copy(struct operation *operation, const void *data, size_t length);
 
 static inline void list_append(struct operation_list *list, struct operation *operation)
 {
@@ -70,15 +67,15 @@ static inline void operation_recycle(struct domain *domain, struct operation *op
 }
 
 /* For a post that xfer has refused. Returns the status. */
-int operation_reject(struct operation *operation, int status);
+RARE int operation_reject(struct operation *operation, int status);
 
-static inline void operation_end(struct operation *operation)
+static inline void operation_end(struct operation *operation, enum activity activity)
 {
     struct endpoint *endpoint = operation->endpoint;
-    struct counter *counter = endpoint->counters[operation->activity];
+    struct counter *counter = endpoint->counters[activity];
     if (counter)
         ++*(operation->error ? &counter->errors : &counter->successes);
-    struct queue *queue = direction_of(endpoint, operation->activity)->queue;
+    struct queue *queue = direction_of(endpoint, activity)->queue;
     operation->endpoint = NULL;
     if (queue && (operation->reported || operation->error))
         list_append(&queue->ended, operation);

@@ -31,6 +31,10 @@ enum channel { CHANNEL_TAGGED, CHANNEL_UNTAGGED, CHANNEL_GREETING };
 /* Remote CQ data is the low half of a message's immediate, and this bit says that there is some. */
 #define HAS_DATA ((uint64_t)1 << 32)
 
+/* Calls, and the registers saved around them, are most of what the provider adds to a small message. */
+#define ON_HOT_PATH __attribute__((flatten))
+#define RARE __attribute__((cold, noinline))
+
 extern struct fi_provider provider;
 
 /* libfabric calls through its tables without looking, so each entry that we lack is this. */
@@ -56,6 +60,7 @@ struct domain {
     struct guard guard;
     bool has_thread; /* on which callbacks may run */
     unsigned idle_polls;
+    xfer_options options; /* of the message being posted, which saves clearing one each time */
     struct operation *spare_operations, *all_operations;
     /* An agent has one address, so only one endpoint can receive messages. Others do RMA alone. */
     struct endpoint *receiver;
@@ -231,7 +236,7 @@ bool contacts_has_left(const struct domain *domain, const xfer_peer *peer, int s
 void contacts_report(struct domain *domain);
 void contacts_free(struct domain *domain);
 
-int route_connect(struct address_vector *addresses, fi_addr_t address);
+RARE int route_connect(struct address_vector *addresses, fi_addr_t address);
 /* -FI_EAGAIN until its peer is connected. */
 int route_check_connected(struct domain *domain, struct route *route);
 int route_find_memory(struct route *route);
@@ -257,5 +262,6 @@ static inline int only_buffer(const struct iovec *buffers, size_t count, struct 
 
 static inline uint64_t transmit_flags(const struct fid_ep *fid)
 {
-    return ((const struct endpoint *)fid)->transmit.default_flags;
+    return ((const struct endpoint *)fid)->transmit.default_flags &
+           (FI_COMPLETION | FI_INJECT | FI_MATCH_COMPLETE);
 }

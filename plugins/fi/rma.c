@@ -25,7 +25,7 @@ static void transfer_ended(void *context, const xfer_result *result)
     if (result->status)
         operation_fail(operation, result->status);
     give_back(operation);
-    operation_end(operation);
+    operation_end(operation, operation->activity);
     callback_leave(domain);
 }
 
@@ -64,9 +64,11 @@ static int start(struct endpoint *endpoint, struct transfer transfer, uint64_t f
         endpoint, transfer.activity, FI_RMA | (writes ? FI_WRITE : FI_READ), flags, transfer.context);
     if (!operation)
         return -FI_ENOMEM;
-    if (writes && flags & FI_INJECT &&
-        (status = operation_copy(operation, &transfer.local.iov_base, transfer.local.iov_len)))
-        return status;
+    if (writes && flags & FI_INJECT) {
+        if ((status = operation_copy(operation, transfer.local.iov_base, transfer.local.iov_len)))
+            return status;
+        transfer.local.iov_base = operation->copy;
+    }
     operation->borrowed = NULL;
     xfer_entry entry = {
         .remote = route->memory, .remote_offset = transfer.address, .length = transfer.local.iov_len};
