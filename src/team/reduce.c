@@ -1,4 +1,5 @@
 /* Allreduce, reduce-scatter, and the barrier, which is an allreduce of nothing. */
+#include "base/hot.h"
 #include "team/collective.h"
 #include "team/combine.h"
 #include <string.h>
@@ -55,7 +56,7 @@ static struct chunk chunk_of(const struct reduction *reduction, int distance, ui
 }
 
 /* One chunk of each block goes around the ring, gaining each member's share, and ends at its owner. */
-static int reduce_around_ring(struct reduction *reduction, uint64_t at, char *result)
+NOT_INLINED static int reduce_around_ring(struct reduction *reduction, uint64_t at, char *result)
 {
     struct collective *call = &reduction->call;
     const xfer_team *team = call->team;
@@ -78,7 +79,7 @@ static int reduce_around_ring(struct reduction *reduction, uint64_t at, char *re
     return 0;
 }
 
-static int share_around_ring(struct reduction *reduction, uint64_t at, char *out)
+NOT_INLINED static int share_around_ring(struct reduction *reduction, uint64_t at, char *out)
 {
     const xfer_team *team = reduction->call.team;
     int status = 0;
@@ -150,8 +151,8 @@ static int prepare(struct reduction *reduction, const void *in, uint64_t blocks,
     return 0;
 }
 
-static int run_allreduce(xfer_team *team, enum collective_kind kind, const void *in, void *out,
-                         uint64_t count, xfer_type type, xfer_op op, int timeout_ms)
+ON_HOT_PATH static int run_allreduce(xfer_team *team, enum collective_kind kind, const void *in, void *out,
+                                     uint64_t count, xfer_type type, xfer_op op, int timeout_ms)
 {
     struct reduction reduction;
     int status = team ? prepare(&reduction, in, 1, out, count, type, op) : fail(-EINVAL, "the team is NULL");

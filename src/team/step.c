@@ -4,6 +4,7 @@
  * A partner is often one step ahead, and a message that finds no receive costs twice as much. So the receive
  * for each member's next head is posted before the current one is waited for. */
 #include "base/clock.h"
+#include "base/hot.h"
 #include "team/collective.h"
 #include <stdlib.h>
 #include <string.h>
@@ -24,7 +25,7 @@ enum { HEAD, BODY, SEND, ALARM, WAITS };
 static const xfer_options receiving = {sizeof receiving, .channel = XFER_TEAM_CHANNEL};
 
 /* However a member's end shows, every survivor gets the same status. */
-static int blame(const xfer_team *team, int rank, int status)
+NOT_INLINED static int blame(const xfer_team *team, int rank, int status)
 {
     if (status == -ECONNRESET || status == -EHOSTUNREACH || status == -ECONNREFUSED || status == -ESHUTDOWN)
         return fail(-ECONNRESET, "rank %d is gone, as rank %d found: %s", rank, team->rank, xfer_error());
@@ -120,7 +121,7 @@ static int collect_send(xfer_team *team, int to, xfer_request **request)
 }
 
 /* A head is received into the team's own memory, and can wait for the agent's close. */
-static int abandon(xfer_team *team, int status, xfer_request **requests)
+NOT_INLINED static int abandon(xfer_team *team, int status, xfer_request **requests)
 {
     /* The alarm goes first, or a member would take our cancelled message for the cause. */
     if (!team->status)
@@ -131,8 +132,8 @@ static int abandon(xfer_team *team, int status, xfer_request **requests)
     return fail(team->status, "%s", team->reason);
 }
 
-int collective_step(struct collective *call, int to, const void *data, uint64_t length, int from, void *into,
-                    uint64_t room)
+ON_HOT_PATH int collective_step(struct collective *call, int to, const void *data, uint64_t length, int from,
+                                void *into, uint64_t room)
 {
     xfer_team *team = call->team;
     xfer_request *requests[WAITS] = {[ALARM] = team->alarm};
