@@ -34,7 +34,7 @@ struct session *session_open(xfer_agent *agent, xfer_peer *peer, const xfer_conf
     *session = (struct session){agent,
                                 peer,
                                 config,
-                                .member = {sizeof session->member, !drives, 2},
+                                .member = {sizeof session->member, .rank = !drives, .ranks = 2},
                                 .drives = drives,
                                 .timeout = timeout,
                                 .post.size = sizeof session->post};
