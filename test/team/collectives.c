@@ -41,7 +41,7 @@ static void check_alltoall(struct member *member, uint64_t length)
 /* A share that is left out, counted twice or taken from the wrong place changes the sum. */
 static uint64_t share(int rank, uint64_t index)
 {
-    return (index * 0x9e3779b97f4a7c15 + 1) * ((uint64_t)1 << 3 * rank | 1);
+    return (index * 0x9e3779b97f4a7c15 + 1) * ((uint64_t)1 << 3 * rank % 64 | 1);
 }
 
 static void check_sums(struct member *member, uint64_t count, bool scatter, bool in_place)
@@ -287,4 +287,33 @@ static void give_bad_arguments(struct member *member)
 TEST(a_refused_call_leaves_the_team_whole)
 {
     crew_run(2, give_bad_arguments);
+}
+
+static void reenter(void *context, const xfer_result *result)
+{
+    struct member *member = context;
+    assert_status(xfer_barrier(member->team, 0), -EDEADLK);
+    assert_status(xfer_team_close(member->team, 0), -EDEADLK);
+    assert_ok(xfer_send(result->peer, 0, NULL, 0, NULL, NULL));
+}
+
+/* Rank 1 comes to the barrier only once rank 0 has run the handler, which it can do nowhere else. */
+static void call_from_a_callback(struct member *member)
+{
+    struct side other = {.agent = member->agent};
+    assert_ok(xfer_team_peer(member->team, 1 - member->rank, &other.peer));
+    if (member->rank == 0) {
+        assert_ok(xfer_set_handler(member->agent, 1, reenter, member));
+    } else {
+        assert_done(post_send(other.peer, 0, NULL, 0, OPTIONS(.channel = 1)));
+        assert_done(post_recv(other, 0, NULL, 0, NULL));
+    }
+    assert_ok(xfer_barrier(member->team, PATIENCE_MS));
+}
+
+TEST(a_collective_within_another_is_refused)
+{
+    struct crew crew = {.ranks = 2, call_from_a_callback, XFER_MANUAL};
+    crew_start(&crew);
+    crew_finish(&crew);
 }

@@ -1,5 +1,6 @@
 /* One-sided access by rank and offset. */
 #include "team/crew.h"
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -148,4 +149,32 @@ static void reach_what_is_not_there(struct member *member)
 TEST(a_fence_tells_all_of_a_failed_put_and_the_team_goes_on)
 {
     crew_run(3, reach_what_is_not_there);
+}
+
+#define THREADS 4
+#define RANKS 3
+
+static void *add_everywhere(void *window)
+{
+    for (int rank = 0; rank < RANKS; rank++)
+        update(at(window, rank), 0, 8, XFER_SUM, 1, 0);
+    return NULL;
+}
+
+static void add_from_threads(struct member *member)
+{
+    struct exposed exposed = expose(member, sizeof(uint64_t));
+    pthread_t threads[THREADS];
+    for (int i = 0; i < THREADS; i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, add_everywhere, exposed.window), 0);
+    for (int i = 0; i < THREADS; i++)
+        pthread_join(threads[i], NULL);
+    assert_ok(xfer_window_close(exposed.window, PATIENCE_MS));
+    assert_int_equal(*(uint64_t *)exposed.data, THREADS * RANKS);
+    assert_int_equal(agent_info(member->agent).regions, 1);
+}
+
+TEST(threads_may_race_to_the_first_use_of_a_rank)
+{
+    crew_run(RANKS, add_from_threads);
 }
