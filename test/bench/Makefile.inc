@@ -9,4 +9,10 @@ if HAVE_LIBFABRIC
 test_bench_nccl_SOURCES += test/bench/nccl_libfabric.c
 endif
 EXTRA_DIST += test/bench/nccl.sh
-EXTRA_DIST += test/bench/allreduce.c test/bench/allreduce.sh
+
+if HAVE_MPI
+check_PROGRAMS += test/bench/allreduce
+endif
+test_bench_allreduce_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
+test_bench_allreduce_LDADD = libxfer.la $(MPI_LIBS)
+EXTRA_DIST += test/bench/allreduce.sh

@@ -28,6 +28,13 @@ static void require(int holds, const char *otherwise)
     }
 }
 
+static double *allocate(long bytes)
+{
+    double *data = malloc((size_t)bytes);
+    require(data != NULL, "out of memory");
+    return data;
+}
+
 static int gather(void *unused, const void *mine, void *all, size_t length)
 {
     (void)unused;
@@ -66,9 +73,8 @@ static void compare(struct sum *sum, long bytes, long rounds, double seconds)
     long calls = 1;
     require(bytes >= 8 && bytes <= 1 << 30, "a size is from 8 bytes to 1 GiB");
     sum->count = (int)(bytes / sizeof(double));
-    sum->in = malloc((size_t)bytes);
-    sum->out = malloc((size_t)bytes);
-    require(sum->in && sum->out, "out of memory");
+    sum->in = allocate(bytes);
+    sum->out = allocate(bytes);
     for (int i = 0; i < sum->count; i++)
         sum->in[i] = (i + 1.0) * (sum->rank + 1);
     for (int contender = 0; contender < CONTENDERS; contender++)

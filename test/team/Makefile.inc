@@ -14,6 +14,11 @@ TESTS += test/team/variables.sh
 if HAVE_PMIX
 TESTS += test/team/mpirun.sh
 endif
-EXTRA_DIST += test/team/variables.sh test/team/mpirun.sh test/team/jobs.sh
-# The scripts build these with the mpicc that belongs to their mpirun.
-EXTRA_DIST += test/team/open_mpi.sh test/team/beside_mpi.c
+EXTRA_DIST += test/team/variables.sh test/team/mpirun.sh test/team/jobs.sh test/team/open_mpi.sh
+
+# mpirun.sh builds it again, with the mpicc that belongs to its mpirun.
+if HAVE_MPI
+check_PROGRAMS += test/team/beside_mpi
+endif
+test_team_beside_mpi_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
+test_team_beside_mpi_LDADD = libxfer.la $(MPI_LIBS)
