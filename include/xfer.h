@@ -226,6 +226,9 @@ int xfer_peer_close(xfer_peer *peer, unsigned flags, int timeout_ms);
 
 int xfer_send(xfer_peer *peer, uint64_t tag, const void *data, uint64_t length, const xfer_options *options,
               xfer_request **request);
+/* Delivers a short message to a peer on this host with no request, or returns -EAGAIN. */
+int xfer_try_send(xfer_peer *peer, uint64_t tag, const void *data, uint64_t length,
+                  const xfer_options *options);
 /* One message of several parts. The array is copied. */
 int xfer_sendv(xfer_peer *peer, uint64_t tag, const xfer_part *parts, size_t count,
                const xfer_options *options, xfer_request **request);

@@ -70,6 +70,7 @@ dist_man_MANS += \
 	man/xfer_team_close.3 \
 	man/xfer_team_peer.3 \
 	man/xfer_team_query.3 \
+	man/xfer_try_send.3 \
 	man/xfer_version.3 \
 	man/xfer_wait_any.3 \
 	man/xfer_window_at.3 \

@@ -193,22 +193,32 @@ static bool may_go_at_once(const xfer_peer *peer, uint64_t length, const xfer_op
            fits_whole(peer, length, 0) && !needs_gpu_care(peer->agent, options);
 }
 
-/* The usual small message leaves before its request is filled in, which for most then has nothing to do. */
-static bool send_at_once(xfer_peer *peer, uint64_t tag, const void *data, uint64_t length,
-                         const xfer_options *options, xfer_request **handle)
+/* Returns the length of the frame, which is still to be committed, or 0 if there is no room for it. */
+static size_t write_short(xfer_peer *peer, uint64_t tag, const void *data, uint64_t length,
+                          const xfer_options *options)
 {
     size_t size = sizeof(struct frame_message) + length, room = size;
     struct frame_message *frame = peer_reserve(peer, size, &room);
     if (!frame)
-        return false;
+        return 0;
     *frame = (struct frame_message){FRAME_MESSAGE, 0, 1, options->channel, tag, options->immediate};
     copy_run(frame + 1, data, length);
+    peer->credit -= size + MESSAGE_OVERHEAD;
+    count_sent(peer, length);
+    return size;
+}
+
+/* The usual small message leaves before its request is filled in, which for most then has nothing to do. */
+static bool send_at_once(xfer_peer *peer, uint64_t tag, const void *data, uint64_t length,
+                         const xfer_options *options, xfer_request **handle)
+{
+    size_t size = write_short(peer, tag, data, length, options);
+    if (!size)
+        return false;
     if (options->flags & XFER_MORE && peer->net)
         net_cork(peer->net);
     xfer_request *request = request_take(peer->agent);
     bool delivered = peer_commit(peer, size, &request->outgoing.node);
-    peer->credit -= size + MESSAGE_OVERHEAD;
-    count_sent(peer, length);
 
     request_clear(request);
     describe(request, tag, length, options);
@@ -242,4 +252,24 @@ ON_HOT_PATH int xfer_send(xfer_peer *peer, uint64_t tag, const void *data, uint6
             return 0;
     }
     return xfer_sendv(peer, tag, &(xfer_part){(void *)data, length}, 1, options, request);
+}
+
+ON_HOT_PATH int xfer_try_send(xfer_peer *peer, uint64_t tag, const void *data, uint64_t length,
+                              const xfer_options *options)
+{
+    xfer_options copy;
+    if (!peer)
+        return fail_null("the peer");
+    xfer_agent *agent = peer->agent;
+    int status = options_read(&options, &copy, XFER_MORE, "xfer_try_send");
+    if (status || (status = agent_enter(agent)))
+        return status;
+    /* Only a ring delivers a frame as it is committed. */
+    bool may_go = usually(peer->shm && data) && may_go_at_once(peer, length, options);
+    size_t size = may_go ? write_short(peer, tag, data, length, options) : 0;
+    if (size)
+        peer_commit(peer, size, NULL);
+    else
+        error_set_constant("this message cannot be delivered at once: post it with xfer_send");
+    return agent_leave(agent, size ? 0 : -EAGAIN);
 }

@@ -35,6 +35,7 @@ TEST(null_handles_are_refused)
     assert_invalid(xfer_peer_close(NULL, 0, 0));
     assert_invalid(xfer_send(NULL, 0, NULL, 0, NULL, &request));
     assert_invalid(xfer_sendv(NULL, 0, NULL, 0, NULL, &request));
+    assert_invalid(xfer_try_send(NULL, 0, "", 1, NULL));
     assert_invalid(xfer_recv(NULL, NULL, 0, 0, NULL, 0, NULL, &request));
     assert_invalid(xfer_recvv(NULL, NULL, 0, 0, NULL, 0, NULL, &request));
     assert_invalid(xfer_probe(NULL, NULL, 0, 0, NULL, 0, SIZED(xfer_result)));

@@ -1,5 +1,6 @@
 /* Which receive gets which message. */
 #include "conformance/fixtures.h"
+#include <dlfcn.h>
 
 static xfer_request *post_masked(struct side side, uint64_t tag, uint64_t mask, uint32_t channel)
 {
@@ -39,6 +40,38 @@ TEST(a_result_describes_its_message)
         assert_pattern(data, length, 1, 0);
         assert_blank(data + length, 9);
     }
+    pair_close(&pair);
+}
+
+/* The receiver makes no progress at first, so its ring fills. */
+TEST(a_tried_send_is_delivered_in_order_or_has_no_effect)
+{
+    enum { COUNT = 1000 };
+    static uint64_t numbers[COUNT];
+    struct pair pair = pair_open(CONFIG(.flags = XFER_MANUAL), NULL);
+    size_t delivered = 0;
+    assert_status(xfer_try_send(pair.b.peer, 1, buffer_new(MIB), MIB, NULL), -EAGAIN);
+    assert_status(xfer_try_send(pair.b.peer, 1, numbers, 8, OPTIONS(.flags = XFER_SYNC)), -EINVAL);
+    for (uint64_t i = 0; i < COUNT; i++) {
+        const xfer_options *options = OPTIONS(.channel = 3, .immediate = ~i);
+        numbers[i] = i;
+        int status = xfer_try_send(pair.b.peer, 1, &numbers[i], 8, options);
+        if (status) {
+            assert_status(status, -EAGAIN);
+            assert_ok(xfer_send(pair.b.peer, 1, &numbers[i], 8, options, NULL));
+        } else {
+            numbers[i] = UINT64_MAX;
+            delivered++;
+        }
+    }
+    assert_true(delivered < COUNT);
+    if (!dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD))
+        assert_int_equal(delivered > 0, testing_provider("shm"));
+    for (uint64_t i = 0, number; i < COUNT; i++) {
+        xfer_result result = assert_done(post_recv(pair.a, 1, &number, 8, OPTIONS(.channel = 3)));
+        assert_true(number == i && result.immediate == ~i);
+    }
+    assert_int_equal(peer_info(pair.b.peer).messages_sent, COUNT);
     pair_close(&pair);
 }
 
