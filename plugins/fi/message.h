@@ -102,11 +102,16 @@ static inline int send_post(struct endpoint *endpoint, void *data, size_t length
         operation_create(endpoint, SENDING, envelope->kind | FI_SEND, flags, envelope->context);
     if (!operation)
         return -FI_ENOMEM;
-    if (flags & FI_INJECT && (status = operation_copy(operation, data, length)))
-        return status;
     xfer_options *options = options_for(operation, envelope->kind, send_ended);
     options->flags = (flags & FI_MATCH_COMPLETE ? XFER_SYNC : 0) | (flags & FI_MORE ? XFER_MORE : 0);
     options->immediate = flags & FI_REMOTE_CQ_DATA ? HAS_DATA | (uint32_t)envelope->data : 0;
+    if (!(flags & FI_MATCH_COMPLETE) &&
+        xfer_try_send(route->peer, envelope->tag, data, length, options) == 0) {
+        operation_end(operation, SENDING);
+        return 0;
+    }
+    if (flags & FI_INJECT && (status = operation_copy(operation, data, length)))
+        return status;
     status = xfer_send(route->peer, envelope->tag, flags & FI_INJECT ? operation->copy : data, length,
                        options, &operation->request);
     if (status)
