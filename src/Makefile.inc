@@ -124,6 +124,7 @@ libxfer_core_la_SOURCES += src/memory/staging.h
 
 libxfer_core_la_SOURCES += src/copy/pieces.c
 libxfer_core_la_SOURCES += src/copy/pieces.h
+libxfer_core_la_SOURCES += src/copy/scout.h
 libxfer_core_la_SOURCES += src/copy/stream.c
 libxfer_core_la_SOURCES += src/copy/stream.h
 

@@ -13,9 +13,17 @@
 /* How soon the progress thread takes over from a caller that has stopped driving. */
 #define STANDBY_TICK MILLISECOND
 
+/* Copies from memory go a block at a time, and prefetch this far ahead. */
+#define COPY_BLOCK KIB
+#define COPY_LEAD (8 * KIB)
+
 /* Shared memory. */
 #define SHM_INLINE_FRAME 56
-#define SHM_EAGER_MAX (8 * KIB)
+#define SHM_EAGER_MAX (32 * KIB)
+#define SHM_EAGER_UNLEASED (8 * KIB) /* for a peer that has no bulk ring */
+/* Longer frames are written past the cache. Taking their lines back from the reader's costs more than a trip
+ * to memory: 1.5 times as much within one chiplet, and 8 times between two. */
+#define SHM_STREAMED_FRAME (8 * KIB)
 #define SHM_CHUNK (64 * KIB)
 #define SHM_BULK_RING (512 * KIB)
 #define SHM_BULK_LEASES 64 /* peers of one agent that may have a bulk ring in memory */

@@ -50,7 +50,7 @@ static inline struct piece cursor_take(struct cursor *cursor, uint64_t most)
 
 /* Each moves `length` bytes, which the cursor must have left. */
 void cursor_skip(struct cursor *cursor, uint64_t length);
-void cursor_gather_many(struct cursor *cursor, void *to, size_t length);
+void cursor_gather_many(struct cursor *cursor, void *to, size_t length, bool streaming);
 void cursor_scatter_many(struct cursor *cursor, const void *from, size_t length, bool streaming);
 
 /* For a word or two, the call would cost more than the copy. */
@@ -69,12 +69,12 @@ static inline bool cursor_has_run(const struct cursor *cursor, size_t length)
     return length && length <= cursor->piece->length - cursor->offset;
 }
 
-static inline void cursor_gather(struct cursor *cursor, void *to, size_t length)
+static inline void cursor_gather(struct cursor *cursor, void *to, size_t length, bool streaming)
 {
-    if (cursor_has_run(cursor, length))
+    if (!streaming && cursor_has_run(cursor, length))
         copy_run(to, cursor_take(cursor, length).local, length);
     else
-        cursor_gather_many(cursor, to, length);
+        cursor_gather_many(cursor, to, length, streaming);
 }
 
 static inline void cursor_scatter(struct cursor *cursor, const void *from, size_t length, bool streaming)
@@ -85,5 +85,6 @@ static inline void cursor_scatter(struct cursor *cursor, const void *from, size_
         cursor_scatter_many(cursor, from, length, streaming);
 }
 
+#define COPY_VECTORS_MAX 256
 /* to[i] and from[i] have one length. */
 void copy_vectors(const struct iovec *to, const struct iovec *from, size_t count, bool streaming);

@@ -19,8 +19,6 @@ bool stream_suits(uint64_t transfer_length)
 #ifdef __x86_64__
 #include <immintrin.h>
 
-#define LINE 64
-
 __attribute__((target("avx512f"))) static void lines_avx512(char *to, const char *from, size_t length)
 {
     for (size_t at = 0; at < length; at += 64)

@@ -150,6 +150,12 @@ static inline bool peer_commit(xfer_peer *peer, size_t length, struct list *rece
     return peer->transport->commit(peer->transport, length, receipt);
 }
 
+/* Whether to write this much of a frame past the cache. */
+static inline bool peer_streams(const xfer_peer *peer, size_t length)
+{
+    return length >= SHM_STREAMED_FRAME && peer->shm;
+}
+
 static inline bool outbox_is_clear(const xfer_peer *peer, enum queue queue)
 {
     return usually(peer->sendable && list_empty(&peer->queues[queue]));

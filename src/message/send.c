@@ -50,7 +50,8 @@ static enum pumped send_whole(xfer_peer *peer, xfer_request *request, bool on_gp
     write_envelope(request, frame, FRAME_MESSAGE, (void *)(frame + 1));
     char *payload = (char *)(frame + 1) + table;
     if (!on_gpu) {
-        cursor_gather(&request->cursor, payload, request->send.length);
+        cursor_gather(&request->cursor, payload, request->send.length,
+                      peer_streams(peer, request->send.length));
     } else if (staging_gather(&peer->agent->gpus, &request->reader, &request->cursor, payload,
                               request->send.length)) {
         peer_commit_nothing(peer, frame);
@@ -95,8 +96,10 @@ static enum pumped send_offer(xfer_peer *peer, xfer_request *request)
 static enum pumped pump(xfer_peer *peer, struct outgoing *outgoing)
 {
     xfer_request *request = request_of(outgoing);
-    return goes_whole(peer, request) ? send_whole(peer, request, request->flags & ON_GPU)
-                                     : send_offer(peer, request);
+    if (goes_whole(peer, request) && send_whole(peer, request, request->flags & ON_GPU) == PUMPED_ALL)
+        return PUMPED_ALL;
+    /* Having no room may have lowered the transport's limit. */
+    return goes_whole(peer, request) ? PUMPED_NONE : send_offer(peer, request);
 }
 
 static void queue_send(xfer_request *request)
@@ -190,7 +193,8 @@ static bool may_go_at_once(const xfer_peer *peer, uint64_t length, const xfer_op
 {
     return usually(outbox_is_clear(peer, QUEUE_ORDERED) && !peer->refusal) &&
            usually(peer->pending_send_weight < PENDING_SENDS_PER_CHANNEL && peer->agent->spare_requests) &&
-           fits_whole(peer, length, 0) && !needs_gpu_care(peer->agent, options);
+           fits_whole(peer, length, 0) && usually(!peer_streams(peer, length)) &&
+           !needs_gpu_care(peer->agent, options);
 }
 
 /* Returns the length of the frame, which is still to be committed, or 0 if there is no room for it. */

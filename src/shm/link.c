@@ -5,7 +5,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#define FRAME_SURE (SHM_EAGER_MAX + 256)
+#define FRAME_SURE (SHM_EAGER_UNLEASED + 256)
 /* Longer frames would leave room for too few in the near ring. */
 #define NEAR_FRAME KIB
 
@@ -58,7 +58,10 @@ static void *find_room(struct shm_link *link, size_t least, size_t *length)
         return NULL;
     if (*length <= SHM_INLINE_FRAME)
         return reserve_slot(link);
-    if (*length > NEAR_FRAME && shm_lease(link)) {
+    bool leased = *length > NEAR_FRAME && shm_lease(link);
+    if (*length > NEAR_FRAME)
+        link->transport.eager_max = leased ? SHM_EAGER_MAX : SHM_EAGER_UNLEASED;
+    if (leased) {
         link->reserved = &link->bulk;
         *length = MIN(*length, SHM_CHUNK + 256);
     } else {

@@ -7,6 +7,8 @@
 /* The asker's window allows fewer pieces than this. */
 #define ANSWER_PIECES_MAX (2 * ASK_WINDOW / ASK_PIECE_COST)
 
+_Static_assert(HELP_PIECES <= COPY_VECTORS_MAX, "one help is one copy");
+
 struct answer {
     struct outgoing outgoing;
     struct frame_pieces ask;
@@ -55,7 +57,7 @@ static bool send_some(xfer_peer *peer, struct answer *answer, struct cursor *fro
     if (!head)
         return false;
     if (!answer->on_gpu) {
-        cursor_gather(from, head + 1, length - sizeof *head);
+        cursor_gather(from, head + 1, length - sizeof *head, peer_streams(peer, length));
     } else if (staging_gather(&peer->agent->gpus, reader, from, head + 1, length - sizeof *head)) {
         log_line(&peer->agent->settings.log, XFER_LOG_ERROR, "cannot answer peer %s: %s", peer->name,
                  xfer_error());

@@ -2,7 +2,7 @@
 #include "transfer/transfer.h"
 #include <sys/param.h>
 
-#define SLICE_PIECES 256
+#define SLICE_PIECES COPY_VECTORS_MAX
 /* One at work and one waiting, so that the helper never idles. */
 #define HELPS_AHEAD 2
 

@@ -48,7 +48,7 @@ enum pumped put_pump(xfer_peer *peer, xfer_request *request)
         listed += part.length;
     }
     if (!(request->flags & ON_GPU)) {
-        cursor_gather(cursor, wire + count, payload);
+        cursor_gather(cursor, wire + count, payload, peer_streams(peer, payload));
     } else if (staging_gather(&peer->agent->gpus, &request->reader, cursor, wire + count, payload)) {
         peer_commit_nothing(peer, frame);
         request_fail(request, -EIO);

@@ -91,9 +91,8 @@ static enum way way_on_one_host(const xfer_request *request, enum rma_mode mode,
     if (request->result.peer->shm->cma_denied || (transfer->offer && !transfer->offer_address))
         return WAY_SERVED;
     bool pays = piece_length >= CMA_PIECE_MIN || request->piece_count <= CMA_FEW_PIECES;
-    /* From memory, two cores through the ring are twice as fast as one in the kernel. */
-    if (transfer->streaming && !(request->flags & XFER_UNCANCELLABLE) &&
-        shm_peer_is_polling(request->result.peer->shm))
+    /* From memory, two cores are faster through the ring than in the kernel. */
+    if (transfer->streaming && shm_peer_is_polling(request->result.peer->shm))
         pays = false;
     return mode == RMA_NATIVE || pays ? WAY_DIRECT : WAY_SERVED;
 }

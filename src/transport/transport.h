@@ -22,8 +22,8 @@ struct transport_user {
 };
 
 struct transport {
-    /* Room for a frame of at least `least` bytes, which is at most frame_sure, and of up to *length, which it
-     * lowers to what it gave. After NULL, `writable` follows. */
+    /* Room for a frame of at least `least` bytes, which is at most frame_sure or a message within eager_max,
+     * and of up to *length, which it lowers to what it gave. After NULL, `writable` follows. */
     void *(*reserve)(struct transport *transport, size_t least, size_t *length);
     /* Sends what was reserved, or less. Returns true if its delivery needs no further call here; otherwise
      * it keeps `receipt`, which may be NULL, until then. */
@@ -33,8 +33,8 @@ struct transport {
     void (*close)(struct transport *transport);
 
     size_t frame_sure;
-    size_t chunk; /* the best amount of bulk data in one frame */
-    size_t eager_max;
+    size_t chunk;     /* the best amount of bulk data in one frame */
+    size_t eager_max; /* `reserve` may change it */
     const struct transport_user *user;
     void *owner;
 };
