@@ -36,6 +36,9 @@ static int post_send(xfer_team *team, int to, const void *data, uint64_t length,
 {
     xfer_peer *peer = team->peers[to];
     int status = peer ? 0 : xfer_team_peer(team, to, &peer);
+    if (!status && length <= HEAD_MAX &&
+        xfer_try_send(peer, TAG_HEAD, length ? data : "", length, &team->sending) == 0)
+        return 0;
     if (!status && length > HEAD_MAX) {
         xfer_options with_more = team->sending;
         with_more.flags = XFER_MORE;
@@ -110,7 +113,7 @@ static int await_one(struct collective *call, xfer_request **requests, int to, i
     return 0;
 }
 
-/* A short send has usually ended at once, and is best collected while the answer is on its way. */
+/* A send may have ended at once, and is then best collected while the answer is on its way. */
 static int collect_send(xfer_team *team, int to, xfer_request **request)
 {
     int status = xfer_wait(*request, 0, NULL);
