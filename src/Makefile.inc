@@ -8,7 +8,7 @@ EXTRA_libxfer_la_DEPENDENCIES = src/libxfer.map
 EXTRA_DIST += src/libxfer.map
 
 noinst_LTLIBRARIES += libxfer-core.la
-libxfer_core_la_CPPFLAGS = $(AM_CPPFLAGS) $(HWLOC_CFLAGS) $(SODIUM_CFLAGS) -DXFER_MODULE_DIR='"$(pkglibdir)"'
+libxfer_core_la_CPPFLAGS = $(AM_CPPFLAGS) $(HWLOC_CFLAGS) $(SODIUM_CFLAGS)
 libxfer_core_la_LIBADD = $(HWLOC_LIBS) $(SODIUM_LIBS)
 libxfer_core_la_SOURCES =
 
