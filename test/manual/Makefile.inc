@@ -1,2 +1,3 @@
-TESTS += test/manual/agree.sh
-EXTRA_DIST += test/manual/agree.sh
+MANUAL_TESTS = test/manual/agree.sh test/manual/code.sh test/manual/layers.sh
+TESTS += $(MANUAL_TESTS)
+EXTRA_DIST += $(MANUAL_TESTS) test/manual/surroundings.h

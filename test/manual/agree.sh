@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
-# The manual and the README say what the code says. Reads sources only.
+# The manual and the README say what the code says.
 set -euo pipefail
 export LC_ALL=C
 cd "${top_srcdir:-$(dirname "$0")/../..}"
+build=${top_builddir:-build}
 
 status=0
 
@@ -50,12 +51,33 @@ documented_calls() {
     done | sort
 }
 
+long_options() {
+    grep -oE -- '--[a-z][a-z-]*' | sort -u
+}
+
+identifiers() {
+    grep -oE '\b(xfer_[a-z0-9_]*[a-z0-9]|XFER_[A-Z0-9_]*[A-Z0-9])\b' | sort -u
+}
+
 declared=$(prototypes <include/xfer.h)
 calls=$(names <<<"$declared")
 
-agree "the header's calls" "$calls" "the exports" "$(grep -oE '\bxfer_\w+' src/libxfer.map | sort)"
+agree "the header's calls" "$calls" "the version script" "$(grep -oE '\bxfer_\w+' src/libxfer.map | sort)"
+agree "the header's calls" "$calls" \
+    "the exports" "$(nm -D --defined-only "$build/.libs/libxfer.so" | awk '$2 != "A" { sub(/@.*/, ""); print $3 }' | sort)"
 agree "the header's calls" "$calls" "the section 3 pages" "$(documented_calls)"
 agree "the header's prototypes" "$declared" "the synopses" "$(synopsis man/*.3 | prototypes)"
+
+for tool in perf info; do
+    help=$(timeout 60 "$build/xfer_$tool" --help | long_options)
+    agree "xfer_$tool --help" "$help" "the options that it takes" \
+        "$(sed -nE 's/.*\{"([a-z-]+)", \w+_argument.*/--\1/p' "src/tools/$tool"/*.c | long_options)"
+    agree "xfer_$tool --help" "$help" "its page" "$(sed -n '/^\.It Fl /s/Fl /-/gp' "man/xfer_$tool.1" | long_options)"
+done
+
+named=$(sed -E 's/\\f[BIRP]/ /g; /^\.(TH|Dt) /d' README man/*.[1-9] | identifiers)
+agree "the identifiers in the documents" "$named" \
+    "those of them in the code" "$(grep -rh --include='*.[ch]' '' include src plugins | identifiers | grep -xF "$named")"
 
 agree "the pages in man/" "$(printf '%s\n' man/*.[1-9])" \
     "those that are installed" "$(grep -oE 'man/\S+\.[1-9]\b' man/Makefile.inc | sort)"
