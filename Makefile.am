@@ -87,4 +87,5 @@ include test/tools/Makefile.inc
 include test/mpi/Makefile.inc
 include test/bench/Makefile.inc
 include test/manual/Makefile.inc
+include test/package/Makefile.inc
 include man/Makefile.inc

@@ -1,0 +1,12 @@
+TESTS += test/package/header.sh test/package/abi_guard.sh
+EXTRA_DIST += test/package/header.sh test/package/abi_guard.sh test/package/installed.sh
+EXTRA_DIST += test/package/abi test/package/recorded/libxfer.abi test/package/recorded/constants
+
+# These need libabigail, and a build with -g.
+ABI_ARGUMENTS = .libs/libxfer.so $(top_srcdir)/include/xfer.h $(top_srcdir)/test/package/recorded
+
+.PHONY: abi-check abi-record
+abi-check: libxfer.la
+	CC='$(CC)' $(top_srcdir)/test/package/abi check $(ABI_ARGUMENTS)
+abi-record: libxfer.la
+	CC='$(CC)' $(top_srcdir)/test/package/abi record $(ABI_ARGUMENTS)
