@@ -3,7 +3,7 @@
 # Arguments go to its `run`, in place of --quick.
 set -euo pipefail
 (($#)) || set -- --quick
-unshare --mount --net true || exit 77
+unshare --mount --net true || { echo "skipped: it needs root, to make namespaces" && exit 77; }
 root=$(mktemp -d)
 trap 'rm -rf --one-file-system "$root"' EXIT
 
