@@ -39,6 +39,9 @@ TESTS =
 EXTRA_DIST = bootstrap test/fuzz/run.sh
 CLEANFILES =
 
+# Automake allows this only once.
+.PHONY: fuzz abi-check abi-record
+
 include src/Makefile.inc
 include src/team/Makefile.inc
 include src/tools/Makefile.inc

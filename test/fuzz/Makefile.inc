@@ -34,6 +34,5 @@ test_fuzz_settings_LDFLAGS = -fsanitize=fuzzer
 test_fuzz_settings_LDADD = $(FUZZ_LIBS)
 test_fuzz_settings_SOURCES = test/fuzz/settings.c
 
-.PHONY: fuzz
 fuzz: $(FUZZERS) test/unit/xfer-ucx.la test/unit/xfer-ofi.la
 	$(top_srcdir)/test/fuzz/run.sh $(FUZZ_SECONDS)

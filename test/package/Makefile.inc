@@ -5,7 +5,6 @@ EXTRA_DIST += test/package/abi test/package/recorded/libxfer.abi test/package/re
 # These need libabigail, and a build with -g.
 ABI_ARGUMENTS = .libs/libxfer.so $(top_srcdir)/include/xfer.h $(top_srcdir)/test/package/recorded
 
-.PHONY: abi-check abi-record
 abi-check: libxfer.la
 	CC='$(CC)' $(top_srcdir)/test/package/abi check $(ABI_ARGUMENTS)
 abi-record: libxfer.la
