@@ -1,0 +1,35 @@
+# make bench [NEWER=PREFIX] [ROUNDS=3] [ONLY=shm|tcp]: xfer beside UCX, libfabric and Open MPI.
+PYTHON = python3
+ROUNDS = 3
+
+COMPARED = test/bench/compare/bare
+test_bench_compare_bare_LDADD =
+if HAVE_UCX
+COMPARED += test/bench/compare/ucx
+endif
+test_bench_compare_ucx_CPPFLAGS = -D_GNU_SOURCE $(UCX_CFLAGS)
+test_bench_compare_ucx_LDADD = $(UCX_LIBS)
+if HAVE_LIBFABRIC
+COMPARED += test/bench/compare/ofi
+endif
+test_bench_compare_ofi_CPPFLAGS = -D_GNU_SOURCE $(LIBFABRIC_CFLAGS)
+test_bench_compare_ofi_LDADD = $(LIBFABRIC_LIBS)
+if HAVE_MPI
+COMPARED += test/bench/compare/mpi
+endif
+test_bench_compare_mpi_CPPFLAGS = -D_GNU_SOURCE $(MPI_CFLAGS)
+test_bench_compare_mpi_LDADD = $(MPI_LIBS)
+check_PROGRAMS += $(COMPARED)
+
+EXTRA_DIST += \
+	test/bench/compare/compare.py \
+	test/bench/compare/driver.h \
+	test/bench/compare/report.py \
+	test/bench/compare/rows.py \
+	test/bench/compare/workloads.h
+CLEANFILES += bench.svg bench.txt
+
+bench: all $(COMPARED)
+	@newer='$(NEWER)' only='$(ONLY)' mpi='$(MPI_PREFIX)'; \
+	$(PYTHON) -B $(srcdir)/test/bench/compare/compare.py . --cc '$(CC)' --rounds '$(ROUNDS)' \
+		$${newer:+--newer "$$newer"} $${only:+--path "$$only"} $${mpi:+--mpi-prefix "$$mpi"}

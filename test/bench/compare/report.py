@@ -1,0 +1,79 @@
+"""The table and the plot."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from rows import WORKLOADS, Figures, Row, note
+
+TITLES = {"shm": "same host", "tcp": "TCP"}
+
+
+def ratios(row: Row, rows: list[Row], near: bool) -> Figures:
+    """How many times as fast as the best peer on its path, where both have a figure."""
+    peers = [other.medians(near) for other in rows if other.kind == "peer" and other.path == row.path]
+    found = {}
+    for name, figure in row.medians(near).items():
+        if theirs := [figures[name] for figures in peers if name in figures]:
+            found[name] = min(theirs) / figure if name == "lat8" else figure / max(theirs)
+    return found
+
+
+def label(row: Row, near: bool) -> str:
+    return row.name if row.runs[near] else f"{row.name} *"
+
+
+def table(rows: list[Row], near: bool) -> str:
+    lines, short = [], []
+
+    def line(title: str, cells: list[str]) -> None:
+        lines.append(f"{title:32}" + "".join(f"{cell:>13}" for cell in cells))
+
+    for path in dict.fromkeys(row.path for row in rows):
+        lines.append("")
+        line(TITLES[path], [f"{name} {workload.unit}" for name, workload in WORKLOADS.items()])
+        for row in (row for row in rows if row.path == path):
+            figures = row.medians(near)
+            line(label(row, near), [f"{figures[name]:.3f}" if name in figures else "-" for name in WORKLOADS])
+            if row.kind != "xfer":
+                continue
+            found, cells = ratios(row, rows, near), []
+            for name, bar in zip(WORKLOADS, row.bars):
+                cells.append(f"{found[name]:.2f}" if name in found else "-")
+                if name in found and found[name] < bar:
+                    cells[-1] += f"<{bar:g}"
+                    short.append(f"{row.name} {name} {cells[-1]}")
+            line("  times the best peer", cells)
+    if short:
+        lines += ["", f"{len(short)} short of the bar: " + "; ".join(short)]
+    if not all(row.runs[near] for row in rows):
+        lines += ["", "* had no run in this placement: run again before trusting it"]
+    return "\n".join(lines)
+
+
+def plot(rows: list[Row], near: bool, title: str, file: Path) -> None:
+    """A panel for each path and workload, with a bar for each row."""
+    try:
+        from matplotlib import rc_context
+        from matplotlib.figure import Figure
+    except ImportError:
+        note("there is no plot: it needs matplotlib")
+        return
+    colours = {"bare": "#cccccc", "peer": "#777777", "xfer": "#0072b2"}
+    groups = {path: [row for row in rows if row.path == path] for path in dict.fromkeys(r.path for r in rows)}
+    figure = Figure(figsize=(16, 0.3 * len(rows) + len(groups) + 0.5), constrained_layout=True)
+    figure.suptitle(title)
+    heights = {"height_ratios": [len(group) for group in groups.values()]}
+    panels = figure.subplots(len(groups), len(WORKLOADS), sharey="row", squeeze=False, gridspec_kw=heights)
+    for line, (path, group) in zip(panels, groups.items()):
+        line[0].set_ylabel(TITLES[path], weight="bold")
+        line[0].invert_yaxis()
+        for panel, (name, workload) in zip(line, WORKLOADS.items()):
+            values = [row.medians(near).get(name, 0.0) for row in group]
+            bars = panel.barh([label(row, near) for row in group], values, color=[colours[r.kind] for r in group])
+            panel.bar_label(bars, [f"{value:.3g}" if value else "" for value in values], padding=2, fontsize=8)
+            panel.set_title(f"{name}, {workload.unit}" + (" (less is better)" if name == "lat8" else ""), size=10)
+            panel.margins(x=0.25)
+    with rc_context({"svg.fonttype": "none"}):
+        figure.savefig(file)
+    print(f"\nThe plot is {file}")
