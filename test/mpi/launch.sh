@@ -20,7 +20,7 @@ choose_mpi() {
         [[ $("${bin}mpichversion") == *Device:*ofi* ]] || return
     else
         mpirun+=(--allow-run-as-root --oversubscribe)
-        over_xfer=(--mca pml cm --mca mtl ofi --mca opal_common_ofi_provider_include xfer)
+        over_xfer=(-x FI_PROVIDER_PATH --mca pml cm --mca mtl ofi --mca opal_common_ofi_provider_include xfer)
         if [[ $mpi == openmpi4 ]]; then
             over_xfer+=(--mca btl self --mca osc pt2pt)
         else

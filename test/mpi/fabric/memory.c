@@ -67,7 +67,7 @@ TEST(access_beyond_a_registration_its_rights_or_its_life_is_refused)
     node_close(b);
 }
 
-/* The upper half of a narrow word's operand and neighbour must stay out of it. */
+/* A narrow atomic must ignore the upper half of its operand, and leave the next word alone. */
 TEST(each_atomic_changes_its_word_and_returns_the_old_one)
 {
     static const struct {

@@ -1,4 +1,6 @@
 #include "rig.h"
+#include <pthread.h>
+#include <stdatomic.h>
 
 static int status_of(struct fi_info *hints)
 {
@@ -70,6 +72,37 @@ TEST(a_blocking_read_ends_with_an_entry_a_signal_or_its_timeout)
     assert_posts(fi_tsend(b->endpoint, NULL, 0, NULL, b->peer, 4, NULL));
     assert_returns(fi_cq_sread(a->queue, &entry, 1, NULL, PATIENCE_MS), 1);
     assert_int_equal(entry.tag, 4);
+    node_close(a);
+    node_close(b);
+}
+
+static atomic_bool has_registered_enough;
+
+static void *register_repeatedly(void *domain)
+{
+    static char memory[64];
+    for (int i = 0; i < 300; i++) {
+        struct fid_mr *registration;
+        assert_posts(fi_mr_reg(domain, memory, sizeof memory, FI_REMOTE_READ, 0, 0, 0, &registration, NULL));
+        assert_posts(fi_close(&registration->fid));
+    }
+    has_registered_enough = true;
+    return NULL;
+}
+
+TEST(control_calls_may_overlap_the_data_calls_of_a_serial_domain)
+{
+    struct node *b, *a = pair_of_nodes(0, &b);
+    pthread_t thread;
+    assert_int_equal(pthread_create(&thread, NULL, register_repeatedly, a->domain), 0);
+    for (uint64_t sent = 1, received = 0; !has_registered_enough || sent < 10; sent++) {
+        assert_posts(fi_send(a->endpoint, &sent, sizeof sent, NULL, a->peer, &sent));
+        assert_posts(fi_recv(b->endpoint, &received, sizeof received, NULL, b->peer, &received));
+        expect(a, &sent, 0);
+        expect(b, &received, 0);
+        assert_int_equal(received, sent);
+    }
+    pthread_join(thread, NULL);
     node_close(a);
     node_close(b);
 }
