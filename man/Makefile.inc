@@ -82,3 +82,4 @@ dist_man_MANS += man/xfer_list_devices.3
 dist_man_MANS += man/xfer_list_facts.3
 dist_man_MANS += man/xfer-failures.7
 dist_man_MANS += man/xfer-nccl.7
+dist_man_MANS += man/xfer-mpi.7
