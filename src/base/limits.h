@@ -16,10 +16,12 @@
 /* Copies from memory go a block at a time, and prefetch this far ahead. */
 #define COPY_BLOCK KIB
 #define COPY_LEAD (8 * KIB)
+/* Transfers from this length bypass the cache. A virtual machine's own report of its size is no guide. */
+#define STREAMED_TRANSFER (8 * MIB)
 
 /* Shared memory. */
 #define SHM_INLINE_FRAME 56
-#define SHM_EAGER_MAX (32 * KIB)
+#define SHM_EAGER_MAX (64 * KIB)
 #define SHM_EAGER_UNLEASED (8 * KIB) /* for a peer that has no bulk ring */
 /* Longer frames are written past the cache. Taking their lines back from the reader's costs more than a trip
  * to memory: 1.5 times as much within one chiplet, and 8 times between two. */
@@ -31,6 +33,9 @@
  * unless they are so few that the round trip costs more. */
 #define CMA_PIECE_MIN (16 * KIB)
 #define CMA_FEW_PIECES 8
+/* Two cores in the kernel are twice as fast as the ring from the cache, and two thirds as fast from memory.
+ */
+#define HELPED_CMA_MAX (32 * MIB)
 #define DIRECT_SLICE (512 * KIB) /* copied under one hold of the agent's lock */
 #define HELP_SLICE_MIN (32 * KIB)
 #define HELP_PIECES 256

@@ -1,20 +1,5 @@
 #include "copy/stream.h"
-#include "base/limits.h"
-#include <stdatomic.h>
 #include <string.h>
-#include <sys/param.h>
-#include <unistd.h>
-
-/* Measured against the core's own cache: a virtual machine reports all of a last level that it shares. */
-bool stream_suits(uint64_t transfer_length)
-{
-    static atomic_size_t threshold;
-    if (transfer_length < 4 * MIB)
-        return false;
-    if (!threshold)
-        threshold = MAX(4 * MIB, 4 * (size_t)MAX(sysconf(_SC_LEVEL2_CACHE_SIZE), 0));
-    return transfer_length >= threshold;
-}
 
 #ifdef __x86_64__
 #include <immintrin.h>

@@ -1,6 +1,5 @@
 /* Choosing a transfer's way, and seeing it through. */
 #include "transfer/transfer.h"
-#include "copy/stream.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -91,8 +90,8 @@ static enum way way_on_one_host(const xfer_request *request, enum rma_mode mode,
     if (request->result.peer->shm->cma_denied || (transfer->offer && !transfer->offer_address))
         return WAY_SERVED;
     bool pays = piece_length >= CMA_PIECE_MIN || request->piece_count <= CMA_FEW_PIECES;
-    /* From memory, two cores are faster through the ring than in the kernel. */
-    if (transfer->streaming && shm_peer_is_polling(request->result.peer->shm))
+    uint64_t ring_from = request->flags & XFER_UNCANCELLABLE ? HELPED_CMA_MAX : STREAMED_TRANSFER;
+    if (request->result.length >= ring_from && shm_peer_is_polling(request->result.peer->shm))
         pays = false;
     return mode == RMA_NATIVE || pays ? WAY_DIRECT : WAY_SERVED;
 }
@@ -160,7 +159,7 @@ void transfer_start(xfer_request *request)
     request->cursor = cursor_over(request->pieces, request->piece_count);
     request->transfer.left = length;
     request->reader = 0;
-    request->transfer.streaming = stream_suits(length);
+    request->transfer.streaming = length >= STREAMED_TRANSFER;
     request->outgoing.pump = first_pump;
     outbox_add(peer, QUEUE_TRANSFERS, &request->outgoing,
                length <= COPIED_IN_POST || (peer->net && !request->transfer.write));

@@ -1,4 +1,5 @@
 /* Flow control: what a receiver that posts nothing will hold, and what still gets past it. */
+#include "base/limits.h"
 #include "conformance/fixtures.h"
 
 #define LIMIT (256 * KIB)
@@ -106,4 +107,30 @@ TEST(a_send_that_expects_more_leaves_even_if_none_follows)
     assert_pattern(received, PIECE, 1, 0);
     assert_done(send);
     pair_close(&pair);
+}
+
+TEST(long_eager_messages_reach_more_peers_than_there_are_bulk_rings)
+{
+    enum { PEERS = SHM_BULK_LEASES + 2, LENGTH = SHM_EAGER_MAX };
+    if (!testing_provider("shm"))
+        skip();
+    struct pair pairs[PEERS];
+    xfer_request *sends[PEERS];
+    xfer_agent *hub = agent_open(NULL);
+    unsigned char *sent = buffer_patterned(LENGTH, 3);
+    for (size_t i = 0; i < PEERS; i++)
+        pairs[i] = pair_connect(hub, agent_open(NULL));
+    for (size_t i = 0; i < PEERS; i++)
+        sends[i] = post_send(pairs[i].a.peer, i, sent, LENGTH, NULL);
+    for (size_t i = 0; i < PEERS; i++) {
+        unsigned char *received = buffer_new(LENGTH);
+        assert_done(post_recv(pairs[i].b, i, received, LENGTH, NULL));
+        assert_pattern(received, LENGTH, 3, 0);
+    }
+    assert_string_equal(assert_done(sends[0]).method, "eager");
+    for (size_t i = 1; i < PEERS; i++)
+        assert_done(sends[i]);
+    agent_close(hub);
+    for (size_t i = 0; i < PEERS; i++)
+        agent_close(pairs[i].b.agent);
 }
