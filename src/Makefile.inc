@@ -114,6 +114,8 @@ libxfer_core_la_SOURCES += src/survey/limits.c
 libxfer_core_la_SOURCES += src/survey/survey.c
 libxfer_core_la_SOURCES += src/survey/survey.h
 
+libxfer_core_la_SOURCES += src/loop/lock.c
+libxfer_core_la_SOURCES += src/loop/lock.h
 libxfer_core_la_SOURCES += src/loop/loop.c
 libxfer_core_la_SOURCES += src/loop/loop.h
 libxfer_core_la_SOURCES += src/loop/wait.c

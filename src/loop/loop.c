@@ -24,13 +24,6 @@ int loop_init(struct loop *loop, bool locking)
     list_init(&loop->deferred);
     list_init(&loop->flushes);
     list_init(&loop->callbacks);
-    pthread_mutex_init(&loop->mutex, NULL);
-    pthread_condattr_t monotonic;
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&loop->followers_wake, &monotonic);
-    pthread_cond_init(&loop->thread_wake, NULL);
-    pthread_condattr_destroy(&monotonic);
 
     if ((loop->epoll_fd = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
         (loop->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0 ||
@@ -46,17 +39,6 @@ void loop_destroy(struct loop *loop)
     for (size_t i = 0; i < sizeof fds / sizeof *fds; i++)
         if (fds[i] >= 0)
             close(fds[i]);
-    pthread_cond_destroy(&loop->followers_wake);
-    pthread_cond_destroy(&loop->thread_wake);
-    pthread_mutex_destroy(&loop->mutex);
-}
-
-/* A spinning waiter keeps the lock until it sees a contender. */
-void loop_lock_contended(struct loop *loop)
-{
-    loop->contenders++;
-    pthread_mutex_lock(&loop->mutex);
-    loop->contenders--;
 }
 
 static bool has_tasks(const struct loop *loop)
@@ -68,7 +50,7 @@ static bool has_tasks(const struct loop *loop)
 void loop_wake_sleepers(struct loop *loop)
 {
     if (loop->followers && loop->changed)
-        pthread_cond_broadcast(&loop->followers_wake);
+        condition_broadcast(&loop->followers_wake);
     if (loop->armed && (loop->stirred || (loop->changed && (loop->waiters || !loop->has_thread)) ||
                         has_tasks(loop) || timers_due(&loop->timers) < loop->armed_until)) {
         eventfd_write(loop->wake_fd, 1);
@@ -157,7 +139,7 @@ int loop_arm(struct loop *loop)
         loop->armed_until = MIN(loop->armed_until, next_poll);
     }
     if (loop->followers && loop->changed)
-        pthread_cond_broadcast(&loop->followers_wake);
+        condition_broadcast(&loop->followers_wake);
     loop->armed = true;
     loop->stirred = loop->changed = false;
     return status;

@@ -4,6 +4,7 @@
 #include "base/hot.h"
 #include "base/list.h"
 #include "base/timer.h"
+#include "loop/lock.h"
 #include <pthread.h>
 #include <stdatomic.h>
 
@@ -33,8 +34,8 @@ struct loop {
     struct list flushes;   /* for the end of this pass, or of the next */
     struct list callbacks; /* these drop the lock, and run one at a time */
     struct timers timers;
-    pthread_mutex_t mutex;
-    atomic_uint contenders, caller_passes;
+    struct lock lock; /* a spinning waiter keeps it until it sees a contender */
+    atomic_uint caller_passes;
 
     int epoll_fd, wake_fd, timer_fd;
     uint64_t armed_until, backoff, crowded_until;
@@ -42,12 +43,12 @@ struct loop {
     bool spinner, sleeper; /* a caller is spinning; a thread is asleep on the fd */
     bool polled;           /* by `poller`, which armed the fd and has not made progress since */
     pthread_t poller, callback_thread;
-    pthread_cond_t followers_wake;
+    struct condition followers_wake;
 
     bool has_thread, thread_parked;
     atomic_bool stopping;
     pthread_t thread;
-    pthread_cond_t thread_wake;
+    struct condition thread_wake;
 };
 
 /* These four are called without the lock. */
@@ -56,13 +57,12 @@ void loop_destroy(struct loop *loop);
 int loop_start_thread(struct loop *loop);
 void loop_stop_thread(struct loop *loop);
 
-void loop_lock_contended(struct loop *loop);
 void loop_wake_sleepers(struct loop *loop);
 
 static inline void loop_lock(struct loop *loop)
 {
-    if (loop->locking && pthread_mutex_trylock(&loop->mutex))
-        loop_lock_contended(loop);
+    if (loop->locking)
+        lock_take(&loop->lock);
 }
 
 static inline void loop_unlock(struct loop *loop)
@@ -70,7 +70,7 @@ static inline void loop_unlock(struct loop *loop)
     if (loop->armed || loop->followers)
         loop_wake_sleepers(loop);
     if (loop->locking)
-        pthread_mutex_unlock(&loop->mutex);
+        lock_release(&loop->lock);
 }
 
 static inline void task_init(struct task *task, void (*run)(struct task *))

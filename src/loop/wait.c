@@ -24,10 +24,10 @@ struct idleness {
 
 static void let_contenders_in(struct loop *loop)
 {
-    if (!atomic_load_explicit(&loop->contenders, memory_order_relaxed))
+    if (!lock_is_wanted(&loop->lock))
         return;
     loop_unlock(loop);
-    for (int i = 0; i < 100 && loop->contenders; i++)
+    for (int i = 0; i < 100 && lock_is_wanted(&loop->lock); i++)
         sched_yield();
     loop_lock(loop);
 }
@@ -71,10 +71,9 @@ static void sleep_on_fd(struct loop *loop, uint64_t deadline)
 
 static void follow(struct loop *loop, uint64_t deadline)
 {
-    struct timespec until = clock_timespec(MIN(deadline, clock_now() + 3600 * SECOND));
     loop_wake_sleepers(loop);
     loop->followers++;
-    pthread_cond_timedwait(&loop->followers_wake, &loop->mutex, &until);
+    condition_wait(&loop->followers_wake, &loop->lock, deadline);
     loop->followers--;
 }
 
@@ -127,7 +126,7 @@ bool loop_wait(struct loop *loop, loop_condition *holds, void *argument, int tim
     loop->armed |= loop->polled;
     if (!--loop->waiters && loop->thread_parked) {
         loop->thread_parked = false;
-        pthread_cond_signal(&loop->thread_wake);
+        condition_broadcast(&loop->thread_wake);
     }
     return held;
 }
@@ -189,7 +188,7 @@ static void *run_thread(void *argument)
         if (!loop->thread_parked)
             serve(loop);
         while (loop->thread_parked)
-            pthread_cond_wait(&loop->thread_wake, &loop->mutex);
+            condition_wait(&loop->thread_wake, &loop->lock, NEVER);
         loop_unlock(loop);
         if (!loop->stopping)
             stand_by(loop);
@@ -213,7 +212,7 @@ void loop_stop_thread(struct loop *loop)
     loop_lock(loop);
     loop->stopping = true;
     loop->thread_parked = false;
-    pthread_cond_signal(&loop->thread_wake);
+    condition_broadcast(&loop->thread_wake);
     eventfd_write(loop->wake_fd, 1);
     loop_unlock(loop);
     pthread_join(loop->thread, NULL);
