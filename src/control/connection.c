@@ -68,6 +68,7 @@ void connection_close(struct connection *connection)
     process_close_fd(connection->watch.fd);
     passed_fds_close(&connection->fds);
     free(connection->unsent);
+    free(connection->partial);
     sodium_memzero(connection, sizeof *connection);
     free(connection);
 }
@@ -157,15 +158,29 @@ void connection_send(struct connection *connection, const struct step *step, con
     send_bytes(connection, sealed, sizeof length + crypto_secretbox_MACBYTES + length, fds);
 }
 
-/* Never reads past `length`, so that passed fds belong to the step in hand. */
-static int receive_up_to(struct connection *connection, size_t length)
+static int keep_partial(struct connection *connection, const unsigned char *received)
 {
+    if (!connection->received_length)
+        return -EAGAIN;
+    if (!(connection->partial = malloc(connection->received_length)))
+        return fail_memory();
+    memcpy(connection->partial, received, connection->received_length);
+    return -EAGAIN;
+}
+
+/* Never reads past `length`, so that passed fds belong to the step in hand. */
+static int receive_up_to(struct connection *connection, unsigned char *received, size_t length)
+{
+    if (connection->partial)
+        memcpy(received, connection->partial, connection->received_length);
+    free(connection->partial);
+    connection->partial = NULL;
     while (connection->received_length < length) {
-        ssize_t count = socket_receive(
-            connection->watch.fd, connection->received + connection->received_length,
-            length - connection->received_length, connection->proven ? &connection->fds : NULL);
+        ssize_t count = socket_receive(connection->watch.fd, received + connection->received_length,
+                                       length - connection->received_length,
+                                       connection->proven ? &connection->fds : NULL);
         if (count == -EAGAIN)
-            return -EAGAIN;
+            return keep_partial(connection, received);
         if (count <= 0) {
             int cause = connection->send_error ? connection->send_error : (int)-count;
             connection->ended = !cause;
@@ -180,40 +195,41 @@ static int receive_up_to(struct connection *connection, size_t length)
 
 int connection_read_greeting(struct connection *connection, struct greeting *greeting)
 {
-    int status = receive_up_to(connection, sizeof *greeting);
-    if (!greeting_begins(connection->received, connection->received_length))
+    unsigned char received[sizeof *greeting] = {0};
+    int status = receive_up_to(connection, received, sizeof *greeting);
+    if (!greeting_begins(received, connection->received_length))
         return fail(-EBADMSG, "it does not speak xfer's protocol");
     if (status)
         return status;
-    memcpy(greeting, connection->received, sizeof *greeting);
+    memcpy(greeting, received, sizeof *greeting);
     connection->received_length = 0;
     return 0;
 }
 
 int connection_read(struct connection *connection, struct step *step)
 {
+    unsigned char received[SEALED_STEP_MAX] = {0};
     uint32_t length;
     if (!connection->received_length)
         passed_fds_close(&connection->fds);
-    int status = receive_up_to(connection, sizeof length);
+    int status = receive_up_to(connection, received, sizeof length);
     if (status)
         return status;
-    memcpy(&length, connection->received, sizeof length);
+    memcpy(&length, received, sizeof length);
     if (length == WRONG_SECRET && !connection->proven)
         return fail(-EACCES, "it has another secret");
     if (length > sizeof *step)
         return fail(-EPROTO, "it sent a handshake message of %u bytes, and the limit is %zu", length,
                     sizeof *step);
-    status = receive_up_to(connection, sizeof length + crypto_secretbox_MACBYTES + length);
+    status = receive_up_to(connection, received, sizeof length + crypto_secretbox_MACBYTES + length);
     if (status)
         return status;
     connection->received_length = 0;
 
     struct connection_direction *receiving = &connection->receiving;
     unsigned char plain[sizeof *step];
-    if (crypto_secretbox_open_easy(plain, connection->received + sizeof length,
-                                   crypto_secretbox_MACBYTES + length, receiving->nonce,
-                                   receiving->key) != 0) {
+    if (crypto_secretbox_open_easy(plain, received + sizeof length, crypto_secretbox_MACBYTES + length,
+                                   receiving->nonce, receiving->key) != 0) {
         if (connection->proven)
             return fail(-EPROTO, "a message from it was altered on the way");
         send_bytes(connection, &(uint32_t){WRONG_SECRET}, sizeof length, NULL);

@@ -31,7 +31,7 @@ struct connection {
     unsigned char *unsent;
     size_t unsent_length;
     size_t received_length;
-    unsigned char received[SEALED_STEP_MAX];
+    unsigned char *partial; /* what has come of a step; room for a whole one would outweigh an idle peer */
 };
 
 /* Takes the fd, also if it fails. */
