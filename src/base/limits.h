@@ -48,10 +48,12 @@
  * rate. Half the size moved scattered reads at as little as half the rate. */
 #define NET_CHUNK (508 * KIB)
 #define NET_PACKETS_SHARED 128 /* in use by one agent, beyond the one that each peer may always have */
+#define NET_SPARE_TIME (500 * MILLISECOND) /* a packet that is unused for this long is freed */
 #define NATIVE_OP_MAX MIB
 #define NATIVE_WINDOW_OPS 256
 #define NATIVE_WINDOW_BYTES (8 * MIB)
 #define NATIVE_PIECE_MIN (2 * KIB) /* an estimate: no RDMA NIC has been measured */
+#define REGISTRATION_PAUSE SECOND  /* after one has failed, which may have taken long */
 #define NATIVE_DRAIN_TIME (100 * MILLISECOND)
 #define NATIVE_SETTLE_TIME (20 * MILLISECOND)
 
@@ -65,6 +67,7 @@
 #define ASK_PIECE_COST 256
 
 /* Messages. */
+#define HASHED_MASKS 8 /* at once; receives with any further mask are searched in order */
 #define PENDING_SENDS_PER_CHANNEL 65536
 #define PENDING_SENDS_PER_PEER (4 * PENDING_SENDS_PER_CHANNEL)
 #define LEFT_BEHIND_LIMIT (256 * MIB) /* of ended peers' messages; from there on, callers are refused */

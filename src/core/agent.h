@@ -30,6 +30,10 @@ struct xfer_agent {
     /* Receives, and the messages that wait for one. */
     struct map exact_receives, wildcard_receives;
     size_t any_source_receives; /* among the exact */
+    struct mask_use {
+        uint64_t mask;
+        size_t receives;
+    } masks[HASHED_MASKS]; /* by which wildcard receives are hashed; the first is always 0 */
     struct map messages_by_source, messages_by_tag, messages_by_channel, offers;
     struct list claimed;
     uint64_t left_behind; /* the memory of those whose peer has ended */

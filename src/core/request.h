@@ -28,7 +28,8 @@ struct transfer {
     bool offer_on_gpu;
     uint32_t retractions; /* seen when the offer was matched */
     xfer_region **regions, *two_regions[2];
-    size_t region_count, region_room, local_regions, local_hint;
+    size_t region_count, region_room, local_regions;
+    uint32_t *local_places; /* by entry, for the native way; NULL if all are in the first region */
     void (*moved)(xfer_request *request); /* NULL unless the request is transferring */
 };
 
@@ -73,6 +74,7 @@ struct xfer_request {
             struct map_node node;
             uint64_t mask, order, room;
             bool hashed;
+            uint8_t mask_use;      /* which of the agent's, if it is a hashed wildcard */
             xfer_message *message; /* that it absorbs, or waits for */
         } receive;
         struct {

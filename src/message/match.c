@@ -1,4 +1,4 @@
-/* Pairing messages with receives, oldest first. Exact tags are hashed; masks, by channel and source. */
+/* Pairing messages with receives, oldest first. Receives are hashed by the bits that they care for. */
 #include "message/message.h"
 
 static uint64_t key_of(const xfer_peer *source, uint32_t channel, uint64_t tag)
@@ -12,13 +12,32 @@ static bool accepts(const xfer_peer *from, uint32_t channel, uint64_t tag, uint6
     return channel == its_channel && !((tag ^ its_tag) & mask) && (!from || from == source);
 }
 
+/* Under a mask of 0 any receive is found, so that one serves when all the others are taken. */
+static uint8_t choose_mask(xfer_agent *agent, uint64_t mask)
+{
+    uint8_t unused = 0;
+    for (uint8_t i = 0; i < HASHED_MASKS; i++) {
+        if (agent->masks[i].mask == mask)
+            return i;
+        if (!unused && !agent->masks[i].receives)
+            unused = i;
+    }
+    if (unused)
+        agent->masks[unused].mask = mask;
+    return unused;
+}
+
 void match_hash_receive(xfer_request *request)
 {
     xfer_agent *agent = request->agent;
     const xfer_result *wanted = &request->result;
     request->receive.hashed = true;
     if (request->receive.mask != XFER_EXACT_TAG) {
-        map_add(&agent->wildcard_receives, &request->receive.node, key_of(wanted->peer, wanted->channel, 0));
+        request->receive.mask_use = choose_mask(agent, request->receive.mask);
+        struct mask_use *use = &agent->masks[request->receive.mask_use];
+        use->receives++;
+        map_add(&agent->wildcard_receives, &request->receive.node,
+                key_of(wanted->peer, wanted->channel, wanted->tag & use->mask));
         return;
     }
     map_add(&agent->exact_receives, &request->receive.node,
@@ -31,7 +50,10 @@ static void unhash_receive(xfer_request *request)
     xfer_agent *agent = request->agent;
     bool exact = request->receive.mask == XFER_EXACT_TAG;
     map_remove(exact ? &agent->exact_receives : &agent->wildcard_receives, &request->receive.node);
-    agent->any_source_receives -= exact && !request->result.peer;
+    if (exact)
+        agent->any_source_receives -= !request->result.peer;
+    else
+        agent->masks[request->receive.mask_use].receives--;
 }
 
 inline void match_remove_receive(xfer_request *request)
@@ -79,9 +101,13 @@ xfer_request *match_take_receive(xfer_peer *peer, uint32_t channel, uint64_t tag
     xfer_request *best = directed_receive(peer, channel, tag);
     if (agent->any_source_receives)
         best = older_receive(best, &agent->exact_receives, key_of(NULL, channel, tag), peer, channel, tag);
-    if (agent->wildcard_receives.count) {
-        best = older_receive(best, &agent->wildcard_receives, key_of(peer, channel, 0), peer, channel, tag);
-        best = older_receive(best, &agent->wildcard_receives, key_of(NULL, channel, 0), peer, channel, tag);
+    const struct map *wildcards = &agent->wildcard_receives;
+    size_t left = wildcards->count;
+    for (const struct mask_use *use = agent->masks; left; left -= use++->receives) {
+        if (!use->receives)
+            continue;
+        best = older_receive(best, wildcards, key_of(peer, channel, tag & use->mask), peer, channel, tag);
+        best = older_receive(best, wildcards, key_of(NULL, channel, tag & use->mask), peer, channel, tag);
     }
     if (best)
         match_remove_receive(best);

@@ -48,6 +48,7 @@ struct packet {
     int numa_node; /* that its pages prefer, or -1 */
     bool busy;     /* the provider has it */
     bool on_its_way, acknowledged;
+    bool stale; /* not taken since the last review of the spares */
     struct list receipts;
     struct provider_memory *memories[PORTS_MAX];
     _Alignas(64) unsigned char bytes[PACKET_MAX];
@@ -65,6 +66,7 @@ struct net_hub {
     struct list retrying; /* transports whose provider said "later" */
     struct list spare_packets, all_packets;
     size_t packets_used;
+    struct timer spare_review;
     cpu_set_t cpus_allowed, cpus_set; /* of the progress thread */
 };
 

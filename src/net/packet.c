@@ -10,6 +10,33 @@ static void destroy(struct packet *packet)
     munmap(packet, sizeof *packet);
 }
 
+static void deregister(struct packet *packet)
+{
+    for (size_t i = 0; i < packet->hub->port_count; i++) {
+        struct port *port = packet->hub->ports[i];
+        if (packet->memories[port->index])
+            port->provider->deregister_memory(port->handle, packet->memories[port->index]);
+    }
+}
+
+/* Or the agent would keep a packet for every peer that was busy at one time. The last one stays, so that an
+ * occasional message need not wait for new pages. */
+static void review_spares(struct timer *timer)
+{
+    struct net_hub *hub = CONTAINER(timer, struct net_hub, spare_review);
+    LIST_EACH (packet, &hub->spare_packets, struct packet, node) {
+        if (!packet->stale || hub->spare_packets.next == &packet->node) {
+            packet->stale = true;
+            continue;
+        }
+        list_remove(&packet->node);
+        deregister(packet);
+        destroy(packet);
+    }
+    if (hub->all_packets.next->next != &hub->all_packets)
+        timer_set(&hub->loop->timers, timer, clock_now() + NET_SPARE_TIME, review_spares);
+}
+
 static struct packet *create(struct net_hub *hub, int node)
 {
     /* Whole pages, so that their policy is nobody else's. */
@@ -23,6 +50,8 @@ static struct packet *create(struct net_hub *hub, int node)
     list_init(&packet->node);
     list_init(&packet->receipts);
     list_append(&hub->all_packets, &packet->all_node);
+    if (!timer_is_set(&hub->spare_review))
+        timer_set(&hub->loop->timers, &hub->spare_review, clock_now() + NET_SPARE_TIME, review_spares);
     return packet;
 }
 
@@ -46,7 +75,7 @@ struct packet *packet_get(struct net_hub *hub, int node)
     hub->packets_used++;
     packet->op.data = packet->bytes;
     packet->op.length = sizeof(struct packet_header);
-    packet->on_its_way = packet->acknowledged = false;
+    packet->on_its_way = packet->acknowledged = packet->stale = false;
     return packet;
 }
 
@@ -104,15 +133,13 @@ int packet_send(struct packet *packet, struct net_link *link)
 void packets_deregister(struct net_hub *hub)
 {
     LIST_EACH (packet, &hub->all_packets, struct packet, all_node)
-        for (size_t i = 0; i < hub->port_count; i++) {
-            struct port *port = hub->ports[i];
-            if (packet->memories[port->index])
-                port->provider->deregister_memory(port->handle, packet->memories[port->index]);
-        }
+        deregister(packet);
 }
 
 void packets_free(struct net_hub *hub)
 {
+    if (timer_is_set(&hub->spare_review))
+        timer_clear(&hub->loop->timers, &hub->spare_review);
     LIST_EACH (packet, &hub->all_packets, struct packet, all_node)
         destroy(packet);
 }

@@ -90,11 +90,9 @@ int region_from_key(xfer_peer *peer, const void *bytes, size_t length, xfer_regi
     return region_of_peer(peer, &key->region, region);
 }
 
-void region_put(xfer_region *region)
+void region_destroy_remote(xfer_region *region)
 {
     xfer_peer *peer = region->peer;
-    if (--region->uses || !peer)
-        return;
     grant_release(region);
     list_remove(&region->list_node);
     map_remove(&peer->agent->remote_regions, &region->node);

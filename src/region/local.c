@@ -82,11 +82,12 @@ void region_leave_ports(xfer_region *region)
     holders_drop_for_region(region);
     for (size_t i = 0; region->registrations && i < hub->port_count; i++) {
         const struct port *port = hub->ports[i];
-        if (region->registrations[port->index])
-            port->provider->deregister_memory(port->handle, region->registrations[port->index]);
+        if (port->index < region->registration_count && region->registrations[port->index].memory)
+            port->provider->deregister_memory(port->handle, region->registrations[port->index].memory);
     }
     free(region->registrations);
     region->registrations = NULL;
+    region->registration_count = 0;
 }
 
 void region_destroy_local(xfer_region *region)
@@ -144,19 +145,24 @@ xfer_region *region_resolve(xfer_agent *agent, const struct wire_piece *piece, u
 
 int region_registration(xfer_region *region, const struct port *port, struct provider_memory **memory)
 {
-    if (!region->registrations &&
-        !(region->registrations = calloc(PORTS_MAX, sizeof(struct provider_memory *))))
-        return fail_memory();
-    struct provider_memory **slot = &region->registrations[port->index];
-    int status =
-        *slot ? 0
-        : region->device
-            ? gpu_region_register(region, port, slot)
-            : port->provider->register_memory(port->handle, (void *)(uintptr_t)region->address,
-                                              region->length, region->flags & RIGHTS, region->memory, slot);
+    if (port->index >= region->registration_count) {
+        struct registration *more = reallocarray(region->registrations, port->index + 1, sizeof *more);
+        if (!more)
+            return fail_memory();
+        while (region->registration_count <= port->index)
+            more[region->registration_count++] = (struct registration){0};
+        region->registrations = more;
+    }
+    struct registration *slot = &region->registrations[port->index];
+    int status = slot->memory ? 0
+                 : region->device
+                     ? gpu_region_register(region, port, &slot->memory)
+                     : port->provider->register_memory(port->handle, (void *)(uintptr_t)region->address,
+                                                       region->length, region->flags & RIGHTS, region->memory,
+                                                       &slot->memory);
     if (status)
-        *slot = NULL;
-    *memory = *slot;
+        *slot = (struct registration){.retry_at = coarse_now() + REGISTRATION_PAUSE};
+    *memory = slot->memory;
     return status;
 }
 

@@ -22,6 +22,11 @@ struct view {
     struct memory_view *opened; /* NULL within this process */
 };
 
+struct registration {
+    struct provider_memory *memory;
+    uint64_t retry_at; /* if it has failed */
+};
+
 struct xfer_region {
     xfer_agent *agent;
     xfer_peer *peer; /* NULL for our own */
@@ -45,8 +50,9 @@ struct xfer_region {
     char *name;
     struct map_node name_node;
     struct list holders;
-    struct provider_memory **registrations; /* by port */
-    unsigned device;                        /* 0 for host memory */
+    struct registration *registrations; /* by port */
+    unsigned registration_count;
+    unsigned device; /* 0 for host memory */
     bool frees_gpu_memory;
     struct range gpu_range;
     struct memory_share *shares[2]; /* for this host, and for others */
@@ -78,6 +84,18 @@ void region_make_key(const xfer_region *region, void *key);
 xfer_region *region_resolve(xfer_agent *agent, const struct wire_piece *piece, unsigned right, int *status);
 /* Registers it with the port on first use. */
 int region_registration(xfer_region *region, const struct port *port, struct provider_memory **memory);
+
+/* The same for a transfer, which does not try again soon after a failure. NULL if it is not registered. */
+static inline struct provider_memory *region_memory_for(xfer_region *region, const struct port *port)
+{
+    const struct registration *known =
+        port->index < region->registration_count ? &region->registrations[port->index] : NULL;
+    struct provider_memory *memory = known ? known->memory : NULL;
+    if (!usually(memory) && (!known || coarse_now() >= known->retry_at))
+        region_registration(region, port, &memory);
+    return memory;
+}
+
 int region_close_local(xfer_region *region, int timeout_ms);
 /* Withdraws and deregisters it, but keeps its memory. */
 void region_leave_ports(xfer_region *region);
@@ -89,8 +107,15 @@ int region_from_key(xfer_peer *peer, const void *key, size_t length, xfer_region
 xfer_region *region_known(const xfer_peer *peer, uint64_t id);
 /* Turns that use into a handle of the user's. */
 void region_open_remote(xfer_region *region);
+void region_destroy_remote(xfer_region *region);
+
 /* Ends a use, of either kind of region. */
-void region_put(xfer_region *region);
+static inline void region_put(xfer_region *region)
+{
+    if (!--region->uses && region->peer)
+        region_destroy_remote(region);
+}
+
 void region_close_remote(xfer_region *region);
 
 /* Names. */

@@ -37,13 +37,6 @@ int update_aim(xfer_request *request, xfer_region *region, unsigned rights)
     return 0;
 }
 
-void update_drop(xfer_request *request)
-{
-    if (request->update.region)
-        region_put(request->update.region);
-    request->update.region = NULL;
-}
-
 static bool update_directly(xfer_peer *peer, xfer_request *request)
 {
     struct update *update = &request->update;

@@ -5,7 +5,14 @@
 
 /* Checks request->update.wire against the region, and counts a use of that until update_drop. */
 int update_aim(xfer_request *request, xfer_region *region, unsigned rights);
-void update_drop(xfer_request *request);
+
+static inline void update_drop(xfer_request *request)
+{
+    if (request->update.region)
+        region_put(request->update.region);
+    request->update.region = NULL;
+}
+
 /* The request's stage stays the caller's. Calls `updated` unless the request fails. */
 void update_start(xfer_request *request, void (*updated)(xfer_request *));
 

@@ -25,7 +25,8 @@ static void report_entries(xfer_request *request)
 static void close_transfer(xfer_request *request)
 {
     report_entries(request);
-    request->result.nanoseconds = clock_now() - request->batch.began;
+    if (request->batch.began)
+        request->result.nanoseconds = clock_now() - request->batch.began;
     transfer_finish(request);
 }
 
@@ -33,7 +34,8 @@ static void finish_signalling(xfer_request *request)
 {
     update_drop(request);
     flush_forget(request);
-    free(request->batch.notice);
+    if (request->batch.notice)
+        free(request->batch.notice);
 }
 
 static void finish_moving(xfer_request *request)
@@ -45,13 +47,9 @@ static void finish_moving(xfer_request *request)
 static const struct stage moving = {transfer_abandon, finish_moving};
 static const struct stage signalling = {NULL, finish_signalling};
 
-static void notify(xfer_request *request)
+NOT_INLINED static void send_notice(xfer_request *request)
 {
     xfer_part notice = {request->batch.notice, request->batch.notice_length};
-    if (!notice.data) {
-        request_end(request);
-        return;
-    }
     request->batch.notice = NULL;
     finish_signalling(request);
     request_drop_pieces(request);
@@ -63,7 +61,15 @@ static void notify(xfer_request *request)
     send_start(request);
 }
 
-static void moved(xfer_request *request)
+static void notify(xfer_request *request)
+{
+    if (request->batch.notice)
+        send_notice(request);
+    else
+        request_end(request);
+}
+
+ON_HOT_PATH static void moved(xfer_request *request)
 {
     xfer_peer_info *info = &request->result.peer->info;
     *(request->transfer.write ? &info->bytes_written : &info->bytes_read) += request->result.length;
@@ -88,7 +94,8 @@ static int check(xfer_peer *peer, unsigned direction, size_t count, const xfer_o
 {
     if (direction != XFER_READ && direction != XFER_WRITE)
         return fail(-EINVAL, "the direction is %#x: it must be XFER_READ or XFER_WRITE", direction);
-    if (count > XFER_MAX_PIECES / MAX(options->repeat, 1))
+    if (count > XFER_MAX_PIECES || options->repeat > XFER_MAX_PIECES ||
+        count * options->repeat > XFER_MAX_PIECES)
         return fail(-E2BIG, "%zu entries, each %llu times, are over the limit of %d pieces", count,
                     (unsigned long long)MAX(options->repeat, 1), XFER_MAX_PIECES);
     if (options->notice_length > XFER_MAX_NOTICE)
@@ -102,7 +109,7 @@ static int check(xfer_peer *peer, unsigned direction, size_t count, const xfer_o
 }
 
 int batch_begin(struct batch *batch, xfer_peer *peer, unsigned direction, size_t count,
-                const xfer_options *options)
+                const xfer_options *options, xfer_request **handle)
 {
     int status = check(peer, direction, count, options);
     if (status)
@@ -111,17 +118,20 @@ int batch_begin(struct batch *batch, xfer_peer *peer, unsigned direction, size_t
     if (!request)
         return -ENOMEM;
     memset(&request->batch, 0, sizeof request->batch);
-    request->batch.began = clock_now();
+    request->batch.began = handle || options->on_end ? clock_now() : 0; /* else nobody sees the result */
     request->batch.entries = count;
     transfer_init(request, direction == XFER_WRITE, moved);
     flush_track(request);
-    status = request_reserve_pieces(request, count * MAX(options->repeat, 1));
+    size_t pieces = count * MAX(options->repeat, 1);
+    status = pieces > 1 ? request_reserve_pieces(request, pieces) : 0;
     if (!status && options->signal)
         status = aim_signal(request, options);
     if (!status && options->notice && !(request->batch.notice = malloc(options->notice_length + 1)))
         status = fail_memory();
-    if (status)
-        return request_reject(request, status);
+    if (status) {
+        request_reject(request, status);
+        return status;
+    }
     *batch =
         (struct batch){.request = request, .options = options, .next = request->pieces, .right = direction};
     return 0;
@@ -169,6 +179,11 @@ int batch_use_regions(struct batch *batch, uint32_t index, xfer_region *local, x
     batch->remote = remote;
     batch->mergeable = false;
     int status = transfer_add_region(request, local);
+    if (!status && local->place && !batch->local_places && !remote->peer->shm) {
+        batch->local_places = request->transfer.local_places =
+            calloc(request->batch.entries, sizeof(uint32_t));
+        status = batch->local_places ? 0 : fail_memory();
+    }
     return status ? status : transfer_add_region(request, remote);
 }
 
@@ -210,7 +225,7 @@ int xfer_batch(unsigned direction, const xfer_entry *entries, size_t count, cons
     int status = options_read(&options, &copy, BATCH_FLAGS, "a put or get");
     if (status || (status = agent_enter(agent)))
         return status;
-    status = batch_begin(&batch, entries->remote->peer, direction, count, options);
+    status = batch_begin(&batch, entries->remote->peer, direction, count, options, request);
     if (status)
         return agent_leave(agent, status);
     for (uint32_t i = 0; i < count && !status; i++)
@@ -218,15 +233,17 @@ int xfer_batch(unsigned direction, const xfer_entry *entries, size_t count, cons
     return agent_leave(agent, batch_end(&batch, status, request));
 }
 
-int xfer_put(xfer_region *local, uint64_t local_offset, xfer_region *remote, uint64_t remote_offset,
-             uint64_t length, const xfer_options *options, xfer_request **request)
+ON_HOT_PATH int xfer_put(xfer_region *local, uint64_t local_offset, xfer_region *remote,
+                         uint64_t remote_offset, uint64_t length, const xfer_options *options,
+                         xfer_request **request)
 {
     return xfer_batch(XFER_WRITE, &(xfer_entry){local, local_offset, remote, remote_offset, length}, 1,
                       options, request);
 }
 
-int xfer_get(xfer_region *local, uint64_t local_offset, xfer_region *remote, uint64_t remote_offset,
-             uint64_t length, const xfer_options *options, xfer_request **request)
+ON_HOT_PATH int xfer_get(xfer_region *local, uint64_t local_offset, xfer_region *remote,
+                         uint64_t remote_offset, uint64_t length, const xfer_options *options,
+                         xfer_request **request)
 {
     return xfer_batch(XFER_READ, &(xfer_entry){local, local_offset, remote, remote_offset, length}, 1,
                       options, request);

@@ -9,14 +9,15 @@ struct batch {
     const xfer_options *options;
     xfer_region *local, *remote; /* the last ones checked */
     struct piece *next;
+    uint32_t *local_places; /* the transfer's */
     uint64_t length;
     unsigned right;
     bool mergeable; /* with the last piece */
 };
 
-/* `options` is checked. On failure there is nothing to undo. */
+/* `options` is checked. `handle` is the one for batch_end. On failure there is nothing to undo. */
 int batch_begin(struct batch *batch, xfer_peer *peer, unsigned direction, size_t count,
-                const xfer_options *options);
+                const xfer_options *options, xfer_request **handle);
 /* Posts the request, or with a status rejects it. */
 int batch_end(struct batch *batch, int status, xfer_request **handle);
 int batch_use_regions(struct batch *batch, uint32_t index, xfer_region *local, xfer_region *remote);
@@ -50,6 +51,8 @@ static inline int batch_add(struct batch *batch, uint32_t index, const xfer_entr
         if (status)
             return status;
     }
+    if (batch->local_places)
+        batch->local_places[index] = batch->local->place;
     return batch->options->repeat > 1 ? batch_add_repeated(batch, index, *entry)
                                       : batch_add_once(batch, index, entry);
 }

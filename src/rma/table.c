@@ -121,7 +121,7 @@ int xfer_table_batch(unsigned direction, xfer_table *local, const uint32_t *loca
     int status = options_read(&options, &copy, BATCH_FLAGS, "a put or get");
     if (status || (status = agent_enter(agent)))
         return status;
-    status = batch_begin(&batch, remote->peer, direction, count, options);
+    status = batch_begin(&batch, remote->peer, direction, count, options, request);
     if (!status)
         status = batch_end(&batch,
                            add_blocks(&batch, local, local_indices, remote, remote_indices, (uint32_t)count),

@@ -61,17 +61,10 @@ void on_fenced(xfer_peer *peer, const void *frame, size_t length)
     outbox_resume(peer);
 }
 
-/* A batch has few local regions, or uses them in runs. */
-static xfer_region *local_region_of(xfer_request *request, const struct piece *piece)
+static xfer_region *local_region_of(const xfer_request *request, const struct piece *piece)
 {
-    struct transfer *transfer = &request->transfer;
-    for (size_t tried = 0; tried < transfer->region_count; tried++) {
-        xfer_region *region = transfer->regions[transfer->local_hint];
-        if (!region->peer && region_covers(region, (uintptr_t)piece->local - region->address, piece->length))
-            return region;
-        transfer->local_hint = (transfer->local_hint + 1) % transfer->region_count;
-    }
-    return NULL;
+    const struct transfer *transfer = &request->transfer;
+    return transfer->regions[transfer->local_places ? transfer->local_places[piece->entry] : 0];
 }
 
 /* NULL if the next part has to wait. */
@@ -92,7 +85,6 @@ static int start_op(xfer_request *request, struct net_link *link, xfer_region *r
     xfer_peer *peer = request->result.peer;
     struct list *spares = &peer->agent->spare_native_ops;
     struct cursor next = request->cursor;
-    struct provider_memory *memory;
     offset += next.offset;
     struct piece part = cursor_take(&next, MIN(NATIVE_OP_MAX, link->port->traits.rma_max));
     if (!part.length) {
@@ -100,7 +92,9 @@ static int start_op(xfer_request *request, struct net_link *link, xfer_region *r
         return 0;
     }
     struct provider_key *key = grant_key(region, (size_t)(link - link->net->links));
-    if (!key || region_registration(local_region_of(request, &part), link->port, &memory))
+    struct provider_memory *memory =
+        key ? region_memory_for(local_region_of(request, &part), link->port) : NULL;
+    if (!memory)
         return -ENOKEY;
     struct native_op *op = list_empty(spares) ? malloc(sizeof *op) : LIST_POP(spares, struct native_op, node);
     if (!op)

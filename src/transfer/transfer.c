@@ -9,8 +9,19 @@
 void transfer_init(xfer_request *request, bool write, void (*moved)(xfer_request *))
 {
     struct transfer *transfer = &request->transfer;
-    *transfer =
-        (struct transfer){.write = write, .regions = transfer->two_regions, .region_room = 2, .moved = moved};
+    /* Compilers clear a struct of this size with an instruction that is slower to start than these stores. */
+    transfer->way = WAY_SERVED;
+    transfer->write = write;
+    transfer->streaming = transfer->issued = transfer->signalled = transfer->draining = false;
+    transfer->asks = transfer->left = 0;
+    transfer->redo.piece = transfer->looked_up = transfer->failed = NULL;
+    transfer->offer = transfer->offer_address = transfer->retractions = 0;
+    transfer->offer_on_gpu = false;
+    transfer->regions = transfer->two_regions;
+    transfer->region_room = 2;
+    transfer->region_count = transfer->local_regions = 0;
+    transfer->local_places = NULL;
+    transfer->moved = moved;
     request->agent->posts++;
 }
 
@@ -46,6 +57,8 @@ void transfer_finish(xfer_request *request)
         region_put(transfer->regions[i]);
     if (transfer->regions != transfer->two_regions)
         free(transfer->regions);
+    if (transfer->local_places)
+        free(transfer->local_places);
     if (transfer->draining)
         request->agent->native_drains--;
     transfer->moved = NULL;
@@ -133,7 +146,7 @@ static enum pumped pump(xfer_peer *peer, struct outgoing *outgoing)
 }
 
 /* The way is chosen once the peer is connected. */
-static enum pumped first_pump(xfer_peer *peer, struct outgoing *outgoing)
+ON_HOT_PATH static enum pumped first_pump(xfer_peer *peer, struct outgoing *outgoing)
 {
     xfer_request *request = request_of(outgoing);
     struct transfer *transfer = &request->transfer;
@@ -146,7 +159,7 @@ static enum pumped first_pump(xfer_peer *peer, struct outgoing *outgoing)
                       : peer->shm          ? way_on_one_host(request, mode, piece_length)
                                            : way_over_network(request, mode, piece_length));
     for (size_t i = 0; transfer->way != WAY_SERVED && i < transfer->region_count; i++)
-        if (transfer->regions[i]->peer)
+        if (transfer->regions[i]->peer && transfer->regions[i]->grant == GRANT_NONE)
             grant_ask(transfer->regions[i]);
     outgoing->pump = pump;
     return pump(peer, outgoing);

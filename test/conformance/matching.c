@@ -137,12 +137,12 @@ static bool model_matches(const struct modelled *receive, const struct modelled 
 
 static struct modelled random_operation(uint64_t *random, bool receive)
 {
-    const uint64_t masks[] = {XFER_EXACT_TAG, XFER_EXACT_TAG, XFER_EXACT_TAG, 0, 1, 6};
     struct modelled operation = {.waiting = true};
     operation.sender = (int)random_below(random, 2 + receive) - receive;
     operation.channel = (uint32_t)random_below(random, 2);
     operation.tag = random_below(random, 8);
-    operation.mask = masks[random_below(random, COUNT_OF(masks))];
+    /* More masks than an agent hashes by at once. */
+    operation.mask = random_below(random, 2) ? XFER_EXACT_TAG : random_below(random, 32);
     return operation;
 }
 
