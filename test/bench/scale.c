@@ -1,20 +1,9 @@
 /* What size costs: posting many pieces, a large table, many regions and peers, and an agent at rest.
  * It prints each figure beside its bar, and exits 1 if one is missed. All traffic stays on loopback. */
-#include <malloc.h>
-#include <signal.h>
-#include <stdbool.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+#include "rig.h"
 #include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
-#include <time.h>
-#include <unistd.h>
-#include <xfer.h>
 
-#define TIMEOUT_MS 30000
 #define PIECE 512
 #define SLOTS (1 << 18)
 #define POOL ((uint64_t)SLOTS * PIECE)
@@ -24,7 +13,6 @@
 #define MANY_PEERS 112
 #define SAMPLES 21
 #define IDLE_SECONDS 3
-#define WATCHDOG_SECONDS 300
 
 /* An agent here, connected to one in a child process that owns a pool and only sleeps. */
 struct pair {
@@ -35,76 +23,6 @@ struct pair {
     char *pool;
     xfer_region *mine, *theirs;
 };
-
-static bool missed;
-
-static void check(int status)
-{
-    if (status < 0) {
-        fprintf(stderr, "scale: %s\n", xfer_error());
-        exit(1);
-    }
-}
-
-static _Noreturn void give_up(const char *what)
-{
-    fprintf(stderr, "scale: %s failed\n", what);
-    exit(1);
-}
-
-#define require(ok, what) ((ok) ? (void)0 : give_up(what))
-
-static void report(const char *provider, const char *what, double figure, double bar, const char *unit)
-{
-    printf("%-4s %-48s %9.3f %-3s  under %2g  %s\n", provider, what, figure, unit, bar,
-           figure < bar ? "holds" : "MISSED");
-    missed |= !(figure < bar);
-}
-
-static double seconds_of(clockid_t clock)
-{
-    struct timespec time;
-    require(clock_gettime(clock, &time) == 0, "clock_gettime");
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
-
-static double now(void)
-{
-    return seconds_of(CLOCK_MONOTONIC);
-}
-
-static int ascending(const void *a, const void *b)
-{
-    double x = *(const double *)a, y = *(const double *)b;
-    return (x > y) - (x < y);
-}
-
-static double median(double *samples)
-{
-    qsort(samples, SAMPLES, sizeof *samples, ascending);
-    return samples[SAMPLES / 2];
-}
-
-static pid_t start_child(void)
-{
-    pid_t child = fork();
-    require(child >= 0 && (child || prctl(PR_SET_PDEATHSIG, SIGKILL) == 0), "fork");
-    return child;
-}
-
-static void end_child(pid_t child)
-{
-    kill(child, SIGKILL);
-    waitpid(child, NULL, 0);
-}
-
-static xfer_agent *open_agent(const char *provider)
-{
-    xfer_agent *agent;
-    check(
-        xfer_agent_open(&(xfer_config){sizeof(xfer_config), .providers = provider, .devices = "lo"}, &agent));
-    return agent;
-}
 
 static char *filled_pool(xfer_agent *agent, int fill, xfer_region **region)
 {
@@ -133,7 +51,7 @@ static struct pair start_pair(const char *provider, size_t regions)
     int fds[2];
     require(pipe(fds) == 0, "pipe");
     if ((pair.child = start_child()) == 0) {
-        xfer_agent *agent = open_agent(provider);
+        xfer_agent *agent = open_agent(provider, 0);
         register_many(agent, filled_pool(agent, 1, &pair.mine), regions - 1);
         check(xfer_agent_address(agent, address));
         require(write(fds[1], address, sizeof address) == sizeof address, "write");
@@ -148,7 +66,7 @@ static struct pair start_pair(const char *provider, size_t regions)
 
 static void connect_pair(struct pair *pair, const char *provider, size_t regions)
 {
-    pair->agent = open_agent(provider);
+    pair->agent = open_agent(provider, 0);
     pair->pool = filled_pool(pair->agent, 0, &pair->mine);
     register_many(pair->agent, pair->pool, regions - 1);
     check(xfer_connect_address(pair->agent, pair->address, XFER_ADDRESS_SIZE, TIMEOUT_MS, &pair->peer));
@@ -171,22 +89,10 @@ static double timed_get(struct pair *pair, uint64_t length)
     return now() - start;
 }
 
-static uint32_t *shuffled_slots(unsigned seed)
-{
-    uint32_t *slots = calloc(SLOTS, sizeof *slots);
-    require(slots != NULL, "allocating indices");
-    for (uint32_t i = 0; i < SLOTS; i++) {
-        uint32_t j = rand_r(&seed) % (i + 1);
-        slots[i] = slots[j];
-        slots[j] = i;
-    }
-    return slots;
-}
-
 static void measure_posting(const char *provider)
 {
     struct pair pair = start_pair(provider, 1);
-    uint32_t *to = shuffled_slots(1), *from = shuffled_slots(2);
+    uint32_t *to = shuffled(SLOTS, 1), *from = shuffled(SLOTS, 2);
     double samples[SAMPLES];
     xfer_table *mine, *theirs;
     xfer_request *request;
@@ -201,43 +107,27 @@ static void measure_posting(const char *provider)
     }
     for (uint32_t i = 0; i < SLOTS; i++)
         require(pair.pool[(uint64_t)to[i] * PIECE] == (i < POSTED_PIECES), "checking the pieces");
-    report(provider, "posting 100,000 prepared pieces, each", median(samples) * 1e9 / POSTED_PIECES, 20,
-           "ns");
+    report(provider, "posting 100,000 prepared pieces, each", median(samples, SAMPLES) * 1e9 / POSTED_PIECES,
+           20, "ns");
     end_pair(&pair);
     free(to);
     free(from);
-}
-
-/* Both what the heap has handed out and what is resident, so that no way of allocating goes unseen. */
-static void memory_in_use(double bytes[2])
-{
-    struct mallinfo2 heap = mallinfo2();
-    unsigned long resident;
-    FILE *file = fopen("/proc/self/statm", "re");
-    require(file && fscanf(file, "%*u %lu", &resident) == 1, "reading /proc/self/statm");
-    fclose(file);
-    bytes[0] = (double)(heap.uordblks + heap.hblkhd);
-    bytes[1] = (double)resident * (double)sysconf(_SC_PAGESIZE);
 }
 
 /* As a KV cache is laid out: a span for each layer, of blocks with gaps between them. */
 static void measure_table(const char *provider)
 {
     enum { LAYERS = 80, BLOCKS = TABLE_BLOCKS / LAYERS, BLOCK = 8, STRIDE = 16 };
-    xfer_agent *agent = open_agent(provider);
+    xfer_agent *agent = open_agent(provider, 0);
     xfer_span spans[LAYERS];
     xfer_region *region;
     xfer_table *table;
-    double before[2], after[2];
     char *pool = filled_pool(agent, 0, &region);
     for (uint64_t i = 0; i < LAYERS; i++)
         spans[i] = (xfer_span){region, i * BLOCKS * STRIDE, BLOCK, BLOCKS, STRIDE};
-    memory_in_use(before);
+    struct footprint before = footprint_now();
     check(xfer_table_create(spans, LAYERS, &table));
-    memory_in_use(after);
-    double heap = after[0] - before[0], resident = after[1] - before[1];
-    report(provider, "a strided table of 8 million blocks", (heap > resident ? heap : resident) / (1 << 20),
-           1, "MiB");
+    report(provider, "a strided table of 8 million blocks", grown_since(before) / (1 << 20), 1, "MiB");
     check(xfer_agent_close(agent, XFER_FORCE, TIMEOUT_MS));
     free(pool);
 }
@@ -255,7 +145,7 @@ static pid_t start_crowd(const char *provider, const struct pair *pair, int *add
     }
     for (int i = 1; i < MANY_PEERS; i++) {
         char address[XFER_ADDRESS_SIZE];
-        xfer_agent *agent = open_agent(provider);
+        xfer_agent *agent = open_agent(provider, 0);
         xfer_peer *peer;
         check(xfer_connect_address(agent, pair->address, XFER_ADDRESS_SIZE, TIMEOUT_MS, &peer));
         check(xfer_send(peer, 0, NULL, 0, NULL, NULL));
@@ -283,7 +173,7 @@ static double burst_of_gets(struct pair *pair, uint64_t length)
     double samples[SAMPLES];
     for (int i = 0; i < SAMPLES; i++)
         samples[i] = timed_get(pair, length);
-    return median(samples);
+    return median(samples, SAMPLES);
 }
 
 /* A plain pair and a crowded one take turns, so that the machine's drift falls on both alike. */
@@ -306,7 +196,7 @@ static void measure_crowding(const char *provider)
             double alone = burst_of_gets(&plain, gets[g].length);
             ratios[i] = burst_of_gets(&crowded, gets[g].length) / alone;
         }
-        report(provider, gets[g].what, (median(ratios) - 1) * 100, 10, "%");
+        report(provider, gets[g].what, (median(ratios, SAMPLES) - 1) * 100, 10, "%");
     }
     end_pair(&plain);
     end_pair(&crowded);
@@ -340,44 +230,22 @@ static void measure_opening(const char *provider)
         pid_t child = start_child();
         if (child == 0) {
             double start = now();
-            open_agent(provider);
+            open_agent(provider, 0);
             samples[i] = now() - start;
             _exit(0);
         }
         require(waitpid(child, &status, 0) == child && status == 0, "opening an agent");
     }
-    report(provider, "opening an agent", median(samples) * 1e3, 20, "ms");
-}
-
-/* In a process of its own, which has loaded no provider and started no thread. Returns whether it held. */
-static bool holds(void (*measure)(const char *provider), const char *provider)
-{
-    int status;
-    pid_t child = start_child();
-    if (child == 0) {
-        alarm(WATCHDOG_SECONDS);
-        measure(provider);
-        exit(missed);
-    }
-    require(waitpid(child, &status, 0) == child, "waitpid");
-    if (WIFSIGNALED(status))
-        fprintf(stderr, "scale: a measurement over %s ended: %s\n", provider, strsignal(WTERMSIG(status)));
-    return status == 0;
+    report(provider, "opening an agent", median(samples, SAMPLES) * 1e3, 20, "ms");
 }
 
 int main(int argc, char **argv)
 {
     static char *const all[] = {"shm", "ucx", "ofi", NULL};
-    struct rlimit files;
     if (argc > 1 && argv[1][0] == '-') {
         fputs("Usage: scale [shm|ucx|ofi]...\n", stderr);
         return 2;
     }
-    /* One process holds 111 agents. */
-    require(getrlimit(RLIMIT_NOFILE, &files) == 0, "getrlimit");
-    files.rlim_cur = files.rlim_max;
-    require(setrlimit(RLIMIT_NOFILE, &files) == 0, "setrlimit");
-    setvbuf(stdout, NULL, _IOLBF, 0);
     bool held = holds(measure_opening, "shm");
     held &= holds(measure_table, "shm");
     for (char *const *provider = argc > 1 ? argv + 1 : all; *provider; provider++) {

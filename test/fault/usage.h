@@ -1,15 +1,7 @@
 /* What this process holds, as /proc tells it. */
 #pragma once
 #include "support/check.h"
-
-/* A sanitizer keeps freed memory and maps its own, and finds leaks by itself. */
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-#define SANITIZED true
-#elif defined(__has_feature)
-#define SANITIZED (__has_feature(address_sanitizer) || __has_feature(thread_sanitizer))
-#else
-#define SANITIZED false
-#endif
+#include "support/sanitized.h"
 
 struct usage {
     size_t fds, threads, mappings, resident_bytes;
