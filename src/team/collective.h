@@ -7,7 +7,16 @@
 /* Long data moves in chunks, which stay in the cache from one step to the next. */
 #define CHUNK ((uint64_t)256 << 10)
 
-enum collective_kind { BARRIER = 1, BROADCAST, ALLGATHER, ALLTOALL, REDUCE_SCATTER, ALLREDUCE };
+enum collective_kind {
+    BARRIER = 1,
+    BROADCAST,
+    ALLGATHER,
+    ALLTOALL,
+    REDUCE_SCATTER,
+    ALLREDUCE,
+    WINDOW,
+    FENCE
+};
 
 struct collective {
     xfer_team *team;
@@ -27,6 +36,12 @@ int collective_end(struct collective *call, int status);
 
 /* The team keeps it for the next call. NULL if memory has run out. */
 void *collective_scratch(struct collective *call, size_t size);
+
+/* ---- distribute.c and reduce.c, for a call of another kind that has begun */
+
+/* `length` is 1 to SMALL_BLOCK. */
+int collective_gather(struct collective *call, const void *in, char *out, uint64_t length);
+int collective_maximum(const struct collective *call, uint64_t *value);
 
 /* ---- step.c */
 

@@ -54,7 +54,7 @@ int xfer_broadcast(xfer_team *team, void *data, uint64_t length, int root, int t
 }
 
 /* Bruck's: `held` starts with our block, and doubles with those of the ranks after it. */
-static int gather_by_doubling(struct collective *call, const void *in, char *out, uint64_t length)
+int collective_gather(struct collective *call, const void *in, char *out, uint64_t length)
 {
     const xfer_team *team = call->team;
     char *held = collective_scratch(call, (uint64_t)team->ranks * length);
@@ -99,7 +99,7 @@ int xfer_allgather(xfer_team *team, const void *in, void *out, uint64_t length, 
         (status = collective_begin(&call, team, ALLGATHER, length, 0, timeout_ms)))
         return status;
     if (length)
-        status = (length <= SMALL_BLOCK ? gather_by_doubling : gather_around_ring)(&call, in, out, length);
+        status = (length <= SMALL_BLOCK ? collective_gather : gather_around_ring)(&call, in, out, length);
     return collective_end(&call, status);
 }
 

@@ -174,6 +174,13 @@ int xfer_barrier(xfer_team *team, int timeout_ms)
     return run_allreduce(team, BARRIER, NULL, NULL, 0, XFER_UINT8, XFER_OR, timeout_ms);
 }
 
+int collective_maximum(const struct collective *call, uint64_t *value)
+{
+    struct reduction reduction = {*call, .in = (const char *)value, sizeof *value, sizeof *value};
+    int status = combiner_find(XFER_UINT64, XFER_MAX, &reduction.combiner);
+    return status ? status : allreduce(&reduction, (char *)value);
+}
+
 int xfer_reduce_scatter(xfer_team *team, const void *in, void *out, uint64_t count, xfer_type type,
                         xfer_op op, int timeout_ms)
 {

@@ -11,7 +11,7 @@
 enum { TAG_HEAD, TAG_BODY, TAG_ALARM };
 
 /* What members learn of each other as the team opens. The version also stands for the algorithms. */
-#define CARD_VERSION 2
+#define CARD_VERSION 3
 struct card {
     uint32_t version;
     int32_t rank, ranks;

@@ -1,9 +1,12 @@
 /* Windows: every member's key to one region, imported on first use. */
 #include "base/clock.h"
-#include "team/team.h"
+#include "team/collective.h"
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
+
+#define FIRST_LOOK_MS 100
 
 struct xfer_window {
     xfer_team *team;
@@ -25,6 +28,26 @@ void windows_free(xfer_team *team)
         window_free(window);
 }
 
+static int share_keys(struct collective *call, const void *key, xfer_window **created)
+{
+    xfer_team *team = call->team;
+    xfer_window *window = calloc(1, sizeof *window + (size_t)team->ranks * sizeof *window->regions);
+    if (!window)
+        return fail_memory();
+    window->team = team;
+    list_init(&window->node);
+    window->keys = calloc((size_t)team->ranks, XFER_KEY_SIZE);
+    int status =
+        window->keys ? collective_gather(call, key, (char *)window->keys, XFER_KEY_SIZE) : fail_memory();
+    if (status) {
+        window_free(window);
+        return status;
+    }
+    list_append(&team->windows, &window->node);
+    *created = window;
+    return 0;
+}
+
 int xfer_window_create(xfer_team *team, xfer_region *mine, int timeout_ms, xfer_window **created)
 {
     xfer_region_info info = {.size = sizeof info};
@@ -35,21 +58,9 @@ int xfer_window_create(xfer_team *team, xfer_region *mine, int timeout_ms, xfer_
         return status;
     if (info.owner)
         return fail(-EINVAL, "a window takes a region of your own, not a peer's");
-    xfer_window *window = calloc(1, sizeof *window + (size_t)team->ranks * sizeof *window->regions);
-    if (!window)
-        return fail_memory();
-    window->team = team;
-    list_init(&window->node);
-    window->keys = calloc((size_t)team->ranks, XFER_KEY_SIZE);
-    status = window->keys ? xfer_allgather(team, info.key, window->keys, XFER_KEY_SIZE, timeout_ms)
-                          : fail_memory();
-    if (status) {
-        window_free(window);
-        return status;
-    }
-    list_append(&team->windows, &window->node);
-    *created = window;
-    return 0;
+    struct collective call;
+    status = collective_begin(&call, team, WINDOW, 0, 0, timeout_ms);
+    return status ? status : collective_end(&call, share_keys(&call, info.key, created));
 }
 
 static int import(xfer_window *window, int rank, xfer_region **remote)
@@ -81,21 +92,53 @@ int xfer_window_at(xfer_window *window, int rank, xfer_region **remote)
     return import(window, rank, remote);
 }
 
+/* Returns what breaks the team, and gives the status of the transfers in *flushed. An alarm cannot end a
+ * flush, so it is looked for between flushes. Those grow longer, since each also waits for what other threads
+ * have posted meanwhile. */
+static int await_transfers(const struct collective *call, uint64_t deadline, int *flushed)
+{
+    xfer_team *team = call->team;
+    for (uint64_t look = FIRST_LOOK_MS * MILLISECOND;; look *= 2) {
+        xfer_result result = {.size = sizeof result};
+        *flushed = xfer_flush(team->agent, NULL, clock_timeout_ms(MIN(deadline, clock_now() + look)));
+        if (*flushed != -EINPROGRESS)
+            return 0;
+        if (xfer_wait(team->alarm, 0, &result) != -EINPROGRESS)
+            return alarm_relay(team, &result);
+        if (clock_now() >= deadline)
+            return fail(-ETIMEDOUT, "the transfers of rank %d did not end within %d ms", team->rank,
+                        call->timeout_ms);
+    }
+}
+
+/* A flush reports the failure of one peer, and those of the rest would fail the fences to come. */
+static void forget_failures(const xfer_team *team)
+{
+    for (int left = team->ranks; left; left--) {
+        int status = xfer_flush(team->agent, NULL, 0);
+        if (!status || status == -EINPROGRESS)
+            return;
+    }
+}
+
 /* A member's data may be missing anywhere, so all hear of a transfer that failed. */
 int team_fence(xfer_team *team, int timeout_ms)
 {
     uint64_t deadline = clock_deadline(timeout_ms);
+    struct collective call;
     char reason[ERROR_MAX];
-    if (team->status)
-        return fail(team->status, "%s", team->reason);
-    int flushed = xfer_flush(team->agent, NULL, timeout_ms);
-    if (flushed == -EINPROGRESS)
-        return alarm_raise(team, fail(-ETIMEDOUT, "the transfers of rank %d did not end within %d ms",
-                                      team->rank, timeout_ms));
-    if (flushed)
+    int flushed, status = collective_begin(&call, team, FENCE, 0, 0, timeout_ms);
+    if (status)
+        return status;
+    if ((status = await_transfers(&call, deadline, &flushed)))
+        return collective_end(&call, status);
+    if (flushed) {
         snprintf(reason, sizeof reason, "%s", xfer_error());
+        forget_failures(team);
+    }
     uint64_t worst = flushed ? (uint64_t)team->rank << 32 | (uint32_t)-flushed : 0;
-    int status = xfer_allreduce(team, &worst, &worst, 1, XFER_UINT64, XFER_MAX, clock_timeout_ms(deadline));
+    call.timeout_ms = clock_timeout_ms(deadline);
+    status = collective_end(&call, collective_maximum(&call, &worst));
     if (status || !worst)
         return status;
     if (flushed)

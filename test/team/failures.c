@@ -150,3 +150,62 @@ TEST(a_stopped_member_does_not_hold_up_a_close)
     child_finish(crew.members[0]);
     child_kill(crew.members[1]);
 }
+
+/* A fence agrees on its status by just such a reduction. */
+static void leave_early(struct member *member)
+{
+    uint64_t most = EBUSY;
+    if (member->rank == 0) {
+        assert_status(xfer_team_close(member->team, PATIENCE_MS), -EPROTO);
+        member->team = NULL;
+    } else {
+        assert_status(xfer_allreduce(member->team, &most, &most, 1, XFER_UINT64, XFER_MAX, PATIENCE_MS),
+                      -EPROTO);
+    }
+}
+
+TEST(a_close_does_not_pass_for_an_allreduce)
+{
+    crew_run(2, leave_early);
+}
+
+static void create_a_window_alone(struct member *member)
+{
+    char keys[2][XFER_KEY_SIZE] = {{0}};
+    xfer_window *window;
+    assert_status(member->rank ? xfer_allgather(member->team, keys[1], keys, XFER_KEY_SIZE, PATIENCE_MS)
+                               : xfer_window_create(member->team, NULL, PATIENCE_MS, &window),
+                  -EPROTO);
+}
+
+TEST(creating_a_window_does_not_pass_for_an_allgather)
+{
+    crew_run(2, create_a_window_alone);
+}
+
+/* Rank 2 makes no progress, so the atomic of rank 0 stays pending. */
+static void fence_behind_an_atomic(struct member *member)
+{
+    xfer_region *mine = region_register(member->agent, buffer_new(MANY), MANY, NULL), *theirs;
+    xfer_window *window;
+    assert_ok(xfer_window_create(member->team, mine, PATIENCE_MS, &window));
+    barrier(member->parent);
+    if (member->rank == 0) {
+        assert_ok(xfer_window_at(window, VICTIM, &theirs));
+        assert_ok(xfer_atomic(theirs, 0, 8, XFER_SUM, 1, 0, NULL, NULL));
+    }
+    if (member->rank != VICTIM)
+        assert_status(xfer_window_fence(window, member->rank ? 50 : XFER_FOREVER), -ETIMEDOUT);
+    barrier(member->parent);
+    if (member->rank == VICTIM)
+        assert_int_not_equal(xfer_window_fence(window, PATIENCE_MS), 0);
+}
+
+TEST_WITHIN(one_members_timeout_ends_a_fence_that_waits_for_transfers, 15)
+{
+    struct crew crew = {.ranks = 3, fence_behind_an_atomic, XFER_MANUAL};
+    crew_start(&crew);
+    crew_barrier(&crew);
+    crew_barrier(&crew);
+    crew_finish(&crew);
+}

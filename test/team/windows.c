@@ -178,3 +178,20 @@ TEST(threads_may_race_to_the_first_use_of_a_rank)
 {
     crew_run(RANKS, add_from_threads);
 }
+
+static void fail_at_every_rank(struct member *member)
+{
+    struct exposed exposed = expose(member, BLOCK);
+    xfer_region *source = region_register(member->agent, buffer_new(BLOCK), BLOCK, NULL);
+    assert_ok(xfer_region_close(exposed.region, PATIENCE_MS));
+    assert_ok(xfer_barrier(member->team, PATIENCE_MS));
+    for (int rank = 1; member->rank == 0 && rank < member->ranks; rank++)
+        assert_ok(xfer_put(source, 0, at(exposed.window, rank), 0, BLOCK, NULL, NULL));
+    assert_status(xfer_window_fence(exposed.window, PATIENCE_MS), -ESTALE);
+    assert_ok(xfer_window_fence(exposed.window, PATIENCE_MS));
+}
+
+TEST(failures_at_several_ranks_fail_one_fence_only)
+{
+    crew_run(4, fail_at_every_rank);
+}
