@@ -22,6 +22,7 @@ step_tarball() {
 step_distcheck() {
     local without=(--without-{ucx,libfabric,cuda,nccl,mpi,curl,pmix,cmocka})
     need tarball
+    unset CI # which would make a missing provider a failure
     attempt "make distcheck" quietly \
         make_in build distcheck DISTCHECK_CONFIGURE_FLAGS="--enable-werror CFLAGS=-O0 ${without[*]}"
 }

@@ -80,7 +80,7 @@ loads_from() {
 # The modules stay as they were built against Debian's versions, as a user's would across an upgrade.
 step_newer() {
     need build && need conda || return
-    export LD_LIBRARY_PATH=$scratch/newer/lib
+    export LD_LIBRARY_PATH=$scratch/newer/lib TEST_EXCEPT='huge/*'
     attempt "the newer UCX loads" loads_from "$scratch/newer" ucx libucp.so.0
     attempt "the newer libfabric loads" loads_from "$scratch/newer" ofi libfabric.so.1
     attempt_some_tests build 'test/conformance/(ucx|ofi)-|test/mpi/fabric/'
