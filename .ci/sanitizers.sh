@@ -4,9 +4,12 @@
 # There is no time for each path under each sanitizer, so each gets every provider and both RMA modes, and the
 # two together every network path.
 
-# mpirun starts programs that are not built with the sanitizer, and so cannot load a library that is.
-pointless_when_sanitized='manual/|package/|gpu/(clean_root|kernel)|directory/(ucx|ofi)|mpi/[a-z]+-host|team/mpirun'
+pointless_when_sanitized='manual/|package/|gpu/(clean_root|kernel)|directory/(ucx|ofi)|bench/'
+# MPI's own leaks and races would drown ours. test/mpi/fabric runs the provider without it.
+pointless_when_sanitized+='|mpi/[a-z]+-host|team/mpirun'
 too_slow_when_sanitized='huge/*|notice/no_round_*|leaks/with_a_new_agent_*'
+# Clang 14 guesses the size of a loaded module's thread-local storage, and crashes where it guesses wrong.
+sanitizer_options='allocator_may_return_null=1 intercept_tls_get_addr=0'
 
 # sanitized_build NAME SANITIZERS CONFIGURE_OPTION...: -MJ keeps each file's flags, for clang-tidy.
 sanitized_build() (
@@ -27,8 +30,7 @@ step_tsan_build() {
 
 step_asan() {
     need asan_build || return
-    # The leak checker of clang 14 can crash on the thread-local storage of a loaded module.
-    export ASAN_OPTIONS="allocator_may_return_null=1 intercept_tls_get_addr=0" UBSAN_OPTIONS=print_stacktrace=1
+    export ASAN_OPTIONS=$sanitizer_options UBSAN_OPTIONS=print_stacktrace=1
     export LSAN_OPTIONS="suppressions=$PWD/.ci/leaks.supp print_suppressions=0"
     export TEST_EXCEPT="@($too_slow_when_sanitized)"
     attempt_some_tests "$scratch/asan" -v "$pointless_when_sanitized|shm-(served|native)|ucx-served|ofi-native"
@@ -40,7 +42,7 @@ step_fuzz() {
 
 step_tsan() {
     need tsan_build || return
-    export TSAN_OPTIONS="halt_on_error=1 allocator_may_return_null=1"
+    export TSAN_OPTIONS="$sanitizer_options halt_on_error=1"
     # TSan cannot follow a forked child that starts threads, and has no room for the stand-in GPU's addresses.
     # Two tests of the NCCL plugin touch a buffer in flight on purpose.
     local racing='polling/*|endings/unreceived_*'
