@@ -40,7 +40,7 @@ EXTRA_DIST = bootstrap test/fuzz/run.sh
 CLEANFILES =
 
 # Automake allows this only once.
-.PHONY: fuzz abi-check abi-record
+.PHONY: fuzz bench abi-check abi-record
 
 include src/Makefile.inc
 include src/team/Makefile.inc
