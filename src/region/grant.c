@@ -19,8 +19,8 @@ void grant_ask(xfer_region *region)
     attach(region->peer, (struct wire_piece){.region = region->id}, 0, 0);
 }
 
-static enum reach reach_address(xfer_request *request, const struct piece *piece, xfer_region **region,
-                                uint64_t *offset)
+enum reach grant_reach_address(xfer_request *request, const struct piece *piece, xfer_region **region,
+                               uint64_t *offset)
 {
     xfer_peer *peer = request->result.peer;
     unsigned right = request->transfer.write ? XFER_WRITE : XFER_READ;
@@ -41,20 +41,6 @@ static enum reach reach_address(xfer_request *request, const struct piece *piece
     peer->lookups++;
     attach(peer, (struct wire_piece){0, start, piece->length}, right, of_offer ? FLAG_OF_OFFER : 0);
     return REACH_LATER;
-}
-
-enum reach grant_reach(xfer_request *request, const struct piece *piece, xfer_region **found,
-                       uint64_t *offset)
-{
-    xfer_region *region = request->transfer.offer ? NULL : request->transfer.regions[piece->region];
-    if (!region || !region->id)
-        return reach_address(request, piece, found, offset);
-    *found = region;
-    *offset = piece->remote;
-    if (region->grant == GRANT_HELD)
-        return REACH_YES;
-    grant_ask(region);
-    return region->grant == GRANT_ASKED ? REACH_LATER : REACH_NO;
 }
 
 static bool store_keys(xfer_region *region, const unsigned char *bytes, size_t length)
@@ -135,13 +121,11 @@ static void forget_key(xfer_region *region, size_t index)
     region->keys[index].imported = NULL;
 }
 
-struct provider_key *grant_key(xfer_region *region, size_t index)
+struct provider_key *grant_import_key(xfer_region *region, size_t index)
 {
     const struct net_link *link = &region->peer->net->links[index];
-    if (!region->keys)
-        return NULL;
     struct link_key *key = &region->keys[index];
-    if (!key->imported && key->length &&
+    if (key->length &&
         link->port->provider->import_key(link->endpoint, key->bytes, key->length, &key->imported))
         *key = (struct link_key){0};
     return key->imported;

@@ -127,15 +127,39 @@ void on_published(xfer_peer *peer, const void *frame, size_t length);
 
 /* Grants that we hold. */
 enum reach { REACH_YES, REACH_LATER, REACH_NO };
-/* Finds the granted region of a request's piece and the piece's offset in it, or asks for the grant. */
-enum reach grant_reach(xfer_request *request, const struct piece *piece, xfer_region **region,
-                       uint64_t *offset);
 void grant_ask(xfer_region *region);
+enum reach grant_reach_address(xfer_request *request, const struct piece *piece, xfer_region **region,
+                               uint64_t *offset);
+
+/* Finds the granted region of a request's piece and the piece's offset in it, or asks for the grant. */
+static inline enum reach grant_reach(xfer_request *request, const struct piece *piece, xfer_region **found,
+                                     uint64_t *offset)
+{
+    xfer_region *region = request->transfer.offer ? NULL : request->transfer.regions[piece->region];
+    if (!region || !region->id)
+        return grant_reach_address(request, piece, found, offset);
+    *found = region;
+    *offset = piece->remote;
+    if (usually(region->grant == GRANT_HELD))
+        return REACH_YES;
+    grant_ask(region);
+    return region->grant == GRANT_ASKED ? REACH_LATER : REACH_NO;
+}
+
 /* Gives the grant back if it has been revoked and no native operation needs it. */
 void grant_review(xfer_region *region);
 void grant_release(xfer_region *region);
+struct provider_key *grant_import_key(xfer_region *region, size_t link);
+
 /* NULL if there is none for this link. */
-struct provider_key *grant_key(xfer_region *region, size_t link);
+static inline struct provider_key *grant_key(xfer_region *region, size_t link)
+{
+    if (!region->keys)
+        return NULL;
+    return usually(region->keys[link].imported) ? region->keys[link].imported
+                                                : grant_import_key(region, link);
+}
+
 void grants_forget_link(xfer_peer *peer, size_t link);
 void grants_release_all(xfer_peer *peer);
 void on_grant(xfer_peer *peer, const void *frame, size_t length);

@@ -31,26 +31,27 @@ static void op_ended(struct provider_op *ended, int status)
     struct native_op *op = CONTAINER(ended, struct native_op, op);
     xfer_request *request = op->request;
     xfer_peer *peer = request->result.peer;
-    struct cursor start = op->start;
     op->link->native_ops--;
     op->link->native_bytes -= ended->length;
-    if (!status) {
+    if (!status && net_is_striped(peer->net)) {
         net_link_moved(op->link, ended->length);
-    } else if (!peer->fences || peer->started_since_fence) {
+    } else if (status && (!peer->fences || peer->started_since_fence)) {
         peer->fences++;
         peer->started_since_fence = false;
         outbox_note(peer, (struct frame_head){.type = FRAME_FENCE}, 0, 0);
     }
-    op->region->native_ops--;
-    grant_review(op->region);
+    if (!--op->region->native_ops && op->region->grant != GRANT_HELD)
+        grant_review(op->region);
     region_put(op->region);
-    recycle(peer->agent, op);
-    outbox_resume(peer);
+    recycle(peer->agent, op); /* which leaves `start` as it is */
+    if (!list_linked(&peer->pump.node))
+        outbox_resume(peer);
     if (!request_loan_returned(request))
         return;
     if (status)
-        transfer_fall_back(request, start);
-    transfer_review(request);
+        transfer_fall_back(request, op->start);
+    if (!request->loans)
+        transfer_review(request);
 }
 
 void on_fenced(xfer_peer *peer, const void *frame, size_t length)
@@ -71,12 +72,16 @@ static xfer_region *local_region_of(const xfer_request *request, const struct pi
 static struct net_link *choose_link(xfer_peer *peer, xfer_request *request)
 {
     const struct piece *piece = request->cursor.piece;
-    xfer_region *local = peer->net->nearest ? local_region_of(request, piece) : NULL;
-    struct net_link *link =
-        net_choose_link(peer->net, local ? links_near_region(peer, local, piece) : EVERY_LINK,
-                        MIN(piece->length - request->cursor.offset, NATIVE_OP_MAX));
-    return link && link->native_ops < NATIVE_WINDOW_OPS && link->native_bytes < NATIVE_WINDOW_BYTES ? link
-                                                                                                    : NULL;
+    struct net *net = peer->net;
+    struct net_link *link = net->links;
+    if (net_is_striped(net))
+        link = net_choose_link(
+            net, net->nearest ? links_near_region(peer, local_region_of(request, piece), piece) : EVERY_LINK,
+            MIN(piece->length - request->cursor.offset, NATIVE_OP_MAX));
+    return link && link->usable && link->native_ops < NATIVE_WINDOW_OPS &&
+                   link->native_bytes < NATIVE_WINDOW_BYTES
+               ? link
+               : NULL;
 }
 
 /* Starts the next part of the request. Returns 0, -EAGAIN, or why it has to be served. */
@@ -114,7 +119,8 @@ static int start_op(xfer_request *request, struct net_link *link, xfer_region *r
 
     int status = link->port->provider->rma(link->endpoint, &op->op);
     if (status == -EINPROGRESS) {
-        net_link_expect(link);
+        if (net_is_striped(link->net))
+            net_link_expect(link);
         link->native_ops++;
         link->native_bytes += part.length;
         region->native_ops++;
