@@ -2,8 +2,13 @@
 #include "base/sized.h"
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #define BLOCK 64
+/* Blocks beyond the first few share huge pages, or each of many requests would cost a miss in the TLB. */
+#define LONE_BLOCKS 64
+#define HUGE_PAGE (2 * MIB)
+#define BLOCKS_IN_A_PAGE (HUGE_PAGE / (BLOCK * sizeof(xfer_request)))
 /* Keeping one list of pieces saves its page faults on every post. */
 #define SPARE_PIECES_MAX ((size_t)1 << 20)
 
@@ -21,6 +26,24 @@ int options_convert(const xfer_options **options, xfer_options *copy, unsigned a
 
 static void run_callback(struct task *task);
 
+static bool starts_allocation(size_t block)
+{
+    return block < LONE_BLOCKS || (block - LONE_BLOCKS) % BLOCKS_IN_A_PAGE == 0;
+}
+
+static xfer_request *allocate_block(xfer_request **blocks, size_t count)
+{
+    if (count < LONE_BLOCKS)
+        return calloc(BLOCK, sizeof **blocks);
+    if (!starts_allocation(count))
+        return blocks[count - 1] + BLOCK;
+    void *page = aligned_alloc(HUGE_PAGE, HUGE_PAGE);
+    if (!page)
+        return NULL;
+    madvise(page, HUGE_PAGE, MADV_HUGEPAGE);
+    return memset(page, 0, HUGE_PAGE);
+}
+
 static bool add_block(xfer_agent *agent)
 {
     size_t count = agent->request_block_count;
@@ -28,7 +51,7 @@ static bool add_block(xfer_agent *agent)
     if (!blocks)
         return false;
     agent->request_blocks = blocks;
-    xfer_request *block = calloc(BLOCK, sizeof *block);
+    xfer_request *block = allocate_block(blocks, count);
     if (!block)
         return false;
     blocks[agent->request_block_count++] = block;
@@ -261,7 +284,8 @@ void requests_free(xfer_agent *agent)
         if (agent->request_blocks[i / BLOCK][i % BLOCK].held)
             request_release(&agent->request_blocks[i / BLOCK][i % BLOCK]);
     for (size_t i = 0; i < agent->request_block_count; i++)
-        free(agent->request_blocks[i]);
+        if (starts_allocation(i))
+            free(agent->request_blocks[i]);
     free(agent->request_blocks);
     free(agent->spare_pieces);
 }
