@@ -113,7 +113,7 @@ TEST(long_eager_messages_reach_more_peers_than_there_are_bulk_rings)
 {
     enum { PEERS = SHM_BULK_LEASES + 2, LENGTH = SHM_EAGER_MAX };
     if (!testing_provider("shm"))
-        skip();
+        return;
     struct pair pairs[PEERS];
     xfer_request *sends[PEERS];
     xfer_agent *hub = agent_open(NULL);
