@@ -52,9 +52,9 @@ static void exchange(uint64_t length, int rounds)
 
 static void report_at_rest(const char *provider, const char *what, struct footprint before)
 {
-    double deadline = now() + PATIENCE_SECONDS, kib;
     if (SANITIZED || getpagesize() > 4096) /* or a single page might be over the bar */
         return;
+    double deadline = now() + PATIENCE_SECONDS, kib;
     do {
         usleep(20000);
         drive_all();
