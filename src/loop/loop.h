@@ -39,6 +39,7 @@ struct loop {
 
     int epoll_fd, wake_fd, timer_fd;
     uint64_t armed_until, backoff, crowded_until;
+    uint64_t thread_crowded_until; /* apart, since what crowds the thread is often the program itself */
     unsigned waiters;
     bool spinner, sleeper; /* a caller is spinning; a thread is asleep on the fd */
     bool polled;           /* by `poller`, which armed the fd and has not made progress since */

@@ -33,13 +33,13 @@ static void let_contenders_in(struct loop *loop)
 }
 
 /* Returns whether it is time to sleep. */
-static bool spun_out(struct loop *loop, struct idleness *idle, uint64_t now)
+static bool spun_out(struct loop *loop, struct idleness *idle, uint64_t *crowded_until, uint64_t now)
 {
     if (!idle->since)
         idle->since = now;
     if (now - idle->since < SPIN_BEFORE_YIELD)
         return false;
-    if (now - idle->since >= SPIN_TIME || now < loop->crowded_until)
+    if (now - idle->since >= SPIN_TIME || now < *crowded_until)
         return true;
     /* The peer may be waiting for this very core. Our other threads must not wait for it meanwhile. */
     loop_unlock(loop);
@@ -47,7 +47,7 @@ static bool spun_out(struct loop *loop, struct idleness *idle, uint64_t now)
     bool slow = clock_now() - now > SLOW_YIELD;
     loop_lock(loop);
     if (slow)
-        loop->crowded_until = now + CROWDED_TIME;
+        *crowded_until = now + CROWDED_TIME;
     return false;
 }
 
@@ -101,7 +101,7 @@ static bool keep_waiting(struct loop *loop, loop_condition *holds, void *argumen
             deadline = clock_deadline(timeout_ms);
         if (now >= deadline)
             return false;
-        if (drives && (worked || !spun_out(loop, &idle, now)))
+        if (drives && (worked || !spun_out(loop, &idle, &loop->crowded_until, now)))
             continue;
         if (drives && !loop->sleeper)
             sleep_on_fd(loop, deadline);
@@ -161,7 +161,8 @@ static void serve(struct loop *loop)
             idle = (struct idleness){0};
         else if (loop->caller_passes != seen)
             break;
-        else if (!loop->waiters && !loop->stopping && spun_out(loop, &idle, clock_now()))
+        else if (!loop->waiters && !loop->stopping &&
+                 spun_out(loop, &idle, &loop->thread_crowded_until, clock_now()))
             sleep_on_fd(loop, NEVER);
         let_contenders_in(loop);
     }
