@@ -72,6 +72,7 @@ typedef enum xfer_event_type {
 } xfer_event_type;
 
 typedef struct xfer_event {
+    size_t size;
     xfer_event_type type;
     int status;
     xfer_peer *peer;
@@ -285,7 +286,7 @@ int xfer_region_find(xfer_peer *peer, const char *name, int timeout_ms, xfer_reg
 int xfer_region_import(xfer_peer *peer, const void *key, size_t length, xfer_region **region);
 int xfer_region_query(xfer_region *region, xfer_region_info *info);
 /* Shows what NICs have written into your GPU region to kernels that are already running. */
-int xfer_region_flush(xfer_region *region);
+int xfer_gpu_flush(xfer_region *region);
 /* Drops a peer's region, or deregisters your own, whose memory is then safe from every peer.
  * -EBUSY: it is withdrawn but still in use, so call again. */
 int xfer_region_close(xfer_region *region, int timeout_ms);

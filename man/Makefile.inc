@@ -45,6 +45,7 @@ dist_man_MANS += \
 	man/xfer_connect_start.3 \
 	man/xfer_flush.3 \
 	man/xfer_get.3 \
+	man/xfer_gpu_flush.3 \
 	man/xfer_listener_address.3 \
 	man/xfer_listener_close.3 \
 	man/xfer_peer_close_after.3 \
@@ -55,7 +56,6 @@ dist_man_MANS += \
 	man/xfer_recvv.3 \
 	man/xfer_reduce_scatter.3 \
 	man/xfer_region_close.3 \
-	man/xfer_region_flush.3 \
 	man/xfer_region_import.3 \
 	man/xfer_region_query.3 \
 	man/xfer_register_many.3 \

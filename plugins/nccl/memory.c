@@ -86,7 +86,7 @@ nccl_result memory_flush(void *receiver, int count, void **data, int *sizes, voi
         if (!sizes[i] || memories[i] == flushed)
             continue;
         flushed = memories[i];
-        int status = xfer_region_flush(flushed->registration->region);
+        int status = xfer_gpu_flush(flushed->registration->region);
         if (status)
             return report_failure(status, "cannot flush a receive from %s", comm_peer_name(comm));
     }

@@ -21,6 +21,7 @@ static xfer_listener *listener_of(const xfer_peer *peer)
 /* Ends a reference to the event's peer. */
 static void tell(xfer_agent *agent, xfer_event event)
 {
+    event.size = sizeof event;
     if (event.peer) {
         peer_hold(event.peer);
         event.listener = listener_of(event.peer);
@@ -41,8 +42,10 @@ static void tell_connected(struct task *task)
 static void tell_closed(struct task *task)
 {
     xfer_peer *peer = CONTAINER(task, xfer_peer, tell_closed);
-    tell(peer->agent,
-         (xfer_event){XFER_EVENT_CLOSED, peer->graceful ? 0 : peer->status, peer, NULL, peer->reason});
+    tell(peer->agent, (xfer_event){.type = XFER_EVENT_CLOSED,
+                                   .status = peer->graceful ? 0 : peer->status,
+                                   .peer = peer,
+                                   .text = peer->reason});
 }
 
 void event_of_peer(xfer_peer *peer, xfer_event_type type)
@@ -78,7 +81,8 @@ void event_post(xfer_agent *agent, xfer_event_type type, xfer_peer *peer, int st
     if (!posted)
         return;
     posted->agent = agent;
-    posted->event = (xfer_event){type, status, peer ? peer_get(peer) : NULL, NULL, posted->text};
+    posted->event = (xfer_event){
+        .type = type, .status = status, .peer = peer ? peer_get(peer) : NULL, .text = posted->text};
     snprintf(posted->text, sizeof posted->text, "%s", text);
     task_init(&posted->task, tell_posted);
     task_queue(&agent->loop.callbacks, &posted->task);

@@ -69,7 +69,7 @@ int gpu_region_register(xfer_region *region, const struct port *port, struct pro
     return provider->register_memory(port->handle, address, region->length, rights, region->memory, memory);
 }
 
-int xfer_region_flush(xfer_region *region)
+int xfer_gpu_flush(xfer_region *region)
 {
     if (!region)
         return fail_null("the region");

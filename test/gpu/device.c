@@ -326,7 +326,7 @@ static void flush_without_driver_support(struct process *parent)
     *(int *)cuda_symbol("stand_in_flush_options") = 0;
     xfer_agent *agent = agent_open(NULL);
     xfer_region *region = region_register(agent, pool_of(PLAIN), POOL, NULL);
-    assert_status(xfer_region_flush(region), given.status);
+    assert_status(xfer_gpu_flush(region), given.status);
     assert_ok(xfer_region_close(region, PATIENCE_MS));
     agent_close(agent);
 }
