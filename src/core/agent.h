@@ -8,6 +8,8 @@
 
 #define MEMORY_KINDS (XFER_MEMORY_CUDA + 1)
 
+#define CHANNEL_GROUPS 32
+
 struct allocator {
     xfer_allocator *allocate;
     void *context;
@@ -34,6 +36,7 @@ struct xfer_agent {
         uint64_t mask;
         size_t receives;
     } masks[HASHED_MASKS]; /* by which wildcard receives are hashed; the first is always 0 */
+    size_t hashed_receives[CHANNEL_GROUPS];
     struct map messages_by_source, messages_by_tag, messages_by_channel, offers;
     struct list claimed;
     uint64_t left_behind; /* the memory of those whose peer has ended */

@@ -32,6 +32,7 @@ void match_hash_receive(xfer_request *request)
     xfer_agent *agent = request->agent;
     const xfer_result *wanted = &request->result;
     request->receive.hashed = true;
+    agent->hashed_receives[wanted->channel % CHANNEL_GROUPS]++;
     if (request->receive.mask != XFER_EXACT_TAG) {
         request->receive.mask_use = choose_mask(agent, request->receive.mask);
         struct mask_use *use = &agent->masks[request->receive.mask_use];
@@ -54,6 +55,7 @@ static void unhash_receive(xfer_request *request)
         agent->any_source_receives -= !request->result.peer;
     else
         agent->masks[request->receive.mask_use].receives--;
+    agent->hashed_receives[request->result.channel % CHANNEL_GROUPS]--;
 }
 
 inline void match_remove_receive(xfer_request *request)

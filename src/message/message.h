@@ -68,8 +68,7 @@ static inline xfer_request *match_obvious_receive(const xfer_peer *peer, uint32_
 {
     const xfer_agent *agent = peer->agent;
     xfer_request *oldest = LIST_FIRST(&peer->fresh_receives, xfer_request, receive.node.same);
-    return usually(!list_empty(&peer->fresh_receives) &&
-                   !(agent->exact_receives.count | agent->wildcard_receives.count)) &&
+    return usually(!list_empty(&peer->fresh_receives) && !agent->hashed_receives[channel % CHANNEL_GROUPS]) &&
                    usually(receive_accepts(oldest, channel, tag))
                ? oldest
                : NULL;
