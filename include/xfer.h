@@ -17,7 +17,7 @@ extern "C" {
 #define XFER_FOREVER (-1)         /* a timeout */
 #define XFER_EXACT_TAG UINT64_MAX /* a mask; 0 matches any tag */
 #define XFER_ADDRESS_SIZE 64
-#define XFER_KEY_SIZE 48
+#define XFER_REGION_KEY_SIZE 48
 #define XFER_MAX_NAME 255
 #define XFER_MAX_NOTICE (1 << 20)
 #define XFER_MAX_PARTS 1024
@@ -39,11 +39,11 @@ enum {
     XFER_MANUAL = 1 << 0,        /* config: no progress thread */
     XFER_SINGLE_THREAD = 1 << 1, /* config: XFER_MANUAL, and no locking */
     XFER_FORCE = 1 << 2,         /* agent close: close its live objects too */
-    XFER_ABORT = 1 << 3,         /* peer and agent close: do not finish pending work */
+    XFER_ABORT = 1 << 3,         /* peer, agent and team close: do not finish pending work */
     XFER_FROM_START = 1 << 4,    /* close after: count the receives that have already ended */
     XFER_SYNC = 1 << 5,          /* send: end only once a receive has matched */
     XFER_EXACT_LENGTH = 1 << 6,  /* receive: a shorter message is an error too */
-    XFER_ALLOCATE = 1 << 7,      /* receive: any length, into result.data */
+    XFER_ANY_LENGTH = 1 << 7,    /* receive: any length, into result.data */
     XFER_CLAIM = 1 << 8,         /* probe: reserve the message, as result.message */
     XFER_UNCANCELLABLE = 1 << 9, /* request: a peer on this host may help to copy */
     XFER_READ = 1 << 10,         /* access: peers may read. As a direction: get */
@@ -54,6 +54,7 @@ enum {
     XFER_MORE = 1 << 15,         /* send: others follow, so wait for them until the next progress */
     XFER_SIGNAL_ADD = 1 << 16,   /* put, get, batch: add signal_value to the word, rather than store it */
     XFER_KEEP_MATCH = 1 << 17,   /* receive: once it has matched a message, xfer_cancel does nothing */
+    XFER_KEEP_PEERS = 1 << 18,   /* config: only the agent's close closes its peers */
 };
 
 typedef enum xfer_memory { XFER_MEMORY_HOST, XFER_MEMORY_CUDA } xfer_memory;
@@ -140,8 +141,8 @@ typedef struct xfer_result {
     uint64_t tag, immediate;
     uint64_t length;        /* bytes moved */
     uint64_t sent_length;   /* of the message, whatever the receive had room for */
-    void *data;             /* XFER_ALLOCATE: free() it, which frees `parts` too */
-    const xfer_part *parts; /* XFER_ALLOCATE and handlers; after XFER_CLAIM, the lengths alone */
+    void *data;             /* XFER_ANY_LENGTH: free() it, which frees `parts` too */
+    const xfer_part *parts; /* XFER_ANY_LENGTH and handlers; after XFER_CLAIM, the lengths alone */
     size_t part_count;
     xfer_message *message; /* XFER_CLAIM */
     size_t entry;          /* the first entry of a batch that failed */
@@ -269,7 +270,7 @@ typedef struct xfer_region_info {
     unsigned flags;
     xfer_memory memory;
     xfer_peer *owner; /* NULL for your own */
-    unsigned char key[XFER_KEY_SIZE];
+    unsigned char key[XFER_REGION_KEY_SIZE];
 } xfer_region_info;
 
 int xfer_register(xfer_agent *agent, void *address, uint64_t length, const xfer_access *access,
@@ -340,8 +341,21 @@ typedef enum xfer_op {
     XFER_COMPARE_SWAP, /* atomics only: swaps if the word holds `expected` */
 } xfer_op;
 
-/* On an aligned word of 4 or 8 bytes in host memory. Gives result.previous. */
-int xfer_atomic(xfer_region *remote, uint64_t offset, size_t width, xfer_op op, uint64_t operand,
+typedef enum xfer_type {
+    XFER_INT8 = 1,
+    XFER_UINT8,
+    XFER_INT16,
+    XFER_UINT16,
+    XFER_INT32,
+    XFER_UINT32,
+    XFER_INT64,
+    XFER_UINT64,
+    XFER_FLOAT,
+    XFER_DOUBLE,
+} xfer_type;
+
+/* On an aligned integer of 32 or 64 bits in host memory. Gives result.previous. */
+int xfer_atomic(xfer_region *remote, uint64_t offset, xfer_type type, xfer_op op, uint64_t operand,
                 uint64_t expected, const xfer_options *options, xfer_request **request);
 /* Waits until a 64-bit word of your own region is at least `value`, or `from` ends. `from` and `seen` may be
  * NULL. */
@@ -352,14 +366,15 @@ int xfer_signal_wait(xfer_region *region, uint64_t offset, uint64_t value, xfer_
 int xfer_flush(xfer_agent *agent, xfer_peer *peer, int timeout_ms);
 
 /* ---- Teams. All members make the calls that take a timeout, in the same order. Once one of those has failed
- * part way, by a death or a timeout, the team is broken for every member and can only be closed. */
+ * part way, by a death or a timeout (so 0 is no way to poll), the team is broken for every member and can
+ * only be closed. */
 
-/* With neither `allgather` nor `root`, the launcher names the members: mpirun, srun or torchrun. */
+/* With neither `allgather` nor `meet_at`, the launcher names the members: mpirun, srun or torchrun. */
 typedef struct xfer_team_config {
     size_t size;
-    const xfer_config *agent; /* a team opens an agent of its own */
+    const xfer_config *agent_config; /* a team opens an agent of its own */
     int rank, ranks;
-    const char *root; /* "host:port", where rank 0 listens for the others */
+    const char *meet_at; /* "host:port", where rank 0 listens for the others */
     /* Gives every member the `length` bytes of each, in the order of their ranks. Returns 0 if it did. */
     int (*allgather)(void *context, const void *mine, void *all, size_t length);
     void *context;
@@ -376,8 +391,9 @@ int xfer_team_open(const xfer_team_config *config, int timeout_ms, xfer_team **t
 int xfer_team_query(xfer_team *team, xfer_team_info *info);
 /* Connects on first use, without waiting. The handle stays the team's. */
 int xfer_team_peer(xfer_team *team, int rank, xfer_peer **peer);
-/* Waits for the other members, and closes the agent with all that it holds. After -EBUSY, call again. */
-int xfer_team_close(xfer_team *team, int timeout_ms);
+/* Waits for the others, unless XFER_ABORT, and closes the agent with all it holds. After -EBUSY, call again.
+ */
+int xfer_team_close(xfer_team *team, unsigned flags, int timeout_ms);
 
 /* A window is one region of each member's. `mine` may be NULL, and stays yours to close. */
 int xfer_window_create(xfer_team *team, xfer_region *mine, int timeout_ms, xfer_window **window);
@@ -387,19 +403,6 @@ int xfer_window_at(xfer_window *window, int rank, xfer_region **remote);
 int xfer_window_fence(xfer_window *window, int timeout_ms);
 /* Fences first. */
 int xfer_window_close(xfer_window *window, int timeout_ms);
-
-typedef enum xfer_type {
-    XFER_INT8 = 1,
-    XFER_UINT8,
-    XFER_INT16,
-    XFER_UINT16,
-    XFER_INT32,
-    XFER_UINT32,
-    XFER_INT64,
-    XFER_UINT64,
-    XFER_FLOAT,
-    XFER_DOUBLE,
-} xfer_type;
 
 /* Collectives, on host memory. `length` bytes or `count` elements are one member's block. */
 int xfer_barrier(xfer_team *team, int timeout_ms);

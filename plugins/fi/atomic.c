@@ -63,7 +63,8 @@ static int attempt(struct operation *operation)
     uint64_t operand = operation->atomic.operand, expected = operation->atomic.expected;
     if (!op)
         operand = combine(operation->atomic.op, operation->atomic.type, expected, operand);
-    return xfer_atomic(operation->atomic.memory, operation->atomic.address, width_of(operation->atomic.type),
+    return xfer_atomic(operation->atomic.memory, operation->atomic.address,
+                       width_of(operation->atomic.type) == 4 ? XFER_UINT32 : XFER_UINT64,
                        op ? op : XFER_COMPARE_SWAP, operand, expected, &options, &operation->request);
 }
 

@@ -18,7 +18,7 @@ struct registration {
     char *data;
     size_t size, users;
     int kind;
-    unsigned char key[XFER_KEY_SIZE];
+    unsigned char key[XFER_REGION_KEY_SIZE];
 };
 
 /* What NCCL holds for one regMr. */
@@ -28,7 +28,7 @@ struct memory {
 };
 
 struct invitation {
-    unsigned char key[XFER_KEY_SIZE];
+    unsigned char key[XFER_REGION_KEY_SIZE];
     uint64_t offset, length;
 };
 

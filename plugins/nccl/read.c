@@ -12,7 +12,7 @@
 
 struct import {
     TAILQ_ENTRY(import) node; /* the most recent first */
-    unsigned char key[XFER_KEY_SIZE];
+    unsigned char key[XFER_REGION_KEY_SIZE];
     xfer_region *region;
     size_t users;
 };
@@ -78,7 +78,7 @@ static int import_region(struct comm *comm, struct transfer *transfer)
 {
     const unsigned char *key = transfer->invitation.key;
     struct import *import = TAILQ_FIRST(&comm->imports);
-    while (import && memcmp(import->key, key, XFER_KEY_SIZE) != 0)
+    while (import && memcmp(import->key, key, XFER_REGION_KEY_SIZE) != 0)
         import = TAILQ_NEXT(import, node);
     if (import) {
         TAILQ_REMOVE(&comm->imports, import, node);
@@ -86,12 +86,12 @@ static int import_region(struct comm *comm, struct transfer *transfer)
         forget_imports(comm, IMPORTS_KEPT - 1);
         if (!(import = calloc(1, sizeof *import)))
             return -ENOMEM;
-        int status = xfer_region_import(comm->remote->peer, key, XFER_KEY_SIZE, &import->region);
+        int status = xfer_region_import(comm->remote->peer, key, XFER_REGION_KEY_SIZE, &import->region);
         if (status) {
             free(import);
             return status;
         }
-        memcpy(import->key, key, XFER_KEY_SIZE);
+        memcpy(import->key, key, XFER_REGION_KEY_SIZE);
     }
     TAILQ_INSERT_HEAD(&comm->imports, import, node);
     import->users++;

@@ -150,7 +150,10 @@ int xfer_peer_close(xfer_peer *peer, unsigned flags, int timeout_ms)
     int status = check_flags(flags, XFER_ABORT, __func__);
     if (status || (status = agent_enter(agent)))
         return status;
-    if (peer->connects > 1) {
+    if (agent->settings.flags & XFER_KEEP_PEERS) {
+        status = fail(-EPERM, "peer %s lasts as long as its agent, which is a team's or has XFER_KEEP_PEERS",
+                      peer->name);
+    } else if (peer->connects > 1) {
         peer->connects--;
     } else if (!peer->released) { /* as it may be in the callback that tells of this very close */
         status = close_peer(peer_get(peer), flags, timeout_ms);

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#define RECEIVE_FLAGS (XFER_EXACT_LENGTH | XFER_ALLOCATE | XFER_UNCANCELLABLE | XFER_KEEP_MATCH)
+#define RECEIVE_FLAGS (XFER_EXACT_LENGTH | XFER_ANY_LENGTH | XFER_UNCANCELLABLE | XFER_KEEP_MATCH)
 
 static void abandon_reading(xfer_request *request)
 {
@@ -139,7 +139,7 @@ static void fill(xfer_request *request, xfer_peer *peer, const struct arrival *a
 NOT_INLINED static void allocate_or_stage(xfer_request *request, xfer_peer *peer,
                                           const struct arrival *arrival)
 {
-    if (request->flags & XFER_ALLOCATE && !allocate(request, arrival)) {
+    if (request->flags & XFER_ANY_LENGTH && !allocate(request, arrival)) {
         /* No receive of the user's would tell of the loss, so the end of the peer has to. */
         if (request->internal)
             peer_break(peer, -ENOMEM, "out of memory for its messages");
@@ -155,7 +155,7 @@ NOT_INLINED static void allocate_or_stage(xfer_request *request, xfer_peer *peer
 ON_HOT_PATH void receive_arrival(xfer_request *request, xfer_peer *peer, const struct arrival *arrival)
 {
     take_envelope(request, peer, arrival);
-    if (request->flags & (XFER_ALLOCATE | ON_GPU))
+    if (request->flags & (XFER_ANY_LENGTH | ON_GPU))
         allocate_or_stage(request, peer, arrival);
     else
         fill(request, peer, arrival, false);
@@ -169,7 +169,7 @@ ON_HOT_PATH void on_message(xfer_peer *peer, const void *frame, size_t length)
     xfer_request *request = match_obvious_receive(peer, head->channel, head->tag);
     if (!usually(request && head->parts == 1 && !peer->agent->handlers.count) ||
         !usually(request->piece_count == 1 && payload && payload <= request->receive.room) ||
-        !usually(!(request->flags & (XFER_EXACT_LENGTH | XFER_ALLOCATE | ON_GPU)))) {
+        !usually(!(request->flags & (XFER_EXACT_LENGTH | XFER_ANY_LENGTH | ON_GPU)))) {
         on_any_message(peer, frame, length);
         return;
     }
@@ -214,7 +214,7 @@ xfer_request *receive_internally(xfer_agent *agent, void *buffer, uint64_t lengt
         return NULL;
     request->internal = true;
     request_set_parts(request, &(xfer_part){buffer, length}, buffer != NULL, &request->receive.room);
-    xfer_options options = {.flags = buffer ? 0 : XFER_ALLOCATE, .on_end = ended, .context = context};
+    xfer_options options = {.flags = buffer ? 0 : XFER_ANY_LENGTH, .on_end = ended, .context = context};
     if (request_locate_pieces(request)) {
         request_reject(request, 0);
         return NULL;
@@ -253,9 +253,9 @@ static int post(xfer_agent *agent, xfer_peer *from, uint64_t tag, uint64_t mask,
     if (!request)
         return -ENOMEM;
     int status = request_set_parts(request, parts, count, &request->receive.room);
-    if (!status && options->flags & XFER_ALLOCATE &&
+    if (!status && options->flags & XFER_ANY_LENGTH &&
         (request->receive.room || options->flags & XFER_EXACT_LENGTH))
-        status = fail(-EINVAL, "a receive with XFER_ALLOCATE takes no buffer and no XFER_EXACT_LENGTH");
+        status = fail(-EINVAL, "a receive with XFER_ANY_LENGTH takes no buffer and no XFER_EXACT_LENGTH");
     if (!status && needs_gpu_care(agent, options))
         status = options->cuda_event
                      ? fail(-EINVAL, "a receive takes no cuda_event: post it once its buffer is free")

@@ -12,7 +12,7 @@ struct WIRE key {
     uint64_t owner; /* its incarnation, so that a restarted peer never sees an old key */
     struct wire_region region;
 };
-_Static_assert(sizeof(struct key) == XFER_KEY_SIZE, "the key fills its bytes");
+_Static_assert(sizeof(struct key) == XFER_REGION_KEY_SIZE, "the key fills its bytes");
 
 struct wire_region region_describe(const xfer_region *region)
 {
@@ -29,7 +29,7 @@ void region_make_key(const xfer_region *region, void *bytes)
 {
     uint64_t owner = region->peer ? region->peer->incarnation : control_incarnation(region->agent->control);
     *(struct key *)bytes = (struct key){.owner = owner, .region = region_describe(region)};
-    blob_seal(bytes, XFER_KEY_SIZE, BLOB_KEY, KEY_VERSION);
+    blob_seal(bytes, XFER_REGION_KEY_SIZE, BLOB_KEY, KEY_VERSION);
 }
 
 static uint64_t map_key(const xfer_peer *peer, uint64_t id)

@@ -51,7 +51,7 @@ void on_find(xfer_peer *peer, const void *frame, size_t length)
 {
     const struct frame_note *note = frame;
     char name[XFER_MAX_NAME + 1] = "";
-    unsigned char key[XFER_KEY_SIZE];
+    unsigned char key[XFER_REGION_KEY_SIZE];
     if (length - sizeof *note > XFER_MAX_NAME) {
         peer_break_protocol(peer, "a name is too long");
         return;

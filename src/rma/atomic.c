@@ -152,23 +152,27 @@ static int post(xfer_region *remote, struct wire_update wire, const xfer_options
     return 0;
 }
 
-int xfer_atomic(xfer_region *remote, uint64_t offset, size_t width, xfer_op op, uint64_t operand,
+int xfer_atomic(xfer_region *remote, uint64_t offset, xfer_type type, xfer_op op, uint64_t operand,
                 uint64_t expected, const xfer_options *options, xfer_request **request)
 {
     xfer_options copy;
     if (!remote || !remote->peer)
         return fail(-EINVAL,
                     "the region of an atomic must be a peer's: to use your own, connect to yourself");
-    if (width != 4 && width != 8)
-        return fail(-EINVAL, "an atomic's word has 4 or 8 bytes, not %zu", width);
+    uint32_t width = type == XFER_INT32 || type == XFER_UINT32   ? 4
+                     : type == XFER_INT64 || type == XFER_UINT64 ? 8
+                                                                 : 0;
+    if (!width)
+        return fail(-EINVAL, "an atomic's word is an integer of 32 or 64 bits, not of type %d", (int)type);
     if (!word_op_exists(op))
         return fail(-EINVAL, "%d is no atomic operation", (int)op);
     int status = options_read(&options, &copy, 0, "an atomic");
-    if (!status && (options->notice || options->signal || options->cuda_event))
-        return fail(-EINVAL, "an atomic takes no notice, signal or cuda_event");
+    if (!status &&
+        (options->notice || options->signal || options->repeat || options->statuses || options->cuda_event))
+        return fail(-EINVAL, "an atomic takes no notice, signal, repeat, statuses or cuda_event");
     xfer_agent *agent = remote->agent;
     if (status || (status = agent_enter(agent)))
         return status;
-    struct wire_update wire = {0, offset, operand, expected, (uint32_t)op, (uint32_t)width};
+    struct wire_update wire = {0, offset, operand, expected, (uint32_t)op, width};
     return agent_leave(agent, post(remote, wire, options, request));
 }

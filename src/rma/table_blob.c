@@ -17,7 +17,7 @@ struct WIRE wire_span {
 
 static size_t blob_length(size_t keys, size_t spans)
 {
-    return sizeof(struct table_header) + keys * XFER_KEY_SIZE + spans * sizeof(struct wire_span);
+    return sizeof(struct table_header) + keys * XFER_REGION_KEY_SIZE + spans * sizeof(struct wire_span);
 }
 
 static int export(const xfer_table *table, void **bytes, size_t *length)
@@ -79,7 +79,8 @@ static int import(xfer_peer *peer, const struct table_header *header, xfer_table
     xfer_region **regions = calloc(header->keys, sizeof(xfer_region *));
     int status = regions ? 0 : fail_memory();
     for (size_t i = 0; i < header->keys && !status; i++)
-        status = region_from_key(peer, (const char *)header + blob_length(i, 0), XFER_KEY_SIZE, &regions[i]);
+        status = region_from_key(peer, (const char *)header + blob_length(i, 0), XFER_REGION_KEY_SIZE,
+                                 &regions[i]);
     if (!status)
         status = import_spans(peer, header, regions, table);
     for (size_t i = 0; regions && i < header->keys && regions[i]; i++)

@@ -272,9 +272,10 @@ static int read_name(struct settings *settings, const char *name)
 
 static int read_flags(struct settings *settings, unsigned flags)
 {
-    unsigned unknown = flags & ~(unsigned)(XFER_MANUAL | XFER_SINGLE_THREAD);
+    unsigned unknown = flags & ~(unsigned)(XFER_MANUAL | XFER_SINGLE_THREAD | XFER_KEEP_PEERS);
     if (unknown)
-        return fail(-EINVAL, "xfer_config.flags has %#x: it takes XFER_MANUAL and XFER_SINGLE_THREAD",
+        return fail(-EINVAL,
+                    "xfer_config.flags has %#x: it takes XFER_MANUAL, XFER_SINGLE_THREAD and XFER_KEEP_PEERS",
                     unknown);
     settings->flags = flags & XFER_SINGLE_THREAD ? flags | XFER_MANUAL : flags;
     return 0;

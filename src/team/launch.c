@@ -166,8 +166,8 @@ static int from_environment(struct launch *launch)
 static int from_config(struct launch *launch)
 {
     const xfer_team_config *config = &launch->config;
-    if (!config->root == !config->allgather)
-        return fail(-EINVAL, "with rank and ranks, xfer_team_config needs either root or allgather");
+    if (!config->meet_at == !config->allgather)
+        return fail(-EINVAL, "with rank and ranks, xfer_team_config needs either meet_at or allgather");
     if (config->ranks < 1 || config->ranks > RANKS_MAX || config->rank < 0 || config->rank >= config->ranks)
         return fail(-EINVAL, "there can be no rank %d in a team of %d", config->rank, config->ranks);
     launch->rank = config->rank;
@@ -176,8 +176,8 @@ static int from_config(struct launch *launch)
         launch->exchange = exchange_by_callback;
         return 0;
     }
-    if (snprintf(launch->root, sizeof launch->root, "%s", config->root) >= (int)sizeof launch->root)
-        return fail(-EINVAL, "xfer_team_config.root is too long to be host:port");
+    if (snprintf(launch->root, sizeof launch->root, "%s", config->meet_at) >= (int)sizeof launch->root)
+        return fail(-EINVAL, "xfer_team_config.meet_at is too long to be host:port");
     memcpy(launch->listen_at, launch->root, sizeof launch->root);
     if (launch->ranks > 1)
         launch->exchange = rendezvous_exchange;
@@ -191,6 +191,6 @@ int launch_find(const xfer_team_config *given, struct launch *launch)
     int status = sized_read(&launch->config, sizeof *config, given, "xfer_team_config");
     if (status)
         return status;
-    bool explicit = config->root || config->allgather || config->rank || config->ranks;
+    bool explicit = config->meet_at || config->allgather || config->rank || config->ranks;
     return explicit ? from_config(launch) : from_environment(launch);
 }

@@ -126,7 +126,7 @@ static int dial(xfer_agent *agent, const char *root, uint64_t deadline, xfer_pee
 static int visit(xfer_agent *agent, const struct launch *launch, const struct card *mine, struct card *all,
                  uint64_t deadline)
 {
-    xfer_options any_length = {sizeof any_length, .flags = XFER_ALLOCATE};
+    xfer_options any_length = {sizeof any_length, .flags = XFER_ANY_LENGTH};
     xfer_result result = {.size = sizeof result};
     xfer_request *request;
     xfer_peer *root;
@@ -151,7 +151,7 @@ int rendezvous_exchange(const struct launch *launch, const struct card *mine, st
 {
     xfer_config config;
     xfer_agent *agent;
-    int status = sized_read(&config, sizeof config, launch->config.agent, "xfer_config");
+    int status = sized_read(&config, sizeof config, launch->config.agent_config, "xfer_config");
     if (status)
         return status;
     config.size = sizeof config;

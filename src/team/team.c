@@ -41,9 +41,14 @@ static xfer_team *team_create(const struct launch *launch)
     return NULL;
 }
 
-static int open_agent(xfer_team *team, const xfer_config *config, void *address)
+static int open_agent(xfer_team *team, const xfer_config *given, void *address)
 {
-    int status = xfer_agent_open(config, &team->agent);
+    xfer_config config;
+    int status = sized_read(&config, sizeof config, given, "xfer_config");
+    config.size = sizeof config;
+    config.flags |= XFER_KEEP_PEERS;
+    if (!status)
+        status = xfer_agent_open(&config, &team->agent);
     if (!status)
         status = xfer_agent_address(team->agent, address);
     return status ? status : alarm_listen(team);
@@ -69,7 +74,7 @@ static int check_cards(const xfer_team *team)
 static int meet(xfer_team *team, const struct launch *launch, uint64_t deadline)
 {
     struct card mine = {CARD_VERSION, team->rank, team->ranks, 0, {0}};
-    mine.status = open_agent(team, launch->config.agent, mine.address);
+    mine.status = open_agent(team, launch->config.agent_config, mine.address);
     if (mine.status)
         snprintf(team->reason, sizeof team->reason, "%s", xfer_error());
     int status = launch->exchange(launch, &mine, team->cards, deadline);
@@ -132,14 +137,18 @@ int xfer_team_peer(xfer_team *team, int rank, xfer_peer **peer)
     return status;
 }
 
-int xfer_team_close(xfer_team *team, int timeout_ms)
+int xfer_team_close(xfer_team *team, unsigned flags, int timeout_ms)
 {
     uint64_t deadline = clock_deadline(timeout_ms);
     char reason[ERROR_MAX];
     if (!team)
         return fail(-EINVAL, "the team is NULL");
+    if (flags & ~(unsigned)XFER_ABORT)
+        return fail(-EINVAL, "xfer_team_close does not take the flags %#x", flags & ~(unsigned)XFER_ABORT);
     if (team->in_call)
         return fail(-EDEADLK, "the team is in the middle of a collective");
+    if (flags & XFER_ABORT && !team->status)
+        alarm_raise(team, fail(-ECONNABORTED, "rank %d has aborted the team", team->rank));
     /* Without the fence, a member could leave while another still needs its memory or its messages. */
     int status = team->status ? 0 : team_fence(team, timeout_ms);
     snprintf(reason, sizeof reason, "%s", xfer_error());

@@ -11,7 +11,7 @@
 struct xfer_window {
     xfer_team *team;
     struct list node;
-    unsigned char (*keys)[XFER_KEY_SIZE]; /* all zeros for a member that gave no region */
+    unsigned char (*keys)[XFER_REGION_KEY_SIZE]; /* all zeros for a member that gave no region */
     _Atomic(xfer_region *) regions[];
 };
 
@@ -36,9 +36,9 @@ static int share_keys(struct collective *call, const void *key, xfer_window **cr
         return fail_memory();
     window->team = team;
     list_init(&window->node);
-    window->keys = calloc((size_t)team->ranks, XFER_KEY_SIZE);
-    int status =
-        window->keys ? collective_gather(call, key, (char *)window->keys, XFER_KEY_SIZE) : fail_memory();
+    window->keys = calloc((size_t)team->ranks, XFER_REGION_KEY_SIZE);
+    int status = window->keys ? collective_gather(call, key, (char *)window->keys, XFER_REGION_KEY_SIZE)
+                              : fail_memory();
     if (status) {
         window_free(window);
         return status;
@@ -65,13 +65,13 @@ int xfer_window_create(xfer_team *team, xfer_region *mine, int timeout_ms, xfer_
 
 static int import(xfer_window *window, int rank, xfer_region **remote)
 {
-    static const unsigned char no_key[XFER_KEY_SIZE];
+    static const unsigned char no_key[XFER_REGION_KEY_SIZE];
     xfer_region *earlier = NULL;
     xfer_peer *peer;
-    if (memcmp(window->keys[rank], no_key, XFER_KEY_SIZE) == 0)
+    if (memcmp(window->keys[rank], no_key, XFER_REGION_KEY_SIZE) == 0)
         return fail(-ENOENT, "rank %d gave the window no region", rank);
     int status = xfer_team_peer(window->team, rank, &peer);
-    if (status || (status = xfer_region_import(peer, window->keys[rank], XFER_KEY_SIZE, remote)))
+    if (status || (status = xfer_region_import(peer, window->keys[rank], XFER_REGION_KEY_SIZE, remote)))
         return status == -ESTALE
                    ? fail(status, "the region that rank %d gave is not of its team's agent", rank)
                    : status;

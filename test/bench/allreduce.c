@@ -113,7 +113,7 @@ int main(int argc, char **argv)
     for (int i = 3; i < argc; i++)
         compare(&sum, strtol(argv[i], NULL, 10), rounds, strtod(argv[2], NULL));
     for (int contender = DEFAULT_AGENT; contender < CONTENDERS; contender++)
-        require(!xfer_team_close(sum.teams[contender], TIMEOUT_MS), NULL);
+        require(!xfer_team_close(sum.teams[contender], 0, TIMEOUT_MS), NULL);
     MPI_Finalize();
     return 0;
 }

@@ -45,7 +45,7 @@ TEST(null_handles_are_refused)
     assert_invalid(xfer_register_many(NULL, &(xfer_part){bytes, 1}, 1, NULL, &region));
     assert_invalid(xfer_allocate(NULL, 1, NULL, &memory, &region));
     assert_invalid(xfer_region_find(NULL, "name", 0, &region));
-    assert_invalid(xfer_region_import(NULL, bytes, XFER_KEY_SIZE, &region));
+    assert_invalid(xfer_region_import(NULL, bytes, XFER_REGION_KEY_SIZE, &region));
     assert_invalid(xfer_region_query(NULL, SIZED(xfer_region_info)));
     assert_invalid(xfer_region_close(NULL, 0));
     assert_invalid(xfer_put(NULL, 0, NULL, 0, 0, NULL, &request));
@@ -104,8 +104,8 @@ TEST(missing_and_impossible_arguments_are_refused)
     assert_invalid(xfer_allocate(agent, 1, ACCESS(.memory = (xfer_memory)99), &memory, &region));
     assert_status(xfer_allocate(agent, UINT64_MAX, NULL, &memory, &region), -ENOMEM);
     assert_invalid(xfer_region_find(peer, "name", 0, NULL));
-    assert_invalid(xfer_region_import(peer, NULL, XFER_KEY_SIZE, &region));
-    assert_invalid(xfer_region_import(peer, info.key, XFER_KEY_SIZE, NULL));
+    assert_invalid(xfer_region_import(peer, NULL, XFER_REGION_KEY_SIZE, &region));
+    assert_invalid(xfer_region_import(peer, info.key, XFER_REGION_KEY_SIZE, NULL));
     assert_invalid(xfer_region_query(arena.local, NULL));
     assert_invalid(xfer_put(arena.local, 0, arena.remote, 0, 1, OPTIONS(.notice_length = 1), NULL));
     assert_invalid(xfer_batch(0, &entry, 1, NULL, NULL));
@@ -138,7 +138,8 @@ TEST(a_call_refuses_flags_that_are_not_its_own)
     void *memory;
     assert_ok(xfer_listen(arena.pair.b.agent, "127.0.0.1:0", &listener));
 
-    assert_refuses_all_but(XFER_MANUAL | XFER_SINGLE_THREAD, xfer_agent_open(CONFIG(.flags = flag), &opened));
+    assert_refuses_all_but(XFER_MANUAL | XFER_SINGLE_THREAD | XFER_KEEP_PEERS,
+                           xfer_agent_open(CONFIG(.flags = flag), &opened));
     assert_refuses_all_but(XFER_FORCE | XFER_ABORT, xfer_agent_close(agent, flag, 0));
     assert_refuses_all_but(XFER_ABORT, xfer_peer_close(peer, flag, 0));
     assert_refuses_all_but(XFER_FROM_START, xfer_peer_close_after(peer, 1, flag));
@@ -146,7 +147,7 @@ TEST(a_call_refuses_flags_that_are_not_its_own)
         0, xfer_connect_start(agent, xfer_listener_address(listener), OPTIONS(.flags = flag), NULL));
     assert_refuses_all_but(XFER_SYNC | XFER_MORE | XFER_UNCANCELLABLE,
                            xfer_send(peer, 0, NULL, 0, OPTIONS(.flags = flag), NULL));
-    assert_refuses_all_but(XFER_EXACT_LENGTH | XFER_ALLOCATE | XFER_UNCANCELLABLE | XFER_KEEP_MATCH,
+    assert_refuses_all_but(XFER_EXACT_LENGTH | XFER_ANY_LENGTH | XFER_UNCANCELLABLE | XFER_KEEP_MATCH,
                            xfer_recv(agent, NULL, 0, 0, NULL, 0, OPTIONS(.flags = flag), NULL));
     assert_refuses_all_but(XFER_CLAIM,
                            xfer_probe(agent, NULL, 0, 0, OPTIONS(.flags = flag), 0, SIZED(xfer_result)));

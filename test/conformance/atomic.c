@@ -30,7 +30,8 @@ static xfer_result update(xfer_region *remote, uint64_t offset, size_t width, xf
                           uint64_t expected)
 {
     xfer_request *request;
-    assert_ok(xfer_atomic(remote, offset, width, op, operand, expected, NULL, &request));
+    assert_ok(xfer_atomic(remote, offset, width == 4 ? XFER_UINT32 : XFER_INT64, op, operand, expected, NULL,
+                          &request));
     return assert_done(request);
 }
 
@@ -75,7 +76,7 @@ TEST(atomics_take_effect_in_the_order_posted)
     EACH_OWNER (allocated) {
         struct words words = words_open(&pair, allocated, 0);
         for (uint64_t i = 0; i < COUNT; i++) {
-            assert_ok(xfer_atomic(words.remote, 0, 8, XFER_SWAP, i + 1, 0, NULL, &requests[i]));
+            assert_ok(xfer_atomic(words.remote, 0, XFER_UINT64, XFER_SWAP, i + 1, 0, NULL, &requests[i]));
             if (i % 7 == 0)
                 xfer_progress(pair.a.agent, 0);
         }
@@ -91,19 +92,20 @@ TEST(a_bad_atomic_is_refused_and_the_connection_lives)
     EACH_OWNER (allocated) {
         struct words words = words_open(&pair, allocated, XFER_WRITE);
         xfer_request *request;
-        assert_status(xfer_atomic(words.remote, 0, 8, XFER_SUM, 1, 0, NULL, NULL), -EACCES);
+        assert_status(xfer_atomic(words.remote, 0, XFER_UINT64, XFER_SUM, 1, 0, NULL, NULL), -EACCES);
         words = words_open(&pair, allocated, 0);
-        assert_status(xfer_atomic(words.own, 0, 8, XFER_SUM, 1, 0, NULL, NULL), -EINVAL);
-        assert_status(xfer_atomic(words.remote, 0, 2, XFER_SUM, 1, 0, NULL, NULL), -EINVAL);
-        assert_status(xfer_atomic(words.remote, 0, 8, XFER_MIN, 1, 0, NULL, NULL), -EINVAL);
-        assert_status(xfer_atomic(words.remote, 4, 8, XFER_SUM, 1, 0, NULL, NULL), -EINVAL);
+        assert_status(xfer_atomic(words.own, 0, XFER_UINT64, XFER_SUM, 1, 0, NULL, NULL), -EINVAL);
+        assert_status(xfer_atomic(words.remote, 0, XFER_UINT16, XFER_SUM, 1, 0, NULL, NULL), -EINVAL);
+        assert_status(xfer_atomic(words.remote, 0, XFER_UINT64, XFER_MIN, 1, 0, NULL, NULL), -EINVAL);
+        assert_status(xfer_atomic(words.remote, 4, XFER_UINT64, XFER_SUM, 1, 0, NULL, NULL), -EINVAL);
         assert_error_names("multiple");
-        assert_status(xfer_atomic(words.remote, 8 * WORDS, 4, XFER_SUM, 1, 0, NULL, NULL), -ERANGE);
-        assert_status(xfer_atomic(words.remote, UINT64_MAX - 7, 8, XFER_SUM, 1, 0, NULL, NULL), -ERANGE);
+        assert_status(xfer_atomic(words.remote, 8 * WORDS, XFER_UINT32, XFER_SUM, 1, 0, NULL, NULL), -ERANGE);
+        assert_status(xfer_atomic(words.remote, UINT64_MAX - 7, XFER_UINT64, XFER_SUM, 1, 0, NULL, NULL),
+                      -ERANGE);
         assert_int_equal(update(words.remote, 0, 8, XFER_SUM, 1, 0).previous, 0);
         assert_int_equal(update(words.remote, 0, 8, XFER_SUM, 1, 0).previous, 1);
         assert_ok(xfer_region_close(words.own, PATIENCE_MS));
-        assert_ok(xfer_atomic(words.remote, 0, 8, XFER_SUM, 1, 0, NULL, &request));
+        assert_ok(xfer_atomic(words.remote, 0, XFER_UINT64, XFER_SUM, 1, 0, NULL, &request));
         assert_ends(request, -ESTALE);
         pair_exchange(&pair);
     }
@@ -240,7 +242,7 @@ TEST(flush_waits_for_what_was_posted_and_reports_an_unwatched_failure_once)
         assert_ok(xfer_put(arena.local, 0, arena.remote, 0, LONG_LENGTH,
                            OPTIONS(.signal = words.remote, .signal_value = i + 1), NULL));
         for (int n = 0; n < 300; n++)
-            assert_ok(xfer_atomic(words.remote, 8, 8, XFER_SUM, 1, 0, NULL, NULL));
+            assert_ok(xfer_atomic(words.remote, 8, XFER_UINT64, XFER_SUM, 1, 0, NULL, NULL));
         assert_ok(xfer_flush(agent, scopes[i], PATIENCE_MS));
         assert_int_equal(words.at[0], i + 1);
         assert_int_equal(words.at[1], 300 * (i + 1));
@@ -249,10 +251,10 @@ TEST(flush_waits_for_what_was_posted_and_reports_an_unwatched_failure_once)
     }
     assert_ok(xfer_region_close(words.own, PATIENCE_MS));
     for (size_t i = 0; i < COUNT_OF(scopes); i++) {
-        assert_ok(xfer_atomic(words.remote, 0, 8, XFER_SUM, 1, 0, NULL, NULL));
+        assert_ok(xfer_atomic(words.remote, 0, XFER_UINT64, XFER_SUM, 1, 0, NULL, NULL));
         assert_status(xfer_flush(agent, scopes[i], PATIENCE_MS), -ESTALE);
         assert_error_names("the atomic's word");
-        assert_ok(xfer_atomic(words.remote, 0, 8, XFER_SUM, 1, 0, NULL, &watched));
+        assert_ok(xfer_atomic(words.remote, 0, XFER_UINT64, XFER_SUM, 1, 0, NULL, &watched));
         assert_ok(xfer_flush(agent, scopes[i], PATIENCE_MS));
         assert_status(xfer_wait(watched, 0, NULL), -ESTALE);
     }

@@ -157,7 +157,7 @@ TEST(an_exact_length_refuses_any_other)
 TEST(a_receive_allocates_for_any_length)
 {
     const uint64_t lengths[] = {0, 1, SHORT_LENGTH, LONG_LENGTH};
-    const xfer_options *allocate = OPTIONS(.flags = XFER_ALLOCATE);
+    const xfer_options *allocate = OPTIONS(.flags = XFER_ANY_LENGTH);
     struct pair pair = pair_open(NULL, NULL);
     for (size_t i = 0; i < 2 * COUNT_OF(lengths); i++) {
         uint64_t length = lengths[i / 2];
@@ -249,7 +249,7 @@ TEST(a_message_keeps_its_parts_even_empty_ones)
         xfer_result claim = await_message(pair.b, 1, OPTIONS(.flags = XFER_CLAIM));
         assert_same_lengths(&claim, parts, count);
         xfer_result result = assert_done(
-            post_recv(pair.b, 1, NULL, 0, OPTIONS(.flags = XFER_ALLOCATE, .message = claim.message)));
+            post_recv(pair.b, 1, NULL, 0, OPTIONS(.flags = XFER_ANY_LENGTH, .message = claim.message)));
         assert_same_lengths(&result, parts, count);
         assert_parts_hold(result.parts, count, i + 1);
         free(result.data);
@@ -270,7 +270,7 @@ TEST(a_receive_that_allocates_may_list_empty_parts)
         xfer_request *request;
         send_pattern(pair.a.peer, 1, length);
         assert_ok(
-            xfer_recvv(pair.b.agent, NULL, 0, 0, nothing, 2, OPTIONS(.flags = XFER_ALLOCATE), &request));
+            xfer_recvv(pair.b.agent, NULL, 0, 0, nothing, 2, OPTIONS(.flags = XFER_ANY_LENGTH), &request));
         xfer_result result = assert_done(request);
         assert_int_equal(result.length, length);
         assert_pattern(result.data, length, 1, 0);

@@ -18,7 +18,7 @@ TEST(a_region_is_described_alike_on_both_sides)
         assert_ptr_equal(seen.address, own.address);
         assert_true(seen.length == LENGTH && seen.flags == XFER_READ && seen.memory == own.memory);
         assert_ptr_equal(seen.owner, arena.pair.a.peer);
-        assert_memory_equal(seen.key, own.key, XFER_KEY_SIZE);
+        assert_memory_equal(seen.key, own.key, XFER_REGION_KEY_SIZE);
     }
     pair_close(&arena.pair);
 }
@@ -129,14 +129,14 @@ TEST(a_damaged_or_foreign_key_is_refused)
     xfer_peer *peer = arena.pair.a.peer;
     xfer_region_info info = region_info(arena.target);
     xfer_region *region;
-    for (size_t i = 0; i < XFER_KEY_SIZE; i++) {
+    for (size_t i = 0; i < XFER_REGION_KEY_SIZE; i++) {
         assert_status(xfer_region_import(peer, info.key, i, &region), -EINVAL);
         info.key[i] ^= 0x04;
-        assert_status(xfer_region_import(peer, info.key, XFER_KEY_SIZE, &region), -EINVAL);
+        assert_status(xfer_region_import(peer, info.key, XFER_REGION_KEY_SIZE, &region), -EINVAL);
         info.key[i] ^= 0x04;
     }
     info = region_info(arena.local);
-    assert_status(xfer_region_import(peer, info.key, XFER_KEY_SIZE, &region), -ESTALE);
+    assert_status(xfer_region_import(peer, info.key, XFER_REGION_KEY_SIZE, &region), -ESTALE);
     pair_close(&arena.pair);
 }
 

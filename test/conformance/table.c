@@ -28,7 +28,7 @@ static xfer_table *send_table(struct pair *pair, xfer_table *table)
     void *bytes;
     size_t length;
     assert_ok(xfer_table_export(table, &bytes, &length));
-    xfer_request *receive = post_recv(pair->a, 1, NULL, 0, OPTIONS(.flags = XFER_ALLOCATE));
+    xfer_request *receive = post_recv(pair->a, 1, NULL, 0, OPTIONS(.flags = XFER_ANY_LENGTH));
     assert_done(post_send(pair->b.peer, 1, bytes, length, NULL));
     free(bytes);
     xfer_result result = assert_done(receive);

@@ -149,6 +149,6 @@ int main(void)
     if (rank == 0)
         printf("%d ranks, %d steps, %d differences from the serial solution\n", ranks, (int)steps,
                differences);
-    check(xfer_team_close(strip.team, TIMEOUT_MS));
+    check(xfer_team_close(strip.team, 0, TIMEOUT_MS));
     return differences != 0;
 }

@@ -21,7 +21,7 @@ static void check(int status)
 
 static xfer_result receive_notice(xfer_agent *agent, xfer_peer *peer, uint64_t tag)
 {
-    xfer_options any_length = {sizeof any_length, .flags = XFER_ALLOCATE};
+    xfer_options any_length = {sizeof any_length, .flags = XFER_ANY_LENGTH};
     xfer_result notice = {.size = sizeof notice};
     xfer_request *request;
     check(xfer_recv(agent, peer, tag, XFER_EXACT_TAG, NULL, 0, &any_length, &request));

@@ -151,7 +151,7 @@ int end_try_dial(struct end *end, const struct card *card, int timeout_ms)
     end->peer = NULL;
     end->remote = NULL;
     int status = xfer_connect_address(end->agent, card->address, XFER_ADDRESS_SIZE, timeout_ms, &end->peer);
-    return status ? status : xfer_region_import(end->peer, card->key, XFER_KEY_SIZE, &end->remote);
+    return status ? status : xfer_region_import(end->peer, card->key, XFER_REGION_KEY_SIZE, &end->remote);
 }
 
 void end_dial(struct end *end, const struct card *card)

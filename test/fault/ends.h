@@ -23,7 +23,7 @@ struct setup {
 
 /* What it takes to reach an end. */
 struct card {
-    unsigned char address[XFER_ADDRESS_SIZE], key[XFER_KEY_SIZE];
+    unsigned char address[XFER_ADDRESS_SIZE], key[XFER_REGION_KEY_SIZE];
 };
 
 struct end {

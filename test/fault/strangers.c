@@ -164,7 +164,7 @@ TEST(every_truncation_and_every_flipped_bit_of_a_blob_is_refused)
     assert_ok(xfer_table_create(&(xfer_span){end->remote, 0, KIB, 4, 0}, 1, &table));
     assert_ok(xfer_table_export(table, &exported, &length));
     damage_in_every_way(end, use_address, duo.other.card.address, XFER_ADDRESS_SIZE);
-    damage_in_every_way(end, use_key, duo.other.card.key, XFER_KEY_SIZE);
+    damage_in_every_way(end, use_key, duo.other.card.key, XFER_REGION_KEY_SIZE);
     damage_in_every_way(end, use_table, exported, length);
     free(exported);
     work_all(end);

@@ -39,7 +39,7 @@ void fuzz_seeds(void)
     require(!region_of_peer(peer, &(struct wire_region){1, 4096, 4096, RIGHTS, 0, 0, 0}, &a));
     require(!region_of_peer(peer, &(struct wire_region){2, 65536, 1 << 20, XFER_READ, 0, 1, 0}, &b));
     region_make_key(a, bytes);
-    seed_bytes(bytes, XFER_KEY_SIZE);
+    seed_bytes(bytes, XFER_REGION_KEY_SIZE);
     seed_end();
     require(!xfer_table_create((xfer_span[]){{a, 0, 64, 4, 0}, {b, 8, 512, 9, 1024}, {a, 4095, 1, 0, 0}}, 3,
                                &table));
@@ -69,7 +69,7 @@ static void try_key(const uint8_t *blob, size_t length)
     xfer_region_info info = {.size = sizeof info};
     if (!succeeded(xfer_region_import(peer, blob, length, &region)))
         return;
-    require(length == XFER_KEY_SIZE && !xfer_region_query(region, &info));
+    require(length == XFER_REGION_KEY_SIZE && !xfer_region_query(region, &info));
     require(info.length <= UINT64_MAX - (uintptr_t)info.address && info.memory < MEMORY_KINDS);
     xfer_region *again;
     require(!xfer_region_import(peer, info.key, sizeof info.key, &again) && again == region);
@@ -108,8 +108,9 @@ static void reseal(uint8_t *blob, size_t length)
     uint32_t keys = 0;
     if (blob[0] == BLOB_TABLE && length >= TABLE_KEYS_AT)
         memcpy(&keys, blob + sizeof(struct blob_header), sizeof keys);
-    for (size_t at = TABLE_KEYS_AT; keys && at + XFER_KEY_SIZE <= length; keys--, at += XFER_KEY_SIZE)
-        blob_seal(blob + at, XFER_KEY_SIZE, blob[at], blob[at + 1]);
+    for (size_t at = TABLE_KEYS_AT; keys && at + XFER_REGION_KEY_SIZE <= length;
+         keys--, at += XFER_REGION_KEY_SIZE)
+        blob_seal(blob + at, XFER_REGION_KEY_SIZE, blob[at], blob[at + 1]);
     blob_seal(blob, length, blob[0], blob[1]);
 }
 

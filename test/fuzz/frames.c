@@ -120,7 +120,7 @@ static int post_job(struct job *job, enum post kind, xfer_options *options)
 {
     const xfer_part parts[] = {{job->buffer + 32, BUFFER_LENGTH - 32}, {NULL, 0}, {job->buffer, 32}};
     options->flags = kind == POST_SEND_SYNC || kind == POST_SEND_PARTS ? XFER_SYNC
-                     : kind == POST_RECV_ALLOCATE                      ? XFER_ALLOCATE
+                     : kind == POST_RECV_ALLOCATE                      ? XFER_ANY_LENGTH
                                                                        : 0;
     switch (kind) {
     case POST_SEND:

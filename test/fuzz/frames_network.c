@@ -88,8 +88,8 @@ static void deliver(size_t link, const struct record *record)
         words[1] = network.next_number++;
         words[3] = record->length;
     }
-    if (framed && record->length == sizeof(struct frame_note) + XFER_KEY_SIZE && *bytes == FRAME_FOUND)
-        blob_seal(bytes + sizeof(struct frame_note), XFER_KEY_SIZE, BLOB_KEY,
+    if (framed && record->length == sizeof(struct frame_note) + XFER_REGION_KEY_SIZE && *bytes == FRAME_FOUND)
+        blob_seal(bytes + sizeof(struct frame_note), XFER_REGION_KEY_SIZE, BLOB_KEY,
                   bytes[sizeof(struct frame_note) + 1]);
     /* Or the input could write the secret into a region, and read it back. */
     if (!memmem(packet, length, SECRET, 2))

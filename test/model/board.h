@@ -59,7 +59,7 @@ struct record {
     unsigned life;
     unsigned cells; /* in each zone */
     uint64_t cell_length;
-    unsigned char key[XFER_KEY_SIZE];
+    unsigned char key[XFER_REGION_KEY_SIZE];
     atomic_bool withdrawn, closed;
     struct zone zones[ZONES];
 };

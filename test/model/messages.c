@@ -72,7 +72,7 @@ void receive_post(struct worker *worker, bool anything)
     op->mask = anything ? 0 : masks[below(worker, COUNT_OF(masks))];
     op->order = ++worker->receives_posted;
     if (one_in(worker, 3)) {
-        op->options.flags |= XFER_ALLOCATE;
+        op->options.flags |= XFER_ANY_LENGTH;
     } else {
         op->loan =
             loan_make(one_in(worker, 4) ? (uint64_t)1 << LENGTH_BITS : any_length(worker, LENGTH_BITS));
@@ -124,7 +124,7 @@ static bool is_out_of_order(const struct match *earlier, const struct match *lat
 void receive_judge(struct worker *worker, const struct op *op)
 {
     const xfer_result *result = &op->result;
-    bool allocates = op->options.flags & XFER_ALLOCATE;
+    bool allocates = op->options.flags & XFER_ANY_LENGTH;
     if (!op->letter && !has_bytes(result))
         return;
     const struct letter *letter =
@@ -146,7 +146,7 @@ void receive_judge(struct worker *worker, const struct op *op)
 void receive_leftovers(xfer_peer *peer)
 {
     for (unsigned channel = 0; channel < THREADS; channel++) {
-        const xfer_options *options = OPTIONS(.flags = XFER_ALLOCATE, .channel = channel);
+        const xfer_options *options = OPTIONS(.flags = XFER_ANY_LENGTH, .channel = channel);
         for (xfer_request *request; !xfer_recv(node.agent, peer, 0, 0, NULL, 0, options, &request);) {
             xfer_result result = {.size = sizeof result};
             assert_int_not_equal(xfer_wait(request, patience_ms(), &result), -EINPROGRESS);

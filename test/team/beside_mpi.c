@@ -34,7 +34,7 @@ static void agree_and_close(xfer_team *team, MPI_Comm comm, int term)
     MPI_Allreduce(&term, &sum, 1, MPI_INT, MPI_SUM, comm);
     EXPECT(xfer_team_query(team, &member) == 0 && member.rank == rank);
     EXPECT(sum_on(team, term) == sum);
-    EXPECT(xfer_team_close(team, PATIENCE_MS) == 0);
+    EXPECT(xfer_team_close(team, 0, PATIENCE_MS) == 0);
 }
 
 int main(void)
@@ -59,6 +59,6 @@ int main(void)
     EXPECT(xfer_team_open(NULL, PATIENCE_MS, &job) == 0);
     MPI_Finalize();
     EXPECT(sum_on(job, 1) == ranks);
-    EXPECT(xfer_team_close(job, PATIENCE_MS) == 0);
+    EXPECT(xfer_team_close(job, 0, PATIENCE_MS) == 0);
     return 0;
 }

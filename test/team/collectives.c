@@ -293,7 +293,7 @@ static void reenter(void *context, const xfer_result *result)
 {
     struct member *member = context;
     assert_status(xfer_barrier(member->team, 0), -EDEADLK);
-    assert_status(xfer_team_close(member->team, 0), -EDEADLK);
+    assert_status(xfer_team_close(member->team, 0, 0), -EDEADLK);
     assert_ok(xfer_send(result->peer, 0, NULL, 0, NULL, NULL));
 }
 

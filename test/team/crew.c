@@ -50,7 +50,7 @@ static void be_member(struct process *parent)
     assert_int_equal(member.ranks, orders.ranks);
     ((member_main *)((uintptr_t)be_member + orders.run))(&member);
     if (member.team)
-        assert_ok(xfer_team_close(member.team, PATIENCE_MS));
+        assert_ok(xfer_team_close(member.team, 0, PATIENCE_MS));
 }
 
 const char *const *built_providers(size_t *count)

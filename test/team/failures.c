@@ -1,6 +1,7 @@
 /* Members that die, stall or disagree. Survivors stay until all have failed, since their leaving would end
  * the others' waits by itself. */
 #include "team/crew.h"
+#include <string.h>
 
 #define VICTIM 2
 /* Too many for one message, but not for the same algorithm. */
@@ -86,7 +87,7 @@ static void come_too_late(struct member *member)
     wait_for_a_sluggard(member);
     if (member->rank != VICTIM)
         return;
-    assert_status(xfer_team_close(member->team, PATIENCE_MS), -ETIMEDOUT);
+    assert_status(xfer_team_close(member->team, 0, PATIENCE_MS), -ETIMEDOUT);
     assert_error_names("rank 3 waited in vain for rank 2");
     member->team = NULL;
 }
@@ -135,7 +136,7 @@ static void close_without_the_other(struct member *member)
         sleep_forever();
     barrier(member->parent);
     int64_t start = now_ms();
-    assert_status(xfer_team_close(member->team, 50), -ETIMEDOUT);
+    assert_status(xfer_team_close(member->team, 0, 50), -ETIMEDOUT);
     assert_true(now_ms() - start < PATIENCE_MS / 4);
     member->team = NULL;
 }
@@ -156,7 +157,7 @@ static void leave_early(struct member *member)
 {
     uint64_t most = EBUSY;
     if (member->rank == 0) {
-        assert_status(xfer_team_close(member->team, PATIENCE_MS), -EPROTO);
+        assert_status(xfer_team_close(member->team, 0, PATIENCE_MS), -EPROTO);
         member->team = NULL;
     } else {
         assert_status(xfer_allreduce(member->team, &most, &most, 1, XFER_UINT64, XFER_MAX, PATIENCE_MS),
@@ -171,10 +172,11 @@ TEST(a_close_does_not_pass_for_an_allreduce)
 
 static void create_a_window_alone(struct member *member)
 {
-    char keys[2][XFER_KEY_SIZE] = {{0}};
+    char keys[2][XFER_REGION_KEY_SIZE] = {{0}};
     xfer_window *window;
-    assert_status(member->rank ? xfer_allgather(member->team, keys[1], keys, XFER_KEY_SIZE, PATIENCE_MS)
-                               : xfer_window_create(member->team, NULL, PATIENCE_MS, &window),
+    assert_status(member->rank
+                      ? xfer_allgather(member->team, keys[1], keys, XFER_REGION_KEY_SIZE, PATIENCE_MS)
+                      : xfer_window_create(member->team, NULL, PATIENCE_MS, &window),
                   -EPROTO);
 }
 
@@ -206,6 +208,30 @@ TEST_WITHIN(one_members_timeout_ends_a_fence_that_waits_for_transfers, 15)
     struct crew crew = {.ranks = 3, fence_behind_an_atomic, XFER_MANUAL};
     crew_start(&crew);
     crew_barrier(&crew);
+    crew_barrier(&crew);
+    crew_finish(&crew);
+}
+
+static void abort_or_wait(struct member *member)
+{
+    xfer_peer *peer;
+    assert_ok(xfer_team_peer(member->team, 0, &peer));
+    assert_status(xfer_peer_close(peer, XFER_ABORT, 0), -EPERM);
+    barrier(member->parent);
+    if (member->rank == 1) {
+        assert_status(xfer_team_close(member->team, XFER_FORCE, 0), -EINVAL);
+        assert_ok(xfer_team_close(member->team, XFER_ABORT, PATIENCE_MS));
+        member->team = NULL;
+    } else {
+        assert_status(xfer_barrier(member->team, XFER_FOREVER), -ECONNABORTED);
+        assert_non_null(strstr(xfer_error(), "rank 1"));
+    }
+}
+
+TEST(a_member_may_abort_the_team_but_not_close_its_peers)
+{
+    struct crew crew = {.ranks = 3, .run = abort_or_wait};
+    crew_start(&crew);
     crew_barrier(&crew);
     crew_finish(&crew);
 }

@@ -80,9 +80,9 @@ static void open_two_teams(struct process *parent)
         assert_ok(xfer_broadcast(teams[which], &values[which], sizeof *values, 0, PATIENCE_MS));
     }
     assert_true(values[0] == 10 && values[1] == 11);
-    assert_ok(xfer_team_close(first.team, PATIENCE_MS));
+    assert_ok(xfer_team_close(first.team, 0, PATIENCE_MS));
     assert_sum_of_ranks(&second);
-    assert_ok(xfer_team_close(second.team, PATIENCE_MS));
+    assert_ok(xfer_team_close(second.team, 0, PATIENCE_MS));
 }
 
 static void run_job(int ranks, const char *variables)
@@ -199,11 +199,11 @@ static void meet_at_root(struct process *parent)
     xfer_team *team;
     hear(parent, root, sizeof root);
     int rank = (int)hear_number(parent);
-    assert_ok(
-        xfer_team_open(SIZED(xfer_team_config, .rank = rank, .ranks = 3, .root = root), XFER_FOREVER, &team));
+    assert_ok(xfer_team_open(SIZED(xfer_team_config, .rank = rank, .ranks = 3, .meet_at = root), XFER_FOREVER,
+                             &team));
     struct member member = member_of(team, parent);
     assert_sum_of_ranks(&member);
-    assert_ok(xfer_team_close(team, XFER_FOREVER));
+    assert_ok(xfer_team_close(team, 0, XFER_FOREVER));
 }
 
 TEST(a_config_may_name_the_root)
@@ -243,7 +243,7 @@ static void open_in_wrong_ways(struct member *member)
     assert_status(xfer_team_open(&config, 0, &team), -EINVAL);
 
     config.rank = member->rank;
-    config.agent = CONFIG(.rma = member->rank ? "sideways" : NULL);
+    config.agent_config = CONFIG(.rma = member->rank ? "sideways" : NULL);
     assert_status(xfer_team_open(&config, 0, &team), member->rank ? -EINVAL : -ECONNRESET);
     assert_error_names(member->rank ? "sideways" : "rank 1 could not open its agent");
 }

@@ -72,7 +72,8 @@ static uint64_t update(xfer_region *region, uint64_t offset, size_t width, xfer_
                        uint64_t expected)
 {
     xfer_request *request;
-    assert_ok(xfer_atomic(region, offset, width, op, operand, expected, NULL, &request));
+    assert_ok(xfer_atomic(region, offset, width == 4 ? XFER_UINT32 : XFER_INT64, op, operand, expected, NULL,
+                          &request));
     return assert_done(request).previous;
 }
 
@@ -101,7 +102,8 @@ static void add_to_one_counter(struct member *member)
         uint64_t ticket = update(counters, offsetof(struct counters, wide), 8, XFER_SUM, 1, 0);
         assert_in_range(ticket, 0, total - 1);
         tickets[ticket]++;
-        assert_ok(xfer_atomic(counters, offsetof(struct counters, narrow), 4, XFER_SUM, 1, 0, NULL, NULL));
+        assert_ok(
+            xfer_atomic(counters, offsetof(struct counters, narrow), XFER_INT32, XFER_SUM, 1, 0, NULL, NULL));
         /* The paths differ a thousandfold in speed, and should still be at work at the same time. */
         if (i % 25 == 0)
             assert_ok(xfer_barrier(member->team, PATIENCE_MS));

@@ -60,10 +60,10 @@ int __wrap_xfer_put(xfer_region *local, uint64_t local_offset, xfer_region *remo
                            request);
 }
 
-int __wrap_xfer_atomic(xfer_region *remote, uint64_t offset, size_t width, xfer_op op, uint64_t operand,
+int __wrap_xfer_atomic(xfer_region *remote, uint64_t offset, xfer_type type, xfer_op op, uint64_t operand,
                        uint64_t expected, const xfer_options *options, xfer_request **request)
 {
-    return __real_xfer_atomic(remote, offset, width, op, fault_is("short") ? 0 : operand, expected, options,
+    return __real_xfer_atomic(remote, offset, type, op, fault_is("short") ? 0 : operand, expected, options,
                               request);
 }
 

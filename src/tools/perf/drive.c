@@ -127,7 +127,8 @@ static int sweep(struct session *session, const struct options *options)
         workload_start(session) || hear_reply(session))
         return -1;
     if ((plan_is_batched(plan) || plan->test == TEST_ATOMIC) &&
-        checked(xfer_region_import(session->peer, session->reply.pool_key, XFER_KEY_SIZE, &session->remote)))
+        checked(xfer_region_import(session->peer, session->reply.pool_key, XFER_REGION_KEY_SIZE,
+                                   &session->remote)))
         return -1;
     for (uint64_t size = plan->min_size; session->size < plan->max_size; size *= 2) {
         session->size = size < plan->max_size ? size : plan->max_size;

@@ -186,7 +186,7 @@ static int take_rank(const struct options *options, const xfer_team_info *member
 
 static int run_launched(struct options *options)
 {
-    xfer_team_config config = {sizeof config, .agent = config_of(options)};
+    xfer_team_config config = {sizeof config, .agent_config = config_of(options)};
     xfer_team_info member = {.size = sizeof member};
     int timeout_ms = milliseconds(options->timeout);
     xfer_team *team;
@@ -195,11 +195,11 @@ static int run_launched(struct options *options)
     /* A job of one is often just a shell on a cluster's node. */
     if (member.ranks == 1) {
         options_set_launched(options, false);
-        return checked(xfer_team_close(team, timeout_ms)) ? -1 : run_both_sides(options);
+        return checked(xfer_team_close(team, 0, timeout_ms)) ? -1 : run_both_sides(options);
     }
     int status = take_rank(options, &member);
     if (status) {
-        xfer_team_close(team, CLOSE_MS);
+        xfer_team_close(team, 0, CLOSE_MS);
         return status;
     }
     struct session *session = session_open_on_team(team, options->timeout);

@@ -23,7 +23,7 @@ static int start(struct session *session)
     xfer_region_info pool = {.size = sizeof pool};
     if (session_adopt_plan(session) || checked(xfer_region_query(session->local, &pool)))
         return -1;
-    memcpy(session->reply.pool_key, pool.key, XFER_KEY_SIZE);
+    memcpy(session->reply.pool_key, pool.key, XFER_REGION_KEY_SIZE);
     return workload_start(session);
 }
 

@@ -50,7 +50,7 @@ struct session *session_open_on_team(xfer_team *team, double timeout)
         checked(xfer_team_peer(team, !member.rank, &peer)) == 0)
         session = session_open(member.agent, peer, NULL, !member.rank, timeout);
     if (!session) {
-        xfer_team_close(team, 0);
+        xfer_team_close(team, XFER_ABORT, 0);
         return NULL;
     }
     session->team = team;
@@ -123,7 +123,7 @@ int session_close(struct session *session, int status)
 {
     int timeout_ms = status ? ABORT_MS : milliseconds(session->timeout);
     /* A launcher's team takes the agent with it, and all that the session has there. */
-    int closed = session->team ? xfer_team_close(session->team, timeout_ms) : 0;
+    int closed = session->team ? xfer_team_close(session->team, 0, timeout_ms) : 0;
     status = status ? status : checked(closed);
     if (closed != -EBUSY && !is_launched(session))
         closed = leave_peer(session, status ? XFER_ABORT : 0, timeout_ms);

@@ -20,7 +20,7 @@ struct order {
 
 /* The serving side's answer to the plan, ORDER_SIZE and ORDER_VERIFY. */
 struct reply {
-    unsigned char pool_key[XFER_KEY_SIZE];
+    unsigned char pool_key[XFER_REGION_KEY_SIZE];
     char failure[CAUSE_SIZE], mismatch[CAUSE_SIZE];
 };
 

@@ -15,7 +15,8 @@ static int clear_word(struct session *session)
 static int add_one(struct session *session, struct probe *probe)
 {
     xfer_request *request;
-    if (checked(xfer_atomic(session->remote, 0, session->size, XFER_SUM, 1, 0, NULL, &request)))
+    if (checked(xfer_atomic(session->remote, 0, session->size == 4 ? XFER_UINT32 : XFER_UINT64, XFER_SUM, 1,
+                            0, NULL, &request)))
         return -1;
     if (probe)
         probe->posted_at = now();
@@ -48,13 +49,13 @@ static int meet_for_signals(struct session *session)
         checked(xfer_region_query(session->local, &pool)) || checked(xfer_region_query(session->word, &word)))
         return -1;
     unsigned char *mine = session->swapped[0], *theirs = session->swapped[1];
-    memcpy(mine, pool.key, XFER_KEY_SIZE);
-    memcpy(mine + XFER_KEY_SIZE, word.key, XFER_KEY_SIZE);
-    if (session_swap(session, 2 * XFER_KEY_SIZE) ||
-        checked(xfer_region_import(session->peer, theirs, XFER_KEY_SIZE, &session->remote)))
+    memcpy(mine, pool.key, XFER_REGION_KEY_SIZE);
+    memcpy(mine + XFER_REGION_KEY_SIZE, word.key, XFER_REGION_KEY_SIZE);
+    if (session_swap(session, 2 * XFER_REGION_KEY_SIZE) ||
+        checked(xfer_region_import(session->peer, theirs, XFER_REGION_KEY_SIZE, &session->remote)))
         return -1;
-    return checked(
-        xfer_region_import(session->peer, theirs + XFER_KEY_SIZE, XFER_KEY_SIZE, &session->remote_word));
+    return checked(xfer_region_import(session->peer, theirs + XFER_REGION_KEY_SIZE, XFER_REGION_KEY_SIZE,
+                                      &session->remote_word));
 }
 
 static int resize_signalled(struct session *session)
