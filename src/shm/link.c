@@ -73,6 +73,11 @@ static void *find_room(struct shm_link *link, size_t least, size_t *length)
 
 NOT_INLINED static void *reserve_anywhere(struct shm_link *link, size_t least, size_t *length)
 {
+    /* It may be longer than the near ring, so it is not worth waiting for room. */
+    if (least > FRAME_SURE && !shm_lease(link)) {
+        link->transport.eager_max = SHM_EAGER_UNLEASED;
+        return NULL;
+    }
     void *frame = find_room(link, least, length);
     if (frame)
         return frame;

@@ -23,7 +23,8 @@ struct transport_user {
 
 struct transport {
     /* Room for a frame of at least `least` bytes, which is at most frame_sure or a message within eager_max,
-     * and of up to *length, which it lowers to what it gave. After NULL, `writable` follows. */
+     * and of up to *length, which it lowers to what it gave. After NULL, `writable` follows, unless
+     * eager_max has fallen below the message. */
     void *(*reserve)(struct transport *transport, size_t least, size_t *length);
     /* Sends what was reserved, or less. Returns true if its delivery needs no further call here; otherwise
      * it keeps `receipt`, which may be NULL, until then. */

@@ -134,3 +134,31 @@ TEST(long_eager_messages_reach_more_peers_than_there_are_bulk_rings)
     for (size_t i = 0; i < PEERS; i++)
         agent_close(pairs[i].b.agent);
 }
+
+TEST(a_message_too_long_for_a_peer_without_a_bulk_ring_holds_up_nothing)
+{
+    enum { PEERS = SHM_BULK_LEASES + 2, LENGTH = SHM_EAGER_MAX / 2 };
+    if (!testing_provider("shm"))
+        return;
+    struct pair pairs[PEERS], *tried = &pairs[PEERS - 2], *parted = &pairs[PEERS - 1];
+    xfer_request *send;
+    xfer_agent *hub = agent_open(NULL);
+    unsigned char *sent = buffer_patterned(LENGTH, 3), *received = buffer_new(LENGTH);
+    const xfer_part halves[] = {{sent, LENGTH / 2}, {sent + LENGTH / 2, LENGTH / 2}};
+    for (size_t i = 0; i < PEERS; i++)
+        pairs[i] = pair_connect(hub, agent_open(NULL));
+    for (size_t i = 0; i < SHM_BULK_LEASES; i++)
+        assert_done(post_send(pairs[i].a.peer, 1, sent, PIECE, NULL));
+
+    /* It goes only if a lease has already run out. Neither frame that follows fits in a slot. */
+    int status = xfer_try_send(tried->a.peer, 1, sent, LENGTH, NULL);
+    assert_true(!status || status == -EAGAIN);
+    assert_ok(xfer_sendv(parted->a.peer, 2, halves, 2, NULL, &send));
+    assert_done(post_send(tried->a.peer, 2, sent, SHORT_LENGTH, NULL));
+    assert_done(post_recv(parted->b, 2, received, LENGTH, NULL));
+    assert_pattern(received, LENGTH, 3, 0);
+    assert_done(send);
+    agent_close(hub);
+    for (size_t i = 0; i < PEERS; i++)
+        agent_close(pairs[i].b.agent);
+}
