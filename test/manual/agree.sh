@@ -77,7 +77,8 @@ done
 
 named=$(sed -E 's/\\f[BIRP]/ /g; /^\.(TH|Dt) /d' README man/*.[1-9] | identifiers)
 agree "the identifiers in the documents" "$named" \
-    "those of them in the code" "$(grep -rh --include='*.[ch]' '' include src plugins | identifiers | grep -xF "$named")"
+    "those of them in the code" "$(grep -rh --include='*.[ch]' '' include src plugins test/fault/ends.c |
+        identifiers | grep -xF "$named")"
 
 agree "the pages in man/" "$(printf '%s\n' man/*.[1-9])" \
     "those that are installed" "$(grep -oE 'man/\S+\.[1-9]\b' man/Makefile.inc | sort)"
