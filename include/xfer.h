@@ -391,8 +391,8 @@ int xfer_team_open(const xfer_team_config *config, int timeout_ms, xfer_team **t
 int xfer_team_query(xfer_team *team, xfer_team_info *info);
 /* Connects on first use, without waiting. The handle stays the team's. */
 int xfer_team_peer(xfer_team *team, int rank, xfer_peer **peer);
-/* Waits for the others, unless XFER_ABORT, and closes the agent with all it holds. After -EBUSY, call again.
- */
+/* Waits for the others, unless XFER_ABORT, and closes the agent with all that it holds.
+ * After -EBUSY, call again. */
 int xfer_team_close(xfer_team *team, unsigned flags, int timeout_ms);
 
 /* A window is one region of each member's. `mine` may be NULL, and stays yours to close. */
