@@ -1,14 +1,49 @@
 #include "control/job.h"
+#include "base/clock.h"
 #include "base/process.h"
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 #include <xfer.h>
 
+#define EXIT_PATIENCE (3 * SECOND)
+
+/* Jobs that may be inside a provider's library. Those of a parent do not run in its forked child. */
+static atomic_uint delicate_jobs, their_generation;
+
+/* The library's destructors, which come next, would free what the job is reading. */
+static void let_jobs_finish(void)
+{
+    const struct timespec nap = clock_timespec(MILLISECOND);
+    uint64_t deadline = clock_now() + EXIT_PATIENCE;
+    while (their_generation == process_generation && delicate_jobs && clock_now() < deadline)
+        nanosleep(&nap, NULL);
+}
+
+static void watch_exit(void)
+{
+    atexit(let_jobs_finish);
+}
+
+static int run_delicately(struct job *job)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_exit);
+    process_lock();
+    if (atomic_exchange(&their_generation, process_generation) != process_generation)
+        delicate_jobs = 0;
+    delicate_jobs++;
+    process_unlock();
+    int status = job->run(job);
+    delicate_jobs--;
+    return status;
+}
+
 static void *run(void *argument)
 {
     struct job *job = argument;
-    job->status = job->run(job);
+    job->status = job->may_outlive ? job->run(job) : run_delicately(job);
     if (job->status)
         snprintf(job->text, sizeof job->text, "%s", xfer_error());
     if (atomic_exchange(&job->parted, true))

@@ -311,3 +311,23 @@ TEST(a_forked_child_can_open_an_agent_of_its_own_and_is_told_if_ucx_cannot_follo
     work_all(&duo.end);
     duo_close(&duo);
 }
+
+static void exit_while_connecting(struct process *parent)
+{
+    unsigned char address[XFER_ADDRESS_SIZE];
+    xfer_agent *agent = agent_open(NULL);
+    xfer_peer *peer;
+    assert_ok(xfer_agent_address(agent, address));
+    assert_ok(xfer_connect_address(agent, address, sizeof address, 0, &peer));
+    usleep((useconds_t)hear_number(parent));
+    exit(EXIT_SUCCESS);
+}
+
+TEST(a_process_may_exit_while_a_provider_is_loading)
+{
+    for (uint64_t microseconds = 20000; microseconds <= 320000; microseconds *= 4) {
+        struct process *child = child_start(exit_while_connecting);
+        tell_number(child, microseconds);
+        assert_int_equal(child_reap(child), 0);
+    }
+}
