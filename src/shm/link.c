@@ -42,6 +42,8 @@ void shm_link_reclaim(struct shm_link *link)
     if (consumed + SLOTS == link->room_until)
         return;
     link->room_until = consumed + SLOTS;
+    if (link->hub->lease_count < SHM_BULK_LEASES)
+        link->transport.eager_max = SHM_EAGER_MAX;
     ring_free_until(&link->near, link->heads[(consumed - 1) % SLOTS].near);
     ring_free_until(&link->bulk, link->heads[(consumed - 1) % SLOTS].bulk);
 }
