@@ -77,6 +77,7 @@ dist_man_MANS += \
 	man/xfer_window_close.3 \
 	man/xfer_window_fence.3
 dist_man_MANS += man/xfer-paths.7
+dist_man_MANS += man/xfer-performance.7
 dist_man_MANS += man/xfer_info.1
 dist_man_MANS += man/xfer_list_devices.3
 dist_man_MANS += man/xfer_list_facts.3

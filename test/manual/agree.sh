@@ -83,6 +83,10 @@ agree "the identifiers in the documents" "$named" \
 agree "the pages in man/" "$(printf '%s\n' man/*.[1-9])" \
     "those that are installed" "$(grep -oE 'man/\S+\.[1-9]\b' man/Makefile.inc | sort)"
 
+linked=$({ grep -oE 'man/[a-z_-]+\.[1-9]' README && sed -E 's/\\f[BIRP]//g' man/*.[1-9] |
+    grep -oE '\bxfer[a-z_-]*( ?\([137]\)| [137]( [,.:;]|$))' | sed -E 's|^([a-z_-]+)[ (]+([137]).*|man/\1.\2|'; } | sort -u)
+agree "the pages that are referred to" "$linked" "those of them in man/" "$(printf '%s\n' man/*.[1-9] | grep -xF "$linked" | sort)"
+
 agree "the variables that the code reads" \
     "$(grep -rhoE --include='*.[ch]' '"XFER_[A-Z_]*[A-Z]"' src plugins | tr -d '"' | sort -u |
         grep -vxFf <(grep -oE '^(#define| ) *XFER_\w+' include/xfer.h | grep -oE 'XFER_\w+'))" \
