@@ -8,6 +8,8 @@ pointless_when_sanitized='manual/|package/|gpu/(clean_root|kernel)|directory/(uc
 # MPI's own leaks and races would drown ours. test/mpi/fabric runs the provider without it.
 pointless_when_sanitized+='|mpi/[a-z]+-host|team/mpirun'
 too_slow_when_sanitized='huge/*|notice/no_round_*|leaks/with_a_new_agent_*'
+# UCX's own thread outlives its destructors, and what a library holds at that moment looks leaked.
+exits_abruptly='guest/a_process_may_exit_*'
 # Clang 14 guesses the size of a loaded module's thread-local storage, and crashes where it guesses wrong.
 sanitizer_options='allocator_may_return_null=1 intercept_tls_get_addr=0'
 
@@ -32,7 +34,7 @@ step_asan() {
     need asan_build || return
     export ASAN_OPTIONS=$sanitizer_options UBSAN_OPTIONS=print_stacktrace=1
     export LSAN_OPTIONS="suppressions=$PWD/.ci/leaks.supp print_suppressions=0"
-    export TEST_EXCEPT="@($too_slow_when_sanitized)"
+    export TEST_EXCEPT="@($too_slow_when_sanitized|$exits_abruptly)"
     attempt_some_tests "$scratch/asan" -v "$pointless_when_sanitized|shm-(served|native)|ucx-served|ofi-native"
 }
 
@@ -45,7 +47,7 @@ step_tsan() {
     export TSAN_OPTIONS="$sanitizer_options halt_on_error=1"
     # TSan cannot follow a forked child that starts threads, and has no room for the stand-in GPU's addresses.
     # Two tests of the NCCL plugin touch a buffer in flight on purpose.
-    local racing='polling/*|endings/unreceived_*'
+    local racing="polling/*|endings/unreceived_*|$exits_abruptly"
     export TEST_EXCEPT="@($too_slow_when_sanitized|leaks/*|guest/a_forked_child_can_open_*|nearness/gpu_*|$racing)"
     attempt_some_tests "$scratch/tsan" -v \
         "$pointless_when_sanitized|tools/|gpu/|directory/|unit/provider|shm-(served|native)|ucx-native|ofi-served"
