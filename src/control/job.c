@@ -11,12 +11,14 @@
 
 /* Jobs that may be inside a provider's library. Those of a parent do not run in its forked child. */
 static atomic_uint delicate_jobs, their_generation;
+static atomic_bool exiting;
 
 /* The library's destructors, which come next, would free what the job is reading. */
 static void let_jobs_finish(void)
 {
     const struct timespec nap = clock_timespec(MILLISECOND);
     uint64_t deadline = clock_now() + EXIT_PATIENCE;
+    exiting = true;
     while (their_generation == process_generation && delicate_jobs && clock_now() < deadline)
         nanosleep(&nap, NULL);
 }
@@ -35,9 +37,10 @@ static int run_delicately(struct job *job)
         delicate_jobs = 0;
     delicate_jobs++;
     process_unlock();
-    int status = job->run(job);
+    int status = exiting ? 0 : job->run(job);
     delicate_jobs--;
-    return status;
+    /* Also after a success, whose result would be put to use under those destructors. */
+    return exiting ? fail(-ESHUTDOWN, "the process is exiting") : status;
 }
 
 static void *run(void *argument)

@@ -315,7 +315,7 @@ TEST(a_forked_child_can_open_an_agent_of_its_own_and_is_told_if_ucx_cannot_follo
 static void exit_while_connecting(struct process *parent)
 {
     unsigned char address[XFER_ADDRESS_SIZE];
-    xfer_agent *agent = agent_open(NULL);
+    xfer_agent *agent = agent_open(CONFIG(.flags = XFER_MANUAL));
     xfer_peer *peer;
     assert_ok(xfer_agent_address(agent, address));
     assert_ok(xfer_connect_address(agent, address, sizeof address, 0, &peer));
