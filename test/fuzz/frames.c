@@ -284,6 +284,7 @@ static void close_everything(void)
     network_finish();
     require(!agent->requests && !run.placed && list_empty(&agent->peers) &&
             list_empty(&agent->local_regions));
+    timer_clear(&agent->loop.timers, &agent->net.spare_review); /* the one that outlives the peers */
     require(!agent->net.packets_used && !agent->native_drains && !agent->loop.timers.first);
 }
 
