@@ -26,15 +26,6 @@ static struct words words_open(struct pair *pair, bool allocated, unsigned flags
     return words;
 }
 
-static xfer_result update(xfer_region *remote, uint64_t offset, size_t width, xfer_op op, uint64_t operand,
-                          uint64_t expected)
-{
-    xfer_request *request;
-    assert_ok(xfer_atomic(remote, offset, width == 4 ? XFER_UINT32 : XFER_INT64, op, operand, expected, NULL,
-                          &request));
-    return assert_done(request);
-}
-
 TEST(each_atomic_gives_the_old_value_and_changes_only_its_word)
 {
     const uint64_t old = 0xf0f0f0f0fffffffe, operand = 0x0123456700000005;
@@ -54,9 +45,9 @@ TEST(each_atomic_gives_the_old_value_and_changes_only_its_word)
         xfer_result result;
         for (size_t i = 0; i < COUNT_OF(cases); i++) {
             words.at[1] = words.at[2] = old;
-            assert_int_equal(update(words.remote, 8, 8, cases[i].op, operand, cases[i].expected).previous,
-                             old);
-            result = update(words.remote, 16, 4, cases[i].op, operand, cases[i].expected);
+            assert_int_equal(
+                word_update(words.remote, 8, 8, cases[i].op, operand, cases[i].expected).previous, old);
+            result = word_update(words.remote, 16, 4, cases[i].op, operand, cases[i].expected);
             assert_int_equal(result.previous, (uint32_t)old);
             assert_int_equal(words.at[1], cases[i].wide);
             assert_int_equal(words.at[2], old >> 32 << 32 | cases[i].narrow);
@@ -102,8 +93,8 @@ TEST(a_bad_atomic_is_refused_and_the_connection_lives)
         assert_status(xfer_atomic(words.remote, 8 * WORDS, XFER_UINT32, XFER_SUM, 1, 0, NULL, NULL), -ERANGE);
         assert_status(xfer_atomic(words.remote, UINT64_MAX - 7, XFER_UINT64, XFER_SUM, 1, 0, NULL, NULL),
                       -ERANGE);
-        assert_int_equal(update(words.remote, 0, 8, XFER_SUM, 1, 0).previous, 0);
-        assert_int_equal(update(words.remote, 0, 8, XFER_SUM, 1, 0).previous, 1);
+        assert_int_equal(word_update(words.remote, 0, 8, XFER_SUM, 1, 0).previous, 0);
+        assert_int_equal(word_update(words.remote, 0, 8, XFER_SUM, 1, 0).previous, 1);
         assert_ok(xfer_region_close(words.own, PATIENCE_MS));
         assert_ok(xfer_atomic(words.remote, 0, XFER_UINT64, XFER_SUM, 1, 0, NULL, &request));
         assert_ends(request, -ESTALE);
@@ -199,14 +190,14 @@ TEST(a_signal_wakes_each_thread_that_sleeps_on_its_word)
     EACH_OWNER (allocated) {
         struct words words = words_open(&pair, allocated, 0);
         struct waiter waiters[3];
-        update(words.remote, 0, 8, XFER_SUM, 0, 0);
+        word_update(words.remote, 0, 8, XFER_SUM, 0, 0);
         for (size_t i = 0; i < COUNT_OF(waiters); i++) {
             waiters[i] = (struct waiter){.region = words.own, .offset = 8 * i};
             assert_ok(pthread_create(&waiters[i].thread, NULL, await_signal, &waiters[i]));
         }
         for (size_t i = COUNT_OF(waiters); i--;) {
             sleep_ms(GLANCE_MS);
-            update(words.remote, 8 * i, 8, XFER_SUM, 1, 0);
+            word_update(words.remote, 8 * i, 8, XFER_SUM, 1, 0);
             assert_ok(pthread_join(waiters[i].thread, NULL));
         }
     }
@@ -221,7 +212,7 @@ TEST(a_wait_for_a_signal_ends_with_its_peer)
     assert_status(xfer_signal_wait(words.own, 4, 1, NULL, 0, NULL), -EINVAL);
     assert_status(xfer_signal_wait(words.own, 8 * WORDS, 1, NULL, 0, NULL), -ERANGE);
     assert_status(xfer_signal_wait(words.remote, 0, 1, NULL, 0, NULL), -EINVAL);
-    update(words.remote, 0, 8, XFER_SUM, 2, 0);
+    word_update(words.remote, 0, 8, XFER_SUM, 2, 0);
     assert_ok(xfer_region_close(words.remote, 0));
     assert_ok(xfer_peer_close(pair.a.peer, 0, PATIENCE_MS));
     assert_status(xfer_signal_wait(words.own, 0, 3, pair.b.peer, XFER_FOREVER, &seen), -ESHUTDOWN);

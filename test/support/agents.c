@@ -190,3 +190,12 @@ void pair_exchange(struct pair *pair)
     deliver(pair->a, pair->b, 1);
     deliver(pair->b, pair->a, 2);
 }
+
+xfer_result word_update(xfer_region *remote, uint64_t offset, size_t width, xfer_op op, uint64_t operand,
+                        uint64_t expected)
+{
+    xfer_request *request;
+    assert_ok(xfer_atomic(remote, offset, width == 4 ? XFER_UINT32 : XFER_INT64, op, operand, expected, NULL,
+                          &request));
+    return assert_done(request);
+}

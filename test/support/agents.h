@@ -59,6 +59,10 @@ xfer_request *post_recv(struct side side, uint64_t tag, void *data, uint64_t len
 /* A put for XFER_WRITE and a get for XFER_READ. */
 xfer_request *post_rma(unsigned direction, xfer_entry entry, const xfer_options *options);
 
+/* One atomic on a word of 4 or 8 bytes, to its end. */
+xfer_result word_update(xfer_region *remote, uint64_t offset, size_t width, xfer_op op, uint64_t operand,
+                        uint64_t expected);
+
 /* Moves a message each way between the two, which shows that the connection lives. What either had sent
  * before has then arrived. */
 void pair_exchange(struct pair *pair);

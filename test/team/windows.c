@@ -68,15 +68,6 @@ struct counters {
     uint32_t narrow;
 };
 
-static uint64_t update(xfer_region *region, uint64_t offset, size_t width, xfer_op op, uint64_t operand,
-                       uint64_t expected)
-{
-    xfer_request *request;
-    assert_ok(xfer_atomic(region, offset, width == 4 ? XFER_UINT32 : XFER_INT64, op, operand, expected, NULL,
-                          &request));
-    return assert_done(request).previous;
-}
-
 static void check_every_provider_carried_some(struct member *member, xfer_peer *owner)
 {
     size_t count;
@@ -96,10 +87,10 @@ static void add_to_one_counter(struct member *member)
     uint8_t *tickets = calloc(total, 1);
     assert_non_null(tickets);
     /* Connected, so that the members start together. */
-    update(counters, 0, 8, XFER_SUM, 0, 0);
+    word_update(counters, 0, 8, XFER_SUM, 0, 0);
     assert_ok(xfer_barrier(member->team, PATIENCE_MS));
     for (int i = 0; i < ADDS; i++) {
-        uint64_t ticket = update(counters, offsetof(struct counters, wide), 8, XFER_SUM, 1, 0);
+        uint64_t ticket = word_update(counters, offsetof(struct counters, wide), 8, XFER_SUM, 1, 0).previous;
         assert_in_range(ticket, 0, total - 1);
         tickets[ticket]++;
         assert_ok(
@@ -159,7 +150,7 @@ TEST(a_fence_tells_all_of_a_failed_put_and_the_team_goes_on)
 static void *add_everywhere(void *window)
 {
     for (int rank = 0; rank < RANKS; rank++)
-        update(at(window, rank), 0, 8, XFER_SUM, 1, 0);
+        word_update(at(window, rank), 0, 8, XFER_SUM, 1, 0);
     return NULL;
 }
 
