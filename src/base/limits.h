@@ -16,7 +16,8 @@
 /* Copies from memory go a block at a time, and prefetch this far ahead. */
 #define COPY_BLOCK KIB
 #define COPY_LEAD (8 * KIB)
-/* Transfers from this length bypass the cache. A virtual machine's own report of its size is no guide. */
+/* On one host, transfers from this length bypass the cache. A virtual machine's own report of its size is no
+ * guide. Over TCP the kernel's copies fill the cache anyway, and bypassing it cost an eighth of the rate. */
 #define STREAMED_TRANSFER (8 * MIB)
 
 /* Shared memory. */

@@ -172,7 +172,7 @@ void transfer_start(xfer_request *request)
     request->cursor = cursor_over(request->pieces, request->piece_count);
     request->transfer.left = length;
     request->reader = 0;
-    request->transfer.streaming = length >= STREAMED_TRANSFER;
+    request->transfer.streaming = length >= STREAMED_TRANSFER && peer->shm;
     request->outgoing.pump = first_pump;
     outbox_add(peer, QUEUE_TRANSFERS, &request->outgoing,
                length <= COPIED_IN_POST || (peer->net && !request->transfer.write));
