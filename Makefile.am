@@ -2,7 +2,9 @@ ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(top_srcdir)/include -I$(top_srcdir)/src
 # Nothing may replace a function of ours, so calls within a library are direct and can be inlined.
-AM_CFLAGS = -std=c11 -pthread -fno-semantic-interposition -Wall -Wextra $(WERROR_CFLAGS)
+# A vector load of two fields that were just stored apart has to wait for both, which slowed small messages.
+AM_CFLAGS = -std=c11 -pthread -fno-semantic-interposition -fno-tree-slp-vectorize -Wall -Wextra \
+    $(WERROR_CFLAGS)
 
 # A program links the shared library unless it says otherwise.
 LDADD = libxfer.la

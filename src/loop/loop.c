@@ -82,7 +82,8 @@ static inline bool run_tasks(struct list *queue)
 static void run_callbacks(struct loop *loop)
 {
     loop->in_callback = true;
-    loop->callback_thread = pthread_self();
+    if (loop->locking)
+        loop->callback_thread = pthread_self();
     /* A callback may take long, so let another waiter drive meanwhile. */
     loop->spinner = false;
     loop->changed = true;

@@ -41,9 +41,9 @@ struct loop {
     uint64_t armed_until, backoff, crowded_until;
     uint64_t thread_crowded_until; /* apart, since what crowds the thread is often the program itself */
     unsigned waiters;
-    bool spinner, sleeper; /* a caller is spinning; a thread is asleep on the fd */
-    bool polled;           /* by `poller`, which armed the fd and has not made progress since */
-    pthread_t poller, callback_thread;
+    bool spinner, sleeper;             /* a caller is spinning; a thread is asleep on the fd */
+    bool polled;                       /* by `poller`, which armed the fd and has not made progress since */
+    pthread_t poller, callback_thread; /* the second is kept only while `locking` */
     struct condition followers_wake;
 
     bool has_thread, thread_parked;
@@ -89,7 +89,7 @@ static inline void task_queue(struct list *queue, struct task *task)
 
 static inline bool loop_in_own_callback(const struct loop *loop)
 {
-    return loop->in_callback && pthread_equal(loop->callback_thread, pthread_self());
+    return loop->in_callback && (!loop->locking || pthread_equal(loop->callback_thread, pthread_self()));
 }
 
 int loop_watch_fd(struct loop *loop, int fd);
