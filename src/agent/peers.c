@@ -77,9 +77,20 @@ int xfer_peer_set_context(xfer_peer *peer, void *context)
     return agent_leave(peer->agent, 0);
 }
 
+static int check_closable(const xfer_peer *peer)
+{
+    if (peer->agent->settings.flags & XFER_KEEP_PEERS)
+        return fail(-EPERM, "peer %s lasts as long as its agent, which is a team's or has XFER_KEEP_PEERS",
+                    peer->name);
+    return 0;
+}
+
 static int close_after(xfer_peer *peer, uint64_t receives, bool from_start)
 {
     uint64_t ended = peer->receives_ended;
+    int status = check_closable(peer);
+    if (status)
+        return status;
     if (peer->close_after || peer->closing)
         return fail(-EALREADY, "peer %s is already set to close", peer->name);
     if (from_start && receives < ended)
@@ -150,10 +161,9 @@ int xfer_peer_close(xfer_peer *peer, unsigned flags, int timeout_ms)
     int status = check_flags(flags, XFER_ABORT, __func__);
     if (status || (status = agent_enter(agent)))
         return status;
-    if (agent->settings.flags & XFER_KEEP_PEERS) {
-        status = fail(-EPERM, "peer %s lasts as long as its agent, which is a team's or has XFER_KEEP_PEERS",
-                      peer->name);
-    } else if (peer->connects > 1) {
+    if ((status = check_closable(peer)))
+        return agent_leave(agent, status);
+    if (peer->connects > 1) {
         peer->connects--;
     } else if (!peer->released) { /* as it may be in the callback that tells of this very close */
         status = close_peer(peer_get(peer), flags, timeout_ms);

@@ -217,6 +217,7 @@ static void abort_or_wait(struct member *member)
     xfer_peer *peer;
     assert_ok(xfer_team_peer(member->team, 0, &peer));
     assert_status(xfer_peer_close(peer, XFER_ABORT, 0), -EPERM);
+    assert_status(xfer_peer_close_after(peer, 0, 0), -EPERM);
     barrier(member->parent);
     if (member->rank == 1) {
         assert_status(xfer_team_close(member->team, XFER_FORCE, 0), -EINVAL);
