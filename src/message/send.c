@@ -192,9 +192,8 @@ NOT_INLINED int xfer_sendv(xfer_peer *peer, uint64_t tag, const xfer_part *parts
 static bool may_go_at_once(const xfer_peer *peer, uint64_t length, const xfer_options *options)
 {
     return usually(outbox_is_clear(peer, QUEUE_ORDERED) && !peer->refusal) &&
-           usually(peer->pending_send_weight < PENDING_SENDS_PER_CHANNEL && peer->agent->spare_requests) &&
-           fits_whole(peer, length, 0) && usually(!peer_streams(peer, length)) &&
-           !needs_gpu_care(peer->agent, options);
+           usually(peer->pending_send_weight < PENDING_SENDS_PER_CHANNEL) && fits_whole(peer, length, 0) &&
+           usually(!peer_streams(peer, length)) && !needs_gpu_care(peer->agent, options);
 }
 
 /* Returns the length of the frame, which is still to be committed, or 0 if there is no room for it. */
@@ -250,8 +249,8 @@ ON_HOT_PATH int xfer_send(xfer_peer *peer, uint64_t tag, const void *data, uint6
     if (usually(peer && data) && options_are_plain(given, XFER_MORE | XFER_UNCANCELLABLE) &&
         !agent_enter(peer->agent)) {
         xfer_agent *agent = peer->agent;
-        bool sent =
-            may_go_at_once(peer, length, given) && send_at_once(peer, tag, data, length, given, request);
+        bool sent = usually(agent->spare_requests) && may_go_at_once(peer, length, given) &&
+                    send_at_once(peer, tag, data, length, given, request);
         if (agent_leave(agent, sent))
             return 0;
     }

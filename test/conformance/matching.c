@@ -75,6 +75,18 @@ TEST(a_tried_send_is_delivered_in_order_or_has_no_effect)
     pair_close(&pair);
 }
 
+/* Pending receives use up the agent's stock of requests along the way. */
+TEST(a_tried_send_needs_no_request)
+{
+    struct pair pair = pair_open(NULL, NULL);
+    bool delivers = testing_provider("shm") && !dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    for (uint64_t i = 0; i < 100; i++) {
+        assert_ok(xfer_recv(pair.b.agent, pair.b.peer, 2, XFER_EXACT_TAG, NULL, 0, NULL, NULL));
+        assert_int_equal(xfer_try_send(pair.b.peer, 1, &i, 8, NULL), delivers ? 0 : -EAGAIN);
+    }
+    pair_close(&pair);
+}
+
 TEST(every_bit_of_tag_and_mask_counts)
 {
     struct pair pair = pair_open(NULL, NULL);
