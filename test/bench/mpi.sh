@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Open MPI over xfer beside the same Open MPI on its own transports, on one host and over TCP on loopback. Prints
-# the median of ROUNDS runs of each, which take turns. Needs root or user namespaces.
+# Open MPI over xfer beside the same Open MPI on its own transports, on one host and over TCP on loopback. They take
+# ROUNDS turns, and a figure is the median of the samples in one placement of the cores: sharing a cache (near) or
+# not (far). Needs root or user namespaces.
 #
 #     [ROUNDS=5] test/bench/mpi.sh BUILD_FOLDER [PREFIX]
 set -euo pipefail
@@ -27,12 +28,17 @@ trap 'rm -rf "$scratch"' EXIT
 measure() {
     local options=("${over_xfer[@]}" -x XFER_PROVIDERS="${1#xfer-}")
     [[ $1 == xfer-* ]] || options=(--mca pml ob1 --mca btl "self,${1#own-}" --mca btl_tcp_if_include lo)
-    timeout 60 "${mpirun[@]}" "${options[@]}" --bind-to hwthread -n 2 "$scratch/mpi" 0.1
+    : >"$scratch/probe"
+    timeout 60 "${mpirun[@]}" "${options[@]}" --bind-to hwthread -n 2 "$scratch/mpi" "$scratch/probe"
 }
 
-# median CARRIER COLUMN
+# median CARRIER PLACEMENT TEST
 median() {
-    cut -d' ' -f"$2" "$scratch/$1" | sort -g | sed -n "$((rounds / 2 + 1))p"
+    sed -n "s/^$2 $3 //p" "$scratch/$1" | sort -g | awk '{ all[NR] = $1 } END { print NR ? all[int(NR / 2) + 1] : "-" }'
+}
+
+row() {
+    printf '%-6s %-10s %10s %10s %10s %8s\n' "$@"
 }
 
 carriers=(own-vader xfer-shm own-tcp xfer-ucx xfer-ofi)
@@ -42,7 +48,10 @@ for ((round = 0; round < rounds; round++)); do
     done
 done
 
-printf '%-10s %10s %10s %10s\n' carrier 'lat8 us' 'rate8 M/s' 'bw1M GB/s'
-for carrier in "${carriers[@]}"; do
-    printf '%-10s %10s %10s %10s\n' "$carrier" "$(median "$carrier" 2)" "$(median "$carrier" 4)" "$(median "$carrier" 6)"
+row cores carrier 'lat8 us' 'rate8 M/s' 'bw1M GB/s' samples
+for cores in near far; do
+    for carrier in "${carriers[@]}"; do
+        row "$cores" "$carrier" "$(median "$carrier" "$cores" lat8)" "$(median "$carrier" "$cores" rate8)" \
+            "$(median "$carrier" "$cores" bw1M)" "$(grep -c "^$cores lat8" "$scratch/$carrier")"
+    done
 done
