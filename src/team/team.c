@@ -150,7 +150,7 @@ int xfer_team_close(xfer_team *team, unsigned flags, int timeout_ms)
     if (flags & XFER_ABORT && !team->status)
         alarm_raise(team, fail(-ECONNABORTED, "rank %d has aborted the team", team->rank));
     /* Without the fence, a member could leave while another still needs its memory or its messages. */
-    int status = team->status ? 0 : team_fence(team, timeout_ms);
+    int status = team->status ? 0 : team_fence(team, FENCE_OF_TEAM_CLOSE, timeout_ms);
     snprintf(reason, sizeof reason, "%s", xfer_error());
     bool broken = team->status;
     if (broken)

@@ -62,5 +62,6 @@ int alarm_relay(xfer_team *team, const xfer_result *result);
 
 /* Once the agent has closed their regions. */
 void windows_free(xfer_team *team);
+enum fence_purpose { FENCE_ALONE, FENCE_OF_WINDOW_CLOSE, FENCE_OF_TEAM_CLOSE };
 /* Returns once what every member has posted so far has ended. */
-int team_fence(xfer_team *team, int timeout_ms);
+int team_fence(xfer_team *team, enum fence_purpose purpose, int timeout_ms);

@@ -122,12 +122,12 @@ static void forget_failures(const xfer_team *team)
 }
 
 /* A member's data may be missing anywhere, so all hear of a transfer that failed. */
-int team_fence(xfer_team *team, int timeout_ms)
+int team_fence(xfer_team *team, enum fence_purpose purpose, int timeout_ms)
 {
     uint64_t deadline = clock_deadline(timeout_ms);
     struct collective call;
     char reason[ERROR_MAX];
-    int flushed, status = collective_begin(&call, team, FENCE, 0, 0, timeout_ms);
+    int flushed, status = collective_begin(&call, team, FENCE, 0, purpose, timeout_ms);
     if (status)
         return status;
     if ((status = await_transfers(&call, deadline, &flushed)))
@@ -149,14 +149,16 @@ int team_fence(xfer_team *team, int timeout_ms)
 
 int xfer_window_fence(xfer_window *window, int timeout_ms)
 {
-    return window ? team_fence(window->team, timeout_ms) : fail(-EINVAL, "the window is NULL");
+    return window ? team_fence(window->team, FENCE_ALONE, timeout_ms) : fail(-EINVAL, "the window is NULL");
 }
 
 int xfer_window_close(xfer_window *window, int timeout_ms)
 {
     if (!window)
         return fail(-EINVAL, "the window is NULL");
-    int status = team_fence(window->team, timeout_ms);
+    int status = team_fence(window->team, FENCE_OF_WINDOW_CLOSE, timeout_ms);
+    if (status == -EDEADLK)
+        return status;
     for (int rank = 0; rank < window->team->ranks; rank++)
         if (window->regions[rank])
             xfer_region_close(window->regions[rank], 0);

@@ -289,11 +289,14 @@ TEST(a_refused_call_leaves_the_team_whole)
     crew_run(2, give_bad_arguments);
 }
 
+static xfer_window *open_window;
+
 static void reenter(void *context, const xfer_result *result)
 {
     struct member *member = context;
     assert_status(xfer_barrier(member->team, 0), -EDEADLK);
     assert_status(xfer_team_close(member->team, 0, 0), -EDEADLK);
+    assert_status(xfer_window_close(open_window, 0), -EDEADLK);
     assert_ok(xfer_send(result->peer, 0, NULL, 0, NULL, NULL));
 }
 
@@ -302,6 +305,7 @@ static void call_from_a_callback(struct member *member)
 {
     struct side other = {.agent = member->agent};
     assert_ok(xfer_team_peer(member->team, 1 - member->rank, &other.peer));
+    assert_ok(xfer_window_create(member->team, NULL, PATIENCE_MS, &open_window));
     if (member->rank == 0) {
         assert_ok(xfer_set_handler(member->agent, 1, reenter, member));
     } else {
@@ -309,6 +313,7 @@ static void call_from_a_callback(struct member *member)
         assert_done(post_recv(other, 0, NULL, 0, NULL));
     }
     assert_ok(xfer_barrier(member->team, PATIENCE_MS));
+    assert_ok(xfer_window_close(open_window, PATIENCE_MS));
 }
 
 TEST(a_collective_within_another_is_refused)

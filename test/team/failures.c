@@ -170,6 +170,30 @@ TEST(a_close_does_not_pass_for_an_allreduce)
     crew_run(2, leave_early);
 }
 
+static void fence_for_another_purpose(struct member *member)
+{
+    xfer_window *window;
+    assert_ok(xfer_window_create(member->team, NULL, PATIENCE_MS, &window));
+    uint64_t call = hear_number(member->parent);
+    assert_status(call == 0   ? xfer_window_fence(window, PATIENCE_MS)
+                  : call == 1 ? xfer_window_close(window, PATIENCE_MS)
+                              : xfer_team_close(member->team, 0, PATIENCE_MS),
+                  -EPROTO);
+    if (call == 2)
+        member->team = NULL;
+}
+
+TEST(a_fence_and_the_closes_do_not_pass_for_each_other)
+{
+    for (uint64_t call = 0; call < 3; call++) {
+        struct crew crew = {.ranks = 2, fence_for_another_purpose};
+        crew_start(&crew);
+        tell_number(crew.members[0], call);
+        tell_number(crew.members[1], (call + 1) % 3);
+        crew_finish(&crew);
+    }
+}
+
 static void create_a_window_alone(struct member *member)
 {
     char keys[2][XFER_REGION_KEY_SIZE] = {{0}};
