@@ -51,9 +51,14 @@ void operation_fail(struct operation *operation, int status)
 
 int operation_reject(struct operation *operation, int status)
 {
+    struct domain *domain = operation->domain;
     free(operation->copy);
-    operation_recycle(operation->domain, operation);
-    return status == -EAGAIN ? status : warn_of(status, "post an operation");
+    operation_recycle(domain, operation);
+    /* MPI tries again without a pause, for as long as the peer receives nothing. */
+    if (status == -EAGAIN && domain->warned_of_backlog)
+        return status;
+    domain->warned_of_backlog |= status == -EAGAIN;
+    return warn_of(status, "post an operation");
 }
 
 void operation_cancel(struct operation *operation)

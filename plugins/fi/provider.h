@@ -59,6 +59,7 @@ struct domain {
     xfer_agent *agent;
     struct guard guard;
     bool has_thread; /* on which callbacks may run */
+    bool warned_of_backlog;
     unsigned idle_polls;
     xfer_options options; /* of the message being posted, which saves clearing one each time */
     struct operation *spare_operations, *all_operations;

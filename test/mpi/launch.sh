@@ -22,9 +22,9 @@ choose_mpi() {
         mpirun+=(--allow-run-as-root --oversubscribe)
         over_xfer=(-x FI_PROVIDER_PATH --mca pml cm --mca mtl ofi --mca opal_common_ofi_provider_include xfer)
         if [[ $mpi == openmpi4 ]]; then
-            over_xfer+=(--mca btl self --mca osc pt2pt)
+            over_xfer+=(--mca btl self --mca osc 'sm,pt2pt')
         else
-            over_xfer+=(--mca btl 'self,ofi' --mca osc rdma)
+            over_xfer+=(--mca btl 'self,ofi' --mca osc 'sm,rdma' --mca osc_rdma_acc_use_amo 0)
         fi
         [[ $("${bin}ompi_info" --parsable) == *mca:mtl:ofi:* ]] || return
     fi

@@ -6,7 +6,7 @@
 #define ROUNDS 20
 
 struct exposed {
-    int64_t counter, guarded, winner, highest;
+    int64_t counter, guarded, winner, highest, lowest;
     int32_t narrow_counter;
     double sums[16];
     unsigned char bytes[MIB + 3];
@@ -87,7 +87,7 @@ static void an_exclusive_lock_excludes(MPI_Win window)
 
 static void atomics_lose_no_update(MPI_Win window)
 {
-    const int64_t one = 1, zero = 0, name = rank + 1, total = (int64_t)ROUNDS * ranks;
+    const int64_t one = 1, zero = 0, name = rank + 1, negative = -name, total = (int64_t)ROUNDS * ranks;
     const int32_t narrow_one = 1;
     int64_t ticket, tickets = 0, found;
     double halves[16];
@@ -102,6 +102,8 @@ static void atomics_lose_no_update(MPI_Win window)
         tickets += ticket;
     }
     MPI_Fetch_and_op(&name, &ticket, MPI_INT64_T, 0, AT(highest), MPI_MAX, window);
+    MPI_Accumulate(&negative, 1, MPI_INT64_T, 0, AT(highest), 1, MPI_INT64_T, MPI_MAX, window);
+    MPI_Accumulate(&negative, 1, MPI_INT64_T, 0, AT(lowest), 1, MPI_INT64_T, MPI_MIN, window);
     MPI_Compare_and_swap(&name, &zero, &found, MPI_INT64_T, 0, AT(winner), window);
     MPI_Win_unlock_all(window);
 
@@ -110,7 +112,7 @@ static void atomics_lose_no_update(MPI_Win window)
     CHECK(result->counter == total && result->narrow_counter == total && tickets == total * (total - 1) / 2);
     for (size_t i = 0; i < COUNT_OF(halves); i++)
         CHECK(result->sums[i] == halves[i] * (double)total);
-    CHECK(result->highest == ranks);
+    CHECK(result->highest == ranks && result->lowest == -ranks);
     CHECK(result->winner && found == (result->winner == name ? 0 : result->winner));
 }
 
@@ -147,6 +149,23 @@ static void attached_memory_is_reached(void)
     free(room);
 }
 
+static void a_hosts_ranks_share_memory(void)
+{
+    MPI_Comm host;
+    MPI_Win window;
+    MPI_Aint length;
+    int *mine, *first, unit, first_rank = rank;
+    MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+    MPI_Bcast(&first_rank, 1, MPI_INT, 0, host);
+    MPI_Win_allocate_shared(sizeof *mine, 1, MPI_INFO_NULL, host, &mine, &window);
+    MPI_Win_shared_query(window, 0, &length, &unit, &first);
+    *mine = 100 + rank;
+    MPI_Win_fence(0, window);
+    CHECK(*first == 100 + first_rank);
+    MPI_Win_free(&window);
+    MPI_Comm_free(&host);
+}
+
 void test_windows(void)
 {
     static struct exposed own;
@@ -161,4 +180,5 @@ void test_windows(void)
     exercise(window, allocated);
     tally = before;
     attached_memory_is_reached();
+    a_hosts_ranks_share_memory();
 }
