@@ -177,7 +177,8 @@ typedef struct xfer_options {
 } xfer_options;
 
 /* A post may pass NULL for its request, and learn of the end through on_end or not at all.
- * Waiting returns -EINPROGRESS at the timeout. Any other value is the status: the handle is gone. */
+ * Waiting returns -EINPROGRESS at the timeout. Otherwise, unless it refuses its arguments, it returns the
+ * status, and the handle is gone. */
 int xfer_wait(xfer_request *request, int timeout_ms, xfer_result *result);
 /* Skips NULL elements. Sets *index, and sets that element to NULL. */
 int xfer_wait_any(xfer_request **requests, size_t count, int timeout_ms, size_t *index, xfer_result *result);
@@ -221,7 +222,7 @@ int xfer_peer_set_context(xfer_peer *peer, void *context);
 /* Ends the connection gracefully after this many more receives. The handle stays valid. */
 int xfer_peer_close_after(xfer_peer *peer, uint64_t receives, unsigned flags);
 /* The handle is gone, unless it returns -EBUSY: the peer may still reach your memory, so call again.
- * -ETIMEDOUT: pending work was aborted. */
+ * -ETIMEDOUT: a graceful close became an abort. */
 int xfer_peer_close(xfer_peer *peer, unsigned flags, int timeout_ms);
 
 /* ---- Messages. One matches where (its tag ^ tag) & mask is 0, on the same channel. */
@@ -247,9 +248,10 @@ int xfer_probe(xfer_agent *agent, xfer_peer *from, uint64_t tag, uint64_t mask, 
 /* Active messages: every message of the channel goes to the handler, each peer's in order. result.data
  * lasts for the call. NULL removes the handler. */
 int xfer_set_handler(xfer_agent *agent, uint32_t channel, xfer_callback *handler, void *context);
-/* Places each rendezvous payload for a handler, by the kind of memory it was sent from. That buffer is
- * result.data and stays yours, also when the handler gets a failure. NULL leaves the choice to xfer. */
-typedef void *xfer_allocator(void *context, uint64_t length);
+/* Places each rendezvous payload for a handler, by the kind of memory it was sent from. That buffer, of
+ * message->length bytes, is result.data and stays yours, also when the handler gets a failure. NULL leaves
+ * the choice to xfer. */
+typedef void *xfer_allocator(void *context, const xfer_result *message);
 int xfer_set_allocator(xfer_agent *agent, xfer_memory memory, xfer_allocator *allocator, void *context);
 
 /* ---- Regions */
@@ -281,8 +283,8 @@ int xfer_register_many(xfer_agent *agent, const xfer_part *buffers, size_t count
 /* Zeroed memory that peers on this host map, which is the fastest path. Closing the region frees it. */
 int xfer_allocate(xfer_agent *agent, uint64_t length, const xfer_access *access, void **address,
                   xfer_region **region);
-/* Waits for the peer to publish this name, and returns -ENOENT at the timeout. With NULL it gives the
- * peer's XFER_BY_ADDRESS regions as one, in which an offset is a raw address. */
+/* Waits for the peer to publish this name: -ENOENT if it has not, -ETIMEDOUT if it has not answered. With
+ * NULL it gives the peer's XFER_BY_ADDRESS regions as one, in which an offset is a raw address. */
 int xfer_region_find(xfer_peer *peer, const char *name, int timeout_ms, xfer_region **region);
 int xfer_region_import(xfer_peer *peer, const void *key, size_t length, xfer_region **region);
 int xfer_region_query(xfer_region *region, xfer_region_info *info);
@@ -401,7 +403,7 @@ int xfer_window_create(xfer_team *team, xfer_region *mine, int timeout_ms, xfer_
 int xfer_window_at(xfer_window *window, int rank, xfer_region **remote);
 /* Waits for the puts, gets, batches and atomics that any member posted before its own fence. */
 int xfer_window_fence(xfer_window *window, int timeout_ms);
-/* Fences first. */
+/* Fences first. The handle is gone, unless it returns -EDEADLK. */
 int xfer_window_close(xfer_window *window, int timeout_ms);
 
 /* Collectives, on host memory. `length` bytes or `count` elements are one member's block. */

@@ -64,8 +64,13 @@ static void fetch(xfer_message *message)
     peer->handler_busy = true;
     message->placed = NULL;
     if (allocator.allocate && message->arrival.length) {
+        xfer_result envelope;
+        message_describe(message, &envelope);
+        envelope.method = "";
+        envelope.parts = message->parts;
+        peer_hold(peer);
         loop_unlock(&agent->loop);
-        message->placed = allocator.allocate(allocator.context, message->arrival.length);
+        message->placed = allocator.allocate(allocator.context, &envelope);
         loop_lock(&agent->loop);
     }
     struct arrival arrival = message->arrival;

@@ -121,14 +121,18 @@ struct placement {
     atomic_int calls;
     bool decline;
     void *buffer;
-    xfer_peer *to_abort;
+    uint64_t tag;
+    xfer_peer *from, *to_abort;
 };
 
-static void *place(void *context, uint64_t length)
+static void *place(void *context, const xfer_result *message)
 {
     struct placement *placement = context;
-    assert_int_equal(length, LONG_LENGTH);
-    placement->buffer = placement->decline ? NULL : buffer_new(length);
+    assert_true(message->channel == CHANNEL && message->length == LONG_LENGTH && !message->data);
+    assert_true(message->part_count == 1 && message->parts->length == LONG_LENGTH);
+    placement->tag = message->tag;
+    placement->from = message->peer;
+    placement->buffer = placement->decline ? NULL : buffer_new(message->length);
     placement->calls++;
     return placement->buffer;
 }
@@ -145,7 +149,7 @@ TEST(an_allocator_places_the_rendezvous_payloads_of_its_kind)
     send_active(pair.a.peer, 2);
     send_active(pair.a.peer, 1);
     assert_soon(ending.count == 2);
-    assert_int_equal(ours.calls, 1);
+    assert_true(ours.calls == 1 && ours.tag == 1 && ours.from == pair.b.peer);
     assert_ptr_equal(ending.result.data, ours.buffer);
     assert_pattern(ours.buffer, LONG_LENGTH, 1, 0);
 
@@ -165,12 +169,12 @@ TEST(an_allocator_places_the_rendezvous_payloads_of_its_kind)
 }
 
 /* The payload cannot follow once its sender has aborted. */
-static void *place_and_abort(void *context, uint64_t length)
+static void *place_and_abort(void *context, const xfer_result *message)
 {
     struct placement *placement = context;
     int status = xfer_peer_close(placement->to_abort, XFER_ABORT, 0);
     assert_true(status == 0 || status == -EBUSY);
-    return place(context, length);
+    return place(context, message);
 }
 
 TEST(a_handler_gets_the_allocators_buffer_back_after_a_failure)

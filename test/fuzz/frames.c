@@ -80,11 +80,11 @@ static void job_ended(void *context, const xfer_result *result)
     free(job->buffer);
 }
 
-static void *place(void *context, uint64_t length)
+static void *place(void *context, const xfer_result *message)
 {
     (void)context;
     require(!run.placed);
-    return run.placed = malloc(length);
+    return run.placed = malloc(message->length);
 }
 
 static void handle(void *context, const xfer_result *result)

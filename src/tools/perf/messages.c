@@ -136,10 +136,10 @@ static void on_active_message(void *context, const xfer_result *result)
     session->arrived++;
 }
 
-static void *place_in_pool(void *context, uint64_t length)
+static void *place_in_pool(void *context, const xfer_result *message)
 {
     struct session *session = context;
-    return length <= session->plan.pool ? session->pool : NULL;
+    return message->length <= session->plan.pool ? session->pool : NULL;
 }
 
 static int start_active(struct session *session)
