@@ -110,7 +110,8 @@ static int find(xfer_peer *peer, const char *name, int timeout_ms, xfer_region *
     ask(request);
     if (!loop_wait(&peer->agent->loop, request_has_ended, request, timeout_ms))
         request_fail(request,
-                     fail(-ENOENT, "peer %s %s \"%s\" within %d ms", peer->name,
+                     fail(request->find.asking ? -ETIMEDOUT : -ENOENT, "peer %s %s \"%s\" within %d ms",
+                          peer->name,
                           request->find.asking ? "did not answer about the region" : "published no region",
                           name, timeout_ms));
     if (!request->result.status)

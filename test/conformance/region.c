@@ -23,6 +23,15 @@ TEST(a_region_is_described_alike_on_both_sides)
     pair_close(&arena.pair);
 }
 
+/* On a busy machine, a glance may end before the answer has come. */
+static void assert_unpublished(xfer_peer *peer, const char *name)
+{
+    xfer_region *found;
+    int status;
+    assert_soon((status = xfer_region_find(peer, name, GLANCE_MS, &found)) != -ETIMEDOUT);
+    assert_status(status, -ENOENT);
+}
+
 static void publish_late(void *context, const xfer_result *result)
 {
     struct arena *arena = context;
@@ -33,16 +42,34 @@ static void publish_late(void *context, const xfer_result *result)
 TEST(finding_a_name_waits_for_it_to_be_published)
 {
     struct arena arena = arena_open(LENGTH, NULL);
-    xfer_region *found;
-    assert_status(xfer_region_find(arena.pair.a.peer, "late", GLANCE_MS, &found), -ENOENT);
+    assert_unpublished(arena.pair.a.peer, "late");
     assert_error_names("late");
     assert_ok(xfer_recv(arena.pair.b.agent, NULL, 0, 0, NULL, 0,
                         OPTIONS(.deadline_ms = GLANCE_MS, .on_end = publish_late, .context = &arena), NULL));
-    found = region_find(arena.pair.a.peer, "late");
+    xfer_region *found = region_find(arena.pair.a.peer, "late");
     arena_prepare(&arena, XFER_READ);
     assert_done(post_rma(XFER_READ, (xfer_entry){arena.local, 0, found, 0, 50}, NULL));
     arena_take(&arena, XFER_READ, arena_entry(&arena, 0, 100, 50));
     pair_close(&arena.pair);
+}
+
+static void wait_to_be_killed(struct process *parent)
+{
+    side_accept(parent, NULL);
+    barrier(parent);
+    sleep_forever();
+}
+
+TEST(a_peer_that_does_not_answer_has_not_denied_the_name)
+{
+    struct process *child = child_start(wait_to_be_killed);
+    struct side side = side_dial(child, NULL);
+    xfer_region *found;
+    barrier(child);
+    child_freeze(child);
+    assert_status(xfer_region_find(side.peer, "unknown", GLANCE_MS, &found), -ETIMEDOUT);
+    child_kill(child);
+    agent_close(side.agent);
 }
 
 TEST(a_name_belongs_to_one_region_at_a_time)
@@ -57,7 +84,7 @@ TEST(a_name_belongs_to_one_region_at_a_time)
 
     assert_ok(xfer_region_close(arena.target, PATIENCE_MS));
     pair_exchange(&arena.pair);
-    assert_status(xfer_region_find(arena.pair.a.peer, name, GLANCE_MS, &region), -ENOENT);
+    assert_unpublished(arena.pair.a.peer, name);
     region_register(owner, arena.far, 1, ACCESS(.name = name));
     assert_int_equal(region_info(region_find(arena.pair.a.peer, name)).length, 1);
 
