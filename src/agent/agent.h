@@ -14,14 +14,15 @@ extern const struct transport_user peer_transport_user;
 
 /* A peer with no session yet, or NULL. */
 xfer_peer *peer_start(xfer_agent *agent, uint64_t incarnation);
-/* The one that is connecting or open. */
+/* The oldest that is open or awaits a session. */
 xfer_peer *peer_of_incarnation(const xfer_agent *agent, uint64_t incarnation);
 void peer_dial(xfer_peer *peer);
 void peer_connected(xfer_peer *peer);
 /* Ends it soon, once what it had already sent has arrived. A later call only changes the reason. */
 void peer_lose(xfer_peer *peer, int status, const char *reason);
 void peer_begin_close(xfer_peer *peer);
-/* Ends it now. Never from a provider's callback. */
+/* Neither is for a provider's callback. The first is for one that is broken. */
+void peer_end_now(xfer_peer *peer);
 void peer_abort(xfer_peer *peer, int status, const char *reason);
 /* Stops waiting for proof that it can no longer touch our memory. */
 void peer_become_quiet(xfer_peer *peer);
@@ -32,6 +33,8 @@ int news_arm(struct source *source);
 
 void connects_resolved(xfer_agent *agent, const struct news *news);
 void connects_end(xfer_peer *peer);
+/* Moves the pending connects of a peer that is closing or broken to a new one. */
+void connects_start_over(xfer_peer *closed);
 void listener_destroy(xfer_listener *listener);
 
 /* For XFER_EVENT_CONNECTED and XFER_EVENT_CLOSED, which need no memory. */

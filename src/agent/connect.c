@@ -83,9 +83,21 @@ void connects_end(xfer_peer *peer)
 {
     LIST_EACH (request, &peer->requests, xfer_request, node)
         if (request->stage == &connecting) {
-            give(peer);
+            if (request->held || request->on_end)
+                give(peer);
             request_end(request);
         }
+}
+
+/* Those that are closing keep their place until they have a session, in which their queued sends go. */
+static xfer_peer *open_peer_of(const xfer_agent *agent, uint64_t incarnation)
+{
+    MAP_EACH (node, &agent->peers_by_incarnation, incarnation) {
+        xfer_peer *peer = CONTAINER(node, xfer_peer, incarnation_node);
+        if (!peer->closing)
+            return peer;
+    }
+    return NULL;
 }
 
 static int reach(xfer_agent *agent, const void *address, size_t length, uint64_t listener, uint64_t deadline,
@@ -97,21 +109,14 @@ static int reach(xfer_agent *agent, const void *address, size_t length, uint64_t
         return status;
     if (agent->closing)
         return fail(-ESHUTDOWN, "the agent is being closed");
-    xfer_peer *peer = peer_of_incarnation(agent, incarnation);
-    if (peer && (peer->closing || peer->released)) {
-        peer_forget_incarnation(peer);
-        if (!peer->session)
-            peer_abort(peer, -ECANCELED, "it was closed and connected again");
-        peer = NULL;
-    }
+    xfer_peer *peer = open_peer_of(agent, incarnation);
     if (!peer && !(peer = peer_start(agent, incarnation)))
         return fail_memory();
-    if (!peer->session) {
-        memcpy(peer->address, address, sizeof peer->address);
-        peer->dial_listener = listener;
-        peer->dial_deadline = MAX(peer->dial_deadline, deadline);
+    memcpy(peer->address, address, sizeof peer->address);
+    peer->dial_listener = listener;
+    peer->dial_deadline = MAX(peer->dial_deadline, deadline);
+    if (!peer->session)
         peer_dial(peer);
-    }
     *reached = peer;
     return 0;
 }
@@ -122,6 +127,24 @@ static void await(xfer_request *request, xfer_peer *peer)
     request_set_peer(request, peer);
     if (peer->connected)
         connects_end(peer);
+}
+
+void connects_start_over(xfer_peer *closed)
+{
+    LIST_EACH (request, &closed->requests, xfer_request, node) {
+        xfer_peer *peer = NULL;
+        if (request->stage != &connecting)
+            continue;
+        int status = reach(closed->agent, closed->address, sizeof closed->address, closed->dial_listener,
+                           closed->dial_deadline, &peer);
+        if (status) {
+            request_fail(request, status);
+            continue;
+        }
+        list_remove(&request->node);
+        peer_put(closed);
+        await(request, peer);
+    }
 }
 
 void connects_resolved(xfer_agent *agent, const struct news *news)

@@ -197,12 +197,16 @@ void peer_begin_close(xfer_peer *peer)
     peer_review(peer);
 }
 
+void peer_end_now(xfer_peer *peer)
+{
+    if (!peer->quiet)
+        review(&peer->review);
+}
+
 void peer_abort(xfer_peer *peer, int status, const char *reason)
 {
-    if (peer->quiet)
-        return;
     peer_break(peer, status, reason);
-    review(&peer->review);
+    peer_end_now(peer);
 }
 
 static void stop_listening(struct timer *timer)
@@ -227,6 +231,8 @@ void peer_lose(xfer_peer *peer, int status, const char *reason)
         peer_break(peer, status, reason);
     } else {
         peer->doom = status;
+        /* UCX answers a failed write by closing the socket, with all that is still to be read from it. */
+        peer->sendable &= !peer->gone;
         snprintf(peer->reason, sizeof peer->reason, "%s", reason);
         peer_forget_incarnation(peer);
         if (peer->net)

@@ -55,6 +55,8 @@ static void connected(xfer_agent *agent, const struct news *news)
         turn_away(agent, session);
         return;
     }
+    if (peer->closing)
+        peer_forget_incarnation(peer);
     session->owner = peer;
     peer->session = session;
     peer->session_listener = session->listener;

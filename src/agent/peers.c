@@ -139,16 +139,19 @@ static int close_peer(xfer_peer *peer, unsigned flags, int timeout_ms)
     int status = 0;
     if (!(flags & XFER_ABORT)) {
         peer_begin_close(peer);
+        connects_start_over(peer);
         if (!loop_wait(loop, has_ended, peer, timeout_ms) && !peer->status)
             status = -ETIMEDOUT;
     }
-    peer_abort(peer, -ECANCELED, "it was closed with work pending");
+    peer_break(peer, -ECANCELED, "it was closed with work pending");
+    connects_start_over(peer);
+    peer_end_now(peer);
     uint64_t soonest = clock_now() + VISIT_TIME;
     if (!loop_poll_until(loop, is_quiet, peer, MAX(deadline, soonest)))
         return fail(-EBUSY, "peer %s may still reach our memory: it is stopped, or makes no progress",
                     peer->name);
     peer_release(peer);
-    return status ? fail(status, "peer %s: pending work did not finish within %d ms, and was aborted",
+    return status ? fail(status, "peer %s: the close did not finish within %d ms, and became an abort",
                          peer->name, timeout_ms)
                   : 0;
 }

@@ -18,6 +18,7 @@ test_conformance_suite_SOURCES = \
 	test/conformance/matching.c \
 	test/conformance/message.c \
 	test/conformance/progress.c \
+	test/conformance/reconnect.c \
 	test/conformance/region.c \
 	test/conformance/request.c \
 	test/conformance/rma.c \

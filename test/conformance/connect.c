@@ -122,6 +122,17 @@ TEST(connect_is_a_request_with_a_callback)
     pair_close(&pair);
 }
 
+TEST(a_connect_that_nobody_watches_leaves_its_peer_to_be_found)
+{
+    struct pair pair = {.a.agent = agent_open(NULL), .b.agent = agent_open(NULL)};
+    const char *where = xfer_listener_address(listen_on(pair.b.agent, "127.0.0.1:0"));
+    assert_ok(xfer_connect_start(pair.a.agent, where, NULL, NULL));
+    assert_ok(xfer_peer_find(pair.a.agent, NULL, PATIENCE_MS, &pair.a.peer));
+    assert_ok(xfer_peer_find(pair.b.agent, NULL, PATIENCE_MS, &pair.b.peer));
+    pair_exchange(&pair);
+    pair_close(&pair);
+}
+
 static void accept_and_receive(struct process *parent)
 {
     char address[XFER_ADDRESS_SIZE];
