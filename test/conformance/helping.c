@@ -24,6 +24,12 @@ static struct pair manual_pair(void)
     return pair;
 }
 
+static void manual_pair_close(struct pair *pair)
+{
+    assert_ok(xfer_agent_close(pair->a.agent, XFER_FORCE | XFER_ABORT, PATIENCE_MS));
+    assert_ok(xfer_agent_close(pair->b.agent, XFER_FORCE | XFER_ABORT, PATIENCE_MS));
+}
+
 static xfer_region *pool_of(xfer_agent *agent, bool allocated, unsigned char **data)
 {
     xfer_region *region;
@@ -61,6 +67,22 @@ static void move_reversed(struct pair *pair, unsigned direction, bool local_allo
     free(entries);
 }
 
+TEST(a_long_transfer_is_whole_on_both_sides_of_the_limit_of_help)
+{
+    struct pair pair = manual_pair();
+    unsigned char *near = buffer_new(HELPED_CMA_MAX + 2), *far = buffer_new(HELPED_CMA_MAX + 2);
+    xfer_region *local = region_register(pair.a.agent, near, HELPED_CMA_MAX + 2, NULL);
+    xfer_region *remote =
+        region_import(pair.a.peer, region_register(pair.b.agent, far, HELPED_CMA_MAX + 2, NULL));
+    for (uint64_t length = HELPED_CMA_MAX - 1; length <= HELPED_CMA_MAX + 1; length++) {
+        pattern_fill(far + 1, length, length, 0);
+        assert_ok(drive_both(&pair, post_rma(XFER_READ, (xfer_entry){local, 1, remote, 1, length},
+                                             OPTIONS(.flags = XFER_UNCANCELLABLE))));
+        assert_pattern(near + 1, length, length, 0);
+    }
+    manual_pair_close(&pair);
+}
+
 TEST(a_polling_target_moves_its_share_of_an_uncancellable_batch)
 {
     struct pair pair = manual_pair();
@@ -69,6 +91,5 @@ TEST(a_polling_target_moves_its_share_of_an_uncancellable_batch)
             move_reversed(&pair, direction, kinds & 1, kinds & 2, 1000);
             move_reversed(&pair, direction, kinds & 1, kinds & 2, CMA_PIECE_MIN + 1);
         }
-    assert_ok(xfer_agent_close(pair.a.agent, XFER_FORCE | XFER_ABORT, PATIENCE_MS));
-    assert_ok(xfer_agent_close(pair.b.agent, XFER_FORCE | XFER_ABORT, PATIENCE_MS));
+    manual_pair_close(&pair);
 }
