@@ -87,6 +87,8 @@ static int tune_tcp(const struct editor *editor, const char *ip)
         /* UCX completes a half-sent zero-copy message twice if its peer dies, which can be fatal. Its short
          * protocol copies no more: only what the socket has no room for. */
         {"ZCOPY_THRESH", "inf"},
+        /* Packets are always eager, but newer versions end the short protocol where they would not be. */
+        {"RNDV_THRESH", "inf"},
         {"RESOLVE_REMOTE_EP_ID", "off"}, /* no handshake until RMA needs one; send.c says why */
     };
     int status = 0;
