@@ -83,6 +83,7 @@ step_newer() {
     export LD_LIBRARY_PATH=$scratch/newer/lib TEST_EXCEPT='huge/*'
     attempt "the newer UCX loads" loads_from "$scratch/newer" ucx libucp.so.0
     attempt "the newer libfabric loads" loads_from "$scratch/newer" ofi libfabric.so.1
+    attempt "the module keeps its contract on the newer UCX" quietly build/test/unit/provider '*_ucx'
     attempt_some_tests build 'test/conformance/(ucx|ofi)-|test/mpi/fabric/'
 }
 

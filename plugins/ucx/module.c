@@ -71,6 +71,7 @@ __attribute__((visibility("default"))) const struct provider xfer_module = {
     .disconnect = ucx_disconnect,
     .native_handle = ucx_native_handle,
     .send = ucx_send,
+    .send_with_tail = ucx_send_with_tail,
     .register_memory = ucx_register,
     .deregister_memory = ucx_deregister,
     .export_key = ucx_export_key,

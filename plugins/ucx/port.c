@@ -29,14 +29,29 @@ int ucx_check_not_forked(void)
     return 0;
 }
 
+/* UCX lays a header out right after its data, but does not promise to. */
+static void deliver(struct provider_port *port, const char *data, size_t length, const char *tail,
+                    size_t tail_length)
+{
+    if (!tail_length || tail == data + length) {
+        port->received(port->owner, data, length + tail_length);
+        return;
+    }
+    char *whole = malloc(length + tail_length);
+    if (!whole) /* the core notices a lost packet */
+        return;
+    memcpy(mempcpy(whole, data, length), tail, tail_length);
+    port->received(port->owner, whole, length + tail_length);
+    free(whole);
+}
+
 static ucs_status_t packet_arrived(void *argument, const void *header, size_t header_length, void *data,
                                    size_t length, const ucp_am_recv_param_t *about)
 {
-    (void)header, (void)header_length;
     struct provider_port *port = argument;
     port->receiving = true;
     if (length && !port->closing && !(about->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV))
-        port->received(port->owner, data, length);
+        deliver(port, data, length, header, header_length);
     port->receiving = false;
     return UCS_OK;
 }
@@ -151,6 +166,9 @@ static int describe(struct provider_port *port, struct provider_traits *traits)
                                        .hardware_rma = !port->tcp,
                                        .gpu_direct = port->gpu_route != GPU_UNREACHED,
                                        .rma_max = port->tcp ? TCP_RMA_MAX : RMA_MAX};
+    ucp_worker_attr_t limits = {.field_mask = UCP_WORKER_ATTR_FIELD_MAX_AM_HEADER};
+    if (port->tcp && ucp_worker_query(port->worker, &limits) == UCS_OK)
+        traits->tail_max = limits.max_am_header;
     unsigned major, minor, release;
     ucp_get_version(&major, &minor, &release);
     snprintf(traits->version, sizeof traits->version, "%u.%u", major, minor);

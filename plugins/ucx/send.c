@@ -5,6 +5,8 @@
  * in the socket, so the next packet, or else an empty message, is the proof that socket_room.h asks for. */
 #include "ucx.h"
 
+#define NO_TAIL ((struct iovec){NULL, 0})
+
 static void advance(struct op_state *state, int status)
 {
     if (!state->status)
@@ -49,11 +51,17 @@ static ucs_status_t hand_over(struct remote *remote, struct provider_op *op)
     return UCS_OK;
 }
 
-ucs_status_t ucx_send_now(ucp_ep_h ep, unsigned id, const void *data, size_t length)
+/* The tail goes as the message's header, which is the only other buffer that a short message can have. */
+static ucs_status_t send_short(ucp_ep_h ep, unsigned id, const void *data, size_t length, struct iovec tail)
 {
     ucp_request_param_t param = {.op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL};
-    ucs_status_ptr_t result = ucp_am_send_nbx(ep, id, NULL, 0, data, length, &param);
+    ucs_status_ptr_t result = ucp_am_send_nbx(ep, id, tail.iov_base, tail.iov_len, data, length, &param);
     return UCS_PTR_STATUS(result);
+}
+
+ucs_status_t ucx_send_now(ucp_ep_h ep, unsigned id, const void *data, size_t length)
+{
+    return send_short(ep, id, data, length, NO_TAIL);
 }
 
 static ucs_status_t send_proof(struct remote *remote)
@@ -67,13 +75,13 @@ static ucs_status_t send_proof(struct remote *remote)
 }
 
 /* Returns UCS_OK if the packet is in the socket, and UCS_INPROGRESS if that is yet to be proved. */
-static ucs_status_t stream(struct remote *remote, struct provider_op *op)
+static ucs_status_t stream(struct remote *remote, struct provider_op *op, struct iovec tail)
 {
     bool fits = room_fits(&remote->room, op->length);
-    ucs_status_t status = ucx_send_now(remote->ep, AM_PACKET, op->data, op->length);
+    ucs_status_t status = send_short(remote->ep, AM_PACKET, op->data, op->length - tail.iov_len, tail);
     if (status == UCS_OK) {
         advance_all(&remote->unproven, 0);
-    } else if (status == UCS_ERR_NO_RESOURCE && (status = send_proof(remote)) == UCS_OK) {
+    } else if (status == UCS_ERR_NO_RESOURCE && !tail.iov_len && (status = send_proof(remote)) == UCS_OK) {
         /* There was room, so the user's settings make this packet too long to go at once. */
         status = hand_over(remote, op);
         fits = false;
@@ -95,7 +103,7 @@ void ucx_want_to_send(struct remote *remote)
     remote->port->sends_due = true;
 }
 
-int ucx_send(struct provider_endpoint *endpoint, struct provider_op *op)
+int ucx_send_with_tail(struct provider_endpoint *endpoint, struct provider_op *op, struct iovec tail)
 {
     struct remote *remote = endpoint->remote;
     struct provider_port *port = remote->port;
@@ -108,7 +116,9 @@ int ucx_send(struct provider_endpoint *endpoint, struct provider_op *op)
     bool must_wait = port->receiving || !list_empty(&remote->waiting);
     ucs_status_t status = !port->tcp  ? hand_over(remote, op)
                           : must_wait ? UCS_ERR_NO_RESOURCE
-                                      : stream(remote, op);
+                                      : stream(remote, op, tail);
+    if (status == UCS_ERR_NO_RESOURCE && tail.iov_len)
+        return -EAGAIN;
     if (port->tcp && (status == UCS_INPROGRESS || status == UCS_ERR_NO_RESOURCE)) {
         list_append(status == UCS_INPROGRESS ? &remote->unproven : &remote->waiting, &state->node);
         state->awaited++;
@@ -122,6 +132,11 @@ int ucx_send(struct provider_endpoint *endpoint, struct provider_op *op)
     return -EINPROGRESS;
 }
 
+int ucx_send(struct provider_endpoint *endpoint, struct provider_op *op)
+{
+    return ucx_send_with_tail(endpoint, op, NO_TAIL);
+}
+
 /* Returns true once nothing is left. Until then, an event of the socket says when to try again. */
 static bool send_waiting(struct remote *remote)
 {
@@ -129,7 +144,7 @@ static bool send_waiting(struct remote *remote)
         return false;
     while (!list_empty(&remote->waiting)) {
         struct op_state *state = LIST_FIRST(&remote->waiting, struct op_state, node);
-        ucs_status_t status = stream(remote, CONTAINER(state, struct provider_op, scratch));
+        ucs_status_t status = stream(remote, CONTAINER(state, struct provider_op, scratch), NO_TAIL);
         if (status == UCS_ERR_NO_RESOURCE)
             return false;
         list_remove(&state->node);

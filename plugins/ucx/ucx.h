@@ -155,6 +155,7 @@ void ucx_retire(struct remote *remote);
 
 /* send.c */
 int ucx_send(struct provider_endpoint *endpoint, struct provider_op *op);
+int ucx_send_with_tail(struct provider_endpoint *endpoint, struct provider_op *op, struct iovec tail);
 void ucx_want_to_send(struct remote *remote);
 void ucx_progress_sends(struct provider_port *port);
 void ucx_fail_packets(struct remote *remote);

@@ -6,6 +6,7 @@
 #pragma once
 #include "module/module.h"
 #include <stdbool.h>
+#include <sys/uio.h>
 
 #define PACKET_MAX ((size_t)508 * 1024 + 256)
 #define PROVIDER_ADDRESS_MAX 4096
@@ -58,6 +59,7 @@ struct provider_traits {
     bool hardware_rma;      /* a NIC serves native RMA, with no help from the target's CPU */
     bool gpu_direct;        /* it can register GPU memory */
     size_t rma_max;         /* the longest native operation; 0 if there is none */
+    size_t tail_max;        /* the longest for send_with_tail; 0 if there is no such call */
     size_t address_length;
     unsigned char address[PROVIDER_ADDRESS_MAX];
 };
@@ -84,6 +86,9 @@ struct provider {
     void *(*native_handle)(struct provider_endpoint *endpoint);
     /* 0: ended well already, and `ended` is not called. -EINPROGRESS: accepted. -EAGAIN: try later. */
     int (*send)(struct provider_endpoint *endpoint, struct provider_op *op);
+    /* The same for a packet whose last bytes are at `tail`, and not in op->data. It reads them within the
+     * call only. After -EAGAIN they are copied in, and `send` is tried. */
+    int (*send_with_tail)(struct provider_endpoint *endpoint, struct provider_op *op, struct iovec tail);
 
     /* `rights` has XFER_READ and XFER_WRITE, for peers; local use is always allowed. */
     int (*register_memory)(struct provider_port *port, void *address, size_t length, unsigned rights,

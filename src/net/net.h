@@ -50,6 +50,7 @@ struct packet {
     bool on_its_way, acknowledged;
     bool stale; /* not taken since the last review of the spares */
     struct list receipts;
+    struct iovec tail; /* its last bytes, while they are only in the caller's memory */
     struct provider_memory *memories[PORTS_MAX];
     _Alignas(64) unsigned char bytes[PACKET_MAX];
 };
@@ -178,6 +179,11 @@ void net_link_moved(struct net_link *link, size_t bytes);
  * `near` unless none of those is usable, and the standby only if no other is. NULL if none at all is. */
 struct net_link *net_choose_link(struct net *net, uint32_t near, size_t length);
 
+/* Whether a reserved frame that ends with this many bytes at `to` may leave them where they are. */
+bool net_takes_tail(const struct net *net, const void *to, size_t length);
+/* The commit that follows sends them from there, or else copies them in. */
+void net_end_frame_with(struct net *net, struct iovec tail);
+
 /* These three need net->nearest. Origins are those of path/nearness.h. */
 size_t net_origin_of_host_memory(const struct net *net, const void *address);
 uint32_t net_links_near(const struct net *net, size_t origin);
@@ -192,6 +198,7 @@ void prefer_node(void *pages, size_t length, int node);
 
 /* A node of -1 means any. */
 struct packet *packet_get(struct net_hub *hub, int node);
+void packet_copy_tail(struct packet *packet);
 /* The packet returns to the pool once the provider is done with it. */
 void packet_put(struct packet *packet);
 /* Returns as the provider's `send` does. */

@@ -1,5 +1,5 @@
-/* The staging buffers that providers send from. A user's buffer is never lent to them, since they may
- * finish late or never. */
+/* The staging buffers that providers send from. A user's buffer is never lent to them beyond one call, since
+ * they may finish late or never. */
 #include "net/net.h"
 #include <string.h>
 #include <sys/mman.h>
@@ -104,6 +104,27 @@ static void packet_ended(struct provider_op *op, int status)
     }
 }
 
+void packet_copy_tail(struct packet *packet)
+{
+    memcpy(packet->bytes + packet->op.length - packet->tail.iov_len, packet->tail.iov_base,
+           packet->tail.iov_len);
+    packet->tail.iov_len = 0;
+}
+
+static int give_to_provider(struct packet *packet, const struct net_link *link)
+{
+    const struct provider *provider = link->port->provider;
+    if (packet->tail.iov_len) {
+        int status = provider->send_with_tail(link->endpoint, &packet->op, packet->tail);
+        if (!status || status == -EINPROGRESS)
+            packet->tail.iov_len = 0;
+        if (status != -EAGAIN)
+            return status;
+        packet_copy_tail(packet);
+    }
+    return provider->send(link->endpoint, &packet->op);
+}
+
 int packet_send(struct packet *packet, struct net_link *link)
 {
     struct port *port = link->port;
@@ -121,7 +142,7 @@ int packet_send(struct packet *packet, struct net_link *link)
     memcpy(packet->bytes, &header, sizeof header);
     packet->op.memory = *memory;
     packet->op.ended = packet_ended;
-    int status = port->provider->send(link->endpoint, &packet->op);
+    int status = give_to_provider(packet, link);
     packet->busy = status == -EINPROGRESS;
     if (status)
         net->hub->loop->stirred = true;

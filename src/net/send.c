@@ -199,6 +199,18 @@ void *net_reserve(struct transport *transport, size_t least, size_t *length)
     return net->open->bytes + net->open->op.length + sizeof(uint64_t);
 }
 
+/* With several links a packet must stay whole, to go again. Padding would come after the tail. */
+bool net_takes_tail(const struct net *net, const void *to, size_t length)
+{
+    return length >= NET_TAIL_MIN && !net_is_striped(net) && length <= net->links->port->traits.tail_max &&
+           ((uintptr_t)to + length) % 8 == 0;
+}
+
+void net_end_frame_with(struct net *net, struct iovec tail)
+{
+    net->open->tail = tail;
+}
+
 void net_cork(struct net *net)
 {
     net->corked_at = net->hub->loop->passes;
@@ -229,6 +241,8 @@ bool net_commit(struct transport *transport, size_t length, struct list *receipt
     } else {
         task_queue(&loop->flushes, &net->flush);
     }
+    if (packet->tail.iov_len)
+        packet_copy_tail(packet);
     if (receipt)
         list_append(&packet->receipts, receipt);
     return false;

@@ -57,7 +57,7 @@ static bool send_some(xfer_peer *peer, struct answer *answer, struct cursor *fro
     if (!head)
         return false;
     if (!answer->on_gpu) {
-        cursor_gather(from, head + 1, length - sizeof *head, peer_streams(peer, length));
+        peer_end_frame(peer, from, head + 1, length - sizeof *head);
     } else if (staging_gather(&peer->agent->gpus, reader, from, head + 1, length - sizeof *head)) {
         log_line(&peer->agent->settings.log, XFER_LOG_ERROR, "cannot answer peer %s: %s", peer->name,
                  xfer_error());
@@ -217,5 +217,6 @@ void on_ask(xfer_peer *peer, const void *frame, size_t length)
         resolve(peer->agent, answer);
     }
     peer->answer_cost += count;
-    outbox_add(peer, QUEUE_ANSWERS, &answer->outgoing, true);
+    /* A provider that is delivering takes no tail. */
+    outbox_add(peer, QUEUE_ANSWERS, &answer->outgoing, !peer->net || answer->left < NET_TAIL_MIN);
 }

@@ -47,7 +47,9 @@ enum pumped put_pump(xfer_peer *peer, xfer_request *request)
         wire[i] = wire_piece_of(request, &part);
         listed += part.length;
     }
-    if (!(request->flags & ON_GPU)) {
+    if (!(request->flags & ON_GPU) && !signal) {
+        peer_end_frame(peer, cursor, wire + count, payload);
+    } else if (!(request->flags & ON_GPU)) {
         cursor_gather(cursor, wire + count, payload, peer_streams(peer, payload));
     } else if (staging_gather(&peer->agent->gpus, &request->reader, cursor, wire + count, payload)) {
         peer_commit_nothing(peer, frame);

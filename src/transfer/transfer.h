@@ -62,6 +62,15 @@ static inline void peer_aim(xfer_peer *peer, const struct cursor *cursor)
         aim_from_cursor(peer, cursor);
 }
 
+/* Fills the rest of a reserved frame from host memory. Its commit must be the next call to the transport. */
+static inline void peer_end_frame(xfer_peer *peer, struct cursor *from, void *to, size_t length)
+{
+    if (peer->net && cursor_has_run(from, length) && net_takes_tail(peer->net, to, length))
+        net_end_frame_with(peer->net, (struct iovec){cursor_take(from, length).local, length});
+    else
+        cursor_gather(from, to, length, peer_streams(peer, length));
+}
+
 /* What a pump returns after a step. */
 enum pumped transfer_stepped(xfer_request *request);
 /* Nothing more is started this way. Follow it with transfer_review. */

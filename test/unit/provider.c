@@ -1,5 +1,6 @@
 /* The contract of module/provider.h, as each module keeps it between real processes. */
 #include "../../plugins/common/guest.h"
+#include "base/limits.h"
 #include "unit/provider_scene.h"
 #include <dirent.h>
 #include <fcntl.h>
@@ -90,6 +91,7 @@ PROVIDER_TEST(carries_every_size_both_ways)
 TEST(carries_packets_longer_than_a_segment_ucx)
 {
     assert_int_equal(rig_try_open(&rig, VARIANT_UCX, "lo", "TCP_TX_SEG_SIZE=8k"), 0);
+    assert_true(rig.traits.tail_max <= 8 * KIB);
     struct provider_endpoint *self = rig_connect(&rig, &rig.traits);
     for (size_t i = 0; i < OVERFLOW; i++)
         rig_send(&rig, self, &jobs[i], PACKET_MAX);
@@ -97,6 +99,26 @@ TEST(carries_packets_longer_than_a_segment_ucx)
     rig_run_until(&rig, rig.received == OVERFLOW);
     rig.provider->disconnect(self);
     rig.provider->close(rig.port);
+}
+
+/* The last one that is taken finds the socket too full for it. */
+TEST(reads_a_tail_within_the_call_only_ucx)
+{
+    start(VARIANT_UCX);
+    assert_true(rig.traits.tail_max >= NET_CHUNK);
+    rig_send_and_wait(&rig, peer.endpoint, 8);
+    child_freeze(peer.process);
+    size_t taken = 0;
+    while (taken < OVERFLOW - 1 &&
+           rig_send_with_tail(&rig, peer.endpoint, &jobs[taken], NET_CHUNK) == -EINPROGRESS)
+        taken++;
+    assert_true(taken > 0);
+    assert_int_equal(jobs[taken].status, -EAGAIN);
+    assert_int_equal(jobs[taken - 1].status, -EINPROGRESS);
+    child_thaw(peer.process);
+    assert_all_end(jobs, taken, 0);
+    assert_int_equal(peer_ask(&rig, &peer, ORDER_AWAIT, 1 + taken), 1 + taken);
+    finish();
 }
 
 PROVIDER_TEST(reaches_itself_twice)

@@ -149,6 +149,19 @@ void rig_send(struct rig *rig, struct provider_endpoint *endpoint, struct job *j
     post(rig, rig->provider->send, endpoint, job);
 }
 
+int rig_send_with_tail(struct rig *rig, struct provider_endpoint *endpoint, struct job *job,
+                       size_t tail_length)
+{
+    static unsigned char data[PACKET_MAX], tail[PACKET_MAX];
+    size_t before = PACKET_MAX - tail_length;
+    pattern_fill(data, before, PACKET_MAX, 0);
+    pattern_fill(tail, tail_length, PACKET_MAX, before);
+    job->op = (struct provider_op){.data = data, .length = PACKET_MAX, .ended = ended};
+    job->status = rig->provider->send_with_tail(endpoint, &job->op, (struct iovec){tail, tail_length});
+    buffer_blank(tail, tail_length);
+    return job->status;
+}
+
 void rig_rma(struct rig *rig, struct peer *peer, struct job *job, struct provider_op op)
 {
     job->op = op;
