@@ -77,12 +77,20 @@ loads_from() {
     [[ $(ldd "build/.libs/xfer-$2.so") == *"$3 => $1/"* ]]
 }
 
+# UCX ends a zero-copy send twice if its peer dies. Only its newer versions list their protocols.
+avoids_zero_copy() {
+    local protocols
+    protocols=$(XFER_RMA=native UCX_PROTO_INFO=y build/xfer_perf --provider ucx --test put --size 1M --seconds 0.01) &&
+        [[ $protocols == *"software emulation"* && $protocols != *zero-copy* ]]
+}
+
 # The modules stay as they were built against Debian's versions, as a user's would across an upgrade.
 step_newer() {
     need build && need conda || return
     export LD_LIBRARY_PATH=$scratch/newer/lib TEST_EXCEPT='huge/*'
     attempt "the newer UCX loads" loads_from "$scratch/newer" ucx libucp.so.0
     attempt "the newer libfabric loads" loads_from "$scratch/newer" ofi libfabric.so.1
+    attempt "the newer UCX sends nothing zero-copy over TCP" avoids_zero_copy
     attempt "the module keeps its contract on the newer UCX" quietly build/test/unit/provider '*_ucx'
     attempt_some_tests build 'test/conformance/(ucx|ofi)-|test/mpi/fabric/'
 }

@@ -89,6 +89,7 @@ static int tune_tcp(const struct editor *editor, const char *ip)
         {"ZCOPY_THRESH", "inf"},
         /* Packets are always eager, but newer versions end the short protocol where they would not be. */
         {"RNDV_THRESH", "inf"},
+        {"TCP_PUT_ENABLE", "n"},         /* without a rendezvous, they would make puts zero-copy */
         {"RESOLVE_REMOTE_EP_ID", "off"}, /* no handshake until RMA needs one; send.c says why */
     };
     int status = 0;

@@ -48,9 +48,9 @@
 /* With its headers, a chunk stays within 512 KiB, since spilling into one more TCP buffer cost a tenth of the
  * rate. Half the size moved scattered reads at as little as half the rate. */
 #define NET_CHUNK (508 * KIB)
-#define NET_TAIL_MIN (64 * KIB) /* shorter runs share a packet with what follows, so they are copied anyway  \
-                                 */
-#define NET_PACKETS_SHARED 128  /* in use by one agent, beyond the one that each peer may always have */
+/* A run from this length is not staged, if its packet goes at once and the provider can do without. */
+#define NET_TAIL_MIN (64 * KIB)
+#define NET_PACKETS_SHARED 128 /* in use by one agent, beyond the one that each peer may always have */
 #define NET_SPARE_TIME (500 * MILLISECOND) /* a packet that is unused for this long is freed */
 #define NATIVE_OP_MAX MIB
 #define NATIVE_WINDOW_OPS 256

@@ -11,7 +11,7 @@
 #include <sys/types.h>
 
 /* Covers the handshake, the frames and the layout of shared memory. */
-#define WIRE_VERSION 1
+#define WIRE_VERSION 2
 #define LINKS_MAX 32
 #define STALL_REPORT_MS 250
 #define LISTENER_ADDRESS_MAX 80

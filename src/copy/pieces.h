@@ -1,4 +1,4 @@
-/* Scattered memory. Every copy between a user's host buffers and ours goes through here. */
+/* Scattered memory, and the copies between a user's host buffers and ours. */
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>

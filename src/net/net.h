@@ -148,6 +148,12 @@ static inline bool net_is_striped(const struct net *net)
     return net->link_count > 1;
 }
 
+/* With several links a packet must stay whole, to go again. */
+static inline size_t net_tail_max(const struct net *net)
+{
+    return net_is_striped(net) ? 0 : net->links->port->traits.tail_max;
+}
+
 /* How many links come before the standby, if there is one. */
 static inline size_t net_main_links(const struct net *net)
 {

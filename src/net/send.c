@@ -199,11 +199,10 @@ void *net_reserve(struct transport *transport, size_t least, size_t *length)
     return net->open->bytes + net->open->op.length + sizeof(uint64_t);
 }
 
-/* With several links a packet must stay whole, to go again. Padding would come after the tail. */
+/* Padding would come after the tail. */
 bool net_takes_tail(const struct net *net, const void *to, size_t length)
 {
-    return length >= NET_TAIL_MIN && !net_is_striped(net) && length <= net->links->port->traits.tail_max &&
-           ((uintptr_t)to + length) % 8 == 0;
+    return length >= NET_TAIL_MIN && length <= net_tail_max(net) && ((uintptr_t)to + length) % 8 == 0;
 }
 
 void net_end_frame_with(struct net *net, struct iovec tail)

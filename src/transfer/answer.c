@@ -217,6 +217,7 @@ void on_ask(xfer_peer *peer, const void *frame, size_t length)
         resolve(peer->agent, answer);
     }
     peer->answer_cost += count;
-    /* A provider that is delivering takes no tail. */
-    outbox_add(peer, QUEUE_ANSWERS, &answer->outgoing, !peer->net || answer->left < NET_TAIL_MIN);
+    /* A provider takes no tail while it is delivering, as it is now. */
+    bool has_tail = peer->net && answer->left >= NET_CHUNK && net_tail_max(peer->net);
+    outbox_add(peer, QUEUE_ANSWERS, &answer->outgoing, !has_tail);
 }

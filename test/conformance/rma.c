@@ -319,6 +319,25 @@ TEST(a_target_that_only_sleeps_is_connected_to_read_and_written)
     child_kill(child);
 }
 
+TEST(a_write_that_fills_the_way_to_a_stopped_target_arrives_whole)
+{
+    enum { TURNS = 32 };
+    xfer_request *requests[TURNS];
+    struct rig rig = rig_open(TURNS * MIB);
+    pattern_fill(rig.own.data[REGISTERED], TURNS * MIB, NEAR_SEED, 0);
+    child_freeze(rig.target);
+    for (uint64_t i = 0; i < TURNS; i++) {
+        xfer_entry put = {rig.own.regions[REGISTERED], i * MIB, rig.remote[REGISTERED], i * MIB, MIB};
+        requests[i] = post_rma(XFER_WRITE, put, NULL);
+    }
+    sleep_ms(GLANCE_MS);
+    child_thaw(rig.target);
+    for (size_t i = 0; i < TURNS; i++)
+        assert_done(requests[i]);
+    command(&rig, (struct order){CHECK_PATTERN, REGISTERED, 0, TURNS * MIB, NEAR_SEED});
+    rig_close(&rig);
+}
+
 TEST(many_transfers_are_in_flight_at_once)
 {
     enum { WINDOW = 500, PIECE = 3001 };
