@@ -19,7 +19,7 @@ import tempfile
 from pathlib import Path
 
 import report
-from rows import WORKLOADS, Row, bare_rows, note, output, peer_rows, xfer_rows
+from rows import WORKLOADS, Job, bare_rows, note, output, peer_rows, xfer_rows
 
 NEAR_MICROSECONDS = 0.15  # for a cache line to cross between cores that share a cache
 
@@ -49,8 +49,8 @@ def build_newer(prefix: Path, compiler: str, folder: Path) -> None:
             subprocess.run([*shlex.split(compiler), *flags, source, "-o", folder / program, *files], check=False)
 
 
-def run_rounds(rows: list[Row], rounds: int, bare: str) -> bool:
-    """Runs whichever row has the fewest runs in the present placement. Returns the fuller placement."""
+def run_rounds(jobs: list[Job], rounds: int, bare: str) -> bool:
+    """Runs whichever job has the fewest runs in the present placement. Returns the fuller placement."""
 
     def cores_are_near() -> bool:
         words = output([bare, "line"], {}).split()
@@ -59,15 +59,15 @@ def run_rounds(rows: list[Row], rounds: int, bare: str) -> bool:
         return float(words[1]) < NEAR_MICROSECONDS
 
     def filled(near: bool) -> tuple[int, int]:
-        counts = [len(row.runs[near]) for row in rows]
+        counts = [len(job.runs[near]) for job in jobs]
         return min(counts), sum(counts)
 
-    for _ in range((2 * rounds + 2) * len(rows)):
+    for _ in range((2 * rounds + 2) * len(jobs)):
         before = cores_are_near()
-        row = min(rows, key=lambda r: (len(r.runs[before]), len(r.runs[None])))
-        print(f"{row.path}: {row.name}", file=sys.stderr)
-        figures = row.measure()
-        row.runs[before if before == cores_are_near() else None].append(figures)
+        job = min(jobs, key=lambda j: (len(j.runs[before]), len(j.runs[None])))
+        print(job.title, file=sys.stderr)
+        figures = job.measure()
+        job.runs[before if before == cores_are_near() else None].append(figures)
         if filled(before)[0] >= rounds:
             break
     return max(True, False, key=filled)
@@ -97,7 +97,7 @@ def main() -> int:
             build_newer(args.newer.resolve(), args.cc, Path(newer))
             rows += peer_rows("new", Path(newer), args.newer.resolve())
         rows = [row for row in rows + xfer_rows(build) if args.path in (None, row.path)]
-        near = run_rounds(rows, args.rounds, bare)
+        near = run_rounds([job for row in rows for job in row.jobs], args.rounds, bare)
 
     title = f"The two cores {'share' if near else 'do not share'} a cache. Medians; runs a row: {args.rounds}."
     text = f"{title}\n{report.table(rows, near)}\n"

@@ -20,7 +20,7 @@ def ratios(row: Row, rows: list[Row], near: bool) -> Figures:
 
 
 def label(row: Row, near: bool) -> str:
-    return row.name if row.runs[near] else f"{row.name} *"
+    return row.name if row.ran_in(near) else f"{row.name} *"
 
 
 def table(rows: list[Row], near: bool) -> str:
@@ -46,7 +46,7 @@ def table(rows: list[Row], near: bool) -> str:
             line("  times the best peer", cells)
     if short:
         lines += ["", f"{len(short)} short of the bar: " + "; ".join(short)]
-    if not all(row.runs[near] for row in rows):
+    if not all(row.ran_in(near) for row in rows):
         lines += ["", "* had no run in this placement: run again before trusting it"]
     return "\n".join(lines)
 

@@ -12,6 +12,7 @@ import subprocess
 import sys
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -68,6 +69,26 @@ def output(command: list[str], env: dict[str, str]) -> str:
 
 
 @dataclass
+class Job:
+    """One command. The placement can change whenever a core idles, so each is probed by itself."""
+
+    title: str
+    command: list[str]
+    env: dict[str, str]
+    workload: str = ""  # the one that xfer_perf runs; another program runs them all
+    # By whether the cores shared a cache; None where that changed during the run.
+    runs: dict[bool | None, list[Figures]] = field(default_factory=lambda: defaultdict(list))
+
+    def measure(self) -> Figures:
+        lines = output(self.command, self.env).splitlines()
+        if not self.workload:
+            return {words[0]: float(words[1]) for words in map(str.split, lines) if words and words[0] in WORKLOADS}
+        if lines and (result := json.loads(lines[-1]))["verified"]:
+            return {self.workload: result[WORKLOADS[self.workload].key]}
+        return {}
+
+
+@dataclass
 class Row:
     name: str
     path: Literal["shm", "tcp"]
@@ -75,26 +96,27 @@ class Row:
     command: list[str]
     env: dict[str, str] = field(default_factory=dict)
     bars: tuple[float, ...] = ()
-    # By whether the cores shared a cache; None where that changed during the run.
-    runs: dict[bool | None, list[Figures]] = field(default_factory=lambda: defaultdict(list))
 
-    def measure(self) -> Figures:
+    @cached_property
+    def jobs(self) -> list[Job]:
+        title = f"{self.path}: {self.name}"
         if self.kind != "xfer":
-            lines = (line.split() for line in output(self.command, self.env).splitlines())
-            return {words[0]: float(words[1]) for words in lines if words and words[0] in WORKLOADS}
-        figures = {}
-        for name, workload in WORKLOADS.items():
-            arguments = f"{workload.arguments} --seconds 0.25 --cpus 0,1 --verify --json"
-            text = output([*self.command, *arguments.split()], self.env)
-            if text and (result := json.loads(text.splitlines()[-1]))["verified"]:
-                figures[name] = result[workload.key]
-        return figures
+            return [Job(title, self.command, self.env)]
+        command = [*self.command, *"--seconds 0.25 --cpus 0,1 --verify --json".split()]
+        return [
+            Job(f"{title}, {name}", command + workload.arguments.split(), self.env, name)
+            for name, workload in WORKLOADS.items()
+        ]
+
+    def ran_in(self, near: bool) -> bool:
+        return all(job.runs[near] for job in self.jobs)
 
     def medians(self, near: bool) -> Figures:
         values = defaultdict(list)
-        for figures in self.runs[near] or self.runs[not near] or self.runs[None]:
-            for name, value in figures.items():
-                values[name].append(value)
+        for job in self.jobs:
+            for figures in job.runs[near] or job.runs[not near] or job.runs[None]:
+                for name, value in figures.items():
+                    values[name].append(value)
         return {name: statistics.median(found) for name, found in values.items()}
 
 
