@@ -102,7 +102,7 @@ class Row:
         title = f"{self.path}: {self.name}"
         if self.kind != "xfer":
             return [Job(title, self.command, self.env)]
-        command = [*self.command, *"--seconds 0.25 --cpus 0,1 --verify --json".split()]
+        command = [*self.command, "--seconds", "0.25", "--cpus", "0,1", "--verify", "--json"]
         return [
             Job(f"{title}, {name}", command + workload.arguments.split(), self.env, name)
             for name, workload in WORKLOADS.items()
