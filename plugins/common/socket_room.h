@@ -1,7 +1,7 @@
 /* A packet may end only when it needs no further call. Over TCP, both libraries report a send complete while
  * they hold what the socket had no room for, and asking for proof costs another message. But while the bytes
  * that the peer has not confirmed would fit any socket, nothing can be held. So small packets go without
- * proof, and now and then a probe asks the peer to confirm them. */
+ * proof. The peer's own packets confirm them, or else a probe does, now and then. */
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>
@@ -23,6 +23,13 @@ static inline uint64_t room_sent_after(const struct socket_room *room, size_t le
 static inline bool room_fits(const struct socket_room *room, size_t length)
 {
     return room_sent_after(room, length) - room->confirmed <= SOCKET_ROOM;
+}
+
+/* The peer has read what was sent up to this mark. */
+static inline void room_confirm(struct socket_room *room, uint64_t mark)
+{
+    if (mark > room->confirmed)
+        room->confirmed = mark;
 }
 
 /* After a packet of this length. For larger ones, a probe would save no more than it costs. */

@@ -1,6 +1,7 @@
 /* The libfabric provider, on reliable datagram endpoints. */
 #pragma once
 #include "../common/socket_room.h"
+#include "base/hot.h"
 #include "base/list.h"
 #include "module/provider.h"
 #include <errno.h>
@@ -105,6 +106,7 @@ struct provider_endpoint {
     struct list node, failed_node;
     void *owner;
     int failure;
+    uint64_t mark; /* remote->room.sent, after its last packet */
 };
 
 struct provider_memory {
@@ -130,7 +132,7 @@ int ofi_open(const struct provider_config *config, struct provider_traits *trait
 void ofi_close(struct provider_port *port);
 
 /* progress.c */
-int ofi_progress(struct provider_port *port);
+bool ofi_progress(struct provider_port *port);
 int ofi_arm(struct provider_port *port);
 /* Moves completions to port->ended and receiver.arrived, and returns how many. Calls no callback. */
 int ofi_collect(struct provider_port *port, const struct lane *lane);
@@ -152,6 +154,7 @@ int ofi_open_receiver(struct provider_port *port);
 void ofi_close_receiver(struct provider_port *port);
 void ofi_arrived(struct provider_port *port, struct post *post, size_t length);
 void ofi_deliver(struct provider_port *port);
+void ofi_replace_receives(struct provider_port *port);
 /* Returns -EAGAIN if none is left waiting. */
 int ofi_post_for_every_peer(struct provider_port *port);
 

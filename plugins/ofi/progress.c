@@ -49,8 +49,8 @@ void ofi_report_ended(struct provider_port *port)
     while (!list_empty(&port->ended)) {
         struct post *post = LIST_POP(&port->ended, struct post, node);
         struct remote *remote = post->remote;
-        if (!post->status && post->confirms > remote->room.confirmed)
-            remote->room.confirmed = post->confirms;
+        if (!post->status)
+            room_confirm(&remote->room, post->confirms);
         /* libfabric would reconnect silently, but earlier packets may have gone with the connection. */
         if (post->status && post->status != -ECANCELED && post->kind != POST_RMA)
             ofi_mark_failed(remote, post->status);
@@ -106,8 +106,10 @@ static void close_sockets_on_exec(struct provider_port *port)
     port->new_sockets = false;
 }
 
-int ofi_progress(struct provider_port *port)
+ON_HOT_PATH bool ofi_progress(struct provider_port *port)
 {
+    if (port->receiver.posted - port->receiver.taken < port->receiver.depth)
+        ofi_replace_receives(port);
     int events = collect_all(port);
     if (port->new_sockets && ++port->unmarked_passes % GUEST_PASSES_PER_MARKING == 0)
         close_sockets_on_exec(port);
@@ -121,13 +123,13 @@ int ofi_progress(struct provider_port *port)
             if (port->errors)
                 log_stray_errors(port);
         }
-        return 0;
+        return false;
     }
     port->idle_passes = 0;
     ofi_report_ended(port); /* first, so that a reply finds the sender's buffers free */
     ofi_deliver(port);
     ofi_report_failed(port);
-    return 1;
+    return true;
 }
 
 int ofi_arm(struct provider_port *port)

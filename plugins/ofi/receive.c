@@ -70,6 +70,12 @@ int ofi_post_for_every_peer(struct provider_port *port)
     return post_receives(port, port->receiver.depth + each * port->remote_count);
 }
 
+/* tcp and net read a socket only when their queue is read, so until then a reply may go first. */
+void ofi_replace_receives(struct provider_port *port)
+{
+    post_receives(port, port->receiver.depth);
+}
+
 int ofi_open_receiver(struct provider_port *port)
 {
     struct receiver *receiver = &port->receiver;
@@ -109,8 +115,6 @@ void ofi_deliver(struct provider_port *port)
         list_prepend(&receiver->spare, &buffer->post.node);
     }
     /* RxM can crash when it matches a packet that had to wait for a receive, if the sender has gone since. */
-    if (port->streams)
-        post_receives(port, receiver->depth);
-    else
+    if (!port->streams)
         ofi_post_for_every_peer(port);
 }

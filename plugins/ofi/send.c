@@ -24,9 +24,12 @@ static void probe(struct remote *remote)
         post_message(&remote->probe, remote->address, 0, FI_TRANSMIT_COMPLETE) == -EINPROGRESS;
 }
 
-static int stream(struct remote *remote, struct provider_op *op)
+static int stream(struct provider_endpoint *endpoint, struct provider_op *op)
 {
+    struct remote *remote = endpoint->remote;
     struct provider_port *port = remote->port;
+    if (op->previous_arrived)
+        room_confirm(&remote->room, endpoint->mark);
     uint64_t sent = room_sent_after(&remote->room, op->length);
     bool fits = room_fits(&remote->room, op->length);
     int status;
@@ -42,13 +45,13 @@ static int stream(struct remote *remote, struct provider_op *op)
     if (status && status != -EINPROGRESS)
         return status;
 
-    remote->room.sent = sent;
+    remote->room.sent = endpoint->mark = sent;
     if (fits && room_wants_probe(&remote->room, op->length))
         probe(remote);
     return status;
 }
 
-int ofi_send(struct provider_endpoint *endpoint, struct provider_op *op)
+ON_HOT_PATH int ofi_send(struct provider_endpoint *endpoint, struct provider_op *op)
 {
     struct remote *remote = endpoint->remote;
     struct provider_port *port = remote->port;
@@ -60,7 +63,7 @@ int ofi_send(struct provider_endpoint *endpoint, struct provider_op *op)
 
     *post_of(op) =
         (struct post){.kind = POST_PACKET, .lane = port->sender, .remote = remote, .held = op->memory};
-    return port->streams ? stream(remote, op)
+    return port->streams ? stream(endpoint, op)
                          : post_message(post_of(op), op->data, op->length, FI_TRANSMIT_COMPLETE);
 }
 

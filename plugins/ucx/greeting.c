@@ -55,7 +55,7 @@ static void probe_answered(struct provider_port *port, const void *answer)
 {
     LIST_EACH (remote, &port->remotes, struct remote, node) {
         if (remote->room.probing && memcmp(&remote->probe, answer, sizeof remote->probe) == 0) {
-            remote->room.confirmed = remote->probed;
+            room_confirm(&remote->room, remote->probed);
             remote->room.probing = false;
             return;
         }

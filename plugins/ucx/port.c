@@ -292,7 +292,7 @@ void ucx_report_ended(struct provider_port *port)
     }
 }
 
-int ucx_progress(struct provider_port *port)
+bool ucx_progress(struct provider_port *port)
 {
     int events = (int)ucp_worker_progress(port->worker);
     if (!list_empty(&port->heard))
@@ -312,7 +312,7 @@ int ucx_progress(struct provider_port *port)
         close_sockets_on_exec(port);
     if (events)
         port->busy_arms = 0;
-    return events;
+    return events != 0;
 }
 
 int ucx_arm(struct provider_port *port)

@@ -112,6 +112,8 @@ int ucx_send_with_tail(struct provider_endpoint *endpoint, struct provider_op *o
 
     struct op_state *state = state_of(op);
     *state = (struct op_state){.port = port, .held = op->memory};
+    if (op->previous_arrived)
+        room_confirm(&remote->room, endpoint->mark);
     /* UCX 1.13 aborts if a send finds a socket dead while what was read from it is still being handled. */
     bool must_wait = port->receiving || !list_empty(&remote->waiting);
     ucs_status_t status = !port->tcp  ? hand_over(remote, op)
@@ -119,12 +121,17 @@ int ucx_send_with_tail(struct provider_endpoint *endpoint, struct provider_op *o
                                       : stream(remote, op, tail);
     if (status == UCS_ERR_NO_RESOURCE && tail.iov_len)
         return -EAGAIN;
-    if (port->tcp && (status == UCS_INPROGRESS || status == UCS_ERR_NO_RESOURCE)) {
+    bool kept = port->tcp && (status == UCS_INPROGRESS || status == UCS_ERR_NO_RESOURCE);
+    if (!kept && status != UCS_OK)
+        return ucx_fail(status, "send");
+
+    endpoint->mark = remote->room.sent;
+    if (kept) {
         list_append(status == UCS_INPROGRESS ? &remote->unproven : &remote->waiting, &state->node);
         state->awaited++;
         ucx_want_to_send(remote);
     } else if (!state->awaited) {
-        return status == UCS_OK ? 0 : ucx_fail(status, "send");
+        return 0;
     }
     if (op->memory)
         op->memory->users++;

@@ -77,6 +77,7 @@ struct provider_endpoint {
     struct remote *remote;
     struct list node;
     void *owner;
+    uint64_t mark; /* remote->room.sent, when its last packet was accepted */
 };
 
 struct provider_memory {
@@ -133,7 +134,7 @@ int ucx_check_not_forked(void);
 int ucx_open(const struct provider_config *config, struct provider_traits *traits,
              struct provider_port **opened);
 void ucx_close(struct provider_port *port);
-int ucx_progress(struct provider_port *port);
+bool ucx_progress(struct provider_port *port);
 int ucx_arm(struct provider_port *port);
 int ucx_create_initiator(struct provider_port *port);
 int ucx_get_address(ucp_worker_h worker, unsigned char bytes[PROVIDER_ADDRESS_MAX], size_t *length);

@@ -34,6 +34,7 @@ struct provider_op {
     struct provider_key *key;
     uint64_t remote_address; /* in the owner's process */
     bool write;
+    bool previous_arrived; /* the peer is known to have the last packet that this endpoint accepted */
     /* A packet has ended well once its delivery needs no further call here, a read once its data is here,
      * and a write once its data is visible at the target. Called from `progress` and `abort_rma` only. */
     void (*ended)(struct provider_op *op, int status);
@@ -73,8 +74,8 @@ struct provider {
                 struct provider_port **port);
     /* Endpoints, keys and memory are closed first. Operations that have not ended are dropped silently. */
     void (*close)(struct provider_port *port);
-    /* Returns non-zero if anything happened. */
-    int (*progress)(struct provider_port *port);
+    /* Returns whether anything happened. */
+    bool (*progress)(struct provider_port *port);
     /* 0: sleep on the fd. -EAGAIN: progress first. -EBUSY: the fd will not tell, so poll with a back-off. */
     int (*arm)(struct provider_port *port);
 

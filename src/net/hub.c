@@ -6,12 +6,11 @@
 #define DRAIN_PASSES 256
 #define DRAIN_TIME (50 * MILLISECOND)
 
-static bool poll_ports(struct source *source)
+NOT_INLINED static bool poll_and_retry(struct net_hub *hub)
 {
-    struct net_hub *hub = CONTAINER(source, struct net_hub, source);
     bool worked = false;
     for (size_t i = 0; i < hub->port_count; i++)
-        worked |= hub->ports[i]->provider->progress(hub->ports[i]->handle) != 0;
+        worked |= hub->ports[i]->provider->progress(hub->ports[i]->handle);
 
     /* Not as a task, which would count as work and keep the agent from ever sleeping. */
     struct list due;
@@ -20,6 +19,15 @@ static bool poll_ports(struct source *source)
     while (!list_empty(&due))
         net_flush(LIST_POP(&due, struct net, retry_node));
     return worked;
+}
+
+/* A tail call, since each return across a system call is mispredicted. */
+static bool poll_ports(struct source *source)
+{
+    struct net_hub *hub = CONTAINER(source, struct net_hub, source);
+    if (usually(hub->port_count == 1 && list_empty(&hub->retrying)))
+        return hub->ports[0]->provider->progress(hub->ports[0]->handle);
+    return poll_and_retry(hub);
 }
 
 static int arm_ports(struct source *source)

@@ -89,6 +89,7 @@ struct net_link {
     unsigned failures; /* of its endpoints, since it was last heard from */
     bool pinged;       /* and not answered yet */
     bool refusing;     /* the provider has said "later" since the link was last heard from */
+    bool signalled;    /* its last packet was only a header, which nothing acknowledges */
 
     /* With several links only. */
     size_t unacknowledged; /* bytes */

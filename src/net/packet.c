@@ -125,7 +125,7 @@ static int give_to_provider(struct packet *packet, const struct net_link *link)
     return provider->send(link->endpoint, &packet->op);
 }
 
-int packet_send(struct packet *packet, struct net_link *link)
+ON_HOT_PATH int packet_send(struct packet *packet, struct net_link *link)
 {
     struct port *port = link->port;
     struct provider_memory **memory = &packet->memories[port->index];
@@ -142,12 +142,17 @@ int packet_send(struct packet *packet, struct net_link *link)
     memcpy(packet->bytes, &header, sizeof header);
     packet->op.memory = *memory;
     packet->op.ended = packet_ended;
+    bool is_signal = packet->op.length == sizeof header;
+    packet->op.previous_arrived =
+        !net_is_striped(net) && !is_signal && !link->signalled && net->confirmed == packet->number;
     int status = give_to_provider(packet, link);
     packet->busy = status == -EINPROGRESS;
     if (status)
         net->hub->loop->stirred = true;
-    if (!status || packet->busy)
+    if (!status || packet->busy) {
         net->unreported = 0;
+        link->signalled = is_signal;
+    }
     return status;
 }
 

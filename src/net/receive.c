@@ -83,7 +83,7 @@ static void plan_acknowledgement(struct net_link *link, size_t length)
         timer_set(&net->hub->loop->timers, &net->late_ack, clock_now() + ACK_DELAY, acknowledge_late);
 }
 
-void net_packet_received(void *hub, const void *data, size_t length)
+ON_HOT_PATH void net_packet_received(void *hub, const void *data, size_t length)
 {
     struct packet_header header;
     if (length < sizeof header)

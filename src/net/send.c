@@ -177,7 +177,7 @@ static void seal_early(struct net *net)
     }
 }
 
-void *net_reserve(struct transport *transport, size_t least, size_t *length)
+ON_HOT_PATH void *net_reserve(struct transport *transport, size_t least, size_t *length)
 {
     struct net *net = net_of(transport);
     /* A sliver of bulk data is not worth its header. */
@@ -216,7 +216,7 @@ void net_cork(struct net *net)
 }
 
 /* The first frame after a pass goes at once. Those behind it wait for the next pass, and share a packet. */
-bool net_commit(struct transport *transport, size_t length, struct list *receipt)
+ON_HOT_PATH bool net_commit(struct transport *transport, size_t length, struct list *receipt)
 {
     struct net *net = net_of(transport);
     struct loop *loop = net->hub->loop;

@@ -75,7 +75,7 @@ static bool end_started(struct provider_port *port)
     return first;
 }
 
-static int progress(struct provider_port *port)
+static bool progress(struct provider_port *port)
 {
     bool worked = !list_empty(&port->parcels);
     while (!list_empty(&port->parcels)) {

@@ -97,13 +97,13 @@ static void deliver(size_t link, const struct record *record)
     free(packet);
 }
 
-static int progress(struct provider_port *port)
+static bool progress(struct provider_port *port)
 {
     struct input rest = *network.input;
     struct record record;
     (void)port;
     if (!input_take(&rest, KINDS, &record) || record.kind > BREAK_LINK)
-        return 0;
+        return false;
     *network.input = rest;
     struct net *net = network.peer->net;
     size_t link = net ? record.argument % net->link_count : 0;
@@ -113,7 +113,7 @@ static int progress(struct provider_port *port)
         net_endpoint_failed(&net->links[link], "the input said so");
     else if (record.kind <= PACKET)
         deliver(link, &record);
-    return 1;
+    return true;
 }
 
 static int connect_endpoint(struct provider_port *port, const void *address, size_t length, void *owner,

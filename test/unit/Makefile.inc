@@ -38,6 +38,12 @@ test_unit_settings_CPPFLAGS = $(UNIT_CPPFLAGS)
 test_unit_settings_LDADD = $(UNIT_LIBS)
 test_unit_settings_SOURCES = test/unit/settings.c test/unit/unit.h
 
+check_PROGRAMS += test/unit/packets
+TESTS += test/unit/packets
+test_unit_packets_CPPFLAGS = $(UNIT_CPPFLAGS)
+test_unit_packets_LDADD = $(UNIT_LIBS)
+test_unit_packets_SOURCES = test/unit/packets.c test/unit/unit.h
+
 check_PROGRAMS += test/unit/control_parsers
 TESTS += test/unit/control_parsers
 test_unit_control_parsers_CPPFLAGS = $(UNIT_CPPFLAGS)

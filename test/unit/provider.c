@@ -1,5 +1,6 @@
 /* The contract of module/provider.h, as each module keeps it between real processes. */
 #include "../../plugins/common/guest.h"
+#include "../../plugins/common/socket_room.h"
 #include "base/limits.h"
 #include "unit/provider_scene.h"
 #include <dirent.h>
@@ -192,6 +193,47 @@ PROVIDER_TEST(an_ended_packet_needs_no_further_call)
     }
     finish();
 }
+
+/* libfabric's proof is a reply, which a stopped peer cannot give. UCX's follows on a later pass. */
+static bool needs_proof(const struct job *job)
+{
+    if (rig.variant == VARIANT_OFI)
+        for (int pass = 0; pass < 100; pass++)
+            rig.provider->progress(rig.port);
+    return job->status == -EINPROGRESS;
+}
+
+static void an_arrival_confirms_only_what_went_before(enum variant variant)
+{
+    const size_t length = SOCKET_ROOM * 3 / 8; /* two fit, and a third does not */
+    start(variant);
+    struct provider_endpoint *other = rig_connect(&rig, &peer.traits);
+    rig_send_and_wait(&rig, peer.endpoint, length);
+    rig_send_and_wait(&rig, peer.endpoint, length);
+    assert_int_equal(peer_ask(&rig, &peer, ORDER_AWAIT, 2), 2);
+
+    child_freeze(peer.process);
+    rig_send_next(&rig, peer.endpoint, jobs, length);
+    assert_false(needs_proof(jobs));
+    child_thaw(peer.process);
+    assert_int_equal(peer_ask(&rig, &peer, ORDER_AWAIT, 3), 3);
+    rig_send_next(&rig, peer.endpoint, jobs, 8);
+    assert_all_end(jobs, 1, 0);
+    assert_int_equal(peer_ask(&rig, &peer, ORDER_AWAIT, 4), 4);
+
+    child_freeze(peer.process);
+    rig_send_and_wait(&rig, other, length);
+    rig_send_and_wait(&rig, other, length);
+    rig_send_next(&rig, peer.endpoint, jobs, length);
+    assert_true(needs_proof(jobs));
+    child_thaw(peer.process);
+    assert_all_end(jobs, 1, 0);
+    assert_int_equal(peer_ask(&rig, &peer, ORDER_AWAIT, 7), 7);
+    rig.provider->disconnect(other);
+    finish();
+}
+VARIANT_TEST(an_arrival_confirms_only_what_went_before, ucx, VARIANT_UCX)
+VARIANT_TEST(an_arrival_confirms_only_what_went_before, ofi, VARIANT_OFI)
 
 PROVIDER_TEST(reads_and_writes)
 {

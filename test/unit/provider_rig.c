@@ -137,7 +137,7 @@ static void post(struct rig *rig, int (*call)(struct provider_endpoint *, struct
         rig_step(rig, -1, 1);
 }
 
-void rig_send(struct rig *rig, struct provider_endpoint *endpoint, struct job *job, size_t length)
+static struct provider_op packet_of(size_t length)
 {
     /* Packets in flight together have one length, so they can share their bytes. */
     static unsigned char data[PACKET_MAX];
@@ -145,7 +145,19 @@ void rig_send(struct rig *rig, struct provider_endpoint *endpoint, struct job *j
     if (filled != length)
         pattern_fill(data, length, length, 0);
     filled = length;
-    job->op = (struct provider_op){.data = data, .length = length};
+    return (struct provider_op){.data = data, .length = length};
+}
+
+void rig_send(struct rig *rig, struct provider_endpoint *endpoint, struct job *job, size_t length)
+{
+    job->op = packet_of(length);
+    post(rig, rig->provider->send, endpoint, job);
+}
+
+void rig_send_next(struct rig *rig, struct provider_endpoint *endpoint, struct job *job, size_t length)
+{
+    job->op = packet_of(length);
+    job->op.previous_arrived = true;
     post(rig, rig->provider->send, endpoint, job);
 }
 

@@ -74,6 +74,8 @@ void rig_run_until_told(struct rig *rig, struct process *other);
 
 /* These retry while the provider says -EAGAIN. A packet's pattern has its length for a seed. */
 void rig_send(struct rig *rig, struct provider_endpoint *endpoint, struct job *job, size_t length);
+/* The same, for one who knows that the endpoint's previous packet has arrived. */
+void rig_send_next(struct rig *rig, struct provider_endpoint *endpoint, struct job *job, size_t length);
 /* Offers a packet of the greatest length once, and spoils its tail as soon as the call returns. */
 int rig_send_with_tail(struct rig *rig, struct provider_endpoint *endpoint, struct job *job,
                        size_t tail_length);
