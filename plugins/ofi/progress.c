@@ -108,7 +108,7 @@ static void close_sockets_on_exec(struct provider_port *port)
 
 ON_HOT_PATH bool ofi_progress(struct provider_port *port)
 {
-    if (port->receiver.posted - port->receiver.taken < port->receiver.depth)
+    if (port->streams && port->receiver.posted - port->receiver.taken < port->receiver.depth)
         ofi_replace_receives(port);
     int events = collect_all(port);
     if (port->new_sockets && ++port->unmarked_passes % GUEST_PASSES_PER_MARKING == 0)

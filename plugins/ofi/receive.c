@@ -70,7 +70,7 @@ int ofi_post_for_every_peer(struct provider_port *port)
     return post_receives(port, port->receiver.depth + each * port->remote_count);
 }
 
-/* tcp and net read a socket only when their queue is read, so until then a reply may go first. */
+/* A packet that finds no receive waits for one, so a reply may go first. */
 void ofi_replace_receives(struct provider_port *port)
 {
     post_receives(port, port->receiver.depth);

@@ -38,18 +38,30 @@ static void hear(uint32_t signals, uint32_t awaited)
     net_flush(net);
 }
 
-static int open_net(void **unused)
+static int open_links(size_t count)
 {
     static const struct provider provider = {.connect = connect_endpoint, .send = note_packet};
     static const struct transport_user user = {.up = ignore};
     static struct port port = {.provider = &provider, .traits.fd = -1};
-    (void)unused;
     assert_ok(loop_init(&loop, false));
     net_hub_open(&hub, &loop, NULL);
-    struct link_plan plan = {&port, TOKEN, TOKEN, 1, (unsigned char *)"", false};
-    assert_ok(net_open(&hub, &plan, 1, &user, NULL, &net));
+    struct link_plan plans[] = {{&port, TOKEN, TOKEN, 1, (unsigned char *)"", false},
+                                {&port, TOKEN + 1, TOKEN + 1, 1, (unsigned char *)"", false}};
+    assert_ok(net_open(&hub, plans, count, &user, NULL, &net));
     hear(SIGNAL_PONG, 0);
     return 0;
+}
+
+static int open_net(void **unused)
+{
+    (void)unused;
+    return open_links(1);
+}
+
+static int open_striped_net(void **unused)
+{
+    (void)unused;
+    return open_links(2);
 }
 
 static int close_net(void **unused)
@@ -107,13 +119,22 @@ UNIT(a_refused_packet_is_not_the_previous_one)
     assert_false(offered.previous_arrived);
 }
 
+/* There a packet may have arrived as a copy, by another link. */
+UNIT(no_arrival_is_told_with_several_links)
+{
+    send_frame();
+    net->confirmed = net->next_number; /* as it is whenever the numbers wrap */
+    assert_false(send_frame());
+}
+
 #define NET_TEST(name) cmocka_unit_test_setup_teardown(name, open_net, close_net)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {NET_TEST(only_the_latest_packets_arrival_is_told),
-                                       NET_TEST(a_signal_is_never_known_to_have_arrived),
-                                       NET_TEST(a_refused_packet_is_not_the_previous_one)};
+    const struct CMUnitTest tests[] = {
+        NET_TEST(only_the_latest_packets_arrival_is_told), NET_TEST(a_signal_is_never_known_to_have_arrived),
+        NET_TEST(a_refused_packet_is_not_the_previous_one),
+        cmocka_unit_test_setup_teardown(no_arrival_is_told_with_several_links, open_striped_net, close_net)};
     unit_start();
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
