@@ -1,7 +1,7 @@
 /* A packet may end only when it needs no further call. Over TCP, both libraries report a send complete while
  * they hold what the socket had no room for, and asking for proof costs another message. But while the bytes
  * that the peer has not confirmed would fit any socket, nothing can be held. So small packets go without
- * proof. With one link the peer's own packets confirm them, and otherwise a probe does, now and then. */
+ * proof. The peer's own packets confirm them on a lone link. Failing that, a probe does now and then. */
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>
