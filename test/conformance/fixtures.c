@@ -35,8 +35,7 @@ size_t edge_lengths(const uint64_t **lengths)
 
 bool uses_native_network(void)
 {
-    return !testing_provider("shm") && strcmp(tested_rma(), "native") == 0 &&
-           buffer_memory() == XFER_MEMORY_HOST;
+    return testing_native_network() && buffer_memory() == XFER_MEMORY_HOST;
 }
 
 void assert_rendezvous_method(const char *method)

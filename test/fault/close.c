@@ -4,7 +4,7 @@
 
 #define TIMEOUT_MS 50
 /* Far less than any wait for the peer itself would take. */
-#define SLACK_MS 5000
+#define SLACK_MS slowed(5000)
 #define MESSAGES 1000
 
 /* Of the peer or of the agent, and gracefully or not. */

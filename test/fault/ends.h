@@ -10,7 +10,7 @@
 /* Messages on this channel go to a handler that checks and counts them. */
 #define SINK_CHANNEL 7
 /* How soon the requests of a killed peer end. */
-#define DEATH_MS 1000
+#define DEATH_MS slowed(1000)
 
 struct setup {
     uint64_t length; /* of the area; LARGE_AREA by default */

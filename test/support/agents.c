@@ -23,6 +23,23 @@ bool testing_provider(const char *provider)
     return strcmp(tested_provider(), provider) == 0;
 }
 
+bool testing_rdma(void)
+{
+    const char *devices = getenv("TEST_DEVICES");
+    return devices && *devices && !testing_provider("shm");
+}
+
+const char *tested_devices(void)
+{
+    return testing_rdma() ? getenv("TEST_DEVICES") : "lo";
+}
+
+bool testing_native_network(void)
+{
+    return !testing_provider("shm") &&
+           (testing_rdma() ? strcmp(tested_rma(), "served") != 0 : strcmp(tested_rma(), "native") == 0);
+}
+
 void check_method(struct place place, const char *method)
 {
     if (!method)

@@ -6,6 +6,12 @@ const char *tested_provider(void);
 /* "auto", "native" or "served" */
 const char *tested_rma(void);
 bool testing_provider(const char *provider);
+/* Whether the path under test runs over the RDMA devices in TEST_DEVICES. */
+bool testing_rdma(void);
+/* Those, or "lo". */
+const char *tested_devices(void);
+/* Whether the provider's own RMA is preferred to served transfers, as it is by default on an RDMA device. */
+bool testing_native_network(void);
 
 /* Asserts that a put, a get or a rendezvous moved by a method of the path under test. */
 void check_method(struct place place, const char *method);

@@ -45,6 +45,15 @@ xfer_result check_end(struct place place, xfer_request *request, int expected)
     return result;
 }
 
+int slowed(int limit)
+{
+    const char *text = getenv("TEST_SLOWNESS");
+    long slowness = text ? strtol(text, NULL, 10) : 1;
+    if (slowness < 1 || slowness > 1000)
+        fail_at(HERE, "TEST_SLOWNESS is \"%s\", and must be from 1 to 1000", text);
+    return limit * (int)slowness;
+}
+
 int64_t now_ms(void)
 {
     return (int64_t)(clock_now() / MILLISECOND);

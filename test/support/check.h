@@ -12,7 +12,7 @@
 #include <xfer.h>
 
 /* The timeout of a wait that should succeed. It is long because the machine may be busy. */
-#define PATIENCE_MS 20000
+#define PATIENCE_MS slowed(20000)
 /* How long to watch for something that should not happen. */
 #define GLANCE_MS 20
 
@@ -56,6 +56,8 @@ xfer_result check_end(struct place place, xfer_request *request, int expected);
         }                                                                                                    \
     } while (0)
 
+/* A time limit, multiplied by TEST_SLOWNESS. That is 1 by default, and more on an emulated machine. */
+int slowed(int limit);
 int64_t now_ms(void);
 void sleep_ms(int milliseconds);
 

@@ -70,6 +70,7 @@ static bool worker_answers(int seconds)
 {
     struct pollfd channel = {.fd = worker->fd, .events = POLLIN};
     char answer;
+    seconds = slowed(seconds);
     if (poll(&channel, 1, seconds * 1000) == 1)
         return recv(worker->fd, &answer, 1, 0) == 1;
     fprintf(stderr, "watchdog: no end after %d s\n", seconds);
@@ -123,8 +124,11 @@ static bool provider_is_built(void)
 static void prepare_environment(void)
 {
     setenv("XFER_PROVIDERS", "shm", 0);
-    setenv("XFER_DEVICES", "lo", 1);
-    setenv("UCX_NET_DEVICES", "lo", 1);
+    setenv("XFER_DEVICES", tested_devices(), 1);
+    if (testing_rdma())
+        unsetenv("UCX_NET_DEVICES");
+    else
+        setenv("UCX_NET_DEVICES", "lo", 1);
     /* Failed assertions abort, and should leave no core files. */
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     if (!provider_is_built())

@@ -1,0 +1,6 @@
+# The suites on RDMA devices, and an emulated machine that has some. `make check` runs neither.
+EXTRA_DIST += \
+	test/verbs/machine/boot \
+	test/verbs/machine/init \
+	test/verbs/machine/kernel \
+	test/verbs/machine/session
