@@ -1,7 +1,7 @@
 /* Opening, driving and closing an agent. */
 #include "agent/agent.h"
 #include "base/sized.h"
-#include "rma/table.h"
+#include "transfer/table.h"
 #include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -43,7 +43,8 @@ static void init(xfer_agent *agent, const xfer_config *config)
     agent->generation = process_generation;
     agent->on_event = config->on_event;
     agent->context = config->context;
-    agent->news = (struct source){.only_if = &agent->has_news, .poll = news_poll, .arm = news_arm};
+    agent->news = (struct source){
+        .only_if = &agent->has_control_events, .poll = control_events_poll, .arm = control_events_arm};
     agent->shm.doorbell_fd = -1;
     gpus_open(&agent->gpus);
     net_hub_open(&agent->net, &agent->loop, &agent->settings.log);
@@ -57,7 +58,7 @@ static int start(xfer_agent *agent)
     list_append(&agent->loop.sources, &agent->news.node);
     struct control_config control = {.settings = &agent->settings,
                                      .wake_fd = agent->loop.wake_fd,
-                                     .has_news = &agent->has_news,
+                                     .has_control_events = &agent->has_control_events,
                                      .doorbell_fds = {agent->shm.doorbell_fd, agent->loop.wake_fd},
                                      .owner = &agent->net,
                                      .received = net_packet_received,
@@ -213,7 +214,7 @@ static int end_peers(xfer_agent *agent, unsigned flags, int timeout_ms)
         finished = loop_wait(&agent->loop, all_peers_ended, agent, timeout_ms);
     }
     for_each_peer(agent, abort_peer);
-    uint64_t soonest = clock_now() + VISIT_TIME;
+    uint64_t soonest = clock_now() + DIRECT_COPY_TIME;
     if (!loop_poll_until(&agent->loop, has_no_visitor, agent, MAX(deadline, soonest)))
         return fail(-EBUSY, "peer %s is stopped in the middle of a copy to or from our memory",
                     visitor_of(agent)->name);

@@ -9,7 +9,7 @@ struct xfer_listener {
     char address[LISTENER_ADDRESS_MAX];
 };
 
-/* Hands a transport's frames and news to its peer. */
+/* Hands a transport's frames and event to its peer. */
 extern const struct transport_user peer_transport_user;
 
 /* A peer with no session yet, or NULL. */
@@ -28,10 +28,10 @@ void peer_abort(xfer_peer *peer, int status, const char *reason);
 void peer_become_quiet(xfer_peer *peer);
 void peer_release(xfer_peer *peer);
 
-bool news_poll(struct source *source);
-int news_arm(struct source *source);
+bool control_events_poll(struct source *source);
+int control_events_arm(struct source *source);
 
-void connects_resolved(xfer_agent *agent, const struct news *news);
+void connects_resolved(xfer_agent *agent, const struct control_event *event);
 void connects_end(xfer_peer *peer);
 /* Moves the pending connects of a peer that is closing or broken to a new one. */
 void connects_start_over(xfer_peer *closed);

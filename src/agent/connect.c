@@ -147,15 +147,15 @@ void connects_start_over(xfer_peer *closed)
     }
 }
 
-void connects_resolved(xfer_agent *agent, const struct news *news)
+void connects_resolved(xfer_agent *agent, const struct control_event *event)
 {
-    xfer_request *request = request_find(agent, news->ticket);
+    xfer_request *request = request_find(agent, event->ticket);
     xfer_peer *peer = NULL;
     if (!request || request->stage != &resolving)
         return;
-    int status = news->status ? fail(news->status, "%s", news->text)
-                              : reach(agent, news->address, sizeof news->address, news->listener,
-                                      request->connect.deadline, &peer);
+    int status = event->status ? fail(event->status, "%s", event->text)
+                               : reach(agent, event->address, sizeof event->address, event->listener,
+                                       request->connect.deadline, &peer);
     if (status)
         request_fail(request, status);
     else

@@ -1,6 +1,6 @@
 /* From a transport to the code that handles each of its frames and reports. */
 #include "agent/agent.h"
-#include "rma/atomic.h"
+#include "transfer/atomic.h"
 #include <stdio.h>
 
 static void on_finish(xfer_peer *peer, const void *frame, size_t length)
@@ -18,21 +18,21 @@ static const struct {
     size_t shortest;
 } handlers[FRAME_TYPES] = {
     [FRAME_MESSAGE] = {on_message, sizeof(struct frame_message)},
-    [FRAME_OFFER] = {on_any_message, sizeof(struct frame_offer)},
-    [FRAME_WITHDRAW] = {on_withdraw, NOTE},
-    [FRAME_TAKEN] = {on_taken, NOTE},
+    [FRAME_RENDEZVOUS] = {on_any_message, sizeof(struct frame_rendezvous)},
+    [FRAME_RENDEZVOUS_CANCEL] = {on_withdraw, NOTE},
+    [FRAME_RENDEZVOUS_DONE] = {on_taken, NOTE},
     [FRAME_CREDIT] = {on_credit, NOTE},
-    [FRAME_ASK] = {on_ask, sizeof(struct frame_pieces)},
+    [FRAME_READ] = {on_ask, sizeof(struct frame_pieces)},
     [FRAME_HELP] = {on_ask, sizeof(struct frame_pieces)},
-    [FRAME_ANSWER] = {on_answer, sizeof(struct frame_head)},
-    [FRAME_PUT] = {on_put, sizeof(struct frame_pieces)},
-    [FRAME_PUT_DONE] = {on_put_done, NOTE},
-    [FRAME_UPDATE] = {on_update, sizeof(struct frame_update)},
-    [FRAME_UPDATED] = {on_updated, NOTE},
+    [FRAME_READ_RESPONSE] = {on_answer, sizeof(struct frame_head)},
+    [FRAME_WRITE] = {on_put, sizeof(struct frame_pieces)},
+    [FRAME_WRITE_DONE] = {on_put_done, NOTE},
+    [FRAME_ATOMIC] = {on_update, sizeof(struct frame_atomic)},
+    [FRAME_ATOMIC_RESULT] = {on_updated, NOTE},
     [FRAME_FIND] = {on_find, NOTE},
     [FRAME_FOUND] = {on_found, NOTE},
     [FRAME_PUBLISHED] = {on_published, NOTE},
-    [FRAME_ATTACH] = {on_attach, sizeof(struct frame_attach)},
+    [FRAME_GRANT_REQUEST] = {on_attach, sizeof(struct frame_grant_request)},
     [FRAME_SHARE] = {on_share, NOTE},
     [FRAME_GRANT] = {on_grant, sizeof(struct frame_grant)},
     [FRAME_REVOKE] = {on_revoke, NOTE},
@@ -86,10 +86,9 @@ static void failed(void *owner, const char *reason)
     peer_lose(peer, -ECONNRESET, text);
 }
 
-static void link_changed(void *owner, size_t link, const char *reason)
+static void link_changed(void *owner, size_t link, const char *device, const char *reason)
 {
     xfer_peer *peer = owner;
-    const struct port *port = peer->net->links[link].port;
     char text[ERROR_MAX];
     if (reason) {
         native_abort(peer, link);
@@ -98,7 +97,7 @@ static void link_changed(void *owner, size_t link, const char *reason)
     outbox_resume(peer);
     if (peer->status || peer->doom)
         return;
-    snprintf(text, sizeof text, "peer %s: the link on %s is %s%s", peer->name, port->device.name,
+    snprintf(text, sizeof text, "peer %s: the link on %s is %s%s", peer->name, device,
              reason ? "suspended, since " : "back", reason ? reason : "");
     event_post(peer->agent, reason ? XFER_EVENT_LINK_DOWN : XFER_EVENT_LINK_UP, peer, reason ? -ENETDOWN : 0,
                text);

@@ -61,7 +61,7 @@ void peer_become_quiet(xfer_peer *peer)
     asks_drop_all(peer);
     holders_drop_for_peer(peer);
     if (peer->transport)
-        peer->transport->close(peer->transport);
+        peer->transport->kind->close(peer->transport);
     if (peer->session)
         control_release(agent->control, peer->session);
     peer->transport = NULL;
@@ -87,7 +87,7 @@ static void await_quiet(xfer_peer *peer)
 {
     struct timers *timers = &peer->agent->loop.timers;
     bool holds_keys = !peer->shm && !list_empty(&peer->holders) && (!peer->finished || peer->fences_owed);
-    if (peer->shm && !peer->gone && shm_is_visited(peer->shm))
+    if (peer->shm && !peer->gone && shm_is_accessed(peer->shm))
         timer_set(timers, &peer->ending, clock_now() + VISIT_POLL_TIME, look_again);
     else if (!holds_keys)
         peer_become_quiet(peer);
@@ -130,7 +130,7 @@ static void end(xfer_peer *peer)
     timer_clear(&agent->loop.timers, &peer->native_retry);
     timer_clear(&agent->loop.timers, &peer->ending);
     if (peer->net) {
-        peer->transport->close(peer->transport);
+        peer->transport->kind->close(peer->transport);
         peer->transport = NULL;
         peer->net = NULL;
     }
@@ -212,7 +212,7 @@ void peer_abort(xfer_peer *peer, int status, const char *reason)
 static void stop_listening(struct timer *timer)
 {
     xfer_peer *peer = CONTAINER(timer, xfer_peer, ending);
-    peer->transport->drain(peer->transport);
+    peer->transport->kind->drain(peer->transport);
     if (peer->net && peer->net->packets_received != peer->packets_at_doom && peer->gone) {
         peer->packets_at_doom = peer->net->packets_received;
         timer_set(&peer->agent->loop.timers, timer, clock_now() + LAST_PACKETS_TIME, stop_listening);

@@ -146,7 +146,7 @@ static int close_peer(xfer_peer *peer, unsigned flags, int timeout_ms)
     peer_break(peer, -ECANCELED, "it was closed with work pending");
     connects_start_over(peer);
     peer_end_now(peer);
-    uint64_t soonest = clock_now() + VISIT_TIME;
+    uint64_t soonest = clock_now() + DIRECT_COPY_TIME;
     if (!loop_poll_until(loop, is_quiet, peer, MAX(deadline, soonest)))
         return fail(-EBUSY, "peer %s may still reach our memory: it is stopped, or makes no progress",
                     peer->name);

@@ -41,7 +41,7 @@
 #define HELP_SLICE_MIN (32 * KIB)
 #define HELP_PIECES 256
 /* A peer that runs leaves a direct copy well within this, so even a close that does not wait succeeds. */
-#define VISIT_TIME (10 * MILLISECOND)
+#define DIRECT_COPY_TIME (10 * MILLISECOND)
 
 /* Networks. */
 #define NET_EAGER_MAX (64 * KIB)
@@ -64,10 +64,10 @@
 #define IPC_SLICE (256 * MIB) /* copied under one hold of the agent's lock */
 
 /* Served reads. The window bounds the target's memory, and what a cancelled read still has to discard. */
-#define ASK_PIECES 2048
-#define ASK_BYTES (2 * MIB)
-#define ASK_WINDOW (8 * MIB)
-#define ASK_PIECE_COST 256
+#define READ_PIECES 2048
+#define READ_BYTES (2 * MIB)
+#define READ_WINDOW (8 * MIB)
+#define READ_PIECE_COST 256
 
 /* Messages. */
 #define HASHED_MASKS 8 /* at once; receives with any further mask are searched in order */

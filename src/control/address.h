@@ -1,6 +1,6 @@
 /* An agent's address: what XFER_ADDRESS_SIZE bytes say about where it is and how to be let in. */
 #pragma once
-#include "path/ip.h"
+#include "topology/ip.h"
 #include <stddef.h>
 
 #define ADDRESS_SECRET_SIZE 16

@@ -1,5 +1,5 @@
 #include "control/call.h"
-#include "settings/text.h"
+#include "base/text.h"
 #include <sys/param.h>
 
 #define STAGGER (200 * MILLISECOND)

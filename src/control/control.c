@@ -86,7 +86,7 @@ int control_open(const struct control_config *config, struct control **opened)
     while (!control->address.incarnation)
         randombytes_buf(&control->address.incarnation, sizeof control->address.incarnation);
     randombytes_buf(control->address.secret, sizeof control->address.secret);
-    list_init(&control->news);
+    list_init(&control->event);
     list_init(&control->listeners);
     list_init(&control->strangers);
     list_init(&control->resolves);
@@ -127,8 +127,8 @@ void control_close(struct control *control)
     if (control->directory)
         control->directory_module->close(control->directory);
     session_free_all(control);
-    LIST_EACH (news, &control->news, struct news, node)
-        news_free(news);
+    LIST_EACH (event, &control->event, struct control_event, node)
+        control_event_free(event);
     port_set_close(&control->ports);
     map_free(&control->dials_by_incarnation);
     map_free(&control->live_sessions);

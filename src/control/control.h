@@ -1,17 +1,17 @@
 /* The control side of an agent: listeners, handshakes, path selection and liveness, on its own thread.
  *
  * It shares no state with the data side, which may run with no lock. The calls below are thread-safe and
- * never wait for the network; answers come back as news. */
+ * never wait for the network; answers come back as event. */
 #pragma once
 #include "base/error.h"
 #include "base/list.h"
-#include "path/port.h"
-#include "settings/settings.h"
+#include "base/settings.h"
+#include "topology/port.h"
 #include <stdatomic.h>
 #include <sys/types.h>
 
 /* Covers the handshake, the frames and the layout of shared memory. */
-#define WIRE_VERSION 2
+#define WIRE_VERSION 3
 #define LINKS_MAX 32
 #define STALL_REPORT_MS 250
 #define LISTENER_ADDRESS_MAX 80
@@ -20,9 +20,9 @@ struct control;
 
 struct control_config {
     const struct settings *settings;
-    int wake_fd;           /* an eventfd, written after `has_news` is set */
-    atomic_bool *has_news; /* set when news is added, cleared when it is taken */
-    int doorbell_fds[2];   /* handed to each shm peer */
+    int wake_fd;                     /* an eventfd, written after `has_control_events` is set */
+    atomic_bool *has_control_events; /* set when event is added, cleared when it is taken */
+    int doorbell_fds[2];             /* handed to each shm peer */
     /* For provider_config. */
     void *owner;
     void (*received)(void *owner, const void *data, size_t length);
@@ -37,7 +37,7 @@ struct link_plan {
     bool standby; /* it carries data only while no other link is usable. Only the last of several may be */
 };
 
-/* A peer that passed the handshake. Constant, except as noted, from NEWS_CONNECTED to control_release. */
+/* A peer that passed the handshake. Constant, except as noted, from CONTROL_CONNECTED to control_release. */
 struct session {
     uint64_t incarnation;
     char name[XFER_MAX_NAME + 1];
@@ -55,19 +55,19 @@ struct session {
     int doorbell_fds[2]; /* the peer's. The data side closes these three, with close(2) */
 };
 
-enum news_type {
-    NEWS_RESOLVED,    /* ticket, status; if 0, address and listener */
-    NEWS_DIAL_FAILED, /* incarnation, status */
-    NEWS_CONNECTED,   /* session, and unless it is shm its links */
-    NEWS_RELINKED,    /* session, links: they replace links that never came up */
-    NEWS_NUDGED,      /* session: the peer's packets go unanswered */
-    NEWS_GONE,        /* session, status: its process exited, it hung up, or its host is silent. Once */
-    NEWS_REFUSED,     /* status: an agent that proved its right to connect cannot work with this one */
+enum control_event_type {
+    CONTROL_RESOLVED,    /* ticket, status; if 0, address and listener */
+    CONTROL_DIAL_FAILED, /* incarnation, status */
+    CONTROL_CONNECTED,   /* session, and unless it is shm its links */
+    CONTROL_RELINKED,    /* session, links: they replace links that never came up */
+    CONTROL_NUDGED,      /* session: the peer's packets go unanswered */
+    CONTROL_GONE,        /* session, status: its process exited, it hung up, or its host is silent. Once */
+    CONTROL_REFUSED,     /* status: an agent that proved its right to connect cannot work with this one */
 };
 
-struct news {
+struct control_event {
     struct list node;
-    enum news_type type;
+    enum control_event_type type;
     int status;
     char text[ERROR_MAX];
     uint64_t ticket, incarnation, listener;
@@ -80,9 +80,9 @@ struct news {
 /* Loads no provider. Checks XFER_PROVIDERS and XFER_DEVICES as far as that allows, and publishes a named
  * agent in its directory. */
 int control_open(const struct control_config *config, struct control **opened);
-/* Stops the thread and closes every socket, so that no more news comes. Bounded. */
+/* Stops the thread and closes every socket, so that no more event comes. Bounded. */
 void control_stop(struct control *control);
-/* After control_stop. Frees sessions and untaken news, and closes the ports. */
+/* After control_stop. Frees sessions and untaken event, and closes the ports. */
 void control_close(struct control *control);
 
 /* While the agent is full of messages that ended peers left behind, callers are refused. */
@@ -100,27 +100,27 @@ int control_listen(struct control *control, const char *where, uint64_t id, char
 void control_unlisten(struct control *control, uint64_t id);
 
 /* Turns "host:port" or a directory name into an address. Bad syntax fails at once; otherwise one
- * NEWS_RESOLVED follows by the deadline, unless control_forget comes first. */
+ * CONTROL_RESOLVED follows by the deadline, unless control_forget comes first. */
 int control_resolve(struct control *control, const char *where, uint64_t ticket, uint64_t deadline);
 void control_forget(struct control *control, uint64_t ticket);
-/* Leads to NEWS_CONNECTED for that incarnation, whichever side's dial wins, or by the deadline to
- * NEWS_DIAL_FAILED. There is one live session for an incarnation: a dial does nothing while there is one
+/* Leads to CONTROL_CONNECTED for that incarnation, whichever side's dial wins, or by the deadline to
+ * CONTROL_DIAL_FAILED. There is one live session for an incarnation: a dial does nothing while there is one
  * that is neither gone nor hung up, and a second dial only extends the deadline of the first. */
 int control_dial(struct control *control, const void *address, uint64_t listener, uint64_t deadline);
 void control_stop_dialing(struct control *control, uint64_t incarnation);
 
-/* The links never came up. Both sides get NEWS_RELINKED with the next choice, or NEWS_GONE with why. */
+/* The links never came up. Both sides get CONTROL_RELINKED with the next choice, or CONTROL_GONE with why. */
 void control_relink(struct control *control, struct session *session, const char *reason);
 /* This side has made progress for STALL_REPORT_MS more, and no link is up. If the peer keeps saying the same,
  * that leads to control_relink. */
 void control_stalled(struct control *control, struct session *session);
-/* The peer gets NEWS_NUDGED, unless it is short of memory. */
+/* The peer gets CONTROL_NUDGED, unless it is short of memory. */
 void control_nudge(struct control *control, struct session *session);
-/* The peer gets NEWS_GONE. This side gets it too, once the peer has hung up or released, or has died. */
+/* The peer gets CONTROL_GONE. This side gets it too, once the peer has hung up or released, or has died. */
 void control_hang_up(struct control *control, struct session *session);
-/* Closes the session's sockets and frees it. Untaken news of it is dropped. */
+/* Closes the session's sockets and frees it. Untaken event of it is dropped. */
 void control_release(struct control *control, struct session *session);
 
-/* The oldest news, or NULL. News that a session or a dial needs is allocated beforehand, so none is lost. */
-struct news *control_take_news(struct control *control);
-void news_free(struct news *news);
+/* The oldest event, or NULL. News that a session or a dial needs is allocated beforehand, so none is lost. */
+struct control_event *control_take_event(struct control *control);
+void control_event_free(struct control_event *event);

@@ -10,7 +10,7 @@ struct dial {
     struct control *control;
     struct agent_address address;
     uint64_t listener;
-    struct news *news;
+    struct control_event *event;
     struct call call;
     struct connection *connection; /* that waits for the answer to our hello */
     struct timer next_try, expiry;
@@ -38,15 +38,15 @@ static void forget(struct dial *dial)
     timer_clear(&control->reactor.timers, &dial->expiry);
     map_remove(&control->dials_by_incarnation, &dial->by_incarnation);
     list_remove(&dial->node);
-    news_free(dial->news);
+    control_event_free(dial->event);
     free(dial);
 }
 
 static void give_up(struct dial *dial, int status)
 {
     log_line(dial->control->log, XFER_LOG_INFO, "%s", xfer_error());
-    news_post(dial->control, dial->news, NEWS_DIAL_FAILED, status);
-    dial->news = NULL;
+    news_post(dial->control, dial->event, CONTROL_DIAL_FAILED, status);
+    dial->event = NULL;
     session_call_off(dial->control, dial->address.incarnation);
     forget(dial);
 }
@@ -189,14 +189,14 @@ static void set_deadline(struct dial *dial, uint64_t deadline)
 /* They would be taken for the end of a later dial. */
 static void drop_old_failures(struct control *control, uint64_t incarnation)
 {
-    LIST_EACH (news, &control->news, struct news, node) {
-        if (news->type == NEWS_DIAL_FAILED && news->incarnation == incarnation) {
-            list_remove(&news->node);
-            news_free(news);
+    LIST_EACH (event, &control->event, struct control_event, node) {
+        if (event->type == CONTROL_DIAL_FAILED && event->incarnation == incarnation) {
+            list_remove(&event->node);
+            control_event_free(event);
         }
     }
-    if (list_empty(&control->news))
-        atomic_store(control->config.has_news, false);
+    if (list_empty(&control->event))
+        atomic_store(control->config.has_control_events, false);
 }
 
 static int start(struct control *control, const struct agent_address *address, uint64_t listener,
@@ -211,11 +211,11 @@ static int start(struct control *control, const struct agent_address *address, u
         return 0;
     }
     dial = calloc(1, sizeof *dial);
-    if (!dial || !(dial->news = news_new())) {
+    if (!dial || !(dial->event = news_new())) {
         free(dial);
         return fail_memory();
     }
-    dial->news->incarnation = address->incarnation;
+    dial->event->incarnation = address->incarnation;
     dial->control = dial->call.control = control;
     dial->address = *address;
     dial->listener = listener;

@@ -15,7 +15,7 @@
  *                                     ABORT ends it at any point. */
 #pragma once
 #include "base/error.h"
-#include "path/pairing.h"
+#include "topology/pairing.h"
 
 enum purpose { PURPOSE_INTRODUCE = 1, PURPOSE_DIAL };
 

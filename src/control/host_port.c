@@ -1,6 +1,6 @@
 #include "control/host_port.h"
 #include "base/error.h"
-#include "settings/text.h"
+#include "base/text.h"
 #include <ctype.h>
 #include <netdb.h>
 #include <stdio.h>

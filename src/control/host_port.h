@@ -1,6 +1,6 @@
 /* "host:port" as people type it, and the socket addresses that it stands for. */
 #pragma once
-#include "path/ip.h"
+#include "topology/ip.h"
 
 #define HOST_MAX 255
 #define TARGETS_MAX 8

@@ -1,6 +1,6 @@
 #include "control/negotiate.h"
+#include "base/text.h"
 #include "control/lifeline.h"
-#include "settings/text.h"
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,7 +18,7 @@ enum stage { STAGE_OFFERS, STAGE_LINKS };
 struct round {
     struct session_state *state;
     struct port_waiter waiter;
-    struct news *news; /* its links are filled in as the round goes */
+    struct control_event *event; /* its links are filled in as the round goes */
     enum stage stage;
     bool sent, received; /* in this stage */
     bool failed;
@@ -77,12 +77,12 @@ static int take_link(struct round *round, const struct step_link *link)
     if (!address)
         return fail_memory();
     list_append(&round->state->addresses, &address->node);
-    struct link_plan *plan = &round->news->links[round->links_received];
+    struct link_plan *plan = &round->event->links[round->links_received];
     plan->remote_token = link->token;
     plan->address_length = link->address_length;
     plan->address = memcpy(address->bytes, link->address, link->address_length);
     memcpy(round->versions[round->links_received], link->version, sizeof link->version);
-    round->received = ++round->links_received == round->news->link_count;
+    round->received = ++round->links_received == round->event->link_count;
     return 0;
 }
 
@@ -152,9 +152,9 @@ static int pair_offers(struct round *round)
                                 state->session.self ? 1 : LINKS_MAX);
     for (size_t i = 0; i < count; i++) {
         round->devices[i] = dialed ? pairs[i].dialer : pairs[i].acceptor;
-        round->news->links[i].standby = pairs[i].standby;
+        round->event->links[i].standby = pairs[i].standby;
     }
-    round->news->link_count = count;
+    round->event->link_count = count;
     if (count)
         return 0;
     char ours[ERROR_MAX / 4], theirs[ERROR_MAX / 4];
@@ -167,11 +167,11 @@ static int pair_offers(struct round *round)
 static int open_ports(struct round *round)
 {
     struct session_state *state = round->state;
-    for (size_t i = 0; i < round->news->link_count; i++) {
+    for (size_t i = 0; i < round->event->link_count; i++) {
         const struct offered_device *offered = &round->ours.devices[round->devices[i]];
         struct provider_device device = {.fabric = choice_of(state)->fabric};
         memcpy(device.name, offered->name, sizeof device.name);
-        struct port **port = &round->news->links[i].port;
+        struct port **port = &round->event->links[i].port;
         int status = port_set_open(state->control, choice_of(state)->provider, &device, &offered->ip,
                                    &round->waiter, port);
         if (status)
@@ -185,8 +185,8 @@ static int open_ports(struct round *round)
 static int send_links(struct round *round)
 {
     int status = open_ports(round);
-    for (size_t i = 0; i < round->news->link_count && !status; i++) {
-        struct link_plan *plan = &round->news->links[i];
+    for (size_t i = 0; i < round->event->link_count && !status; i++) {
+        struct link_plan *plan = &round->event->links[i];
         const struct provider_traits *traits = &plan->port->traits;
         randombytes_buf(&plan->local_token, sizeof plan->local_token);
         struct step step = {
@@ -201,8 +201,8 @@ static int send_links(struct round *round)
 
 static int compare_versions(const struct round *round)
 {
-    for (size_t i = 0; i < round->news->link_count; i++) {
-        const char *ours = round->news->links[i].port->traits.version;
+    for (size_t i = 0; i < round->event->link_count; i++) {
+        const char *ours = round->event->links[i].port->traits.version;
         if (strcmp(ours, round->versions[i]) != 0)
             return fail(-ENOTSUP, "its version is %s here and %s there", ours, round->versions[i]);
     }
@@ -213,7 +213,7 @@ static int compare_versions(const struct round *round)
 static uint32_t lifelines_of_links(const struct round *round)
 {
     uint32_t bits = 0;
-    for (size_t i = 0; i < round->news->link_count; i++) {
+    for (size_t i = 0; i < round->event->link_count; i++) {
         uint8_t number = round->ours.devices[round->devices[i]].reached;
         bits |= number ? (uint32_t)1 << (number - 1) : UINT32_MAX;
     }
@@ -223,11 +223,11 @@ static uint32_t lifelines_of_links(const struct round *round)
 static void settle(struct round *round)
 {
     struct session_state *state = round->state;
-    struct news *news = round->news;
+    struct control_event *event = round->event;
     char devices[ERROR_MAX] = "";
-    for (size_t i = 0; i < news->link_count; i++)
-        text_append(devices, sizeof devices, ",", "%s%s", news->links[i].port->device.name,
-                    news->links[i].standby ? " (standby)" : "");
+    for (size_t i = 0; i < event->link_count; i++)
+        text_append(devices, sizeof devices, ",", "%s%s", event->links[i].port->device.name,
+                    event->links[i].standby ? " (standby)" : "");
     log_line(state->control->log, *state->reasons ? XFER_LOG_WARN : XFER_LOG_INFO,
              "connected to %s over %s on %s%s%s", state->session.name,
              provider_names[choice_of(state)->provider], devices, *state->reasons ? ", after giving up " : "",
@@ -236,9 +236,9 @@ static void settle(struct round *round)
         state->lifelines->vital = lifelines_of_links(round);
     state->stalls = 0;
     state->stall_unanswered = false;
-    round->news = NULL;
+    round->event = NULL;
     negotiation_stop(state);
-    session_post_plan(state, news);
+    session_post_plan(state, event);
 }
 
 /* Returns whether this side's part of the stage is done. */
@@ -290,7 +290,7 @@ static struct round *begin_round(struct session_state *state, unsigned from)
         return NULL;
     }
     struct round *round = calloc(1, sizeof *round);
-    if (!round || !(round->news = news_new())) {
+    if (!round || !(round->event = news_new())) {
         free(round);
         session_abort(state, fail_memory());
         return NULL;
@@ -396,7 +396,7 @@ void negotiation_stop(struct session_state *state)
     if (!state->round)
         return;
     list_remove(&state->round->waiter.node);
-    news_free(state->round->news);
+    control_event_free(state->round->event);
     free(state->round);
     state->round = NULL;
 }

@@ -2,7 +2,7 @@
 #include "control/job.h"
 #include "control/state.h"
 #include "module/loader.h"
-#include "topo/topo.h"
+#include "topology/topology.h"
 #include <stdlib.h>
 #include <string.h>
 

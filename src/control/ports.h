@@ -2,9 +2,9 @@
  * thread: libfabric takes a third of a second. */
 #pragma once
 #include "base/list.h"
-#include "path/ip.h"
-#include "path/policy.h"
-#include "path/port.h"
+#include "topology/ip.h"
+#include "topology/policy.h"
+#include "topology/port.h"
 
 struct control;
 struct port_task;

@@ -9,7 +9,7 @@
 struct resolve {
     struct list node;
     struct control *control;
-    struct news *news;
+    struct control_event *event;
     struct lookup *lookup;
     struct call call;
     struct connection *connection;
@@ -39,25 +39,25 @@ static void forget(struct resolve *resolve)
     connection_close(resolve->connection);
     timer_clear(&resolve->control->reactor.timers, &resolve->expiry);
     list_remove(&resolve->node);
-    news_free(resolve->news);
+    control_event_free(resolve->event);
     free(resolve);
 }
 
 static void finish(struct resolve *resolve, int status)
 {
-    news_post(resolve->control, resolve->news, NEWS_RESOLVED, status);
-    resolve->news = NULL;
+    news_post(resolve->control, resolve->event, CONTROL_RESOLVED, status);
+    resolve->event = NULL;
     forget(resolve);
 }
 
 static void finish_with(struct resolve *resolve, const unsigned char *address, uint64_t listener)
 {
-    struct news *news = resolve->news;
-    int status = control_identify(address, XFER_ADDRESS_SIZE, &news->incarnation);
+    struct control_event *event = resolve->event;
+    int status = control_identify(address, XFER_ADDRESS_SIZE, &event->incarnation);
     if (status)
         error_set("%s has an address that cannot be used: %s", resolve->where, xfer_error());
-    memcpy(news->address, address, sizeof news->address);
-    news->listener = listener;
+    memcpy(event->address, address, sizeof event->address);
+    event->listener = listener;
     finish(resolve, status);
 }
 
@@ -202,10 +202,10 @@ static int start(struct control *control, const char *where, const struct host_p
     resolve->call.ended = ask_for_address;
     list_append(&control->resolves, &resolve->node);
     snprintf(resolve->where, sizeof resolve->where, "%s", where);
-    resolve->news = news_new();
-    int status = resolve->news ? control_check_running(control) : fail_memory();
+    resolve->event = news_new();
+    int status = resolve->event ? control_check_running(control) : fail_memory();
     if (!status) {
-        resolve->news->ticket = ticket;
+        resolve->event->ticket = ticket;
         status = host ? start_introduction(resolve, host, deadline) : start_lookup(resolve, NULL, deadline);
     }
     if (status)
@@ -238,12 +238,12 @@ void control_forget(struct control *control, uint64_t ticket)
 {
     reactor_lock(&control->reactor);
     LIST_EACH (resolve, &control->resolves, struct resolve, node)
-        if (resolve->news->ticket == ticket)
+        if (resolve->event->ticket == ticket)
             forget(resolve);
-    LIST_EACH (news, &control->news, struct news, node) {
-        if (news->type == NEWS_RESOLVED && news->ticket == ticket) {
-            list_remove(&news->node);
-            news_free(news);
+    LIST_EACH (event, &control->event, struct control_event, node) {
+        if (event->type == CONTROL_RESOLVED && event->ticket == ticket) {
+            list_remove(&event->node);
+            control_event_free(event);
         }
     }
     reactor_unlock(&control->reactor);

@@ -73,7 +73,7 @@ static void destroy(struct session_state *state)
     if (state->plans_posted)
         news_drop(state->control, &state->session);
     negotiation_free_addresses(state);
-    news_free(state->gone);
+    control_event_free(state->gone);
     list_remove(&state->node);
     free(state);
 }
@@ -85,7 +85,7 @@ static void post_gone(struct session_state *state, int status)
     if (!state->gone)
         return;
     log_line(state->control->log, XFER_LOG_DEBUG, "%s", xfer_error());
-    news_post(state->control, state->gone, NEWS_GONE, status);
+    news_post(state->control, state->gone, CONTROL_GONE, status);
     state->gone = NULL;
 }
 
@@ -103,7 +103,7 @@ void session_fail(struct session_state *state, int status)
     if (!dialed && !left) {
         state->gone->session = NULL;
         state->gone->listener = state->session.listener;
-        news_post(control, state->gone, NEWS_REFUSED, status);
+        news_post(control, state->gone, CONTROL_REFUSED, status);
         state->gone = NULL;
     }
     destroy(state);
@@ -118,12 +118,12 @@ void session_abort(struct session_state *state, int status)
     session_fail(state, fail(status, "cannot work with %s: %s", state->session.name, xfer_error()));
 }
 
-void session_post_plan(struct session_state *state, struct news *news)
+void session_post_plan(struct session_state *state, struct control_event *event)
 {
-    news->session = &state->session;
-    news->incarnation = state->session.incarnation;
-    news->listener = state->session.listener;
-    news_post(state->control, news, state->plans_posted++ ? NEWS_RELINKED : NEWS_CONNECTED, 0);
+    event->session = &state->session;
+    event->incarnation = state->session.incarnation;
+    event->listener = state->session.listener;
+    news_post(state->control, event, state->plans_posted++ ? CONTROL_RELINKED : CONTROL_CONNECTED, 0);
     dial_succeed(state->control, state->session.incarnation);
 }
 
@@ -132,7 +132,7 @@ static void see_exit(struct watch *watch)
     struct session_state *state = CONTAINER(watch, struct session_state, process);
     watch_stop(&state->control->reactor, watch);
     atomic_store(&state->session.exited, true);
-    /* Its socket closes first, so NEWS_GONE may have been taken by someone who now waits for `exited`. */
+    /* Its socket closes first, so CONTROL_GONE may have been taken by someone who now waits for `exited`. */
     if (!state->gone)
         eventfd_write(state->control->config.wake_fd, 1);
     session_fail(state, fail(-ECONNRESET, "the process of %s has exited", state->session.name));
@@ -150,13 +150,13 @@ static void choose_path(struct session_state *state)
         negotiation_start(state);
         return;
     }
-    struct news *news = news_new();
-    if (!news) {
+    struct control_event *event = news_new();
+    if (!event) {
         session_abort(state, fail_memory());
         return;
     }
     log_line(state->control->log, XFER_LOG_INFO, "connected to %s over shm", state->session.name);
-    session_post_plan(state, news);
+    session_post_plan(state, event);
 }
 
 static void take_handles(struct session_state *state)
@@ -187,11 +187,11 @@ static int explain_loss(const struct session_state *state, int status)
 
 static void pass_on_nudge(struct session_state *state)
 {
-    struct news *news = state->live && state->plans_posted ? news_new() : NULL;
-    if (!news)
+    struct control_event *event = state->live && state->plans_posted ? news_new() : NULL;
+    if (!event)
         return;
-    news->session = &state->session;
-    news_post(state->control, news, NEWS_NUDGED, 0);
+    event->session = &state->session;
+    news_post(state->control, event, CONTROL_NUDGED, 0);
 }
 
 static void read_step(struct connection *connection)

@@ -14,8 +14,8 @@ struct session_state {
     unsigned providers, fabrics;   /* the peer's */
     bool live;                     /* neither gone nor hung up */
     bool awaits_handles;
-    unsigned plans_posted, plans_taken; /* NEWS_CONNECTED and NEWS_RELINKED */
-    struct news *gone;                  /* until it is posted */
+    unsigned plans_posted, plans_taken; /* CONTROL_CONNECTED and CONTROL_RELINKED */
+    struct control_event *gone;         /* until it is posted */
 
     unsigned choice;     /* of the policy: the one in use or being tried */
     struct round *round; /* while one is being tried */
@@ -46,8 +46,8 @@ void session_read_from(struct session_state *state, struct connection *connectio
 /* Drops a session that this side dialed, if it is still under way. */
 void session_call_off(struct control *control, uint64_t incarnation);
 
-/* Posts NEWS_CONNECTED or NEWS_RELINKED. */
-void session_post_plan(struct session_state *state, struct news *news);
+/* Posts CONTROL_CONNECTED or CONTROL_RELINKED. */
+void session_post_plan(struct session_state *state, struct control_event *event);
 /* Both end it with this thread's sentence, and may free it. The second tells the peer why. */
 void session_fail(struct session_state *state, int status);
 void session_abort(struct session_state *state, int status);

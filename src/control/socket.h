@@ -1,7 +1,7 @@
 /* Stream sockets that never block, and that a forked child does not inherit. Close them with
  * process_close_fd. Calls that make one return it, or a negative errno. */
 #pragma once
-#include "path/ip.h"
+#include "topology/ip.h"
 #include <sys/types.h>
 
 #define SOCKET_TEXT_MAX 80

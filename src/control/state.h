@@ -4,7 +4,7 @@
 #include "control/control.h"
 #include "control/ports.h"
 #include "control/reactor.h"
-#include "path/allowed.h"
+#include "topology/allowed.h"
 
 struct control {
     struct control_config config;
@@ -17,7 +17,7 @@ struct control {
 
     struct reactor reactor;
     atomic_bool full;
-    struct list news;
+    struct list event;
     struct list listeners, strangers;
     size_t stranger_count;
     struct list resolves, dials, sessions;
@@ -35,8 +35,9 @@ int control_interfaces(struct control *control, const struct interfaces **interf
 /* Fails once the control side is stopped. */
 int control_check_running(const struct control *control);
 
-struct news *news_new(void);
+struct control_event *news_new(void);
 /* A status other than 0 comes with this thread's error sentence. */
-void news_post(struct control *control, struct news *news, enum news_type type, int status);
-/* Drops untaken news of one session. */
+void news_post(struct control *control, struct control_event *event, enum control_event_type type,
+               int status);
+/* Drops untaken event of one session. */
 void news_drop(struct control *control, const struct session *session);

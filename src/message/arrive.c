@@ -16,7 +16,7 @@ static bool parts_add_up(const struct arrival *arrival)
 
 static bool parse(const struct frame_message *frame, size_t length, struct arrival *arrival)
 {
-    const struct frame_offer *offer = frame->type == FRAME_OFFER ? (const void *)frame : NULL;
+    const struct frame_rendezvous *offer = frame->type == FRAME_RENDEZVOUS ? (const void *)frame : NULL;
     size_t head = offer ? sizeof *offer : sizeof *frame;
     size_t table = frame->parts == 1 ? 0 : frame->parts * sizeof(struct wire_number);
     if (frame->parts > XFER_MAX_PARTS || head + table > length)
@@ -205,8 +205,8 @@ void on_withdraw(xfer_peer *peer, const void *frame, size_t length)
 {
     const struct frame_note *note = frame;
     (void)length;
-    if (peer->shm && note->head.flags & FLAG_RETRACTS)
-        peer->shm->retractions_seen++;
+    if (peer->shm && note->head.flags & FLAG_REVOKES)
+        peer->shm->transport.revocations_read++;
     MAP_EACH (node, &peer->agent->offers, offer_key(peer, note->id)) {
         xfer_message *message = CONTAINER(node, xfer_message, by_offer);
         if (message->peer != peer || message->arrival.offer != note->id)

@@ -9,7 +9,8 @@
 static void abandon_reading(xfer_request *request)
 {
     transfer_abandon(request);
-    outbox_note(request->result.peer, (struct frame_head){.type = FRAME_TAKEN}, request->transfer.offer, 0);
+    outbox_note(request->result.peer, (struct frame_head){.type = FRAME_RENDEZVOUS_DONE},
+                request->transfer.offer, 0);
     if (!request->loans)
         request->result.length = 0;
 }
@@ -56,7 +57,8 @@ static void payload_read(xfer_request *request)
     /* The last ask of a served read tells the sender by itself. */
     bool direct = transfer->way != WAY_SERVED;
     if (direct || !request->piece_count)
-        outbox_note(request->result.peer, (struct frame_head){.type = FRAME_TAKEN}, transfer->offer, direct);
+        outbox_note(request->result.peer, (struct frame_head){.type = FRAME_RENDEZVOUS_DONE}, transfer->offer,
+                    direct);
     transfer_finish(request);
     request->stage = &matched;
     end_receive(request);
@@ -95,7 +97,7 @@ static void read_offer(xfer_request *request, xfer_peer *peer, const struct arri
     request->transfer.offer = arrival->offer;
     request->transfer.offer_address = arrival->address;
     request->transfer.offer_on_gpu = arrival->memory != XFER_MEMORY_HOST;
-    request->transfer.retractions = peer->shm ? peer->shm->retractions_seen : 0;
+    request->transfer.retractions = peer->shm ? peer->shm->transport.revocations_read : 0;
     if (peer->status)
         request_fail(request, peer_refuse(peer));
     else
@@ -144,7 +146,7 @@ NOT_INLINED static void allocate_or_stage(xfer_request *request, xfer_peer *peer
         if (request->internal)
             peer_break(peer, -ENOMEM, "out of memory for its messages");
         else if (arrival->offer)
-            outbox_note(peer, (struct frame_head){.type = FRAME_TAKEN}, arrival->offer, 0);
+            outbox_note(peer, (struct frame_head){.type = FRAME_RENDEZVOUS_DONE}, arrival->offer, 0);
         request_fail(request, fail(-ENOMEM, "out of memory for a message of %llu bytes",
                                    (unsigned long long)arrival->length));
         return;

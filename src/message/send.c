@@ -1,6 +1,6 @@
 /* Sending a message: whole if it is short and the receiver has room for it, and otherwise as an offer. */
 #include "message/message.h"
-#include "net/net.h"
+#include "transport/net/net.h"
 
 const struct stage sending = {NULL, send_finish};
 
@@ -71,8 +71,8 @@ static enum pumped send_whole(xfer_peer *peer, xfer_request *request, bool on_gp
 
 static enum pumped send_offer(xfer_peer *peer, xfer_request *request)
 {
-    size_t length = sizeof(struct frame_offer) + table_length(request);
-    struct frame_offer *frame = peer_reserve(peer, length, &length);
+    size_t length = sizeof(struct frame_rendezvous) + table_length(request);
+    struct frame_rendezvous *frame = peer_reserve(peer, length, &length);
     if (!frame)
         return PUMPED_NONE;
     request->send.direct = peer->shm && request->piece_count == 1 && peer->agent->settings.rma != RMA_SERVED;
@@ -83,11 +83,12 @@ static enum pumped send_offer(xfer_peer *peer, xfer_request *request)
     request->stage = &offered;
     if (!request->send.notice)
         request->result.method = peer->shm ? "ring" : "served";
-    *frame = (struct frame_offer){.id = request->id,
+    *frame =
+        (struct frame_rendezvous){.id = request->id,
                                   .length = request->send.length,
                                   .address = request->send.direct ? (uintptr_t)request->pieces->local : 0,
                                   .memory = on_gpu ? XFER_MEMORY_CUDA : XFER_MEMORY_HOST};
-    write_envelope(request, &frame->message, FRAME_OFFER, (void *)(frame + 1));
+    write_envelope(request, &frame->message, FRAME_RENDEZVOUS, (void *)(frame + 1));
     peer_commit(peer, length, NULL);
     count_sent(peer, request->send.length);
     return PUMPED_ALL;

@@ -4,7 +4,7 @@
 #include <stdint.h>
 #include <xfer.h>
 
-#define MODULE_ABI 3
+#define MODULE_ABI 4
 #define MODULE_SYMBOL "xfer_module"
 
 /* The sink of one agent. */

@@ -1,7 +1,7 @@
 /* Moving a request's pieces: served by the peer, directly on one host, or natively through a provider.
  * The last two fall back to the first, from the earliest piece that they could not move. */
 #pragma once
-#include "region/region.h"
+#include "memory/region/region.h"
 
 /* Before a request's regions are added. */
 void transfer_init(xfer_request *request, bool write, void (*moved)(xfer_request *));

@@ -1,7 +1,7 @@
 #include "transfer/word.h"
 
 #define DEFINE_UPDATE(bits)                                                                                  \
-    static uint64_t update_##bits(_Atomic uint##bits##_t *word, const struct wire_update *update)            \
+    static uint64_t update_##bits(_Atomic uint##bits##_t *word, const struct wire_atomic *update)            \
     {                                                                                                        \
         uint##bits##_t operand = (uint##bits##_t)update->operand;                                            \
         uint##bits##_t found = (uint##bits##_t)update->expected;                                             \
@@ -24,12 +24,12 @@
 DEFINE_UPDATE(32)
 DEFINE_UPDATE(64)
 
-uint64_t word_update(void *word, const struct wire_update *update)
+uint64_t word_update(void *word, const struct wire_atomic *update)
 {
     return update->width == sizeof(uint32_t) ? update_32(word, update) : update_64(word, update);
 }
 
-int word_serve(xfer_agent *agent, const struct wire_update *update, unsigned rights, uint64_t *previous)
+int word_serve(xfer_agent *agent, const struct wire_atomic *update, unsigned rights, uint64_t *previous)
 {
     int status;
     if (!word_op_exists(update->op) || (update->width != 4 && update->width != 8))

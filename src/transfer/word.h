@@ -1,11 +1,11 @@
 /* Changing a word atomically. Always by a CPU, since a NIC's atomics are not atomic with a CPU's. */
 #pragma once
-#include "region/region.h"
+#include "memory/region/region.h"
 
 /* `word` is aligned. Returns what it held. */
-uint64_t word_update(void *word, const struct wire_update *update);
+uint64_t word_update(void *word, const struct wire_atomic *update);
 /* For a peer: checks the update against our regions, and applies it. */
-int word_serve(xfer_agent *agent, const struct wire_update *update, unsigned rights, uint64_t *previous);
+int word_serve(xfer_agent *agent, const struct wire_atomic *update, unsigned rights, uint64_t *previous);
 
 static inline bool word_op_exists(unsigned op)
 {

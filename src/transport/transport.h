@@ -2,6 +2,7 @@
 #pragma once
 #include "base/list.h"
 #include <stddef.h>
+#include <stdint.h>
 
 struct transport;
 
@@ -15,10 +16,35 @@ struct transport_user {
     void (*up)(void *owner);
     void (*failed)(void *owner, const char *reason);
     /* With several links. A reason of NULL means that the link is back. Never from a provider's callback. */
-    void (*link_changed)(void *owner, size_t link, const char *reason);
+    void (*link_changed)(void *owner, size_t link, const char *device, const char *reason);
     /* Now and then, while this side makes progress and no link has come up yet, or the only one goes
      * unanswered. */
     void (*stalled)(void *owner);
+};
+
+/* What is the same for every transport of one kind. Any call but the first two may be NULL. */
+struct transport_kind {
+    const char *packed_name; /* result.method of data that travels in its frames */
+    bool delivers_on_commit; /* a committed frame reaches the peer even if this process exits at once */
+
+    /* Delivers what has arrived by now. */
+    void (*drain)(struct transport *transport);
+    void (*close)(struct transport *transport);
+    /* Holds the next frames back until the next pass, so that they can leave together. */
+    void (*cork)(struct transport *transport);
+    /* The peer has reported, over the control socket, that its packets go unanswered. */
+    void (*nudged)(struct transport *transport);
+    void *(*native_handle)(struct transport *transport);
+    /* A count that rises whenever something arrives. Needed unless `delivers_on_commit`. */
+    uint64_t (*arrivals)(struct transport *transport);
+
+    /* These three are for a transport whose peer copies to and from our memory with its own CPU. */
+    /* Refuses new copies until the peer has read one more frame with FLAG_REVOKES. Returns a mark. */
+    uint32_t (*revoke)(struct transport *transport);
+    /* Whether the copy that was running at that mark, if any, has ended. */
+    bool (*access_is_over)(struct transport *transport, uint32_t mark);
+    /* Stops frames and new copies for good, but stays open so that a running copy can be watched. */
+    void (*shut)(struct transport *transport);
 };
 
 struct transport {
@@ -29,13 +55,13 @@ struct transport {
     /* Sends what was reserved, or less. Returns true if its delivery needs no further call here; otherwise
      * it keeps `receipt`, which may be NULL, until then. */
     bool (*commit)(struct transport *transport, size_t length, struct list *receipt);
-    /* Delivers what has arrived by now. */
-    void (*drain)(struct transport *transport);
-    void (*close)(struct transport *transport);
+    const struct transport_kind *kind;
 
     size_t frame_sure;
-    size_t chunk;     /* the best amount of bulk data in one frame */
-    size_t eager_max; /* `reserve` may change it */
+    size_t chunk;              /* the best amount of bulk data in one frame */
+    size_t eager_max;          /* `reserve` may change it */
+    size_t streamed_from;      /* payloads of this length or more are best written past the cache */
+    uint32_t revocations_read; /* the peer's frames with FLAG_REVOKES, which the owner counts */
     const struct transport_user *user;
     void *owner;
 };

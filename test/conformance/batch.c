@@ -29,9 +29,9 @@ TEST(a_batch_reports_its_entries_bytes_time_and_method)
 
 TEST(every_edge_count_of_scattered_pieces_moves)
 {
-    const size_t thresholds[] = {CMA_FEW_PIECES, NATIVE_WINDOW_OPS, IOV_MAX, ASK_PIECES};
+    const size_t thresholds[] = {CMA_FEW_PIECES, NATIVE_WINDOW_OPS, IOV_MAX, READ_PIECES};
     const uint64_t piece = 19, slot = 24;
-    static xfer_entry entries[ASK_PIECES + 1];
+    static xfer_entry entries[READ_PIECES + 1];
     struct arena arena = arena_open(COUNT_OF(entries) * slot, NULL);
     for (size_t i = 0; i < 3 * COUNT_OF(thresholds); i++) {
         size_t count = thresholds[i / 3] + i % 3 - 1;

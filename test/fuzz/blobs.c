@@ -3,7 +3,7 @@
 #include "base/blob.h"
 #include "control/address.h"
 #include "fuzz/fuzz.h"
-#include "rma/table.h"
+#include "transfer/table.h"
 #include <stdlib.h>
 #include <string.h>
 

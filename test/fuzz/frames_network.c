@@ -44,9 +44,9 @@ static void read_packet(const uint8_t *bytes, size_t length)
         const uint8_t *frame = bytes + at + sizeof frame_length;
         at += sizeof frame_length + (frame_length + 7) / 8 * 8;
         require(frame_length && at <= length && *frame && *frame < FRAME_TYPES);
-        if (*frame == FRAME_OFFER)
-            learn_id(((const struct frame_offer *)frame)->id);
-        else if (*frame == FRAME_PUT || *frame == FRAME_FIND)
+        if (*frame == FRAME_RENDEZVOUS)
+            learn_id(((const struct frame_rendezvous *)frame)->id);
+        else if (*frame == FRAME_WRITE || *frame == FRAME_FIND)
             learn_id(((const struct frame_note *)frame)->id);
     }
 }

@@ -31,20 +31,20 @@ static void message(uint32_t channel, uint64_t tag)
 
 static void offer(uint32_t channel, uint64_t tag, uint64_t id)
 {
-    struct frame_offer head = {{FRAME_OFFER, 0, 2, channel, tag, 0}, id, BUFFER_LENGTH, 0, 0, 0};
+    struct frame_rendezvous head = {{FRAME_RENDEZVOUS, 0, 2, channel, tag, 0}, id, BUFFER_LENGTH, 0, 0, 0};
     frame(&head, sizeof head, (uint64_t[]){16, BUFFER_LENGTH - 16}, 2 * sizeof(uint64_t));
 }
 
 static void answer(void)
 {
-    frame(&(struct frame_head){.type = FRAME_ANSWER}, sizeof(struct frame_head), payload, 8);
-    frame(&(struct frame_head){FRAME_ANSWER, FLAG_LAST, 0, 0}, sizeof(struct frame_head), payload,
+    frame(&(struct frame_head){.type = FRAME_READ_RESPONSE}, sizeof(struct frame_head), payload, 8);
+    frame(&(struct frame_head){FRAME_READ_RESPONSE, FLAG_LAST, 0, 0}, sizeof(struct frame_head), payload,
           BUFFER_LENGTH - 8);
 }
 
 static void ask(unsigned flags, uint64_t id, struct wire_piece piece)
 {
-    frame(&(struct frame_pieces){{FRAME_ASK, flags, 1, 0}, id, 0}, sizeof(struct frame_pieces), &piece,
+    frame(&(struct frame_pieces){{FRAME_READ, flags, 1, 0}, id, 0}, sizeof(struct frame_pieces), &piece,
           sizeof piece);
 }
 
@@ -53,7 +53,7 @@ static void put(struct wire_piece piece)
     struct {
         struct frame_pieces head;
         struct wire_piece piece;
-    } head = {{{FRAME_PUT, FLAG_LAST, 1, 0}, 1, 0}, piece};
+    } head = {{{FRAME_WRITE, FLAG_LAST, 1, 0}, 1, 0}, piece};
     frame(&head, sizeof head, payload, piece.length);
 }
 
@@ -71,7 +71,7 @@ static void receives(void)
     offer(0, 2, 1);
     answer();
     offer(0, 3, 2);
-    note(FRAME_WITHDRAW, 2, 0);
+    note(FRAME_RENDEZVOUS_CANCEL, 2, 0);
     offer(0, 3, 3);
     happen(PROBE, 0);
     happen(POST, POST_RECV_ALLOCATE);
@@ -93,8 +93,8 @@ static void sends(void)
     happen(POST, POST_SEND_PARTS);
     happen(POST, POST_SEND);
     note(FRAME_CREDIT, 0, 1000);
-    note(FRAME_TAKEN, ALIAS(ALIAS_REQUESTS), 0);
-    ask(FLAG_OF_OFFER | FLAG_LAST, ALIAS(ALIAS_REQUESTS + 1), (struct wire_piece){0, 0, BUFFER_LENGTH});
+    note(FRAME_RENDEZVOUS_DONE, ALIAS(ALIAS_REQUESTS), 0);
+    ask(FLAG_RENDEZVOUS | FLAG_LAST, ALIAS(ALIAS_REQUESTS + 1), (struct wire_piece){0, 0, BUFFER_LENGTH});
     happen(POST, POST_SEND_SYNC);
     happen(CANCEL, 3);
 }
@@ -104,10 +104,10 @@ static void accesses(void)
     for (enum own_region which = 0; which < OWN_REGIONS; which++) {
         ask(FLAG_LAST, 0, (struct wire_piece){ALIAS(which), REGION_LENGTH - 16, 16});
         put((struct wire_piece){ALIAS(which), REGION_LENGTH - 16, 16});
-        frame(&(struct frame_update){{.type = FRAME_UPDATE},
+        frame(&(struct frame_atomic){{.type = FRAME_ATOMIC},
                                      1,
                                      {ALIAS(which), REGION_LENGTH - 8, 1, 0, XFER_SUM, 8}},
-              sizeof(struct frame_update), "", 0);
+              sizeof(struct frame_atomic), "", 0);
     }
     ask(0, 0, (struct wire_piece){0, ALIAS(ALIAS_ADDRESS), REGION_LENGTH});
     put((struct wire_piece){0, ALIAS(ALIAS_ADDRESS), 8});
@@ -115,8 +115,8 @@ static void accesses(void)
 
 static void holders(void)
 {
-    frame(&(struct frame_attach){{.type = FRAME_ATTACH}, {ALIAS(OWN_OPEN), 0, 0}},
-          sizeof(struct frame_attach), "", 0);
+    frame(&(struct frame_grant_request){{.type = FRAME_GRANT_REQUEST}, {ALIAS(OWN_OPEN), 0, 0}},
+          sizeof(struct frame_grant_request), "", 0);
     happen(DEREGISTER, OWN_OPEN);
     note(FRAME_FENCE, 0, 0);
     note(FRAME_RELEASE, ALIAS(OWN_OPEN), 1);
@@ -129,9 +129,10 @@ static void served_transfers(void)
     happen(POST, POST_GET);
     happen(POST, POST_PUT_NOTICE);
     answer();
-    note(FRAME_PUT_DONE, ALIAS(ALIAS_REQUESTS), 2);
+    note(FRAME_WRITE_DONE, ALIAS(ALIAS_REQUESTS), 2);
     happen(POST, POST_GET);
-    frame(&(struct frame_head){FRAME_ANSWER, FLAG_LAST, 1, -ESTALE}, sizeof(struct frame_head), payload, 8);
+    frame(&(struct frame_head){FRAME_READ_RESPONSE, FLAG_LAST, 1, -ESTALE}, sizeof(struct frame_head),
+          payload, 8);
 }
 
 static void native_transfers(void)

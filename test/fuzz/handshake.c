@@ -31,7 +31,7 @@ enum kind {
 static struct settings settings;
 static struct control *control;
 static struct control_config config;
-static atomic_bool has_news;
+static atomic_bool has_control_events;
 static struct agent_address our_address;
 static int agent_listener, tcp_listener;
 static char where[SOCKET_TEXT_MAX];
@@ -55,12 +55,12 @@ static bool is_introduction(void)
 
 static void take_news(void)
 {
-    for (struct news *news; (news = control_take_news(control)); news_free(news)) {
+    for (struct control_event *news; (news = control_take_event(control)); control_event_free(news)) {
         struct session *session = news->session;
         require(news->status <= 0 && (!news->status || *news->text) && news->link_count <= LINKS_MAX);
         for (size_t i = 0; i < news->link_count; i++)
             require(news->links[i].port && news->links[i].address_length - 1 < PROVIDER_ADDRESS_MAX);
-        if (news->type != NEWS_CONNECTED)
+        if (news->type != CONTROL_CONNECTED)
             continue;
         require(!end.session && strlen(session->name) <= XFER_MAX_NAME && session->shm == !news->link_count);
         end.session = session;
@@ -121,7 +121,7 @@ void fuzz_start(void)
     int bell = eventfd(0, EFD_NONBLOCK);
     config = (struct control_config){.settings = &settings,
                                      .wake_fd = bell,
-                                     .has_news = &has_news,
+                                     .has_control_events = &has_control_events,
                                      .doorbell_fds = {eventfd(0, 0), eventfd(0, 0)}};
     require(!control_open(&config, &control) && !control_export(control, exported));
     reactor_stop(&control->reactor);

@@ -1,7 +1,7 @@
 /* Settings, from an environment whose entries end with NUL bytes. Spaces around a value change nothing. */
-#include "settings/settings.h"
+#include "base/settings.h"
 #include "fuzz/fuzz.h"
-#include "path/policy.h"
+#include "topology/policy.h"
 #include <errno.h>
 #include <sodium.h>
 #include <stdio.h>

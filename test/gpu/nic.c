@@ -2,7 +2,7 @@
  */
 #include "support/check.h"
 #undef fail /* CMocka's, and the library has its own */
-#include "topo/topo.h"
+#include "topology/topology.h"
 #include "transfer/transfer.h"
 #include <fcntl.h>
 #include <stdlib.h>

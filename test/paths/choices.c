@@ -2,9 +2,9 @@
  */
 #include "unit/unit.h"
 
-#include "path/nearness.h"
-#include "path/pairing.h"
-#include "settings/text.h"
+#include "base/text.h"
+#include "topology/nearness.h"
+#include "topology/pairing.h"
 #include <arpa/inet.h>
 #include <limits.h>
 #include <stdio.h>

@@ -4,7 +4,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "topo/devices.h"
+#include "topology/devices.h"
 #include <cmocka.h>
 #include <errno.h>
 #include <ftw.h>

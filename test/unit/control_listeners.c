@@ -15,10 +15,10 @@ static struct side *listening(struct side *side, const char *where)
     return side;
 }
 
-static const struct news *resolve(struct side *side, const char *where, int timeout_ms, int status)
+static const struct control_event *resolve(struct side *side, const char *where, int timeout_ms, int status)
 {
     assert_ok(control_resolve(side->control, where, TICKET, clock_deadline(timeout_ms)));
-    assert_int_equal(side_expect(side, NEWS_RESOLVED, status)->ticket, TICKET);
+    assert_int_equal(side_expect(side, CONTROL_RESOLVED, status)->ticket, TICKET);
     return &side->last;
 }
 
@@ -69,13 +69,13 @@ UNIT(a_listener_introduces)
             side_move_away(a);
         char where[32];
         snprintf(where, sizeof where, " LOCALHOST%s\r\n", strchr(b->where, ':'));
-        const struct news *news = resolve(a, where, PATIENCE_MS, 0);
+        const struct control_event *news = resolve(a, where, PATIENCE_MS, 0);
         struct agent_address address;
         assert_ok(address_decode(news->address, sizeof news->address, &address));
         assert_int_equal(address.port != 0, far);
         assert_ok(control_dial(a->control, news->address, news->listener, patience()));
-        assert_int_equal(side_expect(a, NEWS_CONNECTED, 0)->session->listener, 0);
-        assert_int_equal(side_expect(b, NEWS_CONNECTED, 0)->session->listener, LISTENER);
+        assert_int_equal(side_expect(a, CONTROL_CONNECTED, 0)->session->listener, 0);
+        assert_int_equal(side_expect(b, CONTROL_CONNECTED, 0)->session->listener, LISTENER);
 
         assert_status(control_listen(a->control, b->where, 1, a->where), -EADDRINUSE);
         control_unlisten(b->control, LISTENER);
@@ -124,7 +124,7 @@ UNIT(a_refused_connection_is_tried_again)
     side_expect_nothing(a);
     control_forget(a->control, TICKET + 1);
     listening(b, where);
-    assert_int_equal(side_expect(a, NEWS_RESOLVED, 0)->ticket, TICKET);
+    assert_int_equal(side_expect(a, CONTROL_RESOLVED, 0)->ticket, TICKET);
     side_expect_nothing(a);
     close(reserved);
     side_close(a);
@@ -148,7 +148,7 @@ UNIT(a_server_of_another_kind_is_named)
         assert_ok(control_resolve(a->control, where, TICKET, patience()));
         int fd = accept(server, NULL, NULL);
         assert_int_equal(write(fd, cases[i].answer, cases[i].length), cases[i].length);
-        assert_contains(side_expect(a, NEWS_RESOLVED, -EPROTO)->text, cases[i].text);
+        assert_contains(side_expect(a, CONTROL_RESOLVED, -EPROTO)->text, cases[i].text);
         close(fd);
     }
     assert_contains(resolve(a, where, 50, -ETIMEDOUT)->text, "did not answer");

@@ -5,7 +5,7 @@
 #include "control/address.h"
 #include "control/handshake.h"
 #include "control/host_port.h"
-#include "path/policy.h"
+#include "topology/policy.h"
 #include <arpa/inet.h>
 #include <stdio.h>
 

@@ -1,5 +1,5 @@
 #include "unit/control_rig.h"
-#include "settings/text.h"
+#include "base/text.h"
 #include <glob.h>
 #include <poll.h>
 #include <sys/eventfd.h>
@@ -36,7 +36,7 @@ struct side *side_open(xfer_config config)
     side->config =
         (struct control_config){.settings = &side->settings,
                                 .wake_fd = eventfd(0, EFD_NONBLOCK),
-                                .has_news = &side->has_news,
+                                .has_control_events = &side->has_control_events,
                                 .doorbell_fds = {eventfd(0, EFD_NONBLOCK), eventfd(0, EFD_NONBLOCK)}};
     assert_ok(control_open(&side->config, &side->control));
     return side;
@@ -83,23 +83,23 @@ static void use_shared_fds(struct side *side, const struct session *session)
 static bool take(struct side *side, int timeout_ms)
 {
     uint64_t deadline = clock_deadline(timeout_ms);
-    while (!side->has_news) {
+    while (!side->has_control_events) {
         if (!becomes_readable(side->config.wake_fd, clock_timeout_ms(deadline)))
             return false;
         eventfd_read(side->config.wake_fd, &(eventfd_t){0});
     }
-    struct news *news = control_take_news(side->control);
+    struct control_event *news = control_take_event(side->control);
     assert_non_null(news);
     side->last = *news;
-    news_free(news);
-    if (side->last.type == NEWS_CONNECTED && side->last.session->shm)
+    control_event_free(news);
+    if (side->last.type == CONTROL_CONNECTED && side->last.session->shm)
         use_shared_fds(side, side->last.session);
     return true;
 }
 
-const struct news *side_expect(struct side *side, enum news_type type, int status)
+const struct control_event *side_expect(struct side *side, enum control_event_type type, int status)
 {
-    const struct news *news = &side->last;
+    const struct control_event *news = &side->last;
     if (!take(side, PATIENCE_MS))
         fail_msg("no news came, where type %d was due", type);
     if (news->type != type || news->status != status)
@@ -129,8 +129,8 @@ void side_expect_log(struct side *side, const char *part)
 void side_connect(struct side *a, struct side *b)
 {
     side_dial(a, b);
-    side_expect(a, NEWS_CONNECTED, 0);
-    side_expect(b, NEWS_CONNECTED, 0);
+    side_expect(a, CONTROL_CONNECTED, 0);
+    side_expect(b, CONTROL_CONNECTED, 0);
 }
 
 static size_t count_fds(void)

@@ -11,11 +11,11 @@ struct side {
     struct settings settings;
     struct control *control;
     struct control_config config;
-    atomic_bool has_news;
+    atomic_bool has_control_events;
     pthread_mutex_t log_lock;
     char log[4096];
     char where[LISTENER_ADDRESS_MAX];
-    struct news last;
+    struct control_event last;
     ino_t link_inode; /* of the last shm session */
 };
 
@@ -27,7 +27,7 @@ void side_move_away(struct side *side);
 
 void side_dial(struct side *side, struct side *other);
 /* Waits for the next news, which must be this. The result lasts until the next call. */
-const struct news *side_expect(struct side *side, enum news_type type, int status);
+const struct control_event *side_expect(struct side *side, enum control_event_type type, int status);
 void side_expect_nothing(struct side *side);
 void side_expect_log(struct side *side, const char *part);
 /* `a` dials `b`. Each then has the news as its `last`. */

@@ -21,7 +21,7 @@ static void assert_linked(const struct side *a, const struct side *b, const char
 {
     const struct side *sides[] = {a, b};
     for (size_t i = 0; i < 2; i++) {
-        const struct news *ours = &sides[i]->last, *theirs = &sides[!i]->last;
+        const struct control_event *ours = &sides[i]->last, *theirs = &sides[!i]->last;
         assert_false(ours->session->shm);
         assert_int_equal(ours->link_count, 1);
         assert_string_equal(ours->links[0].port->provider->module.name, provider);
@@ -55,7 +55,7 @@ UNIT(one_host_shares_memory_and_loads_nothing)
     side_expect_nothing(a);
     side_expect_nothing(b);
     side_close(a);
-    assert_contains(side_expect(b, NEWS_GONE, -ECONNRESET)->text, "a closed the connection");
+    assert_contains(side_expect(b, CONTROL_GONE, -ECONNRESET)->text, "a closed the connection");
     side_close(b);
 }
 
@@ -109,13 +109,13 @@ UNIT(an_agent_dials_itself)
 {
     struct side *a = SIDE(), *b = SIDE(.providers = "ofi");
     side_dial(a, a);
-    struct session *session = side_expect(a, NEWS_CONNECTED, 0)->session;
+    struct session *session = side_expect(a, CONTROL_CONNECTED, 0)->session;
     assert_true(session->self && session->shm);
     assert_rung(a);
     control_hang_up(a->control, session);
-    side_expect(a, NEWS_GONE, -ECONNRESET);
+    side_expect(a, CONTROL_GONE, -ECONNRESET);
     side_dial(b, b);
-    assert_true(side_expect(b, NEWS_CONNECTED, 0)->session->self);
+    assert_true(side_expect(b, CONTROL_CONNECTED, 0)->session->self);
     assert_linked(b, b, "ofi");
     side_expect_nothing(b);
     side_close(a);
@@ -132,11 +132,11 @@ UNIT(crossed_dials_make_one_session)
             side_dial(round % 2 ? a : b, round % 2 ? b : a);
             usleep((unsigned)round * 5);
             side_dial(round % 2 ? b : a, round % 2 ? a : b);
-            struct session *of_b = side_expect(a, NEWS_CONNECTED, 0)->session;
-            struct session *of_a = side_expect(b, NEWS_CONNECTED, 0)->session;
+            struct session *of_b = side_expect(a, CONTROL_CONNECTED, 0)->session;
+            struct session *of_a = side_expect(b, CONTROL_CONNECTED, 0)->session;
             assert_true(of_a->dialed != of_b->dialed);
             control_release(a->control, of_b);
-            assert_ptr_equal(side_expect(b, NEWS_GONE, -ECONNRESET)->session, of_a);
+            assert_ptr_equal(side_expect(b, CONTROL_GONE, -ECONNRESET)->session, of_a);
             control_release(b->control, of_a);
         }
         side_expect_nothing(a);
@@ -163,9 +163,9 @@ UNIT(a_provider_that_fails_gives_way)
 static void assert_both_told(struct side *a, struct side *b, const char *to_a, const char *to_b)
 {
     side_dial(a, b);
-    assert_contains(side_expect(a, NEWS_DIAL_FAILED, -ENOTSUP)->text, to_a);
+    assert_contains(side_expect(a, CONTROL_DIAL_FAILED, -ENOTSUP)->text, to_a);
     assert_int_equal(a->last.incarnation, control_incarnation(b->control));
-    assert_contains(side_expect(b, NEWS_REFUSED, -ENOTSUP)->text, to_b);
+    assert_contains(side_expect(b, CONTROL_REFUSED, -ENOTSUP)->text, to_b);
     side_close(a);
     side_close(b);
 }
@@ -193,12 +193,13 @@ UNIT(links_that_never_came_up_are_replaced)
         control_relink(b->control, b->last.session, "first");
         if (both)
             control_relink(a->control, a->last.session, "first");
-        side_expect(a, NEWS_RELINKED, 0);
-        side_expect(b, NEWS_RELINKED, 0);
+        side_expect(a, CONTROL_RELINKED, 0);
+        side_expect(b, CONTROL_RELINKED, 0);
         assert_linked(a, b, "ofi");
         control_relink(a->control, a->last.session, "second");
-        assert_contains(side_expect(a, NEWS_GONE, -EHOSTUNREACH)->text, "first; ofi on TCP, here: second");
-        assert_contains(side_expect(b, NEWS_GONE, -EHOSTUNREACH)->text, "first; ofi on TCP, there: second");
+        assert_contains(side_expect(a, CONTROL_GONE, -EHOSTUNREACH)->text, "first; ofi on TCP, here: second");
+        assert_contains(side_expect(b, CONTROL_GONE, -EHOSTUNREACH)->text,
+                        "first; ofi on TCP, there: second");
         side_close(a);
         side_close(b);
     }
@@ -214,7 +215,7 @@ UNIT(a_slow_provider_holds_up_nobody_else)
     unsigned char address[XFER_ADDRESS_SIZE];
     assert_ok(control_export(slow->control, address));
     assert_ok(control_dial(a->control, address, 0, clock_deadline(100)));
-    assert_contains(side_expect(a, NEWS_DIAL_FAILED, -ETIMEDOUT)->text, "in time");
+    assert_contains(side_expect(a, CONTROL_DIAL_FAILED, -ETIMEDOUT)->text, "in time");
     side_connect(b, slow);
 
     assert_ok(control_dial(a->control, address, 0, clock_deadline(2 * GLANCE_MS)));
@@ -238,11 +239,11 @@ UNIT(a_hang_up_is_seen_by_the_peer_first)
     side_connect(a, b);
     struct session *old = a->last.session;
     control_hang_up(a->control, old);
-    struct session *peers = side_expect(b, NEWS_GONE, -ECONNRESET)->session;
+    struct session *peers = side_expect(b, CONTROL_GONE, -ECONNRESET)->session;
     side_expect_nothing(a);
     side_connect(a, b);
     control_hang_up(b->control, peers);
-    assert_ptr_equal(side_expect(a, NEWS_GONE, -ECONNRESET)->session, old);
+    assert_ptr_equal(side_expect(a, CONTROL_GONE, -ECONNRESET)->session, old);
     assert_false(old->exited);
     side_expect_nothing(b);
     side_expect_nothing(a);
@@ -254,12 +255,12 @@ UNIT(untaken_news_leaks_nothing)
 {
     struct side *a = SIDE(), *b = SIDE();
     side_dial(a, b);
-    struct session *session = side_expect(a, NEWS_CONNECTED, 0)->session;
+    struct session *session = side_expect(a, CONTROL_CONNECTED, 0)->session;
     side_close(b);
-    while (!a->has_news)
+    while (!a->has_control_events)
         usleep(1000);
     control_release(a->control, session);
-    assert_null(control_take_news(a->control));
+    assert_null(control_take_event(a->control));
     side_close(a);
 }
 
@@ -285,7 +286,7 @@ UNIT(a_dead_agent_is_unreachable)
         assert_ok(control_export(b->control, address));
         side_close(b);
         assert_ok(control_dial(a->control, address, 0, NEVER));
-        assert_contains(side_expect(a, NEWS_DIAL_FAILED, -EHOSTUNREACH)->text, "refused");
+        assert_contains(side_expect(a, CONTROL_DIAL_FAILED, -EHOSTUNREACH)->text, "refused");
         side_close(a);
     }
 }
@@ -298,7 +299,7 @@ UNIT(only_the_secret_lets_a_dialer_in)
     unsigned char address[XFER_ADDRESS_SIZE];
     address_encode(&guess, address);
     assert_ok(control_dial(a->control, address, 0, patience()));
-    side_expect(a, NEWS_DIAL_FAILED, -EACCES);
+    side_expect(a, CONTROL_DIAL_FAILED, -EACCES);
     side_expect_log(b, "does not hold this agent's address");
     side_expect_nothing(b);
     side_close(a);
@@ -322,13 +323,13 @@ UNIT(a_stopped_peer_lives_and_a_killed_one_is_seen_unreaped)
     close(channel[0]);
     struct side *a = SIDE(.peer_timeout_ms = 1);
     assert_ok(control_dial(a->control, address, 0, patience()));
-    struct session *session = side_expect(a, NEWS_CONNECTED, 0)->session;
+    struct session *session = side_expect(a, CONTROL_CONNECTED, 0)->session;
     assert_int_equal(session->pid, child);
     assert_ok(kill(child, SIGSTOP));
     side_expect_nothing(a);
     assert_false(session->exited);
     assert_ok(kill(child, SIGKILL));
-    side_expect(a, NEWS_GONE, -ECONNRESET);
+    side_expect(a, CONTROL_GONE, -ECONNRESET);
     while (!session->exited)
         usleep(1000);
     side_expect_nothing(a);

@@ -1,7 +1,7 @@
 /* What the core tells a provider about its packets. The provider here only takes notes. */
 #include "unit/unit.h"
 
-#include "net/net.h"
+#include "transport/net/net.h"
 
 #define TOKEN 1
 
@@ -67,7 +67,7 @@ static int open_striped_net(void **unused)
 static int close_net(void **unused)
 {
     (void)unused;
-    net->transport.close(&net->transport);
+    net->transport.kind->close(&net->transport);
     net_hub_close(&hub);
     loop_destroy(&loop);
     return 0;

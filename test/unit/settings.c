@@ -1,8 +1,8 @@
 #include "unit/unit.h"
 
-#include "path/allowed.h"
-#include "path/policy.h"
-#include "settings/text.h"
+#include "base/text.h"
+#include "topology/allowed.h"
+#include "topology/policy.h"
 
 #define ENVIRONMENT(...) ((char *[]){__VA_ARGS__, NULL})
 

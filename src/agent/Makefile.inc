@@ -1,0 +1,19 @@
+libxfer_core_la_SOURCES += \
+    src/agent/agent.c \
+    src/agent/agent.h \
+    src/agent/connect.c \
+    src/agent/dispatch.c \
+    src/agent/events.c \
+    src/agent/lifecycle.c \
+    src/agent/objects/agent.h \
+    src/agent/objects/frames.h \
+    src/agent/objects/gpu.c \
+    src/agent/objects/gpu.h \
+    src/agent/objects/outbox.c \
+    src/agent/objects/peer.c \
+    src/agent/objects/peer.h \
+    src/agent/objects/request.c \
+    src/agent/objects/request.h \
+    src/agent/peers.c \
+    src/agent/sessions.c \
+    src/agent/wait.c

@@ -1,0 +1,21 @@
+/* What a request needs once there is a GPU driver: the devices of its parts, and a wait for an event. */
+#pragma once
+#include "agent/objects/request.h"
+#include "memory/kind/staging.h"
+
+static inline bool needs_gpu_care(const xfer_agent *agent, const xfer_options *options)
+{
+    return __builtin_expect(((uintptr_t)agent->gpus.driver | (uintptr_t)options->cuda_event) != 0, 0);
+}
+
+/* Sets the device of each piece, and ON_GPU if any has one. */
+int request_locate_pieces(xfer_request *request);
+
+/* Before a post is accepted. Sets *event to the caller's if that is still to come, and otherwise to NULL. */
+int gate_check(xfer_agent *agent, const xfer_options *options, void **event);
+/* Starts the request once its event, which may be NULL, has happened. Those that are `ordered` start in the
+ * order posted to their peer. */
+void gate_pass(xfer_request *request, void *event, bool ordered, void (*start)(xfer_request *));
+
+/* For a frame that was reserved, at least as long as a note, and could not be filled. */
+void peer_commit_nothing(xfer_peer *peer, void *frame);

@@ -1,0 +1,117 @@
+/* An agent's lock and event loop. Whoever holds the lock may make a pass: a waiting caller if there is one,
+ * else the progress thread. Except as noted, calls here need the lock. */
+#pragma once
+#include "base/hot.h"
+#include "base/list.h"
+#include "base/loop/lock.h"
+#include "base/timer.h"
+#include <pthread.h>
+#include <stdatomic.h>
+
+struct task {
+    struct list node;
+    void (*run)(struct task *task);
+};
+
+struct source {
+    struct list node;
+    const atomic_bool *only_if; /* NULL, or what says whether a poll could find anything */
+    bool (*poll)(struct source *source);
+    /* 0: an fd will tell of more work. -EAGAIN: there is some now. -EBUSY: it has to be polled. */
+    int (*arm)(struct source *source);
+};
+
+struct loop {
+    bool locking;
+    bool armed;   /* someone sleeps on the fd, and has not been woken yet */
+    bool stirred; /* the sources were used since they were armed */
+    bool changed; /* a waiter's condition may have come true */
+    bool in_pass, in_callback;
+    unsigned followers; /* waiters that sleep while another thread drives */
+    unsigned passes;
+    struct list sources;
+    struct list deferred;  /* for the next pass */
+    struct list flushes;   /* for the end of this pass, or of the next */
+    struct list callbacks; /* these drop the lock, and run one at a time */
+    struct timers timers;
+    struct lock lock; /* a spinning waiter keeps it until it sees a contender */
+    atomic_uint caller_passes;
+
+    int epoll_fd, wake_fd, timer_fd;
+    uint64_t armed_until, backoff, crowded_until;
+    uint64_t thread_crowded_until; /* apart, since what crowds the thread is often the program itself */
+    unsigned waiters;
+    bool spinner, sleeper;             /* a caller is spinning; a thread is asleep on the fd */
+    bool polled;                       /* by `poller`, which armed the fd and has not made progress since */
+    pthread_t poller, callback_thread; /* the second is kept only while `locking` */
+    struct condition followers_wake;
+
+    bool has_thread, thread_parked;
+    atomic_bool stopping;
+    pthread_t thread;
+    struct condition thread_wake;
+};
+
+/* These four are called without the lock. */
+int loop_init(struct loop *loop, bool locking);
+void loop_destroy(struct loop *loop);
+int loop_start_thread(struct loop *loop);
+void loop_stop_thread(struct loop *loop);
+
+void loop_wake_sleepers(struct loop *loop);
+
+static inline void loop_lock(struct loop *loop)
+{
+    if (loop->locking)
+        lock_take(&loop->lock);
+}
+
+static inline void loop_unlock(struct loop *loop)
+{
+    if (loop->armed || loop->followers)
+        loop_wake_sleepers(loop);
+    if (loop->locking)
+        lock_release(&loop->lock);
+}
+
+static inline void task_init(struct task *task, void (*run)(struct task *))
+{
+    list_init(&task->node);
+    task->run = run;
+}
+
+/* Does nothing if the task is queued already. */
+static inline void task_queue(struct list *queue, struct task *task)
+{
+    if (!list_linked(&task->node))
+        list_append(queue, &task->node);
+}
+
+static inline bool loop_in_own_callback(const struct loop *loop)
+{
+    return loop->in_callback && (!loop->locking || pthread_equal(loop->callback_thread, pthread_self()));
+}
+
+int loop_watch_fd(struct loop *loop, int fd);
+
+/* Polls the sources, and runs what is due, callbacks included. Returns whether there was anything. */
+bool loop_pass(struct loop *loop);
+
+static inline bool loop_caller_pass(struct loop *loop)
+{
+    atomic_store_explicit(&loop->caller_passes, loop->passes, memory_order_relaxed);
+    return loop_pass(loop);
+}
+
+/* Returns as a source's `arm` does, for all of them, and sets armed_until. */
+int loop_arm(struct loop *loop);
+/* For a caller that polls epoll_fd itself. Returns 0 or -EAGAIN. */
+int loop_arm_for_caller(struct loop *loop);
+
+typedef bool loop_condition(void *argument);
+/* Makes passes until the condition holds, and at least one if it does not. Returns false at the timeout. */
+bool loop_wait(struct loop *loop, loop_condition *holds, void *argument, int timeout_ms);
+/* The same, for a condition that can come true with no event. */
+bool loop_poll_until(struct loop *loop, loop_condition *holds, void *argument, uint64_t deadline);
+/* Returns whether anything happened by the timeout. */
+bool loop_progress(struct loop *loop, int timeout_ms);

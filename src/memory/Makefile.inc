@@ -1,0 +1,11 @@
+libxfer_core_la_SOURCES += \
+    src/memory/kind/gpu.c \
+    src/memory/kind/gpu.h \
+    src/memory/kind/staging.c \
+    src/memory/kind/staging.h \
+    src/memory/region/gpu.c \
+    src/memory/region/handle.c \
+    src/memory/region/holder.c \
+    src/memory/region/local.c \
+    src/memory/region/names.c \
+    src/memory/region/region.h

@@ -1,0 +1,82 @@
+/* Our own regions of GPU memory. */
+#include "memory/region/region.h"
+#include <fcntl.h>
+#include <unistd.h>
+
+int gpu_region_open(xfer_region *region, const xfer_access *access)
+{
+    xfer_agent *agent = region->agent;
+    void *address = (void *)(uintptr_t)region->address;
+    bool expected = access->memory != XFER_MEMORY_HOST;
+    struct copier *copier;
+    int status = expected ? gpus_require(&agent->gpus) : 0;
+    region->dmabuf_fd = -1;
+    if (status || !agent->gpus.driver ||
+        (status = agent->gpus.driver->locate(address, region->length, &region->device)))
+        return status;
+    if (!region->device)
+        return expected ? fail(-EINVAL, "%p is not CUDA memory", address) : 0;
+    status = gpus_copier(&agent->gpus, region->device, &copier);
+    if (status)
+        return status;
+    if (access->flags & XFER_DMABUF && (region->dmabuf_fd = fcntl(access->dmabuf_fd, F_DUPFD_CLOEXEC, 0)) < 0)
+        return fail_errno("cannot keep dma-buf fd %d", access->dmabuf_fd);
+    region->dmabuf_offset = access->dmabuf_offset;
+    region->memory = XFER_MEMORY_CUDA;
+    region->gpu_range = region->range;
+    range_add(&agent->gpu_regions, &region->gpu_range);
+    return 0;
+}
+
+void gpu_region_close(xfer_region *region)
+{
+    struct gpus *gpus = &region->agent->gpus;
+    if (!region->device)
+        return;
+    if (!region->withdrawn)
+        range_remove(&region->agent->gpu_regions, &region->gpu_range);
+    gpus_settle(gpus);
+    shares_close(region);
+    if (region->dmabuf_fd >= 0)
+        close(region->dmabuf_fd);
+    if (region->frees_gpu_memory)
+        gpus->driver->free(region->device, (void *)(uintptr_t)region->address);
+}
+
+xfer_region *gpu_region_covering(const xfer_agent *agent, uint64_t address, uint64_t length)
+{
+    struct range *range = length > UINT64_MAX - address
+                              ? NULL
+                              : range_covering(agent->gpu_regions, address, address + length, XFER_READ);
+    return range ? CONTAINER(range, xfer_region, gpu_range) : NULL;
+}
+
+/* A dma-buf needs no peer-memory module in the kernel, so it is tried first. */
+int gpu_region_register(xfer_region *region, const struct port *port, struct provider_memory **memory)
+{
+    const struct provider *provider = port->provider;
+    void *address = (void *)(uintptr_t)region->address;
+    unsigned rights = region->flags & RIGHTS;
+    if (!port->traits.gpu_direct)
+        return fail(-ENOTSUP, "%s cannot reach GPU memory", port->device.name);
+    if (provider->register_dmabuf && region->dmabuf_fd < 0)
+        region->dmabuf_fd = region->agent->gpus.driver->export_dmabuf(region->device, region->address,
+                                                                      region->length, &region->dmabuf_offset);
+    if (provider->register_dmabuf && region->dmabuf_fd >= 0 &&
+        !provider->register_dmabuf(port->handle, address, region->length, rights, region->dmabuf_fd,
+                                   region->dmabuf_offset, memory))
+        return 0;
+    return provider->register_memory(port->handle, address, region->length, rights, region->memory, memory);
+}
+
+int xfer_gpu_flush(xfer_region *region)
+{
+    if (!region)
+        return fail_null("the region");
+    if (region->peer)
+        return fail(-EINVAL, "only a region of your own can be flushed");
+    xfer_agent *agent = region->agent;
+    int status = agent_enter(agent);
+    return status ? status
+                  : agent_leave(agent, region->device ? agent->gpus.driver->flush(region->device) : 0);
+}

@@ -1,0 +1,271 @@
+/* Registering, allocating and deregistering our own memory. */
+#include "base/sized.h"
+#include "memory/region/region.h"
+#include <fcntl.h>
+#include <sodium.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static int read_access(xfer_access *access, const xfer_access *given)
+{
+    int status = sized_read(access, sizeof *access, given, "xfer_access");
+    if (status || (status = check_flags(access->flags, RIGHTS | XFER_LOCAL | XFER_BY_ADDRESS | XFER_DMABUF,
+                                        "xfer_access")))
+        return status;
+    if (access->flags & XFER_LOCAL && (access->flags & (RIGHTS | XFER_BY_ADDRESS) || access->name))
+        return fail(-EINVAL, "an XFER_LOCAL region can have no other flag and no name");
+    if ((unsigned)access->memory >= MEMORY_KINDS)
+        return fail(-EINVAL, "%d is no kind of memory", (int)access->memory);
+    if (!(access->flags & (RIGHTS | XFER_LOCAL)))
+        access->flags |= RIGHTS;
+    return 0;
+}
+
+static int add_region(xfer_agent *agent, xfer_part buffer, const xfer_access *access, xfer_region **added)
+{
+    uint64_t address = (uintptr_t)buffer.data, id = 0;
+    if ((!address && buffer.length) || buffer.length > UINT64_MAX - address || buffer.length > INT64_MAX)
+        return fail(-EINVAL, "%llu bytes at %p cannot be memory", (unsigned long long)buffer.length,
+                    buffer.data);
+    xfer_region *region = malloc(sizeof *region);
+    if (!region)
+        return fail_memory();
+    while (!id || map_first(&agent->regions, id))
+        randombytes_buf(&id, sizeof id);
+    *region =
+        (xfer_region){.agent = agent,
+                      .id = id,
+                      .address = address,
+                      .length = buffer.length,
+                      .flags = access->flags & ~(unsigned)XFER_DMABUF,
+                      .range = {.start = address, .end = address + buffer.length, .marks = access->flags}};
+    int status = gpu_region_open(region, access);
+    if (!status && access->name && (status = region_publish(region, access->name)))
+        gpu_region_close(region);
+    if (status) {
+        free(region);
+        return status;
+    }
+    list_init(&region->holders);
+    list_append(&agent->local_regions, &region->list_node);
+    map_add(&agent->regions, &region->node, id);
+    if (region->flags & XFER_BY_ADDRESS)
+        range_add(&agent->addressable, &region->range);
+    *added = region;
+    return 0;
+}
+
+static void withdraw(xfer_region *region)
+{
+    xfer_agent *agent = region->agent;
+    if (region->withdrawn)
+        return;
+    region->withdrawn = true;
+    agent->withdrawals++;
+    map_remove(&agent->regions, &region->node);
+    if (region->flags & XFER_BY_ADDRESS)
+        range_remove(&agent->addressable, &region->range);
+    if (region->device)
+        range_remove(&agent->gpu_regions, &region->gpu_range);
+    region_unpublish(region);
+    holders_revoke(region);
+}
+
+void region_leave_ports(xfer_region *region)
+{
+    const struct net_hub *hub = &region->agent->net;
+    withdraw(region);
+    holders_drop_for_region(region);
+    for (size_t i = 0; region->registrations && i < hub->port_count; i++) {
+        const struct port *port = hub->ports[i];
+        if (port->index < region->registration_count && region->registrations[port->index].memory)
+            port->provider->deregister_memory(port->handle, region->registrations[port->index].memory);
+    }
+    free(region->registrations);
+    region->registrations = NULL;
+    region->registration_count = 0;
+}
+
+void region_destroy_local(xfer_region *region)
+{
+    region_leave_ports(region);
+    gpu_region_close(region);
+    if (region->allocated) {
+        /* A peer that has not looked at its frames still maps the pages. */
+        fallocate(region->memfd.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
+                  (off_t)MAX(region->length, 1));
+        munmap((void *)(uintptr_t)region->address, MAX(region->length, 1));
+        close(region->memfd.fd);
+    }
+    list_remove(&region->list_node);
+    free(region);
+}
+
+static bool is_unused(void *argument)
+{
+    xfer_region *region = argument;
+    return !region->uses && holders_are_done(region);
+}
+
+int region_close_local(xfer_region *region, int timeout_ms)
+{
+    withdraw(region);
+    if (!loop_poll_until(&region->agent->loop, is_unused, region, clock_deadline(timeout_ms)))
+        return region->uses ? fail(-EBUSY, "the region is still used by %zu requests or tables", region->uses)
+                            : holders_refuse_close(region);
+    region_destroy_local(region);
+    return 0;
+}
+
+xfer_region *region_resolve(xfer_agent *agent, const struct wire_piece *piece, unsigned right, int *status)
+{
+    if (!piece->region) {
+        uint64_t end = piece->offset + piece->length;
+        struct range *range =
+            end < piece->offset ? NULL : range_covering(agent->addressable, piece->offset, end, right);
+        if (range)
+            return CONTAINER(range, xfer_region, range);
+        *status = end < piece->offset                                         ? -ERANGE
+                  : range_covering(agent->addressable, piece->offset, end, 0) ? -EACCES
+                                                                              : -ESTALE;
+        return NULL;
+    }
+    struct map_node *node = map_first(&agent->regions, piece->region);
+    xfer_region *region = node ? CONTAINER(node, xfer_region, node) : NULL;
+    *status = !region                                                ? -ESTALE
+              : (region->flags & right) != right                     ? -EACCES
+              : !region_covers(region, piece->offset, piece->length) ? -ERANGE
+                                                                     : 0;
+    return *status ? NULL : region;
+}
+
+int region_registration(xfer_region *region, const struct port *port, struct provider_memory **memory)
+{
+    if (port->index >= region->registration_count) {
+        struct registration *more = reallocarray(region->registrations, port->index + 1, sizeof *more);
+        if (!more)
+            return fail_memory();
+        while (region->registration_count <= port->index)
+            more[region->registration_count++] = (struct registration){0};
+        region->registrations = more;
+    }
+    struct registration *slot = &region->registrations[port->index];
+    int status = slot->memory ? 0
+                 : region->device
+                     ? gpu_region_register(region, port, &slot->memory)
+                     : port->provider->register_memory(port->handle, (void *)(uintptr_t)region->address,
+                                                       region->length, region->flags & RIGHTS, region->memory,
+                                                       &slot->memory);
+    if (status)
+        *slot = (struct registration){.retry_at = coarse_now() + REGISTRATION_PAUSE};
+    *memory = slot->memory;
+    return status;
+}
+
+int xfer_register_many(xfer_agent *agent, const xfer_part *buffers, size_t count, const xfer_access *given,
+                       xfer_region **regions)
+{
+    xfer_access access;
+    if (!agent || (count && (!buffers || !regions)))
+        return fail_null("the agent or an array");
+    int status = read_access(&access, given);
+    if (!status && (access.name || access.flags & XFER_DMABUF))
+        return fail(-EINVAL, "regions that are registered together cannot have a name or a dma-buf");
+    if (status || (status = agent_enter(agent)))
+        return status;
+    for (size_t added = 0; added < count; added++) {
+        status = add_region(agent, buffers[added], &access, &regions[added]);
+        if (!status)
+            continue;
+        error_set("entry %zu: %s", added, xfer_error());
+        while (added)
+            region_destroy_local(regions[--added]);
+        break;
+    }
+    return agent_leave(agent, status);
+}
+
+int xfer_register(xfer_agent *agent, void *address, uint64_t length, const xfer_access *given,
+                  xfer_region **region)
+{
+    xfer_access access;
+    if (!agent || !region)
+        return fail_null("the agent or the place for the region");
+    int status = read_access(&access, given);
+    if (status || (status = agent_enter(agent)))
+        return status;
+    return agent_leave(agent, add_region(agent, (xfer_part){address, length}, &access, region));
+}
+
+static int adopt(xfer_agent *agent, xfer_part buffer, int fd, const xfer_access *access, xfer_region **region)
+{
+    struct stat file;
+    int status = fstat(fd, &file) ? fail_errno("cannot allocate memory") : agent_enter(agent);
+    if (status)
+        return status;
+    status = add_region(agent, buffer, access, region);
+    if (!status) {
+        (*region)->allocated = true;
+        (*region)->memfd = (struct wire_memfd){(uintptr_t)buffer.data, buffer.length, file.st_ino, fd, 0};
+    }
+    return agent_leave(agent, status);
+}
+
+static int allocate_on_gpu(xfer_agent *agent, uint64_t length, const xfer_access *access, void **address,
+                           xfer_region **region)
+{
+    const struct memory_kind *driver = agent->gpus.driver;
+    unsigned device;
+    void *memory;
+    int status = gpus_require(&agent->gpus);
+    if (status || (status = driver->allocate(MAX(length, 1), &memory, &device)))
+        return status;
+    if (!(status = agent_enter(agent))) {
+        status = add_region(agent, (xfer_part){memory, length}, access, region);
+        if (!status)
+            (*region)->frees_gpu_memory = true;
+        agent_leave(agent, status);
+    }
+    if (status)
+        driver->free(device, memory);
+    else
+        *address = memory;
+    return status;
+}
+
+int xfer_allocate(xfer_agent *agent, uint64_t length, const xfer_access *given, void **address,
+                  xfer_region **region)
+{
+    xfer_access access;
+    if (!agent || !address || !region)
+        return fail_null("the agent or a place for the result");
+    int status = read_access(&access, given);
+    if (status)
+        return status;
+    if (access.flags & XFER_DMABUF)
+        return fail(-EINVAL, "xfer_allocate takes no dma-buf");
+    if (access.memory != XFER_MEMORY_HOST)
+        return allocate_on_gpu(agent, length, &access, address, region);
+    size_t mapped = MAX(length, 1);
+    void *memory = MAP_FAILED;
+    int fd = memfd_create("xfer-region", MFD_CLOEXEC);
+    if (fd < 0 || (memory = mmap(NULL, mapped, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)) == MAP_FAILED ||
+        ftruncate(fd, (off_t)mapped))
+        status = fail_errno("cannot allocate %llu bytes", (unsigned long long)length);
+    else
+        status = adopt(agent, (xfer_part){memory, length}, fd, &access, region);
+    if (!status) {
+        madvise(memory, mapped, MADV_HUGEPAGE);
+        *address = memory;
+        return 0;
+    }
+    if (memory != MAP_FAILED)
+        munmap(memory, mapped);
+    if (fd >= 0)
+        close(fd);
+    return status;
+}

@@ -1,0 +1,137 @@
+/* Publishing regions by name, and finding a peer's. The owner remembers only who is looking. */
+#include "memory/region/region.h"
+#include <stdlib.h>
+#include <string.h>
+
+static int check_name(const char *name)
+{
+    size_t length = strnlen(name, XFER_MAX_NAME + 1);
+    if (length > XFER_MAX_NAME)
+        return fail(-E2BIG, "a region's name has at most %d bytes", XFER_MAX_NAME);
+    return length ? 0 : fail(-EINVAL, "a region's name cannot be empty");
+}
+
+static xfer_region *named(const xfer_agent *agent, const char *name)
+{
+    MAP_EACH (node, &agent->region_names, map_key_of_text(name)) {
+        xfer_region *region = CONTAINER(node, xfer_region, name_node);
+        if (strcmp(region->name, name) == 0)
+            return region;
+    }
+    return NULL;
+}
+
+int region_publish(xfer_region *region, const char *name)
+{
+    xfer_agent *agent = region->agent;
+    int status = check_name(name);
+    if (status)
+        return status;
+    if (named(agent, name))
+        return fail(-EEXIST, "a region named \"%s\" is already published", name);
+    region->name = strdup(name);
+    if (!region->name)
+        return fail_memory();
+    map_add(&agent->region_names, &region->name_node, map_key_of_text(name));
+    while (!list_empty(&agent->finders))
+        outbox_note(LIST_POP(&agent->finders, xfer_peer, finder_node),
+                    (struct frame_head){.type = FRAME_PUBLISHED}, 0, 0);
+    return 0;
+}
+
+void region_unpublish(xfer_region *region)
+{
+    if (region->name)
+        map_remove(&region->agent->region_names, &region->name_node);
+    free(region->name);
+    region->name = NULL;
+}
+
+void on_find(xfer_peer *peer, const void *frame, size_t length)
+{
+    const struct frame_note *note = frame;
+    char name[XFER_MAX_NAME + 1] = "";
+    unsigned char key[XFER_REGION_KEY_SIZE];
+    if (length - sizeof *note > XFER_MAX_NAME) {
+        peer_break_protocol(peer, "a name is too long");
+        return;
+    }
+    memcpy(name, note + 1, length - sizeof *note);
+    const xfer_region *region = named(peer->agent, name);
+    struct frame_note found = {{.type = FRAME_FOUND, .status = region ? 0 : -ENOENT}, note->id, 0};
+    if (region)
+        region_make_key(region, key);
+    else if (!list_linked(&peer->finder_node))
+        list_append(&peer->agent->finders, &peer->finder_node);
+    outbox_frame(peer, &found, sizeof found, key, region ? sizeof key : 0);
+}
+
+static const struct stage finding;
+
+static void ask(xfer_request *request)
+{
+    struct frame_note note = {{.type = FRAME_FIND}, request->id, 0};
+    request->find.asking = true;
+    outbox_frame(request->result.peer, &note, sizeof note, request->find.name, strlen(request->find.name));
+}
+
+void on_found(xfer_peer *peer, const void *frame, size_t length)
+{
+    const struct frame_note *note = frame;
+    xfer_request *request = request_find_for(peer, note->id, &finding);
+    if (!request)
+        return;
+    request->find.asking = false;
+    if (note->head.status)
+        return;
+    int status = region_from_key(peer, note + 1, length - sizeof *note, &request->find.region);
+    if (status)
+        request_fail(request, status);
+    else
+        request_end(request);
+}
+
+void on_published(xfer_peer *peer, const void *frame, size_t length)
+{
+    (void)frame;
+    (void)length;
+    LIST_EACH (request, &peer->requests, xfer_request, node)
+        if (request->stage == &finding && !request->find.asking)
+            ask(request);
+}
+
+static int find(xfer_peer *peer, const char *name, int timeout_ms, xfer_region **region)
+{
+    xfer_request *request = request_create(peer->agent, peer, &finding);
+    if (!request)
+        return -ENOMEM;
+    request->find.name = name;
+    request_accept(request, &default_options, &request);
+    ask(request);
+    if (!loop_wait(&peer->agent->loop, request_has_ended, request, timeout_ms))
+        request_fail(request,
+                     fail(request->find.asking ? -ETIMEDOUT : -ENOENT, "peer %s %s \"%s\" within %d ms",
+                          peer->name,
+                          request->find.asking ? "did not answer about the region" : "published no region",
+                          name, timeout_ms));
+    if (!request->result.status)
+        *region = request->find.region;
+    return request_collect(request, NULL);
+}
+
+int xfer_region_find(xfer_peer *peer, const char *name, int timeout_ms, xfer_region **region)
+{
+    static const struct wire_region everything = {.length = UINT64_MAX, .flags = RIGHTS | XFER_BY_ADDRESS};
+    if (!peer || !region)
+        return fail_null("the peer or the place for the region");
+    xfer_agent *agent = peer->agent;
+    int status = name ? check_name(name) : 0;
+    if (status || (status = agent_enter(agent)))
+        return status;
+    status = peer->refusal ? peer_refuse(peer)
+             : name        ? find(peer, name, timeout_ms, region)
+                           : region_of_peer(peer, &everything, region);
+    if (!status)
+        region_open_remote(*region);
+    return agent_leave(agent, status);
+}

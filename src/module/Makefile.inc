@@ -1,0 +1,7 @@
+libxfer_core_la_SOURCES += \
+    src/module/directory.h \
+    src/module/loader.c \
+    src/module/loader.h \
+    src/module/memory.h \
+    src/module/module.h \
+    src/module/provider.h

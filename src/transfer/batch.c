@@ -1,0 +1,250 @@
+/* Puts, gets and batches, from the post to the notice. */
+#include "transfer/batch.h"
+#include "transfer/atomic.h"
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+static void report_entries(xfer_request *request)
+{
+    const struct piece *failed = request->transfer.failed;
+    int status = request->result.status;
+    size_t first_failed = failed ? failed->entry : status ? 0 : request->batch.entries;
+    request->result.entry = failed ? first_failed : 0;
+    for (size_t i = 0; request->batch.statuses && i < request->batch.entries; i++)
+        request->batch.statuses[i] = i < first_failed               ? 0
+                                     : i == first_failed || !failed ? status
+                                                                    : -ECANCELED;
+    if (!status)
+        return;
+    request->result.length = 0;
+    for (const struct piece *piece = request->pieces; failed && piece < failed; piece++)
+        request->result.length += piece->length;
+}
+
+static void close_transfer(xfer_request *request)
+{
+    report_entries(request);
+    if (request->batch.began)
+        request->result.nanoseconds = clock_now() - request->batch.began;
+    transfer_finish(request);
+}
+
+static void finish_signalling(xfer_request *request)
+{
+    update_drop(request);
+    flush_forget(request);
+    if (request->batch.notice)
+        free(request->batch.notice);
+}
+
+static void finish_moving(xfer_request *request)
+{
+    close_transfer(request);
+    finish_signalling(request);
+}
+
+static const struct stage moving = {transfer_abandon, finish_moving};
+static const struct stage signalling = {NULL, finish_signalling};
+
+NOT_INLINED static void send_notice(xfer_request *request)
+{
+    xfer_part notice = {request->batch.notice, request->batch.notice_length};
+    request->batch.notice = NULL;
+    finish_signalling(request);
+    request_drop_pieces(request);
+    request->stage = &sending;
+    request->flags &= ~ON_GPU;
+    memset(&request->send, 0, sizeof request->send);
+    request->send.notice = notice.data;
+    request_set_parts(request, &notice, 1, &request->send.length);
+    send_start(request);
+}
+
+static void notify(xfer_request *request)
+{
+    if (request->batch.notice)
+        send_notice(request);
+    else
+        request_end(request);
+}
+
+ON_HOT_PATH static void moved(xfer_request *request)
+{
+    xfer_peer_info *info = &request->result.peer->info;
+    *(request->transfer.write ? &info->bytes_written : &info->bytes_read) += request->result.length;
+    close_transfer(request);
+    request->stage = &signalling;
+    if (request->update.region && !request->transfer.signalled)
+        update_start(request, notify);
+    else
+        notify(request);
+}
+
+static int aim_signal(xfer_request *request, const xfer_options *options)
+{
+    request->update.wire = (struct wire_atomic){.offset = options->signal_offset,
+                                                .operand = options->signal_value,
+                                                .op = options->flags & XFER_SIGNAL_ADD ? XFER_SUM : XFER_SWAP,
+                                                .width = sizeof(uint64_t)};
+    return update_aim(request, options->signal, XFER_WRITE);
+}
+
+static int check(xfer_peer *peer, unsigned direction, size_t count, const xfer_options *options)
+{
+    if (direction != XFER_READ && direction != XFER_WRITE)
+        return fail(-EINVAL, "the direction is %#x: it must be XFER_READ or XFER_WRITE", direction);
+    if (count > XFER_MAX_PIECES || options->repeat > XFER_MAX_PIECES ||
+        count * options->repeat > XFER_MAX_PIECES)
+        return fail(-E2BIG, "%zu entries, each %llu times, are over the limit of %d pieces", count,
+                    (unsigned long long)MAX(options->repeat, 1), XFER_MAX_PIECES);
+    if (options->notice_length > XFER_MAX_NOTICE)
+        return fail(-E2BIG, "the notice has %zu bytes, and the limit is %d", options->notice_length,
+                    XFER_MAX_NOTICE);
+    if (options->notice_length && !options->notice)
+        return fail(-EINVAL, "the notice is NULL, with a length of %zu", options->notice_length);
+    if (peer->refusal)
+        return peer_refuse(peer);
+    return options->notice ? sends_check_room(peer, options->channel) : 0;
+}
+
+int batch_begin(struct batch *batch, xfer_peer *peer, unsigned direction, size_t count,
+                const xfer_options *options, xfer_request **handle)
+{
+    int status = check(peer, direction, count, options);
+    if (status)
+        return status;
+    xfer_request *request = request_create(peer->agent, peer, &moving);
+    if (!request)
+        return -ENOMEM;
+    memset(&request->batch, 0, sizeof request->batch);
+    request->batch.began = handle || options->on_end ? clock_now() : 0; /* else nobody sees the result */
+    request->batch.entries = count;
+    transfer_init(request, direction == XFER_WRITE, moved);
+    flush_track(request);
+    size_t pieces = count * MAX(options->repeat, 1);
+    status = pieces > 1 ? request_reserve_pieces(request, pieces) : 0;
+    if (!status && options->signal)
+        status = aim_signal(request, options);
+    if (!status && options->notice && !(request->batch.notice = malloc(options->notice_length + 1)))
+        status = fail_memory();
+    if (status) {
+        request_reject(request, status);
+        return status;
+    }
+    *batch =
+        (struct batch){.request = request, .options = options, .next = request->pieces, .right = direction};
+    return 0;
+}
+
+int batch_end(struct batch *batch, int status, xfer_request **handle)
+{
+    xfer_request *request = batch->request;
+    const xfer_options *options = batch->options;
+    void *event = NULL;
+    if (status || (options->cuda_event && (status = gate_check(request->agent, options, &event))))
+        return request_reject(request, status);
+    if (options->notice)
+        memcpy(request->batch.notice, options->notice, options->notice_length);
+    request->batch.notice_length = options->notice_length;
+    request->batch.statuses = options->statuses;
+    request->piece_count = (size_t)(batch->next - request->pieces);
+    request->result.length = batch->length;
+    request->result.channel = options->channel;
+    request->result.tag = options->notice_tag;
+    request->result.immediate = options->immediate;
+    request_accept(request, options, handle);
+    if (event)
+        gate_pass(request, event, false, transfer_start);
+    else
+        transfer_start(request);
+    return 0;
+}
+
+int batch_use_regions(struct batch *batch, uint32_t index, xfer_region *local, xfer_region *remote)
+{
+    xfer_request *request = batch->request;
+    if (!local || local->peer || local->agent != request->agent)
+        return fail(-EINVAL, "entry %u: the local region is not one of this agent's own", index);
+    if (!remote || remote->peer != request->result.peer)
+        return fail(-EINVAL, "entry %u: the remote region is not one of peer %s", index,
+                    request->result.peer->name);
+    if (local->withdrawn)
+        return fail(-ESTALE, "entry %u: the local region is being closed", index);
+    if (!(remote->flags & batch->right))
+        return fail(-EACCES, "entry %u: the region of peer %s may not be %s", index, remote->peer->name,
+                    batch->right == XFER_READ ? "read" : "written");
+    request->flags |= local->device ? ON_GPU : 0;
+    batch->local = local;
+    batch->remote = remote;
+    batch->mergeable = false;
+    int status = transfer_add_region(request, local);
+    if (!status && local->place && !batch->local_places && !remote->peer->shm) {
+        batch->local_places = request->transfer.local_places =
+            calloc(request->batch.entries, sizeof(uint32_t));
+        status = batch->local_places ? 0 : fail_memory();
+    }
+    return status ? status : transfer_add_region(request, remote);
+}
+
+int batch_out_of_range(uint32_t index, const xfer_entry *entry)
+{
+    bool local = !region_covers(entry->local, entry->local_offset, entry->length);
+    return fail(-ERANGE, "entry %u: %llu bytes at offset %llu lie outside the %s region of %llu bytes", index,
+                (unsigned long long)entry->length,
+                (unsigned long long)(local ? entry->local_offset : entry->remote_offset),
+                local ? "local" : "remote",
+                (unsigned long long)(local ? entry->local : entry->remote)->length);
+}
+
+int batch_add_repeated(struct batch *batch, uint32_t index, xfer_entry entry)
+{
+    const xfer_options *options = batch->options;
+    uint64_t local_stride = options->local_stride ? options->local_stride : entry.length;
+    uint64_t remote_stride = options->remote_stride ? options->remote_stride : entry.length;
+    int status = batch_add_once(batch, index, &entry);
+    for (uint64_t i = 1; i < options->repeat && !status; i++) {
+        if (__builtin_add_overflow(entry.local_offset, local_stride, &entry.local_offset) ||
+            __builtin_add_overflow(entry.remote_offset, remote_stride, &entry.remote_offset))
+            return fail(-ERANGE, "entry %u: its stride wraps around", index);
+        status = batch_add_once(batch, index, &entry);
+    }
+    return status;
+}
+
+int xfer_batch(unsigned direction, const xfer_entry *entries, size_t count, const xfer_options *options,
+               xfer_request **request)
+{
+    xfer_options copy;
+    struct batch batch;
+    if (!entries || !count)
+        return fail(-EINVAL, "the batch has no entries");
+    if (!entries->remote || !entries->remote->peer)
+        return fail(-EINVAL, "entry 0: the remote region is not a peer's");
+    xfer_agent *agent = entries->remote->agent;
+    int status = options_read(&options, &copy, BATCH_FLAGS, "a put or get");
+    if (status || (status = agent_enter(agent)))
+        return status;
+    status = batch_begin(&batch, entries->remote->peer, direction, count, options, request);
+    if (status)
+        return agent_leave(agent, status);
+    for (uint32_t i = 0; i < count && !status; i++)
+        status = batch_add(&batch, i, &entries[i]);
+    return agent_leave(agent, batch_end(&batch, status, request));
+}
+
+ON_HOT_PATH int xfer_put(xfer_region *local, uint64_t local_offset, xfer_region *remote,
+                         uint64_t remote_offset, uint64_t length, const xfer_options *options,
+                         xfer_request **request)
+{
+    return xfer_batch(XFER_WRITE, &(xfer_entry){local, local_offset, remote, remote_offset, length}, 1,
+                      options, request);
+}
+
+ON_HOT_PATH int xfer_get(xfer_region *local, uint64_t local_offset, xfer_region *remote,
+                         uint64_t remote_offset, uint64_t length, const xfer_options *options,
+                         xfer_request **request)
+{
+    return xfer_batch(XFER_READ, &(xfer_entry){local, local_offset, remote, remote_offset, length}, 1,
+                      options, request);
+}

@@ -1,0 +1,130 @@
+#include "transfer/table.h"
+#include "transfer/batch.h"
+#include <stdlib.h>
+
+static int add_span(xfer_table *table, const xfer_span *given)
+{
+    size_t index = table->count;
+    xfer_region *region = given->region;
+    uint64_t count = given->count ? given->count : 1, stride = given->stride ? given->stride : given->length,
+             last;
+    if (!region || region->agent != table->agent || region->peer != table->peer)
+        return fail(-EINVAL, "entry %zu: its region has another owner than that of entry 0", index);
+    if (count > UINT32_MAX - table->blocks)
+        return fail(-E2BIG, "entry %zu: a table has at most %u blocks", index, UINT32_MAX);
+    if (__builtin_mul_overflow(count - 1, stride, &last) ||
+        __builtin_add_overflow(last, given->offset, &last) || !region_covers(region, last, given->length))
+        return fail(-ERANGE, "entry %zu: its blocks reach outside the region of %llu bytes", index,
+                    (unsigned long long)region->length);
+    table->spans[table->count++] =
+        (struct span){region, given->offset, given->length, stride, table->blocks, (uint32_t)count};
+    table->blocks += (uint32_t)count;
+    table->blocks_per_span = !index || table->blocks_per_span == count ? (uint32_t)count : 0;
+    region->uses++;
+    return 0;
+}
+
+void table_destroy(xfer_table *table)
+{
+    for (size_t i = 0; i < table->count; i++)
+        region_put(table->spans[i].region);
+    list_remove(&table->node);
+    free(table);
+}
+
+int table_create(xfer_agent *agent, const xfer_span *spans, size_t count, xfer_table **created)
+{
+    xfer_table *table = malloc(sizeof *table + count * sizeof *table->spans);
+    int status = 0;
+    if (!table)
+        return fail_memory();
+    *table = (xfer_table){.agent = agent, .peer = spans->region->peer};
+    list_append(&agent->tables, &table->node);
+    for (size_t i = 0; i < count && !status; i++)
+        status = add_span(table, &spans[i]);
+    if (status)
+        table_destroy(table);
+    else
+        *created = table;
+    return status;
+}
+
+int xfer_table_create(const xfer_span *spans, size_t count, xfer_table **table)
+{
+    if (!spans || !count || !table)
+        return fail(-EINVAL, "a table needs at least one span, and a place for its handle");
+    if (count > XFER_MAX_PIECES)
+        return fail(-E2BIG, "a table has at most %d spans, not %zu", XFER_MAX_PIECES, count);
+    if (!spans->region)
+        return fail(-EINVAL, "entry 0: its region is NULL");
+    xfer_agent *agent = spans->region->agent;
+    int status = agent_enter(agent);
+    return status ? status : agent_leave(agent, table_create(agent, spans, count, table));
+}
+
+int xfer_table_close(xfer_table *table)
+{
+    if (!table)
+        return fail_null("the table");
+    xfer_agent *agent = table->agent;
+    int status = agent_enter(agent);
+    if (status)
+        return status;
+    table_destroy(table);
+    return agent_leave(agent, 0);
+}
+
+static inline const struct span *span_of(const xfer_table *table, uint32_t block, const struct span *last)
+{
+    if (block - last->first < last->count)
+        return last;
+    if (table->blocks_per_span)
+        return &table->spans[block / table->blocks_per_span];
+    const struct span *span = table->spans;
+    for (size_t left = table->count; left > 1; left -= left / 2)
+        span += span[left / 2].first <= block ? left / 2 : 0;
+    return span;
+}
+
+static int add_blocks(struct batch *batch, const xfer_table *local, const uint32_t *local_indices,
+                      const xfer_table *remote, const uint32_t *remote_indices, uint32_t count)
+{
+    const struct span *ours = local->spans, *theirs = remote->spans;
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t here = local_indices ? local_indices[i] : i, there = remote_indices ? remote_indices[i] : i;
+        if (here >= local->blocks || there >= remote->blocks)
+            return fail(-ERANGE, "entry %u: it picks blocks %u and %u of tables that have %u and %u", i, here,
+                        there, local->blocks, remote->blocks);
+        ours = span_of(local, here, ours);
+        theirs = span_of(remote, there, theirs);
+        if (ours->length != theirs->length)
+            return fail(-EINVAL, "entry %u: the local block has %llu bytes, and the remote one %llu", i,
+                        (unsigned long long)ours->length, (unsigned long long)theirs->length);
+        xfer_entry entry = {ours->region, ours->offset + (here - ours->first) * ours->stride, theirs->region,
+                            theirs->offset + (there - theirs->first) * theirs->stride, ours->length};
+        int status = batch_add(batch, i, &entry);
+        if (status)
+            return status;
+    }
+    return 0;
+}
+
+int xfer_table_batch(unsigned direction, xfer_table *local, const uint32_t *local_indices, xfer_table *remote,
+                     const uint32_t *remote_indices, size_t count, const xfer_options *options,
+                     xfer_request **request)
+{
+    xfer_options copy;
+    struct batch batch;
+    if (!local || !remote || local->peer || !remote->peer || local->agent != remote->agent)
+        return fail(-EINVAL, "a batch needs a table of this agent's own regions, and one of a peer's");
+    xfer_agent *agent = local->agent;
+    int status = options_read(&options, &copy, BATCH_FLAGS, "a put or get");
+    if (status || (status = agent_enter(agent)))
+        return status;
+    status = batch_begin(&batch, remote->peer, direction, count, options, request);
+    if (!status)
+        status = batch_end(&batch,
+                           add_blocks(&batch, local, local_indices, remote, remote_indices, (uint32_t)count),
+                           request);
+    return agent_leave(agent, status);
+}

@@ -1,0 +1,104 @@
+/* A table as bytes: a header, the key of each region once, and the spans. */
+#include "base/blob.h"
+#include "transfer/table.h"
+#include <stdlib.h>
+
+#define TABLE_VERSION 1
+
+struct WIRE table_header {
+    struct blob_header header;
+    uint32_t keys, spans;
+};
+
+struct WIRE wire_span {
+    uint64_t offset, length, stride;
+    uint32_t count, key;
+};
+
+static size_t blob_length(size_t keys, size_t spans)
+{
+    return sizeof(struct table_header) + keys * XFER_REGION_KEY_SIZE + spans * sizeof(struct wire_span);
+}
+
+static int export(const xfer_table *table, void **bytes, size_t *length)
+{
+    uint64_t stamp = ++table->agent->posts;
+    uint32_t keys = 0;
+    for (const struct span *span = table->spans; span < table->spans + table->count; span++)
+        if (span->region->stamp != stamp) {
+            span->region->stamp = stamp;
+            span->region->place = keys++;
+        }
+    struct table_header *header = malloc(blob_length(keys, table->count));
+    if (!header)
+        return fail_memory();
+    *header = (struct table_header){.keys = keys, .spans = (uint32_t)table->count};
+    struct wire_span *wire = (void *)((char *)header + blob_length(keys, 0));
+    keys = 0;
+    for (const struct span *span = table->spans; span < table->spans + table->count; span++) {
+        if (span->region->place == keys)
+            region_make_key(span->region, (char *)header + blob_length(keys++, 0));
+        *wire++ =
+            (struct wire_span){span->offset, span->length, span->stride, span->count, span->region->place};
+    }
+    *length = blob_length(keys, table->count);
+    *bytes = header;
+    blob_seal(header, *length, BLOB_TABLE, TABLE_VERSION);
+    return 0;
+}
+
+int xfer_table_export(xfer_table *table, void **bytes, size_t *length)
+{
+    if (!table || !bytes || !length)
+        return fail_null("the table or a place for the result");
+    int status = agent_enter(table->agent);
+    return status ? status : agent_leave(table->agent, export(table, bytes, length));
+}
+
+static int import_spans(xfer_peer *peer, const struct table_header *header, xfer_region **regions,
+                        xfer_table **table)
+{
+    const struct wire_span *wire = (const void *)((const char *)header + blob_length(header->keys, 0));
+    xfer_span *spans = calloc(header->spans, sizeof *spans);
+    int status = spans ? 0 : fail_memory();
+    for (size_t i = 0; i < header->spans && !status; i++) {
+        if (wire[i].key < header->keys)
+            spans[i] = (xfer_span){regions[wire[i].key], wire[i].offset, wire[i].length, wire[i].count,
+                                   wire[i].stride};
+        else
+            status = fail(-EINVAL, "the table is malformed");
+    }
+    if (!status)
+        status = table_create(peer->agent, spans, header->spans, table);
+    free(spans);
+    return status;
+}
+
+static int import(xfer_peer *peer, const struct table_header *header, xfer_table **table)
+{
+    xfer_region **regions = calloc(header->keys, sizeof(xfer_region *));
+    int status = regions ? 0 : fail_memory();
+    for (size_t i = 0; i < header->keys && !status; i++)
+        status = region_from_key(peer, (const char *)header + blob_length(i, 0), XFER_REGION_KEY_SIZE,
+                                 &regions[i]);
+    if (!status)
+        status = import_spans(peer, header, regions, table);
+    for (size_t i = 0; regions && i < header->keys && regions[i]; i++)
+        region_put(regions[i]);
+    free(regions);
+    return status;
+}
+
+int xfer_table_import(xfer_peer *peer, const void *bytes, size_t length, xfer_table **table)
+{
+    const struct table_header *header = bytes;
+    if (!peer || !table)
+        return fail_null("the peer or the place for the table");
+    int status = blob_verify(bytes, length, BLOB_TABLE, TABLE_VERSION);
+    if (!status && (length < sizeof *header || !header->keys || !header->spans ||
+                    length != blob_length(header->keys, header->spans)))
+        status = fail(-EINVAL, "the table is malformed");
+    if (status || (status = agent_enter(peer->agent)))
+        return status;
+    return agent_leave(peer->agent, import(peer, header, table));
+}

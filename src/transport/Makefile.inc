@@ -1,0 +1,16 @@
+libxfer_core_la_SOURCES += \
+    src/transport/net/audit.c \
+    src/transport/net/health.c \
+    src/transport/net/hub.c \
+    src/transport/net/near.c \
+    src/transport/net/net.c \
+    src/transport/net/net.h \
+    src/transport/net/packet.c \
+    src/transport/net/receive.c \
+    src/transport/net/send.c \
+    src/transport/shm/access.c \
+    src/transport/shm/hub.c \
+    src/transport/shm/layout.h \
+    src/transport/shm/link.c \
+    src/transport/shm/shm.h \
+    src/transport/transport.h

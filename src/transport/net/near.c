@@ -1,0 +1,84 @@
+/* Keeping bulk data, its staging buffers and the progress thread near the NICs that they use. */
+#include "topology/nearness.h"
+#include "transport/net/net.h"
+#include <linux/mempolicy.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define NODES_MAX 1024
+
+static int node_of(const struct net_link *link)
+{
+    return link->port->nic ? link->port->nic->node : -1;
+}
+
+int net_rank_links(struct net *net)
+{
+    const struct topo *topo = net->links->port->topo;
+    const struct topo_nic *nics[LINKS_MAX];
+    net->aim = EVERY_LINK;
+    net->node = node_of(net->links);
+    size_t count = net_main_links(net);
+    if (!topo || count == 1)
+        return 0;
+    for (size_t i = 0; i < count; i++)
+        nics[i] = net->links[i].port->nic;
+    net->nearest = calloc(topo_origin_count(topo), sizeof *net->nearest);
+    if (!net->nearest)
+        return fail_memory();
+    bool matters = false;
+    for (size_t origin = 0; origin < topo_origin_count(topo); origin++) {
+        net->nearest[origin] = nearest_nics(topo, origin, nics, count);
+        matters |= (size_t)__builtin_popcount(net->nearest[origin]) < count;
+    }
+    if (!matters) {
+        free(net->nearest);
+        net->nearest = NULL;
+    }
+    return 0;
+}
+
+size_t net_origin_of_host_memory(const struct net *net, const void *address)
+{
+    int node = -1;
+    /* With no destination this only asks, and faults nothing in. */
+    syscall(SYS_move_pages, 0, 1UL, &address, NULL, &node, 0);
+    return origin_of_node(net->links->port->topo, node);
+}
+
+uint32_t net_links_near(const struct net *net, size_t origin)
+{
+    return origin == ORIGIN_UNKNOWN ? EVERY_LINK : net->nearest[origin];
+}
+
+void net_aim(struct net *net, uint32_t links)
+{
+    net->aim = links;
+    net->node = node_of(&net->links[__builtin_ctz(links)]);
+}
+
+void prefer_node(void *pages, size_t length, int node)
+{
+    unsigned long nodes[NODES_MAX / LONG_WIDTH] = {0};
+    if (node < 0 || node >= NODES_MAX)
+        return;
+    nodes[node / LONG_WIDTH] = 1UL << node % LONG_WIDTH;
+    syscall(SYS_mbind, pages, length, MPOL_PREFERRED, nodes, NODES_MAX + 1UL, 0);
+}
+
+void net_hub_place_thread(struct net_hub *hub)
+{
+    const struct topo_nic *nics[PORTS_MAX];
+    cpu_set_t now;
+    if (!hub->loop->has_thread || pthread_getaffinity_np(hub->loop->thread, sizeof now, &now) != 0)
+        return;
+    /* Whatever we did not set ourselves is the program's wish, and is only ever narrowed. */
+    if (!CPU_EQUAL(&now, &hub->cpus_set))
+        hub->cpus_allowed = now;
+    for (size_t i = 0; i < hub->port_count; i++)
+        nics[i] = hub->main_ports >> hub->ports[i]->index & 1 ? hub->ports[i]->nic : NULL;
+    hub->cpus_set = cpus_near(&hub->cpus_allowed, nics, hub->port_count);
+    if (!CPU_EQUAL(&now, &hub->cpus_set))
+        pthread_setaffinity_np(hub->loop->thread, sizeof now, &hub->cpus_set);
+}

@@ -1,0 +1,196 @@
+/* Opening and closing the links to one peer. */
+#include "transport/net/net.h"
+#include <stdlib.h>
+#include <string.h>
+
+#define FIRST_REGREETING (50 * MILLISECOND)
+#define REGREETINGS 10
+
+/* When both sides connect at once, libfabric 1.17 can drop the connection that won, and with it the first
+ * pings, without telling either. The pauses double, since the peer may only be busy. */
+static void greet_again(struct timer *timer)
+{
+    struct net *net = CONTAINER(timer, struct net, regreeting);
+    bool unheard = false;
+    for (struct net_link *link = net->links; link < net->links + net->link_count; link++) {
+        if (link->dormant && net->up) {
+            link->dormant = false;
+            if (net_link_connect(link))
+                net_endpoint_failed(link, xfer_error());
+        }
+        if (!link->heard_at && !link->broken && !link->dormant) {
+            unheard = true;
+            net_signal(link, SIGNAL_PING);
+        }
+    }
+    if (unheard && ++net->regreetings < REGREETINGS)
+        timer_set(&net->hub->loop->timers, timer, clock_now() + (FIRST_REGREETING << net->regreetings),
+                  greet_again);
+}
+
+void net_plan_greeting(struct net *net)
+{
+    net->regreetings = 0;
+    timer_set(&net->hub->loop->timers, &net->regreeting, clock_now() + FIRST_REGREETING, greet_again);
+}
+
+int net_link_connect(struct net_link *link)
+{
+    link->connected_at = link->pinged_at = link->repinged_at = clock_now();
+    link->pinged = true;
+    int status = link->port->provider->connect(link->port->handle, link->address, link->address_length, link,
+                                               &link->endpoint);
+    if (status)
+        link->endpoint = NULL;
+    else
+        net_signal(link, SIGNAL_PING);
+    return status;
+}
+
+static void drain(struct transport *transport)
+{
+    net_hub_drain(net_of(transport)->hub);
+}
+
+static void drop_packet(struct packet *packet)
+{
+    while (!list_empty(&packet->receipts))
+        list_pop(&packet->receipts);
+    packet_put(packet);
+}
+
+static void close_net(struct transport *transport)
+{
+    struct net *net = net_of(transport);
+    struct net_hub *hub = net->hub;
+    if (net->open)
+        drop_packet(net->open);
+    LIST_EACH (packet, &net->sealed, struct packet, node)
+        drop_packet(packet);
+    for (struct net_link *link = net->links; link < net->links + net->link_count; link++) {
+        map_remove(&hub->links, &link->token_node);
+        link->broken = true;
+        if (link->endpoint)
+            link->port->provider->disconnect(link->endpoint);
+        free(link->address);
+    }
+    hub->loop->stirred = true;
+    list_remove(&net->flush.node);
+    list_remove(&net->retry_node);
+    timer_clear(&hub->loop->timers, &net->late_ack);
+    timer_clear(&hub->loop->timers, &net->checkup);
+    timer_clear(&hub->loop->timers, &net->regreeting);
+    timer_clear(&hub->loop->timers, &net->vigil);
+    timer_clear(&hub->loop->timers, &net->audit);
+    timer_clear(&hub->loop->timers, &net->missing);
+    net_drop_held(net);
+    free(net->nearest);
+    free(net->devices);
+    free(net);
+}
+
+static void cork(struct transport *transport)
+{
+    net_cork(net_of(transport));
+}
+
+static void nudged(struct transport *transport)
+{
+    net_nudged(net_of(transport));
+}
+
+static void *native_handle(struct transport *transport)
+{
+    const struct net_link *link = net_of(transport)->links;
+    return link->endpoint ? link->port->provider->native_handle(link->endpoint) : NULL;
+}
+
+static uint64_t arrivals(struct transport *transport)
+{
+    return net_of(transport)->packets_received;
+}
+
+const struct transport_kind net_kind = {.packed_name = "served",
+                                        .drain = drain,
+                                        .close = close_net,
+                                        .cork = cork,
+                                        .nudged = nudged,
+                                        .native_handle = native_handle,
+                                        .arrivals = arrivals};
+
+static void run_flush(struct task *task)
+{
+    net_flush(CONTAINER(task, struct net, flush));
+}
+
+static int add_link(struct net *net, const struct link_plan *plan)
+{
+    struct net_link *link = &net->links[net->link_count++];
+    *link = (struct net_link){.net = net,
+                              .port = plan->port,
+                              .standby = plan->standby,
+                              .dormant = plan->standby,
+                              .remote_token = plan->remote_token,
+                              .address = malloc(plan->address_length),
+                              .address_length = plan->address_length};
+    map_add(&net->hub->links, &link->token_node, plan->local_token);
+    if (!link->address || !net->devices)
+        return fail_memory();
+    memcpy(link->address, plan->address, plan->address_length);
+    char *end = strchr(net->devices, '\0');
+    if (!plan->standby)
+        stpcpy(stpcpy(end, end == net->devices ? "" : ","), plan->port->device.name);
+    return net_hub_add_port(net->hub, plan->port, plan->standby);
+}
+
+/* Fails only if no link can be connected. */
+static int connect_links(struct net *net)
+{
+    int status = -EHOSTUNREACH;
+    for (struct net_link *link = net->links; link < net->links + net_main_links(net); link++) {
+        link->broken = net_link_connect(link) != 0;
+        link->failures = link->broken;
+        if (link->broken)
+            net_plan_checkup(net);
+        else
+            status = 0;
+    }
+    net_plan_greeting(net);
+    return status;
+}
+
+int net_open(struct net_hub *hub, const struct link_plan *plans, size_t count,
+             const struct transport_user *user, void *owner, struct net **opened)
+{
+    struct net *net = calloc(1, sizeof *net + count * sizeof *net->links);
+    if (!net)
+        return fail_memory();
+    net->transport = (struct transport){.reserve = net_reserve,
+                                        .commit = net_commit,
+                                        .kind = &net_kind,
+                                        .frame_sure = NET_CHUNK / 2,
+                                        .chunk = NET_CHUNK,
+                                        .eager_max = NET_EAGER_MAX,
+                                        .streamed_from = SIZE_MAX,
+                                        .user = user,
+                                        .owner = owner};
+    net->hub = hub;
+    net->devices = calloc(count, sizeof plans->port->device.name);
+    list_init(&net->sealed);
+    list_init(&net->retry_node);
+    task_init(&net->flush, run_flush);
+    int status = 0;
+    for (size_t i = 0; i < count && !status; i++)
+        status = add_link(net, &plans[i]);
+    if (!status)
+        status = net_rank_links(net);
+    if (!status)
+        status = connect_links(net);
+    if (status) {
+        close_net(&net->transport);
+        return status;
+    }
+    net_keep_vigil(net);
+    *opened = net;
+    return 0;
+}

@@ -1,0 +1,249 @@
+/* The transport over network providers: frames packed into numbered packets, over one or more links.
+ *
+ * With one link a packet is forgotten as soon as the provider has it on its way. With several it is kept
+ * until it is acknowledged, so that it can go again on another link. */
+#pragma once
+#include "base/limits.h"
+#include "base/loop/loop.h"
+#include "base/map.h"
+#include "control/control.h"
+#include "transport/transport.h"
+
+/* Packets from the oldest that is unacknowledged to the newest; the width of packet_header.held. */
+#define PACKET_SPAN 64
+/* The latency of smaller packets says little about a rate. */
+#define TELLING_BYTES (32 * KIB)
+/* Sets of links have a bit for each. */
+#define EVERY_LINK UINT32_MAX
+
+/* A packet that is only a header carries these in place of a number. */
+enum signal {
+    SIGNAL_ACK = 1,
+    SIGNAL_PING = 2,
+    SIGNAL_PONG = 4,
+    SIGNAL_SILENT = 8, /* the sender has suspended a link, whose index is in the bits above */
+};
+#define SIGNAL_BITS 8
+
+/* Each frame after it has a 64-bit length before it, and is padded to 8 bytes. */
+struct packet_header {
+    uint64_t token;
+    uint32_t number;
+    uint32_t awaited; /* all before this one have arrived */
+    union {
+        uint64_t held; /* with several links: and so has awaited + i, for each bit i */
+        uint64_t sent; /* with one: the sender's packets before this one are on their way */
+    };
+};
+
+struct packet {
+    struct provider_op op;
+    struct list node; /* in the pool, or in its sender's order */
+    struct list all_node;
+    struct net_hub *hub;
+    struct net *net;       /* NULL if only the provider still needs it */
+    struct net_link *link; /* NULL until it is sent */
+    uint32_t number;
+    uint32_t near; /* the links that suit its data */
+    int numa_node; /* that its pages prefer, or -1 */
+    bool busy;     /* the provider has it */
+    bool on_its_way, acknowledged;
+    bool stale; /* not taken since the last review of the spares */
+    struct list receipts;
+    struct iovec tail; /* its last bytes, while they are only in the caller's memory */
+    struct provider_memory *memories[PORTS_MAX];
+    _Alignas(64) unsigned char bytes[PACKET_MAX];
+};
+
+/* All the network links of one agent. */
+struct net_hub {
+    struct source source;
+    struct loop *loop;
+    const struct log *log;
+    struct port *ports[PORTS_MAX];
+    size_t port_count;
+    uint64_t main_ports;  /* a bit for the index of each that is more than a standby */
+    struct map links;     /* by local token */
+    struct list retrying; /* transports whose provider said "later" */
+    struct list spare_packets, all_packets;
+    size_t packets_used;
+    struct timer spare_review;
+    cpu_set_t cpus_allowed, cpus_set; /* of the progress thread */
+};
+
+struct net_link {
+    struct net *net;
+    struct map_node token_node;
+    struct port *port;
+    struct provider_endpoint *endpoint;
+    uint64_t remote_token;
+    unsigned char *address;
+    size_t address_length;
+    unsigned owed; /* signals to send */
+    bool usable;   /* it was heard from, and is not suspended */
+    bool broken;   /* the provider gave up on the endpoint */
+    bool standby;  /* for when no other is usable */
+    bool dormant;  /* a standby is not connected until another link is up, lest it hide that none comes up */
+    bool reported_down;
+    bool returned;     /* since it was reported down, though perhaps not for long */
+    unsigned failures; /* of its endpoints, since it was last heard from */
+    bool pinged;       /* and not answered yet */
+    bool refusing;     /* the provider has said "later" since the link was last heard from */
+    bool signalled;    /* its last packet was only a header, which nothing acknowledges */
+
+    /* With several links only. */
+    size_t unacknowledged; /* bytes */
+    size_t native_bytes, native_ops;
+    uint64_t moved_at; /* when its work last advanced, or began */
+    uint64_t heard_at, answered_at, connected_at;
+    uint64_t pinged_at, repinged_at;       /* the first and the last since it answered */
+    double drained_bytes, drained_seconds; /* fading sums, whose ratio is its rate */
+};
+
+struct net {
+    struct transport transport;
+    struct net_hub *hub;
+    struct packet *open; /* being filled */
+    struct list sealed;  /* in order, until retired */
+    size_t sealed_count;
+    uint32_t next_number;
+    unsigned corked_at; /* the pass after which a packet went at once */
+    bool up, blocked;
+    struct task flush;
+    struct list retry_node;
+
+    uint32_t awaited;
+    uint64_t held_mask;
+    struct early_packet **held; /* PACKET_SPAN of them, once one came early */
+    uint64_t packets_received;
+    size_t unreported; /* the weight of what arrived since the last acknowledgement */
+    struct net_link *last_heard;
+    struct timer late_ack, checkup;
+    struct timer regreeting;
+    unsigned regreetings;
+    struct timer vigil; /* until it is up */
+    unsigned vigil_ticks;
+
+    /* With one link only. */
+    uint32_t confirmed, audited; /* what the peer awaits, and what it did at the last audit */
+    uint32_t announced;          /* how many it has sent, while some are missing */
+    unsigned audits;             /* in a row with no news */
+    struct timer audit, missing;
+
+    uint32_t *nearest; /* the links for each origin; NULL if they are equally near to all */
+    uint32_t aim;      /* the links for the next frame */
+    int node;          /* for its packets, or -1 */
+
+    char *devices;
+    size_t link_count;
+    struct net_link links[];
+};
+
+extern const struct transport_kind net_kind;
+
+static inline struct net *net_of(struct transport *transport)
+{
+    return CONTAINER(transport, struct net, transport);
+}
+
+static inline bool net_is_striped(const struct net *net)
+{
+    return net->link_count > 1;
+}
+
+/* With several links a packet must stay whole, to go again. */
+static inline size_t net_tail_max(const struct net *net)
+{
+    return net_is_striped(net) ? 0 : net->links->port->traits.tail_max;
+}
+
+/* How many links come before the standby, if there is one. */
+static inline size_t net_main_links(const struct net *net)
+{
+    return net->link_count - net->links[net->link_count - 1].standby;
+}
+
+void net_hub_open(struct net_hub *hub, struct loop *loop, const struct log *log);
+/* The first comes before the ports are closed, and the second after. */
+void packets_deregister(struct net_hub *hub);
+void net_hub_close(struct net_hub *hub);
+/* Takes in what has arrived by now. Never from a provider's callback. */
+void net_hub_drain(struct net_hub *hub);
+int net_hub_add_port(struct net_hub *hub, struct port *port, bool standby);
+
+/* For provider_config, with the hub as owner. */
+void net_packet_received(void *hub, const void *data, size_t length);
+void net_endpoint_failed(void *link, const char *reason);
+
+int net_open(struct net_hub *hub, const struct link_plan *plans, size_t count,
+             const struct transport_user *user, void *owner, struct net **net);
+int net_link_connect(struct net_link *link);
+/* The peer says, by another way, that it gets no answer. */
+void net_nudged(struct net *net);
+/* Call it before giving a link work, when the provider refuses that for now, and when it advances. */
+void net_link_expect(struct net_link *link);
+void net_link_refused(struct net_link *link);
+void net_link_moved(struct net_link *link, size_t bytes);
+/* The link that would deliver this much more first, even if that means waiting for its window. It is one of
+ * `near` unless none of those is usable, and the standby only if no other is. NULL if none at all is. */
+struct net_link *net_choose_link(struct net *net, uint32_t near, size_t length);
+
+/* Whether a reserved frame that ends with this many bytes at `to` may leave them where they are. */
+bool net_takes_tail(const struct net *net, const void *to, size_t length);
+/* The commit that follows sends them from there, or else copies them in. */
+void net_end_frame_with(struct net *net, struct iovec tail);
+
+/* These three need net->nearest. Origins are those of topology/nearness.h. */
+size_t net_origin_of_host_memory(const struct net *net, const void *address);
+uint32_t net_links_near(const struct net *net, size_t origin);
+/* The next frame should take one of these. */
+void net_aim(struct net *net, uint32_t links);
+
+/* The rest is for this folder. */
+int net_rank_links(struct net *net);
+void net_hub_place_thread(struct net_hub *hub);
+/* For pages that have not been touched. */
+void prefer_node(void *pages, size_t length, int node);
+
+/* A node of -1 means any. */
+struct packet *packet_get(struct net_hub *hub, int node);
+void packet_copy_tail(struct packet *packet);
+/* The packet returns to the pool once the provider is done with it. */
+void packet_put(struct packet *packet);
+/* Returns as the provider's `send` does. */
+int packet_send(struct packet *packet, struct net_link *link);
+void packets_free(struct net_hub *hub);
+
+void *net_reserve(struct transport *transport, size_t least, size_t *length);
+bool net_commit(struct transport *transport, size_t length, struct list *receipt);
+void net_flush(struct net *net);
+/* Frames wait for the next pass, or until they fill a packet. */
+void net_cork(struct net *net);
+void net_signal(struct net_link *link, unsigned signals);
+/* Tells the peer, if that can be done at once. */
+void net_tell_silent(struct net_link *through, const struct net_link *silent);
+void net_acknowledged(struct net *net, const struct packet_header *header);
+/* Gives the link's unacknowledged packets to the others. Returns false if memory ran out first. */
+bool net_recall(struct net_link *link);
+void net_drop_held(struct net *net);
+
+void net_plan_audit(struct net *net);
+/* A pause that grew while the peer was busy must not outlast its answer. */
+static inline void net_keep_auditing(struct net *net)
+{
+    if (timer_is_set(&net->audit) && (!net->audits || net->confirmed == net->audited))
+        return;
+    net->audits = 0;
+    net_plan_audit(net);
+}
+/* The peer says that it has sent this many. */
+void net_expect_packets(struct net *net, uint32_t sent);
+
+void net_link_heard(struct net_link *link, uint32_t signals);
+/* Pings the links that have not been heard from, now and then, and connects a dormant one once the net is up.
+ */
+void net_plan_greeting(struct net *net);
+void net_keep_vigil(struct net *net);
+void net_plan_checkup(struct net *net);
+/* Bytes a second. */
+double net_link_rate(const struct net_link *link);

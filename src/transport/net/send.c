@@ -1,0 +1,288 @@
+/* Packing frames into packets, and giving each packet to a link. */
+#include "transport/net/net.h"
+#include <string.h>
+#include <sys/param.h>
+
+/* Enough to fill one while another is on the wire, and few enough to stay in the cache. */
+#define PACKETS_IN_FLIGHT 4
+#define LINK_WINDOW (8 * NET_CHUNK)
+
+static void retry_later(struct net *net)
+{
+    net->hub->loop->stirred = true;
+    if (!list_linked(&net->retry_node))
+        list_append(&net->hub->retrying, &net->retry_node);
+}
+
+/* Returns whether the provider took the packet. */
+static bool offer(struct packet *packet, struct net_link *link)
+{
+    int status = packet_send(packet, link);
+    if (status == -EAGAIN) {
+        net_link_refused(link);
+        retry_later(link->net);
+    } else if (status && status != -EINPROGRESS) {
+        net_endpoint_failed(link, xfer_error());
+    }
+    return !status || status == -EINPROGRESS;
+}
+
+static void send_signals(struct net_link *link)
+{
+    struct packet *packet = packet_get(link->net->hub, -1);
+    if (!packet) {
+        retry_later(link->net);
+        return;
+    }
+    packet->number = link->owed;
+    if (offer(packet, link))
+        link->owed = 0;
+    packet_put(packet);
+}
+
+void net_signal(struct net_link *link, unsigned signals)
+{
+    link->owed |= signals;
+    task_queue(&link->net->hub->loop->flushes, &link->net->flush);
+}
+
+void net_tell_silent(struct net_link *through, const struct net_link *silent)
+{
+    through->owed |= SIGNAL_SILENT | (unsigned)(silent - silent->net->links) << SIGNAL_BITS;
+    send_signals(through);
+    through->owed &= SIGNAL_SILENT - 1;
+}
+
+static struct net_link *soonest_of(struct net *net, uint32_t links, size_t length)
+{
+    struct net_link *best = NULL;
+    double soonest = 0;
+    for (size_t i = 0; i < net_main_links(net); i++) {
+        struct net_link *link = &net->links[i];
+        if (!link->usable || !(links >> i & 1))
+            continue;
+        double seconds = (double)(link->unacknowledged + link->native_bytes + length) / net_link_rate(link);
+        if (!best || seconds < soonest) {
+            best = link;
+            soonest = seconds;
+        }
+    }
+    return best;
+}
+
+struct net_link *net_choose_link(struct net *net, uint32_t near, size_t length)
+{
+    if (!net_is_striped(net))
+        return net->links[0].usable ? &net->links[0] : NULL;
+    struct net_link *link = soonest_of(net, near, length);
+    if (!link)
+        link = soonest_of(net, EVERY_LINK, length);
+    struct net_link *last = &net->links[net->link_count - 1];
+    return !link && last->usable ? last : link;
+}
+
+static void send_sealed(struct net *net)
+{
+    LIST_EACH (packet, &net->sealed, struct packet, node) {
+        if (packet->link || packet->acknowledged)
+            continue;
+        struct net_link *link = net_choose_link(net, packet->near, packet->op.length);
+        if (!link || link->unacknowledged >= LINK_WINDOW || !offer(packet, link))
+            return;
+        packet->link = link;
+        packet->on_its_way = !packet->busy;
+        if (net_is_striped(net)) {
+            net_link_expect(link);
+            link->unacknowledged += packet->op.length;
+        }
+    }
+}
+
+/* A frame is on its way only once all before it are. */
+static void retire(struct net *net, struct list *receipts)
+{
+    bool oldest = true;
+    LIST_EACH (packet, &net->sealed, struct packet, node) {
+        if (!packet->on_its_way && !packet->acknowledged)
+            return;
+        list_splice(receipts, &packet->receipts);
+        oldest &= packet->acknowledged || !net_is_striped(net);
+        if (oldest) {
+            packet_put(packet);
+            net->sealed_count--;
+        }
+    }
+}
+
+static bool can_seal(const struct net *net)
+{
+    if (!net_is_striped(net))
+        return net->sealed_count < PACKETS_IN_FLIGHT;
+    bool all_sent = !net->sealed_count || CONTAINER(net->sealed.prev, struct packet, node)->link;
+    return net->sealed_count < PACKET_SPAN && all_sent;
+}
+
+static void seal(struct net *net)
+{
+    net->open->number = net->next_number++;
+    list_append(&net->sealed, &net->open->node);
+    net->sealed_count++;
+    net->open = NULL;
+    send_sealed(net);
+    if (!net_is_striped(net))
+        net_keep_auditing(net);
+}
+
+void net_flush(struct net *net)
+{
+    struct list receipts;
+    list_init(&receipts);
+    list_remove(&net->retry_node);
+    for (struct net_link *link = net->links; link < net->links + net->link_count; link++)
+        if (link->owed && !link->broken)
+            send_signals(link);
+    send_sealed(net);
+    retire(net, &receipts);
+    if (net->open && net->open->op.length > sizeof(struct packet_header) && can_seal(net)) {
+        seal(net);
+        retire(net, &receipts);
+    }
+    if (!list_empty(&receipts))
+        net->transport.user->delivered(net->transport.owner, &receipts);
+    if (net->blocked && !net->open && (!net->sealed_count || net->hub->packets_used < NET_PACKETS_SHARED)) {
+        net->blocked = false;
+        net->transport.user->writable(net->transport.owner);
+    }
+}
+
+static size_t room_in(const struct packet *packet)
+{
+    if (packet->op.length >= packet->net->transport.chunk)
+        return 0;
+    size_t left = PACKET_MAX - packet->op.length;
+    return left > sizeof(uint64_t) ? left - sizeof(uint64_t) : 0;
+}
+
+/* Sends the open packet now. Its receipts wait for the flush, so that no request ends inside a post. */
+static void seal_early(struct net *net)
+{
+    struct packet *packet = net->open;
+    seal(net);
+    if (net->sealed_count == 1 && packet->on_its_way && list_empty(&packet->receipts) &&
+        !net_is_striped(net)) {
+        packet_put(packet);
+        net->sealed_count--;
+    } else {
+        task_queue(&net->hub->loop->flushes, &net->flush);
+    }
+}
+
+ON_HOT_PATH void *net_reserve(struct transport *transport, size_t least, size_t *length)
+{
+    struct net *net = net_of(transport);
+    /* A sliver of bulk data is not worth its header. */
+    size_t worthwhile = MAX(least, MIN(*length, 4 * KIB));
+    if (net->open && room_in(net->open) < worthwhile && can_seal(net))
+        seal_early(net);
+    if (!net->open && (!net->sealed_count || net->hub->packets_used < NET_PACKETS_SHARED)) {
+        net->open = packet_get(net->hub, net->node);
+        if (net->open)
+            net->open->net = net;
+        else
+            retry_later(net);
+    }
+    if (!net->open || room_in(net->open) < worthwhile) {
+        net->blocked = true;
+        return NULL;
+    }
+    *length = MIN(*length, room_in(net->open));
+    return net->open->bytes + net->open->op.length + sizeof(uint64_t);
+}
+
+/* Padding would come after the tail. */
+bool net_takes_tail(const struct net *net, const void *to, size_t length)
+{
+    return length >= NET_TAIL_MIN && length <= net_tail_max(net) && ((uintptr_t)to + length) % 8 == 0;
+}
+
+void net_end_frame_with(struct net *net, struct iovec tail)
+{
+    net->open->tail = tail;
+}
+
+void net_cork(struct net *net)
+{
+    net->corked_at = net->hub->loop->passes;
+}
+
+/* The first frame after a pass goes at once. Those behind it wait for the next pass, and share a packet. */
+ON_HOT_PATH bool net_commit(struct transport *transport, size_t length, struct list *receipt)
+{
+    struct net *net = net_of(transport);
+    struct loop *loop = net->hub->loop;
+    struct packet *packet = net->open;
+    uint64_t prefix = length;
+    unsigned char *at = packet->bytes + packet->op.length;
+    memcpy(at, &prefix, sizeof prefix);
+    memset(at + sizeof prefix + length, 0, -length % 8);
+    packet->op.length += sizeof prefix + roundup(length, 8);
+    if (net->aim != EVERY_LINK) {
+        packet->near = net->aim;
+        net->aim = EVERY_LINK;
+    }
+
+    bool first = !loop->in_pass && net->corked_at != loop->passes;
+    if ((first || packet->op.length >= transport->chunk) && can_seal(net)) {
+        net->corked_at = loop->passes;
+        seal_early(net);
+        if (!net->sealed_count)
+            return true;
+    } else {
+        task_queue(&loop->flushes, &net->flush);
+    }
+    if (packet->tail.iov_len)
+        packet_copy_tail(packet);
+    if (receipt)
+        list_append(&packet->receipts, receipt);
+    return false;
+}
+
+void net_acknowledged(struct net *net, const struct packet_header *header)
+{
+    LIST_EACH (packet, &net->sealed, struct packet, node) {
+        uint32_t ahead = packet->number - header->awaited;
+        bool arrived = (int32_t)ahead < 0 || (ahead < PACKET_SPAN && header->held >> ahead & 1);
+        if (!arrived || packet->acknowledged)
+            continue;
+        packet->acknowledged = true;
+        if (packet->link) {
+            packet->link->unacknowledged -= packet->op.length;
+            net_link_moved(packet->link, packet->op.length);
+        }
+        task_queue(&net->hub->loop->flushes, &net->flush);
+    }
+}
+
+bool net_recall(struct net_link *link)
+{
+    struct net *net = link->net;
+    task_queue(&net->hub->loop->flushes, &net->flush);
+    LIST_EACH (packet, &net->sealed, struct packet, node) {
+        if (packet->link != link || packet->acknowledged)
+            continue;
+        /* The provider may never give the old one back. */
+        struct packet *copy = packet_get(net->hub, packet->numa_node);
+        if (!copy)
+            return false;
+        memcpy(copy->bytes, packet->bytes, packet->op.length);
+        copy->op.length = packet->op.length;
+        copy->number = packet->number;
+        copy->near = packet->near;
+        copy->net = net;
+        list_splice(&copy->receipts, &packet->receipts);
+        list_prepend(&packet->node, &copy->node);
+        link->unacknowledged -= packet->op.length;
+        packet_put(packet);
+    }
+    return true;
+}

@@ -1,0 +1,107 @@
+/* Touching the memory of a peer on this host, and keeping it out of ours.
+ *
+ * The visitor marks its visit and then looks for retractions; the owner retracts and then looks for a visit.
+ * Both are sequentially consistent, so at least one sees the other. */
+#include "transport/shm/shm.h"
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static bool is_welcome(const struct shm_link *link)
+{
+    return !link->in->closed && link->in->retractions == link->transport.revocations_read && !*link->exited;
+}
+
+bool shm_access_begin(struct shm_link *link)
+{
+    link->out->visit++;
+    if (is_welcome(link))
+        return true;
+    link->out->visit++;
+    return false;
+}
+
+bool shm_access_end(struct shm_link *link)
+{
+    link->out->visit++;
+    return is_welcome(link);
+}
+
+uint32_t shm_revoke(struct shm_link *link)
+{
+    link->out->retractions++;
+    return link->in->visit;
+}
+
+bool shm_access_is_over(const struct shm_link *link, uint32_t mark)
+{
+    return mark % 2 == 0 || link->in->visit != mark || *link->exited;
+}
+
+bool shm_is_accessed(const struct shm_link *link)
+{
+    return !shm_access_is_over(link, link->in->visit);
+}
+
+bool shm_peer_is_polling(const struct shm_link *link)
+{
+    return link->in != link->out && !atomic_load_explicit(&link->out->unwatched, memory_order_relaxed);
+}
+
+bool shm_copy(struct shm_link *link, bool write, const struct iovec *local, const struct iovec *remote,
+              size_t count, size_t length)
+{
+    if (link->cma_denied)
+        return false;
+    errno = 0;
+    if (link->pid && (write ? process_vm_writev : process_vm_readv)(link->pid, local, count, remote, count,
+                                                                    0) == (ssize_t)length)
+        return true;
+    if (!link->pid || errno == EPERM || errno == ENOSYS || errno == EACCES) {
+        link->cma_denied = true;
+        log_line(link->hub->log, XFER_LOG_WARN, "cannot use process_vm_readv (%s): copying through the ring",
+                 link->pid ? strerror(errno) : "the peer is in another PID namespace");
+    }
+    return false;
+}
+
+void *shm_map(int fd, size_t length, bool writable)
+{
+    void *memory = mmap(NULL, length, PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, fd, 0);
+    if (memory == MAP_FAILED)
+        return NULL;
+    madvise(memory, length, MADV_DONTFORK);
+    return memory;
+}
+
+void *shm_map_theirs(const struct shm_link *link, int fd, uint64_t inode, size_t length, bool writable)
+{
+    char path[64];
+    struct stat file;
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", link->pid, fd);
+    /* The number may name another file by now, and opening that could have an effect. */
+    if (stat(path, &file) || !S_ISREG(file.st_mode) || file.st_ino != inode)
+        return NULL;
+    int ours = open(path, (writable ? O_RDWR : O_RDONLY) | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (ours < 0)
+        return NULL;
+    bool same = !fstat(ours, &file) && file.st_ino == inode && (uint64_t)file.st_size >= length;
+    void *memory = same ? shm_map(ours, length, writable) : NULL;
+    close(ours);
+    return memory;
+}
+
+char *shm_map_helped(struct shm_link *link, int fd, uint64_t inode, size_t length)
+{
+    if (link->helped.inode != inode || link->helped.length != length) {
+        if (link->helped.memory)
+            munmap(link->helped.memory, link->helped.length);
+        link->helped.inode = inode;
+        link->helped.length = length;
+        link->helped.memory = shm_map_theirs(link, fd, inode, length, true);
+    }
+    return link->helped.memory;
+}

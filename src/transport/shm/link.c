@@ -1,0 +1,314 @@
+/* Frames through the rings of one link. */
+#include "transport/shm/shm.h"
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#define FRAME_SURE (SHM_EAGER_UNLEASED + 256)
+/* Longer frames would leave room for too few in the near ring. */
+#define NEAR_FRAME KIB
+
+#define CLAIMED_IN_A_POLL 8
+#define FETCHED_AHEAD 4
+
+static uint32_t in_lines(size_t length)
+{
+    return (uint32_t)roundup(length, 64);
+}
+
+/* Frames do not wrap, so this may skip the end of the ring. */
+static void *ring_reserve(struct ring *ring, size_t length)
+{
+    uint32_t need = in_lines(length), at = ring->head & (ring->size - 1);
+    uint32_t skip = at + need > ring->size ? ring->size - at : 0;
+    if (ring->head == ring->tail)
+        ring->tail += skip;
+    if (ring->head + skip + need - ring->tail > ring->size)
+        return NULL;
+    ring->head += skip;
+    return ring->bytes + (ring->head & (ring->size - 1));
+}
+
+static void ring_free_until(struct ring *ring, uint32_t position)
+{
+    if (position - ring->tail <= ring->head - ring->tail)
+        ring->tail = position;
+}
+
+void shm_link_reclaim(struct shm_link *link)
+{
+    uint32_t consumed = atomic_load_explicit(&link->out->consumed, memory_order_acquire);
+    if (consumed + SLOTS == link->room_until)
+        return;
+    link->room_until = consumed + SLOTS;
+    if (link->hub->lease_count < SHM_BULK_LEASES)
+        link->transport.eager_max = SHM_EAGER_MAX;
+    ring_free_until(&link->near, link->heads[(consumed - 1) % SLOTS].near);
+    ring_free_until(&link->bulk, link->heads[(consumed - 1) % SLOTS].bulk);
+}
+
+static void *reserve_slot(struct shm_link *link)
+{
+    link->reserved = NULL;
+    return slot_of(link->out, link->sent)->frame;
+}
+
+static void *find_room(struct shm_link *link, size_t least, size_t *length)
+{
+    if (link->sent == link->room_until)
+        return NULL;
+    if (*length <= SHM_INLINE_FRAME)
+        return reserve_slot(link);
+    bool leased = *length > NEAR_FRAME && shm_lease(link);
+    if (*length > NEAR_FRAME)
+        link->transport.eager_max = leased ? SHM_EAGER_MAX : SHM_EAGER_UNLEASED;
+    if (leased) {
+        link->reserved = &link->bulk;
+        *length = MIN(*length, SHM_CHUNK + 256);
+    } else {
+        link->reserved = &link->near;
+        *length = MAX(least, MIN(*length, NEAR_RING / 4));
+    }
+    return ring_reserve(link->reserved, *length);
+}
+
+NOT_INLINED static void *reserve_anywhere(struct shm_link *link, size_t least, size_t *length)
+{
+    /* It may be longer than the near ring, so it is not worth waiting for room. */
+    if (least > FRAME_SURE && !shm_lease(link)) {
+        link->transport.eager_max = SHM_EAGER_UNLEASED;
+        return NULL;
+    }
+    void *frame = find_room(link, least, length);
+    if (frame)
+        return frame;
+    shm_link_reclaim(link);
+    frame = find_room(link, least, length);
+    if (!frame && !link->blocked) {
+        link->blocked = true;
+        link->hub->loop->stirred = true;
+        shm_watch(link);
+    }
+    return frame;
+}
+
+static void *reserve(struct transport *transport, size_t least, size_t *length)
+{
+    struct shm_link *link = shm_link_of(transport);
+    return usually(*length <= SHM_INLINE_FRAME && link->sent != link->room_until)
+               ? reserve_slot(link)
+               : reserve_anywhere(link, least, length);
+}
+
+static bool commit(struct transport *transport, size_t length, struct list *receipt)
+{
+    struct shm_link *link = shm_link_of(transport);
+    struct ring *ring = link->reserved;
+    uint32_t index = link->sent % SLOTS;
+    struct slot *slot = slot_of(link->out, link->sent);
+    (void)receipt;
+    if (ring) {
+        slot->offset =
+            (uint32_t)(ring->bytes - (unsigned char *)link->memory) + (ring->head & (ring->size - 1));
+        ring->head += in_lines(length);
+    }
+    link->heads[index].near = link->near.head;
+    link->heads[index].bulk = link->bulk.head;
+    slot->place = (uint32_t)length | (ring ? SLOT_ELSEWHERE : 0);
+    atomic_store_explicit(&slot->stamp, ++link->sent, memory_order_release);
+    shm_ring_bell_if_unwatched(link);
+    return true;
+}
+
+static bool has_frame(const struct shm_link *link)
+{
+    const struct slot *slot = slot_of(link->in, link->received);
+    return atomic_load_explicit(&slot->stamp, memory_order_acquire) == link->received + 1;
+}
+
+static bool has_new_room(const struct shm_link *link)
+{
+    return link->blocked &&
+           atomic_load_explicit(&link->out->consumed, memory_order_acquire) + SLOTS != link->room_until;
+}
+
+bool shm_link_has_work(const struct shm_link *link)
+{
+    return has_frame(link) || has_new_room(link);
+}
+
+/* Returns the frame's length. */
+static size_t receive_frame(struct shm_link *link)
+{
+    const struct slot *slot = slot_of(link->in, link->received++);
+    size_t length = slot->place & ~SLOT_ELSEWHERE;
+    const struct transport *transport = &link->transport;
+    if (!(slot->place & SLOT_ELSEWHERE) && length <= SHM_INLINE_FRAME)
+        transport->user->received(transport->owner, slot->frame, length);
+    else if (slot->offset + length <= sizeof *link->memory)
+        transport->user->received(transport->owner, (char *)link->memory + slot->offset, length);
+    else
+        transport->user->failed(transport->owner, "the shared memory is corrupt");
+    return length;
+}
+
+ON_HOT_PATH NOT_INLINED static void receive_frames(struct shm_link *link, int most)
+{
+    size_t bytes = 0;
+    for (uint32_t ahead = 1; most > 1 && ahead < FETCHED_AHEAD; ahead++)
+        __builtin_prefetch(slot_of(link->in, link->received + ahead));
+    for (int frames = 0; frames < most && bytes < SHM_BULK_RING / 2 && has_frame(link); frames++) {
+        if (most > 1)
+            __builtin_prefetch(slot_of(link->in, link->received + FETCHED_AHEAD));
+        bytes += receive_frame(link);
+        atomic_store_explicit(&link->in->consumed, link->received, memory_order_release);
+    }
+    atomic_signal_fence(memory_order_seq_cst);
+    if (atomic_load_explicit(&link->in->wants_room, memory_order_relaxed))
+        shm_ring_bell_if_unwatched(link);
+}
+
+/* Takes the lines of free slots back from the receiver's cache while there is nothing else to do, so that a
+ * burst need not wait for each. It takes a store: a prefetch does nothing for a line that is here to read. */
+NOT_INLINED static void claim_slots(struct shm_link *link)
+{
+    if (link->claimed - link->sent > SLOTS)
+        link->claimed = link->sent + 1;
+    if (link->room_until - link->sent < SLOTS / 2 && link->reclaimed_after != link->sent) {
+        link->reclaimed_after = link->sent;
+        shm_link_reclaim(link);
+    }
+    for (int i = 0; i < CLAIMED_IN_A_POLL; i++) {
+        if (link->claimed - link->sent >= link->room_until - link->sent) {
+            link->claimed_after = link->sent;
+            return;
+        }
+        slot_of(link->out, link->claimed++)->place = 0;
+    }
+}
+
+ON_HOT_PATH bool shm_link_poll(struct shm_link *link)
+{
+    bool frames = has_frame(link), room = has_new_room(link);
+    /* Looking for a second frame is a cache miss, which must not delay the reply to a lone one. */
+    if (frames)
+        receive_frames(link, link->flowing || link->cooled_at ? SLOTS : 1);
+    else if (link->claimed_after != link->sent && !link->blocked)
+        claim_slots(link);
+    link->flowing = frames;
+    if (room) {
+        shm_link_reclaim(link);
+        shm_link_unblock(link);
+    }
+    return frames || room;
+}
+
+void shm_link_unblock(struct shm_link *link)
+{
+    link->blocked = false;
+    link->transport.user->writable(link->transport.owner);
+}
+
+static void drain(struct transport *transport)
+{
+    struct shm_link *link = shm_link_of(transport);
+    for (int i = 0; i < SLOTS && has_frame(link); i++)
+        receive_frames(link, SLOTS);
+}
+
+void shm_link_shut(struct shm_link *link)
+{
+    if (link->out->closed)
+        return;
+    link->out->closed = 1;
+    shm_hub_remove(link->hub, link);
+}
+
+static void free_link(struct shm_link *link)
+{
+    if (link->memory)
+        munmap(link->memory, sizeof *link->memory);
+    if (link->their_doorbell)
+        munmap(link->their_doorbell, sizeof *link->their_doorbell);
+    if (link->helped.memory)
+        munmap(link->helped.memory, link->helped.length);
+    close(link->their_wake_fd);
+    free(link);
+}
+
+static void close_link(struct transport *transport)
+{
+    shm_link_shut(shm_link_of(transport));
+    free_link(shm_link_of(transport));
+}
+
+static uint32_t revoke_access(struct transport *transport)
+{
+    return shm_revoke(shm_link_of(transport));
+}
+
+static bool access_is_over(struct transport *transport, uint32_t mark)
+{
+    return shm_access_is_over(shm_link_of(transport), mark);
+}
+
+static void shut(struct transport *transport)
+{
+    shm_link_shut(shm_link_of(transport));
+}
+
+const struct transport_kind shm_kind = {.packed_name = "ring",
+                                        .delivers_on_commit = true,
+                                        .drain = drain,
+                                        .close = close_link,
+                                        .revoke = revoke_access,
+                                        .access_is_over = access_is_over,
+                                        .shut = shut};
+
+static int map_link(struct shm_link *link, const struct session *session)
+{
+    if (ftruncate(session->link_fd, sizeof *link->memory) ||
+        !(link->memory = shm_map(session->link_fd, sizeof *link->memory, true)) ||
+        !(link->their_doorbell = shm_map(session->doorbell_fds[0], sizeof(struct doorbell), true)))
+        return fail_errno("cannot map the memory shared with %s", session->name);
+    return 0;
+}
+
+int shm_link_open(struct shm_hub *hub, struct session *session, const struct transport_user *user,
+                  void *owner, struct shm_link **opened)
+{
+    struct shm_link *link = calloc(1, sizeof *link);
+    int status = link ? map_link(link, session) : fail_memory();
+    close(session->link_fd);
+    close(session->doorbell_fds[0]);
+    if (!link) {
+        close(session->doorbell_fds[1]);
+        return status;
+    }
+    link->their_wake_fd = session->doorbell_fds[1];
+    if (status) {
+        free_link(link);
+        return status;
+    }
+    int side = session->dialed;
+    link->transport = (struct transport){.reserve = reserve,
+                                         .commit = commit,
+                                         .kind = &shm_kind,
+                                         .frame_sure = FRAME_SURE,
+                                         .chunk = SHM_CHUNK,
+                                         .eager_max = SHM_EAGER_MAX,
+                                         .streamed_from = SHM_STREAMED_FRAME,
+                                         .user = user,
+                                         .owner = owner};
+    link->out = &link->memory->lanes[side];
+    link->in = &link->memory->lanes[session->self ? side : !side];
+    link->room_until = SLOTS;
+    link->near = (struct ring){.bytes = link->out->near, .size = NEAR_RING};
+    link->bulk = (struct ring){.bytes = link->memory->bulk[side], .size = SHM_BULK_RING};
+    link->pid = session->self ? getpid() : session->pid;
+    link->exited = &session->exited;
+    shm_hub_add(hub, link);
+    *opened = link;
+    return 0;
+}

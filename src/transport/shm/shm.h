@@ -1,0 +1,118 @@
+/* The transport between agents on one host, and direct access to such a peer's memory. */
+#pragma once
+#include "base/loop/loop.h"
+#include "base/map.h"
+#include "control/control.h"
+#include "transport/shm/layout.h"
+#include "transport/transport.h"
+#include <sys/uio.h>
+
+/* All the shm links of one agent. */
+struct shm_hub {
+    struct source source;
+    struct loop *loop;
+    const struct log *log;
+    struct doorbell *doorbell;
+    int doorbell_fd;
+    struct list watched, leased;
+    size_t watched_count, lease_count;
+    struct map bells;
+    uint32_t next_bell;
+    struct timer cooling, lease_review;
+};
+
+/* Positions only grow, and wrap at 2^32. */
+struct ring {
+    unsigned char *bytes;
+    uint32_t size, head, tail;
+};
+
+struct shm_link {
+    struct transport transport;
+    struct lane *out, *in;
+    uint32_t sent, room_until, received;
+    uint32_t claimed, claimed_after, reclaimed_after; /* frame numbers, for claim_slots */
+    bool flowing;                                     /* the last poll found frames */
+    bool blocked;
+    bool active; /* since the hub last looked */
+    struct list watch_node;
+    uint64_t cooled_at; /* 0, or when it asked the sender to ring */
+
+    struct ring near, bulk, *reserved;
+    struct {
+        uint32_t near, bulk;
+    } heads[SLOTS]; /* after each frame */
+    struct list lease_node;
+    bool bulk_used;
+
+    struct shm_hub *hub;
+    struct map_node bell_node;
+    struct link_memory *memory;
+    struct doorbell *their_doorbell;
+    int their_wake_fd;
+
+    pid_t pid;
+    const atomic_bool *exited;
+    bool cma_denied;
+    struct {
+        uint64_t inode, length;
+        char *memory; /* NULL if it could not be mapped */
+    } helped;
+};
+
+extern const struct transport_kind shm_kind;
+
+static inline struct shm_link *shm_link_of(struct transport *transport)
+{
+    return CONTAINER(transport, struct shm_link, transport);
+}
+
+int shm_hub_open(struct shm_hub *hub, struct loop *loop, const struct log *log);
+void shm_hub_close(struct shm_hub *hub);
+void shm_hub_add(struct shm_hub *hub, struct shm_link *link);
+void shm_hub_remove(struct shm_hub *hub, struct shm_link *link);
+void shm_watch(struct shm_link *link);
+/* Returns whether the link may use its bulk ring. */
+bool shm_lease(struct shm_link *link);
+void shm_ring_bell(struct shm_link *link);
+
+/* A fence here would stall every frame for a cache miss. Without one, the flag can be read just before the
+ * frame is visible, so a receiver keeps looking for a while after it has set the flag. */
+static inline void shm_ring_bell_if_unwatched(struct shm_link *link)
+{
+    atomic_signal_fence(memory_order_seq_cst);
+    if (atomic_load_explicit(&link->out->unwatched, memory_order_acquire))
+        shm_ring_bell(link);
+}
+
+/* Takes the session's fds, also when it fails. */
+int shm_link_open(struct shm_hub *hub, struct session *session, const struct transport_user *user,
+                  void *owner, struct shm_link **link);
+bool shm_link_poll(struct shm_link *link);
+bool shm_link_has_work(const struct shm_link *link);
+/* Frees the room of the frames that the peer has consumed. */
+void shm_link_reclaim(struct shm_link *link);
+void shm_link_unblock(struct shm_link *link);
+/* No more frames or visits, either way. The marks can be read until the transport is closed. */
+void shm_link_shut(struct shm_link *link);
+
+/* A visit brackets any access to the peer's memory. It is refused once the peer has closed, or has retracted
+ * more than was seen here. */
+bool shm_access_begin(struct shm_link *link);
+/* Returns whether the peer retracted nothing meanwhile. */
+bool shm_access_end(struct shm_link *link);
+/* Refuses visits until the peer has seen a frame that says why. Returns a mark for shm_access_is_over. */
+uint32_t shm_revoke(struct shm_link *link);
+bool shm_access_is_over(const struct shm_link *link, uint32_t mark);
+bool shm_is_accessed(const struct shm_link *link);
+bool shm_peer_is_polling(const struct shm_link *link);
+
+/* Copies all of `length` bytes between processes, or returns false. */
+bool shm_copy(struct shm_link *link, bool write, const struct iovec *local, const struct iovec *remote,
+              size_t count, size_t length);
+/* Maps a memfd of the peer, or returns NULL. */
+void *shm_map_theirs(const struct shm_link *link, int fd, uint64_t inode, size_t length, bool writable);
+/* The same for a region that we help to fill or empty. It stays mapped until another takes its place. */
+char *shm_map_helped(struct shm_link *link, int fd, uint64_t inode, size_t length);
+/* Maps a memfd so that a forked child does not inherit it, or returns NULL. */
+void *shm_map(int fd, size_t length, bool writable);
