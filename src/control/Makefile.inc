@@ -25,8 +25,8 @@ libxfer_core_la_SOURCES += \
     src/control/listen.h \
     src/control/negotiate.c \
     src/control/negotiate.h \
-    src/control/ports.c \
-    src/control/ports.h \
+    src/control/session/ports.c \
+    src/control/session/ports.h \
     src/control/reactor.c \
     src/control/reactor.h \
     src/control/resolve.c \

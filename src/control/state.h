@@ -2,7 +2,7 @@
 #pragma once
 #include "control/address.h"
 #include "control/control.h"
-#include "control/ports.h"
+#include "control/session/ports.h"
 #include "control/reactor.h"
 #include "topology/allowed.h"
 

@@ -1,4 +1,4 @@
-#include "control/ports.h"
+#include "control/session/ports.h"
 #include "control/job.h"
 #include "control/state.h"
 #include "module/loader.h"
