@@ -12,7 +12,6 @@ libxfer_fi_la_SOURCES = \
 	plugins/fi/atomic.c \
 	plugins/fi/atomic.h \
 	plugins/fi/atomic_calls.c \
-	plugins/fi/contacts.c \
 	plugins/fi/counter.c \
 	plugins/fi/domain.c \
 	plugins/fi/endpoint.c \
@@ -26,6 +25,7 @@ libxfer_fi_la_SOURCES = \
 	plugins/fi/operation.c \
 	plugins/fi/operation.h \
 	plugins/fi/peek.c \
+	plugins/fi/peers.c \
 	plugins/fi/provider.c \
 	plugins/fi/provider.h \
 	plugins/fi/queue.c \

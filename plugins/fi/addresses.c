@@ -13,7 +13,7 @@ int route_connect(struct address_vector *addresses, fi_addr_t address)
     if (!is_valid(addresses, address))
         return -FI_EINVAL;
     struct route *route = &addresses->routes[address];
-    return contacts_reach(addresses->domain, route->address, &route->peer);
+    return peers_connect(addresses->domain, route->address, &route->peer);
 }
 
 int route_check_connected(struct domain *domain, struct route *route)
@@ -98,7 +98,7 @@ static int look_up(struct fid_av *fid, fi_addr_t address, void *bytes, size_t *l
     return valid ? 0 : -FI_EINVAL;
 }
 
-/* An address is the permission to connect, so its text is only a digest (FNV-1a). */
+/* Whoever knows an address may connect to it, so print only a digest of it (FNV-1a). */
 static const char *print(struct fid_av *fid, const void *bytes, char *text, size_t *length)
 {
     uint32_t digest = 2166136261;

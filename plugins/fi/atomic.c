@@ -1,5 +1,5 @@
-/* What xfer has no atomic for is a compare-and-swap, repeated until it has guessed the word. Open MPI posts
- * minima and maxima without asking whether they exist. */
+/* Posting atomics. An operation that xfer lacks is emulated by a compare-and-swap loop. That is needed
+ * because Open MPI posts minima and maxima without asking whether they are supported. */
 #include "atomic.h"
 #include "operation.h"
 
@@ -48,7 +48,7 @@ static uint64_t combine(enum fi_op op, enum fi_datatype type, uint64_t word, uin
     }
 }
 
-/* 0 for those that xfer lacks. A read ORs in nothing. */
+/* xfer's operation for each of libfabric's, or 0 if it has none. An atomic read is an OR with 0. */
 static const xfer_op counterparts[FI_CSWAP + 1] = {
     [FI_SUM] = XFER_SUM,           [FI_BOR] = XFER_OR,         [FI_BAND] = XFER_AND,
     [FI_BXOR] = XFER_XOR,          [FI_ATOMIC_READ] = XFER_OR, [FI_ATOMIC_WRITE] = XFER_SWAP,

@@ -1,4 +1,4 @@
-/* libfabric's many spellings of an atomic. */
+/* The variants of fi_atomic, which all end in atomic_post. */
 #include "atomic.h"
 #include "operation.h"
 
@@ -44,7 +44,7 @@ static ssize_t compare(struct fid_ep *fid, const void *operand, size_t count, vo
                        transmit_flags(fid));
 }
 
-/* `call` has its form, and the buffers that the message lacks. */
+/* The caller has filled in the form of `call`, and the buffers that `message` does not hold. */
 static ssize_t post_message(struct fid_ep *fid, const struct fi_msg_atomic *message, struct atomic_call call,
                             uint64_t flags)
 {

@@ -1,4 +1,4 @@
-/* A domain's agent, and driving it. */
+/* Domains. Each owns one xfer agent, and makes progress on it. */
 #include "operation.h"
 #include <time.h>
 
@@ -10,14 +10,14 @@ static int close_domain(struct fid *fid)
     if (domain->users)
         return -FI_EBUSY;
     guard_enter_control(&domain->guard);
-    contacts_report(domain);
+    peers_report(domain);
     guard_leave_control(&domain->guard);
     int status = xfer_agent_close(domain->agent, XFER_FORCE, CLOSE_TIMEOUT_MS);
     if (status)
         warn_of(status, "close gracefully");
     if (status && status != -ETIMEDOUT)
         return status;
-    contacts_free(domain);
+    peers_free(domain);
     operations_free(domain);
     guard_destroy(&domain->guard);
     domain->fabric->domains--;
@@ -32,7 +32,7 @@ static int open_agent(struct domain *domain)
     /* The guard admits one caller at a time. */
     xfer_config config = {.size = sizeof config,
                           .flags = domain->has_thread ? 0 : XFER_SINGLE_THREAD,
-                          .on_event = contacts_note_event,
+                          .on_event = peers_on_event,
                           .context = domain};
     int status = xfer_agent_open(&config, &domain->agent);
     if (status)
@@ -96,7 +96,7 @@ static int64_t now_ms(void)
     return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
-/* It sleeps outside the guard, and so not in xfer. */
+/* A sleep inside xfer would hold the guard and block other threads, so this polls and sleeps outside it. */
 bool domain_wait(struct domain *domain, bool (*holds)(void *), void *argument, int timeout_ms,
                  bool is_control_call)
 {

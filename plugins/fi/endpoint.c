@@ -131,8 +131,9 @@ static ssize_t cancel(fid_t fid, void *context)
     return 0;
 }
 
-/* What has no completion is left to finish, since its caller took it as done. */
-static bool has_wound_down(void *argument)
+/* Cancels the endpoint's operations, and returns whether all have ended. One that reports no completion is
+ * left to finish, since its caller already takes it as done. */
+static bool has_drained(void *argument)
 {
     struct endpoint *endpoint = argument;
     bool idle = true;
@@ -148,8 +149,8 @@ static int close_endpoint(struct fid *fid)
 {
     struct endpoint *endpoint = (struct endpoint *)fid;
     struct domain *domain = endpoint->domain;
-    endpoint->aborts = !domain_wait(domain, has_wound_down, endpoint, CLOSE_TIMEOUT_MS, true);
-    if (endpoint->aborts && !domain_wait(domain, has_wound_down, endpoint, CLOSE_TIMEOUT_MS, true))
+    endpoint->aborts = !domain_wait(domain, has_drained, endpoint, CLOSE_TIMEOUT_MS, true);
+    if (endpoint->aborts && !domain_wait(domain, has_drained, endpoint, CLOSE_TIMEOUT_MS, true))
         return -FI_EBUSY;
     guard_enter_control(&domain->guard);
     if (domain->receiver == endpoint)

@@ -28,7 +28,7 @@ void guard_enter_control(struct guard *guard)
         return;
     guard->in_control_call = true;
     membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED);
-    while (guard->in_data_call) /* which never blocks */
+    while (guard->in_data_call) /* a data call never blocks, so this is short */
         sched_yield();
 }
 

@@ -1,8 +1,9 @@
-/* Who may be inside a domain.
+/* The guard is a domain's lock. It is asymmetric: cheap for data calls, and costly for control calls.
  *
  * Under FI_THREAD_DOMAIN the application serialises its data calls, but not its control calls: MPICH
- * registers memory on one thread while another polls. A lock in every data call would wait for each store to
- * a shared ring, so there a data call only raises a flag, and the control call pays for the barrier. */
+ * registers memory on one thread while another polls. Taking a mutex in every data call would stall until the
+ * stores to a shared ring had finished. So in that mode a data call only sets a flag, and a control call pays
+ * for the memory barrier, with membarrier(2). */
 #pragma once
 #include <pthread.h>
 #include <stdatomic.h>

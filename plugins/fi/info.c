@@ -1,4 +1,5 @@
-/* What the provider offers. It looks at no device, so xfer's own use of libfabric cannot recur into it. */
+/* fi_getinfo: what the provider offers. It looks at no device, because that would make xfer call libfabric,
+ * which would call this again. */
 #include "provider.h"
 
 #define TRANSMIT_CAPS (MESSAGE_CAPS | MEMORY_CAPS | FI_SEND | FI_READ | FI_WRITE)
@@ -12,10 +13,11 @@
 
 #define MR_MODE (FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY)
 #define CQ_DATA_SIZE 4
-/* xfer's limit on pending sends to one peer. Nothing else has one. */
+/* xfer's limit on pending sends to one peer. Other operations have no limit. */
 #define QUEUE_SIZE 65536
-/* A private flag, with which libfabric's layers look for a provider to stand on. */
-#define FOR_A_LAYER ((uint64_t)1 << 59)
+/* A private flag of libfabric's, which its utility providers (such as RxM) set to look for a core
+ * provider. */
+#define CORE_PROVIDERS_ONLY ((uint64_t)1 << 59)
 
 static bool is_other_name(const char *name)
 {
@@ -58,7 +60,7 @@ static bool fits(const struct fi_info *hints)
            !(hints->fabric_attr && is_other_name(hints->fabric_attr->name));
 }
 
-/* Returns 0 if they cannot be met. */
+/* Returns 0 if the hints cannot be met. */
 static uint64_t choose_caps(const struct fi_info *hints)
 {
     const struct fi_domain_attr *domain = hints->domain_attr;
@@ -78,9 +80,9 @@ static uint64_t choose_caps(const struct fi_info *hints)
 static void describe(struct fi_info *info, uint64_t caps)
 {
     info->caps = caps;
-    /* An inject has no completion, so its caller may stop making progress before it has left. With a size of
-     * 0, MPI waits for each send's completion instead, and sends that are posted together can share a packet.
-     */
+    /* inject_size is 0 because an inject has no completion, so its caller may stop making progress before the
+     * data has left. MPI then waits for each send's completion instead, and sends that are posted together
+     * can share a packet. */
     *info->tx_attr = (struct fi_tx_attr){.caps = caps & TRANSMIT_CAPS,
                                          .msg_order = FI_ORDER_SAS,
                                          .inject_size = 0,
@@ -123,7 +125,7 @@ static void adopt_domain_hints(struct fi_info *info, const struct fi_domain_attr
     domain->control_progress = wanted->control_progress ? wanted->control_progress : domain->control_progress;
     domain->data_progress = wanted->data_progress ? wanted->data_progress : domain->data_progress;
     domain->av_type = wanted->av_type ? wanted->av_type : domain->av_type;
-    /* Open MPI 5 offers the domain of its messages for its windows, which then share their connections. */
+    /* For its windows, Open MPI 5 passes the domain of its messages as a hint, so both share connections. */
     if (wanted->domain && domain_can_share(wanted->domain, info)) {
         domain->domain = wanted->domain;
         info->fabric_attr->fabric = &((struct domain *)wanted->domain)->fabric->fid;
@@ -146,7 +148,7 @@ int info_get(uint32_t version, const char *node, const char *service, uint64_t f
              const struct fi_info *hints, struct fi_info **offered)
 {
     uint64_t caps = !hints ? ALL_CAPS : fits(hints) ? choose_caps(hints) : 0;
-    if (!caps || version < FI_VERSION(1, 5) || node || service || flags & FOR_A_LAYER)
+    if (!caps || version < FI_VERSION(1, 5) || node || service || flags & CORE_PROVIDERS_ONLY)
         return -FI_ENODATA;
     struct fi_info *info = fi_allocinfo();
     if (!info)

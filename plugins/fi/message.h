@@ -1,5 +1,5 @@
-/* Tagged and untagged messages. These are called inside the guard.
- * Posting is inline, so that each spelling of a send or a receive is compiled for its own flags. */
+/* Tagged and untagged messages. These are called inside the guard. Posting is inline, so that each variant of
+ * fi_send and fi_recv is compiled for its own flags. */
 #pragma once
 #include "operation.h"
 
@@ -26,28 +26,29 @@ void send_ended(void *operation, const xfer_result *result);
 void receive_ended(void *operation, const xfer_result *result);
 /* Fills in the completion. */
 void receive_describe(struct operation *operation, const xfer_result *result);
-/* Takes over a receive that xfer has refused or ended because `from` has finished, or returns false. */
-RARE bool receive_is_stranded(struct operation *operation, const xfer_peer *from, int status);
-/* One with any of PEEKING_FLAGS. */
+/* If xfer refused or ended the receive only because `from` has closed, keeps it pending and returns true. */
+RARE bool receive_outlives_peer(struct operation *operation, const xfer_peer *from, int status);
+/* Handles a receive that has any of PEEKING_FLAGS. */
 int receive_peek_or_claim(struct operation *operation, xfer_peer *from, uint64_t tag, uint64_t ignore,
                           struct iovec room, uint64_t flags);
 
 /* Takes a multi-receive buffer, or an untagged receive that has to wait behind one. */
 void multi_receive_add(struct operation *operation, xfer_peer *from, void *data, size_t length,
                        bool is_multi);
-/* Ends a receive that xfer does not have, whether or not it is among those that wait. */
+/* Cancels a receive that is not posted to xfer: one behind a multi-receive buffer, or for a closed peer. */
 void multi_receive_cancel_waiting(struct operation *operation);
 
-/* Gives it to xfer. */
+/* Posts the receive to xfer. */
 static inline int receive_start(struct operation *operation, xfer_peer *from, uint64_t tag, uint64_t ignore,
                                 struct iovec room, xfer_callback *on_end)
 {
     xfer_options *options = options_for(operation, operation->entry.flags, on_end);
-    /* A cancel must not lose a message. So nothing interrupts the copy, and the sender may as well help. */
+    /* A cancel must not lose a matched message. The copy is therefore never interrupted, so the receive can
+     * be XFER_UNCANCELLABLE, which lets the sender help with it. */
     options->flags = XFER_KEEP_MATCH | XFER_UNCANCELLABLE;
     int status = xfer_recv(operation->domain->agent, from, tag, ~ignore, room.iov_base, room.iov_len, options,
                            &operation->request);
-    return status && receive_is_stranded(operation, from, status) ? 0 : status;
+    return status && receive_outlives_peer(operation, from, status) ? 0 : status;
 }
 
 static inline int receive_check(const struct endpoint *endpoint, const struct envelope *envelope,
@@ -94,7 +95,7 @@ static inline int send_post(struct endpoint *endpoint, void *data, size_t length
     int status = flags & UNSUPPORTED_FLAGS ? -FI_EBADFLAGS : route_find(endpoint, envelope->address, &route);
     if (status)
         return status;
-    /* Nobody waits for such a send, so it has to leave within this call. */
+    /* Nobody waits for a send that has no completion, so it has to leave within this call. */
     bool unattended = !is_reported(&endpoint->transmit, flags);
     if (unattended && (status = route_check_connected(endpoint->domain, route)))
         return status;

@@ -1,4 +1,4 @@
-/* libfabric's many spellings of a send and a receive. */
+/* The variants of fi_send and fi_recv, which all end in send_post or receive_post. */
 #include "message.h"
 
 typedef int poster(struct endpoint *endpoint, void *data, size_t length, const struct envelope *envelope,

@@ -1,4 +1,4 @@
-/* How sends and receives end. */
+/* The callbacks that turn xfer's results into completions of sends and receives. */
 #include "message.h"
 
 void send_ended(void *context, const xfer_result *result)
@@ -27,11 +27,10 @@ void receive_describe(struct operation *operation, const xfer_result *result)
     }
 }
 
-/* It is no error to await a peer that has finished: the receive stays, outside xfer, until it is cancelled.
- */
-bool receive_is_stranded(struct operation *operation, const xfer_peer *from, int status)
+/* In libfabric, a receive from a peer that has closed is no error. It stays pending until it is cancelled. */
+bool receive_outlives_peer(struct operation *operation, const xfer_peer *from, int status)
 {
-    if (!from || !contacts_has_left(operation->domain, from, status))
+    if (!from || !peer_has_closed(operation->domain, from, status))
         return false;
     operation->receive.is_multi = false;
     if (operation->cancelled)
@@ -44,7 +43,7 @@ ON_HOT_PATH void receive_ended(void *context, const xfer_result *result)
     struct operation *operation = context;
     struct domain *domain = operation_resume(operation);
     if (!result->status || result->sent_length ||
-        !receive_is_stranded(operation, result->peer, result->status)) {
+        !receive_outlives_peer(operation, result->peer, result->status)) {
         receive_describe(operation, result);
         operation_end(operation, RECEIVING);
     }

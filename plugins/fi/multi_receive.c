@@ -1,5 +1,5 @@
-/* Buffers that take many untagged messages. Where the next one goes depends on the length of the last, so
- * there is one receive at a time, and xfer holds the messages that come meanwhile. */
+/* FI_MULTI_RECV: buffers that take many untagged messages. Where the next message goes depends on the length
+ * of the last, so only one receive is posted at a time, and xfer holds the messages that come meanwhile. */
 #include "message.h"
 #include <sys/param.h>
 

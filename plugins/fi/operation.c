@@ -54,7 +54,8 @@ int operation_reject(struct operation *operation, int status)
     struct domain *domain = operation->domain;
     free(operation->copy);
     operation_recycle(domain, operation);
-    /* MPI tries again without a pause, for as long as the peer receives nothing. */
+    /* Warn of a full queue only once: MPI retries in a tight loop for as long as the peer receives
+     * nothing. */
     if (status == -EAGAIN && domain->warned_of_backlog)
         return status;
     domain->warned_of_backlog |= status == -EAGAIN;

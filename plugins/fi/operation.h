@@ -1,4 +1,4 @@
-/* An operation's way from its post to its completion queue. These are called inside the guard. */
+/* The life of an operation, from its post to its completion queue. These are called inside the guard. */
 #pragma once
 #include "provider.h"
 
@@ -9,11 +9,11 @@
 
 RARE bool operations_grow(struct domain *domain);
 void operations_free(struct domain *domain);
-/* Gives it the error, and xfer_error() as the cause. */
+/* Records the operation's error, with xfer_error() as the cause. */
 RARE void operation_fail(struct operation *operation, int status);
-/* Cancels it if it can. */
+/* Asks for a cancel. The operation may still succeed. */
 void operation_cancel(struct operation *operation);
-/* Makes its `copy` of an inject's bytes. If that fails, the operation is gone. */
+/* Copies an inject's bytes to operation->copy. On failure it recycles the operation. */
 RARE int operation_copy(struct operation *operation, const void *data, size_t length);
 
 static inline void list_append(struct operation_list *list, struct operation *operation)
@@ -66,7 +66,7 @@ static inline void operation_recycle(struct domain *domain, struct operation *op
     domain->spare_operations = operation;
 }
 
-/* For a post that xfer has refused. Returns the status. */
+/* Recycles an operation that xfer has refused to post. Returns the status. */
 RARE int operation_reject(struct operation *operation, int status);
 
 static inline void operation_end(struct operation *operation, enum activity activity)

@@ -1,7 +1,7 @@
 /* Looking at a message before receiving it. */
 #include "message.h"
 
-/* A context that claims is a struct fi_context, which is the provider's to use. */
+/* With FI_CLAIM the context is a struct fi_context, in which the provider may keep the claimed message. */
 static xfer_message **claim_of(const struct operation *operation)
 {
     return (xfer_message **)((struct fi_context *)operation->entry.op_context)->internal;
@@ -31,7 +31,7 @@ int receive_peek_or_claim(struct operation *operation, xfer_peer *from, uint64_t
     if (!status && flags & FI_DISCARD)
         return take_claimed(operation, result.message, room, flags);
     if (status)
-        operation_fail(operation, contacts_has_left(operation->domain, from, status) ? -ENOMSG : status);
+        operation_fail(operation, peer_has_closed(operation->domain, from, status) ? -ENOMSG : status);
     else
         receive_describe(operation, &result);
     if (!status && flags & FI_CLAIM)

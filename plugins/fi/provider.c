@@ -1,4 +1,4 @@
-/* What libfabric loads, and the fabric, which holds nothing. */
+/* The entry point that libfabric loads, and the fabric object, which has no state of its own. */
 #include "provider.h"
 
 ssize_t unsupported(void)
@@ -46,7 +46,8 @@ struct fi_provider provider = {
 /* libfabric holds its own lock here, so nothing may look for devices. */
 FI_EXT_INI
 {
-    /* It passes over a provider that is older than the interface asked for, whatever that uses of it. */
+    /* libfabric skips a provider whose version is below the one that the application asks for, even if the
+     * application uses nothing newer. So report libfabric's own. */
     provider.fi_version = fi_version();
     return &provider;
 }

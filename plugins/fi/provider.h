@@ -1,6 +1,6 @@
-/* The libfabric provider "xfer". Each object starts with libfabric's view of it. A domain is an agent.
- * libfabric's error numbers are errno's, so a status of xfer passes through unless a comment says otherwise.
- */
+/* The objects of the libfabric provider "xfer". Each starts with its libfabric fid, and a domain owns one
+ * xfer agent. libfabric's error numbers are errno values, so xfer's statuses pass through unless a comment
+ * says otherwise. */
 #pragma once
 #include "guard.h"
 #include <errno.h>
@@ -19,25 +19,26 @@
 
 #define PROVIDER_NAME "xfer"
 #define INJECT_MAX 4096
-/* For peers to let go of what is being closed. */
+/* How long a close waits for peers to release what is being closed. */
 #define CLOSE_TIMEOUT_MS 10000
-/* MPI polls without a pause, and may have more ranks than there are cores. */
+/* MPI polls in a tight loop and may have more ranks than cores, so an idle poller yields now and then. */
 #define IDLE_POLLS_PER_YIELD 256
 
 #define MESSAGE_CAPS (FI_MSG | FI_TAGGED)
 #define MEMORY_CAPS (FI_RMA | FI_ATOMIC)
 
-enum channel { CHANNEL_TAGGED, CHANNEL_UNTAGGED, CHANNEL_GREETING };
+enum channel { CHANNEL_TAGGED, CHANNEL_UNTAGGED, CHANNEL_HELLO };
 /* Remote CQ data is the low half of a message's immediate, and this bit says that there is some. */
 #define HAS_DATA ((uint64_t)1 << 32)
 
-/* Calls, and the registers saved around them, are most of what the provider adds to a small message. */
+/* The hot path is inlined whole, since function calls are most of what the provider adds to a small
+ * message. */
 #define ON_HOT_PATH __attribute__((flatten))
 #define RARE __attribute__((cold, noinline))
 
 extern struct fi_provider provider;
 
-/* libfabric calls through its tables without looking, so each entry that we lack is this. */
+/* libfabric does not check its function tables for NULL, so this fills every entry that we lack. */
 ssize_t unsupported(void);
 #define UNSUPPORTED ((void *)unsupported)
 #define FID_OPS(closing, binding, controlling)                                                               \
@@ -58,14 +59,14 @@ struct domain {
     struct fid_domain fid;
     xfer_agent *agent;
     struct guard guard;
-    bool has_thread; /* on which callbacks may run */
+    bool has_thread; /* the agent has a progress thread, where callbacks may run */
     bool warned_of_backlog;
     unsigned idle_polls;
     xfer_options options; /* of the message being posted, which saves clearing one each time */
     struct operation *spare_operations, *all_operations;
     /* An agent has one address, so only one endpoint can receive messages. Others do RMA alone. */
     struct endpoint *receiver;
-    struct contact *contacts;
+    struct known_peer *peers;
     struct fabric *fabric;
     _Atomic uint64_t last_key;
     atomic_uint users;
@@ -75,7 +76,7 @@ struct domain {
 /* An entry of an address vector. */
 struct route {
     xfer_peer *peer;     /* NULL until it is first used */
-    xfer_region *memory; /* all that the peer has registered, likewise */
+    xfer_region *memory; /* all that the peer has registered; NULL until first used */
     bool valid, connected;
     unsigned char address[XFER_ADDRESS_SIZE];
 };
@@ -97,7 +98,7 @@ struct queue {
     struct domain *domain;
     struct operation_list ended;
     size_t entry_size;
-    bool just_gave; /* the last read returned entries */
+    bool had_entries; /* the last read returned entries */
     char *last_cause;
     atomic_bool signalled;
     atomic_uint users;
@@ -134,28 +135,28 @@ struct endpoint {
     struct counter *counters[ACTIVITIES];
     uint64_t caps;
     bool enabled;
-    bool aborts; /* its close has run out of patience */
+    bool aborts; /* its close has timed out, and now cancels everything */
     size_t min_multi_receive;
     /* The multi-receive buffer that is being filled, and the untagged receives that were posted after it. */
     struct operation *filling;
     struct operation_list waiting;
 };
 
-/* From a post until its completion has been read. */
+/* One posted operation. It lives until its completion has been read. */
 struct operation {
     struct fi_cq_tagged_entry entry;
     struct operation *next;    /* among the spare, the waiting or the ended */
     struct endpoint *endpoint; /* NULL once it has ended */
     xfer_request *request;
     enum activity activity;
-    bool reported; /* even if it succeeds */
+    bool reported; /* gets a completion on success too, not only on failure */
     bool cancelled, discards;
     int error;
     size_t overflow;
     char *cause;
     void *copy; /* of an inject's bytes */
     union {
-        xfer_region *borrowed; /* registered for this read or write alone */
+        xfer_region *temporary; /* registered for this read or write alone */
         struct {
             xfer_peer *from;
             size_t room;
@@ -194,9 +195,9 @@ int atomic_query(struct fid_domain *domain, enum fi_datatype type, enum fi_op op
 
 /* ---- Domains. These are called outside the guard. */
 
-/* Whether it is one of ours, and can take an endpoint of this description. */
+/* Whether the domain is this provider's, and can take an endpoint as `info` describes it. */
 bool domain_can_share(struct fid_domain *domain, const struct fi_info *info);
-/* Ends a data call that polled. */
+/* Leaves the guard after a poll, and yields the CPU if many polls in a row have found nothing. */
 static inline void domain_leave_poll(struct domain *domain, bool found_work)
 {
     domain->idle_polls = found_work ? 0 : domain->idle_polls + 1;
@@ -206,7 +207,7 @@ static inline void domain_leave_poll(struct domain *domain, bool found_work)
         sched_yield();
 }
 
-/* Makes progress until the condition, which is tested inside the guard, holds. A negative timeout is none. */
+/* Makes progress until `holds`, which runs inside the guard, is true. A negative timeout means no limit. */
 bool domain_wait(struct domain *domain, bool (*holds)(void *), void *argument, int timeout_ms,
                  bool is_control_call);
 
@@ -229,13 +230,13 @@ static inline void callback_leave(struct domain *domain)
         guard_leave(&domain->guard);
 }
 
-void contacts_note_event(void *domain, const xfer_event *event);
-int contacts_reach(struct domain *domain, const void *address, xfer_peer **peer);
-/* Whether this status means that the peer has finished, rather than failed. */
-bool contacts_has_left(const struct domain *domain, const xfer_peer *peer, int status);
+void peers_on_event(void *domain, const xfer_event *event);
+int peers_connect(struct domain *domain, const void *address, xfer_peer **peer);
+/* Whether this status means that the peer has closed normally, rather than failed. */
+bool peer_has_closed(const struct domain *domain, const xfer_peer *peer, int status);
 /* Logs the traffic with each peer. */
-void contacts_report(struct domain *domain);
-void contacts_free(struct domain *domain);
+void peers_report(struct domain *domain);
+void peers_free(struct domain *domain);
 
 RARE int route_connect(struct address_vector *addresses, fi_addr_t address);
 /* -FI_EAGAIN until its peer is connected. */

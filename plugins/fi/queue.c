@@ -1,4 +1,4 @@
-/* Completion queues. One is a list of ended operations, so it cannot overflow. */
+/* Completion queues. A queue is a list of ended operations, so it cannot overflow. */
 #include "operation.h"
 #include <stdio.h>
 
@@ -7,7 +7,7 @@ static inline ssize_t take(struct queue *queue, char *entries, size_t most)
     size_t count = 0;
     for (; count < most && queue->ended.first && !queue->ended.first->error; count++) {
         struct operation *operation = list_pop(&queue->ended);
-        /* Each format is the start of the next. */
+        /* Each entry format is a prefix of the next larger one. */
         if (queue->entry_size == sizeof operation->entry)
             ((struct fi_cq_tagged_entry *)entries)[count] = operation->entry;
         else
@@ -24,12 +24,12 @@ static ssize_t read_entries(struct fid_cq *fid, void *entries, size_t most)
     struct queue *queue = (struct queue *)fid;
     struct domain *domain = queue->domain;
     guard_enter(&domain->guard);
-    /* MPI reads until there is nothing, and only then returns to its caller. Looking for more would delay
-     * that. */
+    /* MPI reads until the queue is empty, and only then returns to its caller. So the read that follows a
+     * successful one makes no progress, which would only delay that return. */
     bool found_work =
-        (most && (queue->ended.first || queue->just_gave)) || xfer_progress(domain->agent, 0) > 0;
+        (most && (queue->ended.first || queue->had_entries)) || xfer_progress(domain->agent, 0) > 0;
     ssize_t count = take(queue, entries, most);
-    queue->just_gave = count > 0;
+    queue->had_entries = count > 0;
     domain_leave_poll(domain, found_work);
     return count;
 }
@@ -81,7 +81,8 @@ static int wake(struct fid_cq *fid)
     return 0;
 }
 
-/* Field by field, since the caller's struct may be of another release than our header. */
+/* Writes field by field, since the caller's struct may come from another libfabric release than our
+ * header. */
 static void describe_error(struct queue *queue, struct operation *operation, struct fi_cq_err_entry *entry)
 {
     memcpy(entry, &operation->entry, sizeof operation->entry);

@@ -1,4 +1,4 @@
-/* Memory registration. A key of libfabric's is too short for one of xfer's, so peers go by the address. */
+/* Memory registration. A libfabric key is too short to hold an xfer key, so peers reach memory by address. */
 #include "provider.h"
 
 static bool has_closed(void *argument)

@@ -10,10 +10,10 @@ struct transfer {
     void *context;
 };
 
-static void give_back(struct operation *operation)
+static void release_buffers(struct operation *operation)
 {
-    if (operation->borrowed)
-        xfer_region_close(operation->borrowed, 0);
+    if (operation->temporary)
+        xfer_region_close(operation->temporary, 0);
     free(operation->copy);
     operation->copy = NULL;
 }
@@ -24,7 +24,7 @@ static void transfer_ended(void *context, const xfer_result *result)
     struct domain *domain = operation_resume(operation);
     if (result->status)
         operation_fail(operation, result->status);
-    give_back(operation);
+    release_buffers(operation);
     operation_end(operation, operation->activity);
     callback_leave(domain);
 }
@@ -35,7 +35,8 @@ static bool covers(const struct registration *registration, const struct domain 
            (uintptr_t)local.iov_base - registration->start <= registration->length - local.iov_len;
 }
 
-/* MPI does not allow a provider to demand that local buffers be registered, and xfer does demand it. */
+/* xfer needs the local buffer to be registered, but MPI does not let a provider demand that. So a buffer that
+ * its descriptor does not cover is registered for this one transfer. */
 static int locate(struct operation *operation, const struct transfer *transfer, xfer_entry *entry)
 {
     const struct registration *registration = transfer->descriptor;
@@ -46,8 +47,8 @@ static int locate(struct operation *operation, const struct transfer *transfer, 
         return 0;
     }
     int status = xfer_register(operation->domain->agent, transfer->local.iov_base, transfer->local.iov_len,
-                               &access, &operation->borrowed);
-    entry->local = operation->borrowed;
+                               &access, &operation->temporary);
+    entry->local = operation->temporary;
     return status;
 }
 
@@ -69,7 +70,7 @@ static int start(struct endpoint *endpoint, struct transfer transfer, uint64_t f
             return status;
         transfer.local.iov_base = operation->copy;
     }
-    operation->borrowed = NULL;
+    operation->temporary = NULL;
     xfer_entry entry = {
         .remote = route->memory, .remote_offset = transfer.address, .length = transfer.local.iov_len};
     xfer_options options = {
@@ -79,7 +80,7 @@ static int start(struct endpoint *endpoint, struct transfer transfer, uint64_t f
         status = xfer_batch(writes ? XFER_WRITE : XFER_READ, &entry, 1, &options, &operation->request);
     if (!status)
         return 0;
-    give_back(operation);
+    release_buffers(operation);
     return operation_reject(operation, status);
 }
 

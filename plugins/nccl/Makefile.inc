@@ -14,18 +14,18 @@ noinst_LTLIBRARIES += plugins/nccl/libplugin.la
 plugins_nccl_libplugin_la_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/include
 plugins_nccl_libplugin_la_SOURCES = \
 	plugins/nccl/abi.h \
+	plugins/nccl/bounce.c \
 	plugins/nccl/comm.c \
 	plugins/nccl/comm.h \
+	plugins/nccl/device_agent.c \
+	plugins/nccl/device_agent.h \
 	plugins/nccl/devices.c \
 	plugins/nccl/devices.h \
-	plugins/nccl/landing.c \
 	plugins/nccl/memory.c \
-	plugins/nccl/read.c \
+	plugins/nccl/rendezvous.c \
 	plugins/nccl/report.c \
 	plugins/nccl/report.h \
 	plugins/nccl/request.c \
-	plugins/nccl/station.c \
-	plugins/nccl/station.h \
 	plugins/nccl/versions.c
 
 # For a program that is built with test/nccl/host.c.

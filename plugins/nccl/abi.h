@@ -72,7 +72,8 @@ struct nccl_properties_v12 {
     int16_t rail, plane;
 };
 
-/* The two runs of members that no version has changed. `offload` is for plugins that the GPU drives. */
+/* The two groups of members that are the same in every version. `offload` is for plugins that the GPU
+ * drives. */
 #define NCCL_NET_ACCEPT_TO_DEREGISTER                                                                        \
     nccl_result (*accept)(void *listener, void **comm, void **offload);                                      \
     nccl_result (*register_memory)(void *comm, void *data, size_t size, int kind, void **memory);            \

@@ -1,4 +1,4 @@
-/* Making and closing comms. Nothing here waits for the other end, except to close the device. */
+/* Making and closing comms. Nothing here waits for the other end, except closing a device's last comm. */
 #include "comm.h"
 #include "report.h"
 #include <errno.h>
@@ -10,7 +10,7 @@
 struct handle {
     char mark[8];
     unsigned char address[XFER_ADDRESS_SIZE];
-    uint32_t channel; /* towards the listener, and even; the next one leads back */
+    uint32_t channel; /* even, and leads to the listener; channel + 1 leads back */
     struct comm *connecting;
 };
 
@@ -46,7 +46,7 @@ static nccl_result comm_create(struct context *context, int device, struct comm 
     if (!comm)
         return report_no_memory();
     *comm = (struct comm){.context = context, .lock = PTHREAD_MUTEX_INITIALIZER};
-    nccl_result result = station_get(device, &comm->station);
+    nccl_result result = device_agent_get(device, &comm->owner);
     if (result) {
         free(comm);
         return result;
@@ -75,12 +75,12 @@ static void on_goodbye(void *comm, const xfer_result *result)
         ((struct comm *)comm)->goodbye_at = now_ms();
 }
 
-/* If the peer has ended already, the comm's first request says so. */
+/* A failure to post is ignored: it means that the peer has ended, which the comm's first request reports. */
 static void await_goodbye(struct comm *comm)
 {
     const xfer_options options = {
         .size = sizeof options, .channel = comm->channel_in, .on_end = on_goodbye, .context = comm};
-    xfer_recv(comm->station->agent, comm->remote->peer, TAG_GOODBYE, XFER_EXACT_TAG, NULL, 0, &options,
+    xfer_recv(comm->owner->agent, comm->remote->peer, TAG_GOODBYE, XFER_EXACT_TAG, NULL, 0, &options,
               &comm->goodbye);
 }
 
@@ -88,7 +88,7 @@ static void announce(const struct comm *comm)
 {
     xfer_peer_info info = {.size = sizeof info};
     if (!xfer_peer_query(comm->remote->peer, &info))
-        report_info("%s %s %s by %s%s%s", comm->station->device->name,
+        report_info("%s %s %s by %s%s%s", comm->owner->device->name,
                     comm->sends ? "sends to" : "receives from", info.name, info.provider,
                     *info.devices ? " over " : "", info.devices);
 }
@@ -101,16 +101,16 @@ nccl_result comm_listen(void *context, int device, void *bytes, void **listening
     nccl_result result = comm_create(context, device, &listener);
     if (result)
         return result;
-    struct station *station = listener->station;
-    handle.channel = listener->channel_in = 2 * station->listeners_made++;
+    struct device_agent *owner = listener->owner;
+    handle.channel = listener->channel_in = 2 * owner->listeners_made++;
     listener->channel_out = handle.channel + 1;
     const xfer_options options = {.size = sizeof options, .channel = handle.channel};
-    int status = xfer_agent_address(station->agent, handle.address);
+    int status = xfer_agent_address(owner->agent, handle.address);
     if (!status)
         status =
-            xfer_recv(station->agent, NULL, TAG_HELLO, XFER_EXACT_TAG, NULL, 0, &options, &listener->hello);
+            xfer_recv(owner->agent, NULL, TAG_HELLO, XFER_EXACT_TAG, NULL, 0, &options, &listener->hello);
     if (status) {
-        result = report_failure(status, "cannot listen on %s", station->device->name);
+        result = report_failure(status, "cannot listen on %s", owner->device->name);
         comm_close(listener);
         return result;
     }
@@ -128,7 +128,7 @@ static nccl_result start_connecting(void *context, int device, struct handle *ha
     comm->sends = true;
     comm->channel_out = handle->channel;
     comm->channel_in = handle->channel + 1;
-    if ((result = remote_dial(comm->station, handle->address, &comm->remote)))
+    if ((result = remote_dial(comm->owner, handle->address, &comm->remote)))
         return result;
     await_goodbye(comm);
     const xfer_options options = {.size = sizeof options, .channel = comm->channel_out};
@@ -143,7 +143,7 @@ static nccl_result keep_connecting(struct comm *comm)
         return NCCL_SUCCESS;
     comm->hello = NULL;
     if (status)
-        return report_failure(status, "cannot connect from %s", comm->station->device->name);
+        return report_failure(status, "cannot connect from %s", comm->owner->device->name);
     announce(comm);
     return NCCL_SUCCESS;
 }
@@ -177,10 +177,10 @@ nccl_result comm_accept(void *listening, void **accepted, void **offload)
     *accepted = NULL;
     if (!listener->hello)
         return report_error(NCCL_INVALID_USAGE, "a listener accepts only once");
-    nccl_result result = remote_accept(listener->station, &listener->hello, &remote);
+    nccl_result result = remote_accept(listener->owner, &listener->hello, &remote);
     if (result || !remote)
         return result;
-    if ((result = comm_create(listener->context, listener->station->index, &comm))) {
+    if ((result = comm_create(listener->context, listener->owner->index, &comm))) {
         listener->remote = remote;
         return result;
     }
@@ -201,7 +201,8 @@ static void on_discarded(void *agent, const xfer_result *result)
         discard_next(agent, result->peer, result->channel);
 }
 
-/* Messages that nobody receives would use up the credit of the peer's other comms. */
+/* Drops messages for a closed comm. Left unreceived, they would use up the flow-control credit that it shares
+ * with the peer's other comms. */
 static void discard_next(xfer_agent *agent, xfer_peer *peer, uint32_t channel)
 {
     const xfer_options options = {
@@ -217,10 +218,10 @@ static void stop(xfer_request *request)
     }
 }
 
-static void take_leave(struct comm *comm)
+static void say_goodbye(struct comm *comm)
 {
     const xfer_options options = {.size = sizeof options, .channel = comm->channel_out};
-    xfer_agent *agent = comm->station->agent;
+    xfer_agent *agent = comm->owner->agent;
     xfer_peer *peer = comm->remote->peer;
     stop(comm->goodbye);
     xfer_send(peer, TAG_GOODBYE, NULL, 0, &options, NULL);
@@ -232,7 +233,7 @@ static void take_leave(struct comm *comm)
                !xfer_recv(agent, peer, 0, 0, NULL, 0, &in, NULL))
             ;
     }
-    remote_put(comm->station, comm->remote);
+    remote_put(comm->owner, comm->remote);
 }
 
 nccl_result comm_close(void *closing)
@@ -240,11 +241,11 @@ nccl_result comm_close(void *closing)
     struct comm *comm = closing;
     if (!comm)
         return NCCL_SUCCESS;
-    /* A sender that was never accepted has to hear of it too. */
+    /* A sender may have connected without being accepted. Accept it now, so that it gets the goodbye. */
     if (comm->hello && !comm->sends)
-        remote_accept(comm->station, &comm->hello, &comm->remote);
+        remote_accept(comm->owner, &comm->hello, &comm->remote);
     if (comm->hello && comm->sends)
-        station_lose_patience(comm->station);
+        device_agent_fail_fast(comm->owner);
     stop(comm->hello);
     requests_abandon(comm, NULL);
     while (!LIST_EMPTY(&comm->memories))
@@ -252,13 +253,13 @@ nccl_result comm_close(void *closing)
     requests_free(comm);
     imports_close(comm);
     if (comm->remote)
-        take_leave(comm);
+        say_goodbye(comm);
     if (comm->context) {
         pthread_mutex_lock(&comm->context->lock);
         LIST_REMOVE(comm, node);
         pthread_mutex_unlock(&comm->context->lock);
     }
-    station_put(comm->station);
+    device_agent_put(comm->owner);
     free(comm);
     return NCCL_SUCCESS;
 }

@@ -39,14 +39,15 @@ static struct device *add_physical(struct discovery *found, const char *name, co
                               .speed_mbps = UNKNOWN_SPEED_MBPS,
                               .pointer_kinds = NCCL_POINTER_HOST,
                               .one_sided = found->native_forced,
-                              .tears = found->native_forced,
+                              .torn_writes = found->native_forced,
                               .fusion = {1, {index}}};
     snprintf(device->name, sizeof device->name, "%s", name);
     snprintf(device->fabric, sizeof device->fabric, "%s", fabric);
     return device;
 }
 
-/* Only the best class: NCCL takes any device to reach any other, and would mix loopback with InfiniBand. */
+/* Lists only the NICs of the best tier. NCCL assumes that any device can reach any other, so it would
+ * otherwise pair loopback with InfiniBand. */
 static void note_device(void *context, const xfer_device *nic)
 {
     struct discovery *found = context;
@@ -65,7 +66,7 @@ static void note_device(void *context, const xfer_device *nic)
     device->one_sided |= nic->rdma && !found->native_forbidden;
     if (!device->one_sided || !nic->gpu_direct || !found->has_cuda)
         return;
-    /* UCX takes no dma-buf from us, but makes its own. */
+    /* UCX does not accept a dma-buf from us. It exports its own. */
     device->pointer_kinds |=
         NCCL_POINTER_CUDA | (strcmp(nic->provider, "ofi") == 0 ? NCCL_POINTER_DMABUF : 0);
 }
@@ -149,7 +150,7 @@ static bool append(char *text, size_t room, char separator, const char *item)
     return true;
 }
 
-static nccl_result absorb(struct device *fused, int index)
+static nccl_result fuse_member(struct device *fused, int index)
 {
     const struct device *member = &devices[index];
     for (int i = 0; i < fused->fusion.count; i++)
@@ -179,7 +180,7 @@ static nccl_result fuse(const int *members, int count, int *index)
     struct device *fused = &devices[device_count];
     *fused = devices[members[0]];
     for (int i = 1; i < count; i++) {
-        nccl_result result = absorb(fused, members[i]);
+        nccl_result result = fuse_member(fused, members[i]);
         if (result)
             return result;
     }

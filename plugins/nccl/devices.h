@@ -14,8 +14,8 @@ struct device {
     char fabric[16];
     uint64_t guid;
     int port, speed_mbps, pointer_kinds;
-    bool one_sided; /* the receiver can read a registered buffer with no copy */
-    bool tears;     /* a socket may fill that buffer, and stop in the middle of a word */
+    bool one_sided;   /* the receiver can read a registered buffer with no copy */
+    bool torn_writes; /* a socket may fill that buffer, so a poller can see half of a word */
     struct nccl_fusion_v12 fusion;
 };
 

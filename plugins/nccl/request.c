@@ -1,12 +1,12 @@
-/* Posting sends and receives, and seeing them to their end. The first failure sticks to the comm. */
+/* Posting sends and receives, and completing them. After its first failure, a comm fails every call. */
 #include "comm.h"
 #include "report.h"
 #include <errno.h>
 #include <stdlib.h>
 
-/* For the sends that NCCL leaves behind when it closes. */
+/* How long to wait for the sends that are still pending when NCCL closes a comm. */
 #define DRAIN_MS 100
-/* For our provider to report what the other end had received before it closed. */
+/* How long after the other end's goodbye our provider may still report sends as completed. */
 #define GOODBYE_GRACE_MS 100
 
 static nccl_result fail(struct comm *comm, int status)
@@ -28,7 +28,7 @@ static nccl_result check_buffer(const char *data, size_t size, const struct memo
     return NCCL_SUCCESS;
 }
 
-/* Gives NULL if the comm has as many as it may. */
+/* Sets *taken to NULL if the comm already has its maximum of requests. */
 static nccl_result request_take(struct comm *comm, struct request **taken)
 {
     struct request *request = TAILQ_FIRST(&comm->spare);
@@ -39,8 +39,8 @@ static nccl_result request_take(struct comm *comm, struct request **taken)
     if (request) {
         TAILQ_REMOVE(&comm->spare, request, node);
     } else if (comm->request_count == NCCL_MAX_REQUESTS * GROUP_MAX / transfers) {
-        /* NCCL may call nothing else until there is room. */
-        xfer_progress(comm->station->agent, 0);
+        /* NCCL may call nothing else until there is room, so progress has to be made here. */
+        xfer_progress(comm->owner->agent, 0);
         return NCCL_SUCCESS;
     } else if ((request = calloc(1, sizeof *request + transfers * sizeof *request->transfers))) {
         request->comm = comm;
@@ -68,12 +68,12 @@ static nccl_result post_send(struct request *request, void *data, size_t size, u
 {
     struct comm *comm = request->comm;
     struct transfer *transfer = add_transfer(request, data, size, memory);
-    /* Behind another send it can wait to share a packet, since NCCL is about to test that one. */
+    /* A send behind another may wait to share a packet: NCCL will soon test the first, which sends both. */
     const xfer_options options = {.size = sizeof options,
                                   .flags = request == TAILQ_FIRST(&comm->active) ? 0 : XFER_MORE,
                                   .channel = comm->channel_out};
-    int status = read_suits(comm, transfer)
-                     ? read_invite(comm, transfer, tag)
+    int status = rendezvous_suits(comm, transfer)
+                     ? rendezvous_send(comm, transfer, tag)
                      : xfer_send(comm->remote->peer, tag, data, size, &options, &transfer->pending);
     return status ? fail(comm, status) : NCCL_SUCCESS;
 }
@@ -103,16 +103,15 @@ static nccl_result post_receive(struct request *request, void *data, size_t size
 {
     struct comm *comm = request->comm;
     const xfer_options options = {.size = sizeof options, .channel = comm->channel_in};
-    if (request->polled && !landing_reserve(&request->landing, size))
+    if (request->polled && !bounce_reserve(&request->bounce, size))
         return comm->failure = report_no_memory();
     struct transfer *transfer = add_transfer(request, data, size, memory);
-    int status =
-        xfer_recv(comm->station->agent, comm->remote->peer, tag, XFER_EXACT_TAG,
-                  request->polled ? request->landing.data : data, size, &options, &transfer->pending);
+    int status = xfer_recv(comm->owner->agent, comm->remote->peer, tag, XFER_EXACT_TAG,
+                           request->polled ? request->bounce.data : data, size, &options, &transfer->pending);
     return status ? fail(comm, status) : NCCL_SUCCESS;
 }
 
-static bool needs_landing(const void *data, size_t size, const struct memory *memory)
+static bool needs_bounce(const void *data, size_t size, const struct memory *memory)
 {
     return size && memory->registration->kind == NCCL_POINTER_HOST && (uintptr_t)data % sizeof(uint64_t) == 0;
 }
@@ -122,7 +121,7 @@ nccl_result request_receive(void *receiver, int count, void **data, size_t *size
 {
     struct comm *comm = receiver;
     struct request *request;
-    bool polled = (*posted == NCCL_POLLED_RECEIVE || comm->station->device->tears) && count == 1;
+    bool polled = (*posted == NCCL_POLLED_RECEIVE || comm->owner->device->torn_writes) && count == 1;
     nccl_result result = NCCL_SUCCESS;
     *posted = NULL;
     if (count < 1 || count > GROUP_MAX)
@@ -133,7 +132,7 @@ nccl_result request_receive(void *receiver, int count, void **data, size_t *size
     pthread_mutex_lock(&comm->lock);
     result = request_take(comm, &request);
     if (request)
-        request->polled = polled && needs_landing(*data, *sizes, *memories);
+        request->polled = polled && needs_bounce(*data, *sizes, *memories);
     for (int i = 0; request && !result && i < count; i++)
         result = post_receive(request, data[i], sizes[i], (uint32_t)tags[i], memories[i]);
     pthread_mutex_unlock(&comm->lock);
@@ -148,27 +147,27 @@ static nccl_result take_next_step(struct request *request, struct transfer *tran
     if (comm->sends) {
         transfer->step = STEP_DONE;
     } else if (transfer->step == STEP_MESSAGE && last->immediate) {
-        transfer->step = STEP_INVITED;
-        status = read_expect(comm, transfer, last->immediate);
-    } else if (transfer->step == STEP_INVITED) {
-        if (transfer->invitation.length > transfer->room)
-            return comm->failure = report_error(
-                       NCCL_INVALID_USAGE, "%s sent %llu bytes to a receive of %zu", comm_peer_name(comm),
-                       (unsigned long long)transfer->invitation.length, transfer->room);
+        transfer->step = STEP_RTS;
+        status = rendezvous_receive_rts(comm, transfer, last->immediate);
+    } else if (transfer->step == STEP_RTS) {
+        if (transfer->rts.length > transfer->room)
+            return comm->failure = report_error(NCCL_INVALID_USAGE, "%s sent %llu bytes to a receive of %zu",
+                                                comm_peer_name(comm),
+                                                (unsigned long long)transfer->rts.length, transfer->room);
         transfer->step = STEP_READING;
-        status = read_start(request, transfer);
+        status = rendezvous_read(request, transfer);
     } else {
         transfer->step = STEP_DONE;
         transfer->length = last->length;
         if (request->polled)
-            landing_deliver(&request->landing, transfer->data, transfer->length);
+            bounce_deliver(&request->bounce, transfer->data, transfer->length);
     }
     if (transfer->step == STEP_DONE)
-        read_finish(transfer);
+        rendezvous_finish(transfer);
     return status ? fail(comm, status) : NCCL_SUCCESS;
 }
 
-/* Takes the steps that need no waiting, but not that from `last`. Returns whether it got there. */
+/* Advances each buffer as far as it can without waiting, up to step `last`. Returns whether all got there. */
 static bool advance(struct request *request, enum step last)
 {
     struct comm *comm = request->comm;
@@ -188,8 +187,9 @@ static bool advance(struct request *request, enum step last)
                 take_next_step(request, transfer, &result);
         }
         all &= transfer->step == STEP_DONE || transfer->step == last;
-        /* A buffer of the group that is invited to read must not wait for another's message. */
-        if (!all && !comm->invitations && !comm->station->device->one_sided)
+        /* Where a rendezvous is possible, look at every buffer: its read must not wait for another's
+         * message. */
+        if (!all && !comm->rts_count && !comm->owner->device->one_sided)
             break;
     }
     return all && !comm->failure;
@@ -201,8 +201,8 @@ static bool has_ended(struct request *request)
     bool too_late = comm->goodbye_at && now_ms() - comm->goodbye_at > GOODBYE_GRACE_MS;
     if (advance(request, STEP_DONE))
         return true;
-    /* NCCL tests only its oldest request, and the reads of the others should overlap with it. */
-    if (comm->invitations && !comm->sends)
+    /* NCCL tests only its oldest request. Start the reads of the later ones too, so that they overlap. */
+    if (comm->rts_count && !comm->sends)
         while ((request = TAILQ_NEXT(request, node)) && advance(request, STEP_READING))
             ;
     if (too_late && !comm->failure)
@@ -239,17 +239,17 @@ static void abandon(struct comm *comm, struct transfer *transfer, int64_t deadli
         xfer_wait(transfer->pending, XFER_FOREVER, NULL);
     }
     if (status) {
-        station_lose_patience(comm->station);
+        device_agent_fail_fast(comm->owner);
         comm->failure = comm->failure ? comm->failure : NCCL_INVALID_USAGE;
     }
     transfer->pending = NULL;
     transfer->step = STEP_DONE;
-    read_finish(transfer);
+    rendezvous_finish(transfer);
 }
 
 void requests_abandon(struct comm *comm, const struct memory *memory)
 {
-    int64_t deadline = now_ms() + station_patience(comm->station, DRAIN_MS);
+    int64_t deadline = now_ms() + device_agent_timeout(comm->owner, DRAIN_MS);
     pthread_mutex_lock(&comm->lock);
     for (struct request *request = TAILQ_FIRST(&comm->active); request; request = TAILQ_NEXT(request, node))
         for (struct transfer *transfer = request->transfers; transfer < request->transfers + request->count;
@@ -264,7 +264,7 @@ void requests_free(struct comm *comm)
     TAILQ_CONCAT(&comm->spare, &comm->active, node);
     for (struct request *request = TAILQ_FIRST(&comm->spare), *next; request; request = next) {
         next = TAILQ_NEXT(request, node);
-        landing_free(&request->landing);
+        bounce_free(&request->bounce);
         free(request);
     }
 }

@@ -1,7 +1,8 @@
 # Teams are built on xfer.h, and use nothing else of the core but src/base and the module loader.
 libxfer_core_la_SOURCES += \
 	src/module/launcher.h \
-	src/team/alarm.c \
+	src/team/abort.c \
+	src/team/bootstrap.c \
 	src/team/collective.c \
 	src/team/collective.h \
 	src/team/combine.c \
@@ -10,7 +11,6 @@ libxfer_core_la_SOURCES += \
 	src/team/launch.c \
 	src/team/launch.h \
 	src/team/reduce.c \
-	src/team/rendezvous.c \
 	src/team/step.c \
 	src/team/team.c \
 	src/team/team.h \

@@ -34,7 +34,7 @@ int collective_end(struct collective *call, int status)
 {
     xfer_team *team = call->team;
     if (status && !team->status)
-        status = alarm_raise(team, status);
+        status = abort_raise(team, status);
     atomic_store_explicit(&team->in_call, false, memory_order_release);
     return status;
 }

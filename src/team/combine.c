@@ -3,8 +3,9 @@
 #include <math.h>
 #include <string.h>
 
-/* Copying a fixed number of bytes in and out lets compilers use vectors with no test for overlap. So which
- * instruction meets an element depends on its place alone, and members agree even on the bits of a NaN. */
+/* The kernels copy VECTOR bytes in and out, which lets compilers vectorise with no test for overlap. The
+ * instruction that handles an element then depends only on its index, so members agree even on a NaN's
+ * bits. */
 #define VECTOR 16
 
 #define KERNEL(name, type, expression)                                                                       \
@@ -36,7 +37,7 @@
     KERNEL(min_uint##bits, uint##bits##_t, y < x ? y : x)                                                    \
     KERNEL(max_uint##bits, uint##bits##_t, y > x ? y : x)
 
-/* A NaN wins, as it does in a sum: a diverged member must not pass for a converged one. */
+/* Minimum and maximum propagate a NaN, as a sum does, so that a member that has diverged is noticed. */
 #define REAL_KERNELS(type)                                                                                   \
     KERNEL(sum_##type, type, x + y)                                                                          \
     KERNEL(min_##type, type, y < x || isnan(y) ? y : x)                                                      \

@@ -5,10 +5,11 @@
 
 /* Bruck's all-to-all forwards each block up to log(ranks) times, so it pays only for tiny ones. */
 #define TINY_BLOCK 256
-/* A chain of n members is full after n chunks, which should be a small part of them all. */
+/* A pipeline through n members takes n chunks to fill, which should be a small share of all the chunks. */
 #define CHUNKS_PER_MEMBER 4
 
-/* `place` counts from the root. Its lowest set bit leads to the parent, and each below that to a child. */
+/* A binomial tree. `place` is the distance from the root: its lowest set bit leads to the parent, and each
+ * lower bit to a child. */
 static int broadcast_down_tree(struct collective *call, void *data, uint64_t length, int place)
 {
     const xfer_team *team = call->team;
@@ -53,7 +54,8 @@ int xfer_broadcast(xfer_team *team, void *data, uint64_t length, int root, int t
                                          : broadcast_along_chain(&call, data, length, place));
 }
 
-/* Bruck's: `held` starts with our block, and doubles with those of the ranks after it. */
+/* Bruck's allgather: `held` starts as our block, and each step doubles it with the blocks of the next
+ * ranks. */
 int collective_gather(struct collective *call, const void *in, char *out, uint64_t length)
 {
     const xfer_team *team = call->team;
@@ -103,8 +105,8 @@ int xfer_allgather(xfer_team *team, const void *in, void *out, uint64_t length, 
     return collective_end(&call, status);
 }
 
-/* Bruck's: a block that has d places to go takes one hop for each bit of d. Throughout, it is kept where the
- * block from d places back belongs, which is where it ends. */
+/* Bruck's all-to-all: a block that has d ranks to go takes one hop for each set bit of d. At every member it
+ * is kept in the slot for the block from d ranks back, so after the last hop it is already in place. */
 static int swap_by_hops(struct collective *call, const char *in, char *out, uint64_t length)
 {
     const xfer_team *team = call->team;

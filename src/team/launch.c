@@ -10,34 +10,35 @@
 #include <string.h>
 
 #define HOST_MAX 255
-/* PyTorch's store has MASTER_PORT itself, and people give their next job the next port or hundred. */
+/* Our port is MASTER_PORT plus this. PyTorch's store takes MASTER_PORT itself, and people often give their
+ * next job a port that is 1 or 100 higher. */
 #define PORT_DISTANCE 1009
 /* From here up, Linux may have given any port to some outgoing connection. */
 #define FIRST_EPHEMERAL_PORT 32768
 
-static int exchange_alone(const struct launch *launch, const struct card *mine, struct card *all,
-                          uint64_t deadline)
+static int exchange_alone(const struct launch *launch, const struct member_info *mine,
+                          struct member_info *all, uint64_t deadline)
 {
     (void)launch, (void)deadline;
     *all = *mine;
     return 0;
 }
 
-static int exchange_by_callback(const struct launch *launch, const struct card *mine, struct card *all,
-                                uint64_t deadline)
+static int exchange_by_callback(const struct launch *launch, const struct member_info *mine,
+                                struct member_info *all, uint64_t deadline)
 {
     (void)deadline;
     int status = launch->config.allgather(launch->config.context, mine, all, sizeof *mine);
     return status ? fail(-EIO, "the allgather callback returned %d", status) : 0;
 }
 
-static int exchange_by_module(const struct launch *launch, const struct card *mine, struct card *all,
-                              uint64_t deadline)
+static int exchange_by_module(const struct launch *launch, const struct member_info *mine,
+                              struct member_info *all, uint64_t deadline)
 {
     return launch->module->allgather(mine, all, sizeof *mine, deadline);
 }
 
-/* Without the space around it. NULL if that leaves nothing. */
+/* An environment variable's value, trimmed of white space. NULL if it is unset or empty. */
 static const char *variable(const char *name, int *length)
 {
     const char *text = secure_getenv(name);
@@ -76,7 +77,8 @@ static int read_number(const char *name, int least, int most, int *number)
     return 0;
 }
 
-/* For hints, which may be absent or mean something else to another program. */
+/* Reads a number without checking it, for variables that may be unset or mean something else to other
+ * programs. */
 static long hint(const char *name)
 {
     const char *text = secure_getenv(name);
@@ -110,17 +112,17 @@ static int find_master(struct launch *launch)
     if (status || (status = read_number("MASTER_PORT", 1, UINT16_MAX, &port)))
         return status;
     port = port + PORT_DISTANCE < FIRST_EPHEMERAL_PORT ? port + PORT_DISTANCE : port / 2;
-    /* torchrun may give a public name even to a job on one host, which on loopback needs no key. */
+    /* torchrun may give a public name even to a job on one host. Use loopback there, which needs no key. */
     if (hint("LOCAL_WORLD_SIZE") == launch->ranks)
         snprintf(host, sizeof host, "127.0.0.1");
     bool ipv6 = strchr(host, ':');
     snprintf(launch->root, sizeof launch->root, ipv6 ? "[%s]:%d" : "%s:%d", host, port);
-    /* On its own host a name often stands for loopback, which the others cannot reach. */
+    /* A host often resolves its own name to loopback, so for a name rank 0 listens on all addresses. */
     if (ipv6 || inet_pton(AF_INET, host, &ipv4) == 1 || strcasecmp(host, "localhost") == 0)
         memcpy(launch->listen_at, launch->root, sizeof launch->root);
     else
         snprintf(launch->listen_at, sizeof launch->listen_at, "*:%d", port);
-    launch->exchange = rendezvous_exchange;
+    launch->exchange = bootstrap_exchange;
     return 0;
 }
 
@@ -156,7 +158,7 @@ static int from_environment(struct launch *launch)
         return from_pmix(launch);
     if (is_set("RANK") || is_set("WORLD_SIZE"))
         return from_variables(launch);
-    /* Each process would take itself for the whole team. */
+    /* Without this check, each process would form a team of one. */
     if (hint("PMI_SIZE") > 1 || hint("SLURM_STEP_NUM_TASKS") > 1)
         return fail(-ENOTSUP, "the launcher started several processes without PMIx: use srun --mpi=pmix or "
                               "Open MPI's mpirun, or give xfer_team_config an allgather callback");
@@ -180,7 +182,7 @@ static int from_config(struct launch *launch)
         return fail(-EINVAL, "xfer_team_config.meet_at is too long to be host:port");
     memcpy(launch->listen_at, launch->root, sizeof launch->root);
     if (launch->ranks > 1)
-        launch->exchange = rendezvous_exchange;
+        launch->exchange = bootstrap_exchange;
     return 0;
 }
 

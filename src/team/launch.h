@@ -7,8 +7,8 @@
 struct launch {
     xfer_team_config config;
     int rank, ranks;
-    /* Fills `all` with every member's card. */
-    int (*exchange)(const struct launch *launch, const struct card *mine, struct card *all,
+    /* Fills `all` with every member's entry, in rank order. */
+    int (*exchange)(const struct launch *launch, const struct member_info *mine, struct member_info *all,
                     uint64_t deadline);
     const struct launcher_module *module;
     char listen_at[HOST_AND_PORT_MAX], root[HOST_AND_PORT_MAX];
@@ -17,9 +17,9 @@ struct launch {
 /* From the config, which may be NULL, or else from the environment. */
 int launch_find(const xfer_team_config *config, struct launch *launch);
 
-/* ---- rendezvous.c */
+/* ---- bootstrap.c */
 
-int rendezvous_exchange(const struct launch *launch, const struct card *mine, struct card *all,
-                        uint64_t deadline);
+int bootstrap_exchange(const struct launch *launch, const struct member_info *mine, struct member_info *all,
+                       uint64_t deadline);
 /* Closes an agent with all that it holds, and leaves xfer_error() as it was. */
 void agent_discard(xfer_agent *agent, unsigned flags, int timeout_ms);

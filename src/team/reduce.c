@@ -13,8 +13,9 @@ struct reduction {
     uint64_t block;  /* what each member reduces on the ring; the last ones may get less */
 };
 
-/* Recursive doubling, among the largest power of two of members. Each of the rest goes through one of those.
- * Both partners of a step put the lower rank's operand first, which gives them the same bits. */
+/* Recursive doubling, among the first 2^k members. Each of the rest hands its data to one of those, and gets
+ * the result back. Both partners of a step put the lower rank's operand first, so both compute the same
+ * bits. */
 static int reduce_by_doubling(struct reduction *reduction, void *out, void *theirs)
 {
     struct collective *call = &reduction->call;

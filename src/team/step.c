@@ -1,8 +1,8 @@
-/* One step of a collective. Its head is a message that carries the call's signature, and the data if that is
- * short. Longer data follows as a body, straight into place.
+/* One step of a collective. It starts with a head: a message that carries the call's signature, and the data
+ * too if that is short. Longer data follows in a second message, the body, which is received in place.
  *
- * A partner is often one step ahead, and a message that finds no receive costs twice as much. So the receive
- * for each member's next head is posted before the current one is waited for. */
+ * A partner is often one step ahead, and an unexpected message costs twice as much. So the receive for each
+ * member's next head is posted before the current one is waited for. */
 #include "base/clock.h"
 #include "base/hot.h"
 #include "team/collective.h"
@@ -19,13 +19,14 @@ struct inbox {
     unsigned char heads[2][HEAD_MAX];
 };
 
-/* In the order that they are looked at. The alarm is last, so that a step which can finish does. */
-enum { HEAD, BODY, SEND, ALARM, WAITS };
+/* A step's requests, in the order that they are checked. The abort is last, so a step that can finish
+ * does. */
+enum { HEAD, BODY, SEND, ABORT, WAITS };
 
 static const xfer_options receiving = {sizeof receiving, .channel = XFER_TEAM_CHANNEL};
 
-/* However a member's end shows, every survivor gets the same status. */
-NOT_INLINED static int blame(const xfer_team *team, int rank, int status)
+/* Maps every way in which a member's death can show to -ECONNRESET, so all survivors get the same status. */
+NOT_INLINED static int fail_on_rank(const xfer_team *team, int rank, int status)
 {
     if (status == -ECONNRESET || status == -EHOSTUNREACH || status == -ECONNREFUSED || status == -ESHUTDOWN)
         return fail(-ECONNRESET, "rank %d is gone, as rank %d found: %s", rank, team->rank, xfer_error());
@@ -47,7 +48,7 @@ static int post_send(xfer_team *team, int to, const void *data, uint64_t length,
     if (!status)
         status =
             xfer_send(peer, length > HEAD_MAX ? TAG_BODY : TAG_HEAD, data, length, &team->sending, request);
-    return status ? blame(team, to, status) : 0;
+    return status ? fail_on_rank(team, to, status) : 0;
 }
 
 static int expect_head(xfer_team *team, xfer_peer *peer, struct inbox *inbox)
@@ -56,7 +57,7 @@ static int expect_head(xfer_team *team, xfer_peer *peer, struct inbox *inbox)
                      &receiving, &inbox->next);
 }
 
-/* Sets *head to where this step's will be. */
+/* Sets *head to the buffer in which this step's head will arrive. */
 static int post_receives(xfer_team *team, int from, void *into, uint64_t room, xfer_request **requests,
                          const void **head)
 {
@@ -71,18 +72,18 @@ static int post_receives(xfer_team *team, int from, void *into, uint64_t room, x
         status =
             xfer_recv(team->agent, peer, TAG_BODY, XFER_EXACT_TAG, into, room, &receiving, &requests[BODY]);
     if (status)
-        return blame(team, from, status);
+        return fail_on_rank(team, from, status);
     requests[HEAD] = inbox->next;
     *head = inbox->heads[inbox->turn];
     inbox->turn ^= 1;
-    /* The member may have left after its last step. If another is needed, that one will say so. */
+    /* Ignore a failure: the member may have left after its last step. If not, the next step reports it. */
     if (expect_head(team, peer, inbox))
         inbox->next = NULL;
     return 0;
 }
 
-/* The exact clock would cost a tenth of a short step. This one may add two ticks, and never takes any away.
- */
+/* Uses the coarse clock, since the exact one would cost a tenth of a short step. A timeout may therefore last
+ * two ticks longer, but is never shorter. */
 static int time_left(struct collective *call)
 {
     if (call->timeout_ms <= 0)
@@ -100,35 +101,36 @@ static int await_one(struct collective *call, xfer_request **requests, int to, i
     size_t index;
     result.size = sizeof result;
     int status = xfer_wait_any(requests, WAITS, time_left(call), &index, &result);
-    if (index == ALARM)
-        return alarm_relay(team, &result);
+    if (index == ABORT)
+        return abort_relay(team, &result);
     if (status == -EINPROGRESS)
         return fail(-ETIMEDOUT, "rank %d waited in vain for rank %d, in a collective with a timeout of %d ms",
                     team->rank, requests[HEAD] || requests[BODY] ? from : to, call->timeout_ms);
     if (status)
-        return blame(team, index == SEND ? to : from, status);
+        return fail_on_rank(team, index == SEND ? to : from, status);
     if (index == HEAD && result.immediate != team->sending.immediate)
         return fail(-EPROTO, "ranks %d and %d called different collectives, or gave one different arguments",
                     from, team->rank);
     return 0;
 }
 
-/* A send may have ended at once, and is then best collected while the answer is on its way. */
+/* If the send has already ended, release it now, while the partner's message is still on its way. */
 static int collect_send(xfer_team *team, int to, xfer_request **request)
 {
     int status = xfer_wait(*request, 0, NULL);
     if (status == -EINPROGRESS)
         return 0;
     *request = NULL;
-    return status ? blame(team, to, status) : 0;
+    return status ? fail_on_rank(team, to, status) : 0;
 }
 
-/* A head is received into the team's own memory, and can wait for the agent's close. */
+/* Cancels the requests that use the caller's buffers. The head's receive uses the team's own memory, so it
+ * can stay until the agent closes. */
 NOT_INLINED static int abandon(xfer_team *team, int status, xfer_request **requests)
 {
-    /* The alarm goes first, or a member would take our cancelled message for the cause. */
+    /* Send the abort first, or another member would report our cancelled message as the cause. */
     if (!team->status)
-        alarm_raise(team, status);
+        abort_raise(team, status);
     for (int i = BODY; i <= SEND; i++)
         if (requests[i] && xfer_cancel(requests[i]) == 0)
             xfer_wait(requests[i], XFER_FOREVER, NULL);
@@ -139,7 +141,7 @@ ON_HOT_PATH int collective_step(struct collective *call, int to, const void *dat
                                 void *into, uint64_t room)
 {
     xfer_team *team = call->team;
-    xfer_request *requests[WAITS] = {[ALARM] = team->alarm};
+    xfer_request *requests[WAITS] = {[ABORT] = team->abort_receive};
     const void *head = NULL;
     int status = to == NOBODY ? 0 : post_send(team, to, data, length, &requests[SEND]);
     if (!status && from != NOBODY)

@@ -8,7 +8,8 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* A broken team has only its alarms left to deliver, and a stopped member must not hold up the others. */
+/* A broken team closes quickly: it has only abort messages to deliver, and must not wait for a stopped
+ * member. */
 #define BROKEN_CLOSE_MS 1000
 
 static void team_free(xfer_team *team)
@@ -19,7 +20,7 @@ static void team_free(xfer_team *team)
     free(team->inboxes);
     free(team->scratch);
     free((void *)team->peers);
-    free(team->cards);
+    free(team->members);
     free(team);
 }
 
@@ -32,10 +33,10 @@ static xfer_team *team_create(const struct launch *launch)
     team->ranks = launch->ranks;
     team->sending = (xfer_options){sizeof(xfer_options), .channel = XFER_TEAM_CHANNEL};
     list_init(&team->windows);
-    team->cards = calloc((size_t)team->ranks, sizeof *team->cards);
+    team->members = calloc((size_t)team->ranks, sizeof *team->members);
     team->peers = calloc((size_t)team->ranks, sizeof *team->peers);
     team->inboxes = calloc((size_t)team->ranks, sizeof *team->inboxes);
-    if (team->cards && team->peers && team->inboxes)
+    if (team->members && team->peers && team->inboxes)
         return team;
     team_free(team);
     return NULL;
@@ -51,36 +52,36 @@ static int open_agent(xfer_team *team, const xfer_config *given, void *address)
         status = xfer_agent_open(&config, &team->agent);
     if (!status)
         status = xfer_agent_address(team->agent, address);
-    return status ? status : alarm_listen(team);
+    return status ? status : abort_listen(team);
 }
 
-static int check_cards(const xfer_team *team)
+static int check_members(const xfer_team *team)
 {
     for (int rank = 0; rank < team->ranks; rank++) {
-        const struct card *card = &team->cards[rank];
-        if (card->version != CARD_VERSION)
+        const struct member_info *member = &team->members[rank];
+        if (member->version != TEAM_VERSION)
             return fail(-EPROTO, "rank %d has another release of xfer, or the allgather lost its bytes",
                         rank);
-        if (card->rank != rank || card->ranks != team->ranks)
+        if (member->rank != rank || member->ranks != team->ranks)
             return fail(-EINVAL, "the member in place %d of %d takes itself for rank %d of %d", rank,
-                        team->ranks, card->rank, card->ranks);
-        if (card->status)
-            return fail(-ECONNRESET, "rank %d could not open its agent: %s", rank, strerror(-card->status));
+                        team->ranks, member->rank, member->ranks);
+        if (member->status)
+            return fail(-ECONNRESET, "rank %d could not open its agent: %s", rank, strerror(-member->status));
     }
     return 0;
 }
 
-/* A member that has no agent still takes part, so that the others do not wait for it. */
+/* A member whose agent failed to open still joins the exchange, so that the others do not wait for it. */
 static int meet(xfer_team *team, const struct launch *launch, uint64_t deadline)
 {
-    struct card mine = {CARD_VERSION, team->rank, team->ranks, 0, {0}};
+    struct member_info mine = {TEAM_VERSION, team->rank, team->ranks, 0, {0}};
     mine.status = open_agent(team, launch->config.agent_config, mine.address);
     if (mine.status)
         snprintf(team->reason, sizeof team->reason, "%s", xfer_error());
-    int status = launch->exchange(launch, &mine, team->cards, deadline);
+    int status = launch->exchange(launch, &mine, team->members, deadline);
     if (mine.status)
         return fail(mine.status, "%s", team->reason);
-    return status ? status : check_cards(team);
+    return status ? status : check_members(team);
 }
 
 int xfer_team_open(const xfer_team_config *config, int timeout_ms, xfer_team **opened)
@@ -130,8 +131,9 @@ int xfer_team_peer(xfer_team *team, int rank, xfer_peer **peer)
     int status = team_check_rank(team, rank);
     if (status || (*peer = team->peers[rank]))
         return status;
-    /* Threads that race here get one handle, and the agent's close needs no count of its connects. */
-    status = xfer_connect_address(team->agent, team->cards[rank].address, XFER_ADDRESS_SIZE, 0, peer);
+    /* Threads that race here get the same handle. Their extra connects need no close, as the agent's is
+     * forced. */
+    status = xfer_connect_address(team->agent, team->members[rank].address, XFER_ADDRESS_SIZE, 0, peer);
     if (!status)
         team->peers[rank] = *peer;
     return status;
@@ -148,7 +150,7 @@ int xfer_team_close(xfer_team *team, unsigned flags, int timeout_ms)
     if (team->in_call)
         return fail(-EDEADLK, "the team is in the middle of a collective");
     if (flags & XFER_ABORT && !team->status)
-        alarm_raise(team, fail(-ECONNABORTED, "rank %d has aborted the team", team->rank));
+        abort_raise(team, fail(-ECONNABORTED, "rank %d has aborted the team", team->rank));
     /* Without the fence, a member could leave while another still needs its memory or its messages. */
     int status = team->status ? 0 : team_fence(team, FENCE_OF_TEAM_CLOSE, timeout_ms);
     snprintf(reason, sizeof reason, "%s", xfer_error());

@@ -1,4 +1,4 @@
-/* A team: an agent, the addresses of all members, and the peers of those that it has needed. */
+/* A team: an agent, the addresses of all members, and connections to those that it has needed so far. */
 #pragma once
 #include "base/error.h"
 #include "base/list.h"
@@ -7,12 +7,12 @@
 
 #define NOBODY (-1)
 
-/* One member's messages match in order, and all make the same calls, so steps need no tags of their own. */
-enum { TAG_HEAD, TAG_BODY, TAG_ALARM };
+/* Steps share these tags, because a member's messages match in order and all members make the same calls. */
+enum { TAG_HEAD, TAG_BODY, TAG_ABORT };
 
-/* What members learn of each other as the team opens. The version also stands for the algorithms. */
-#define CARD_VERSION 3
-struct card {
+/* What members learn of each other as the team opens. Raise the version when an algorithm changes, too. */
+#define TEAM_VERSION 3
+struct member_info {
     uint32_t version;
     int32_t rank, ranks;
     int32_t status; /* of opening its agent */
@@ -22,7 +22,7 @@ struct card {
 struct xfer_team {
     xfer_agent *agent;
     int rank, ranks;
-    struct card *cards;
+    struct member_info *members;
     _Atomic(xfer_peer *) *peers;
     struct inbox **inboxes; /* for the members that have sent steps */
     struct list windows;
@@ -35,8 +35,8 @@ struct xfer_team {
 
     atomic_int status;
     char reason[ERROR_MAX];
-    xfer_request *alarm; /* a receive for another member's reason, into `heard` */
-    char heard[ERROR_MAX];
+    xfer_request *abort_receive; /* the receive for another member's abort message */
+    char abort_reason[ERROR_MAX];
 };
 
 /* The rank `distance` places on, around the ring. The distance lies within the team's size, either way. */
@@ -48,19 +48,19 @@ static inline int rank_at(const xfer_team *team, int64_t distance)
 
 int team_check_rank(const xfer_team *team, int rank);
 
-/* ---- alarm.c */
+/* ---- abort.c */
 
-int alarm_listen(xfer_team *team);
-/* The status that a member sent as immediate data, with its sentence as the payload. */
-int alarm_status(const xfer_result *result);
-/* These break the team, tell the other members, and return the team's status with its sentence. The first
- * takes the cause from xfer_error(), and the second from the result of `team->alarm`. */
-int alarm_raise(xfer_team *team, int status);
-int alarm_relay(xfer_team *team, const xfer_result *result);
+int abort_listen(xfer_team *team);
+/* The status in an abort message's immediate data. The payload is the error's text. */
+int abort_status(const xfer_result *result);
+/* These break the team, tell the other members, and return the team's status with xfer_error() set. The first
+ * takes the cause from xfer_error(), and the second from the result of team->abort_receive. */
+int abort_raise(xfer_team *team, int status);
+int abort_relay(xfer_team *team, const xfer_result *result);
 
 /* ---- window.c */
 
-/* Once the agent has closed their regions. */
+/* Call it only after the agent has closed the windows' regions. */
 void windows_free(xfer_team *team);
 enum fence_purpose { FENCE_ALONE, FENCE_OF_WINDOW_CLOSE, FENCE_OF_TEAM_CLOSE };
 /* Returns once what every member has posted so far has ended. */

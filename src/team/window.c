@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#define FIRST_LOOK_MS 100
+#define FIRST_SLICE_MS 100
 
 struct xfer_window {
     xfer_team *team;
@@ -92,26 +92,26 @@ int xfer_window_at(xfer_window *window, int rank, xfer_region **remote)
     return import(window, rank, remote);
 }
 
-/* Returns what breaks the team, and gives the status of the transfers in *flushed. An alarm cannot end a
- * flush, so it is looked for between flushes. Those grow longer, since each also waits for what other threads
- * have posted meanwhile. */
+/* Waits for this member's transfers, and puts their status in *flushed. Returns an error only if it breaks
+ * the team. An abort message cannot interrupt a flush, so this flushes in slices and checks between them. The
+ * slices grow, since each also waits for what other threads have posted meanwhile. */
 static int await_transfers(const struct collective *call, uint64_t deadline, int *flushed)
 {
     xfer_team *team = call->team;
-    for (uint64_t look = FIRST_LOOK_MS * MILLISECOND;; look *= 2) {
+    for (uint64_t slice = FIRST_SLICE_MS * MILLISECOND;; slice *= 2) {
         xfer_result result = {.size = sizeof result};
-        *flushed = xfer_flush(team->agent, NULL, clock_timeout_ms(MIN(deadline, clock_now() + look)));
+        *flushed = xfer_flush(team->agent, NULL, clock_timeout_ms(MIN(deadline, clock_now() + slice)));
         if (*flushed != -EINPROGRESS)
             return 0;
-        if (xfer_wait(team->alarm, 0, &result) != -EINPROGRESS)
-            return alarm_relay(team, &result);
+        if (xfer_wait(team->abort_receive, 0, &result) != -EINPROGRESS)
+            return abort_relay(team, &result);
         if (clock_now() >= deadline)
             return fail(-ETIMEDOUT, "the transfers of rank %d did not end within %d ms", team->rank,
                         call->timeout_ms);
     }
 }
 
-/* A flush reports the failure of one peer, and those of the rest would fail the fences to come. */
+/* A flush reports only one peer's failure. Drain the others, which would otherwise fail later fences. */
 static void forget_failures(const xfer_team *team)
 {
     for (int left = team->ranks; left; left--) {
@@ -121,7 +121,7 @@ static void forget_failures(const xfer_team *team)
     }
 }
 
-/* A member's data may be missing anywhere, so all hear of a transfer that failed. */
+/* Every member is told of a failed transfer, since any of them may have been its target. */
 int team_fence(xfer_team *team, enum fence_purpose purpose, int timeout_ms)
 {
     uint64_t deadline = clock_deadline(timeout_ms);

@@ -1,4 +1,4 @@
-/* From the library's lists to the report. */
+/* Builds the report from the library's lists of facts and devices. */
 #include "report.h"
 #include <inttypes.h>
 #include <stdbool.h>
@@ -102,8 +102,8 @@ const char *report_gather(const char *topology, json_t **report)
     for (const struct section *section = sections; section < SECTIONS_END; section++)
         put(&gathering, gathering.report, section->array, json_array());
     int status = xfer_list_facts(NULL, topology, add_fact, &gathering);
-    /* What XFER_LOG asks for has been logged once by now. Without it, a misspelt name still needs a warning.
-     */
+    /* The call above has already logged what XFER_LOG asks for, so do not repeat it. If XFER_LOG is unset,
+     * log warnings, so that a misspelt device name is reported. */
     const char *asked = getenv("XFER_LOG"), *log = asked && *asked ? "none" : "warn";
     if (!status)
         status = xfer_list_devices(&(xfer_config){.size = sizeof(xfer_config), .log = log}, topology,

@@ -9,7 +9,7 @@ static const char *text_at(const json_t *object, const char *key)
     return json_string_value(json_object_get(object, key));
 }
 
-/* Names come from files and variables, and must not steer the terminal. */
+/* Replaces control characters, since names come from files and variables and could hold terminal escapes. */
 static void print_cell(const char *text, int width)
 {
     for (fputs("  ", stdout); *text; text++, width--)

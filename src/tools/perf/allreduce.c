@@ -1,4 +1,4 @@
-/* The allreduce test: a sum of floats, from the start of the pool into the bytes after those. */
+/* The allreduce test: a sum of floats. The input is at the start of the pool, and the output follows it. */
 #include "pattern.h"
 #include "workload.h"
 #include <string.h>

@@ -5,7 +5,8 @@
 #include <stdlib.h>
 #include <time.h>
 
-/* Rounds run in laps, with one order and one clock read to a lap. Orders also show that this side lives. */
+/* The driving side, which times the test. Rounds run in laps: each lap costs one command to the serving side
+ * and one clock read. The commands also show the serving side that this one is alive. */
 #define LAP_SECONDS 0.01
 #define SAMPLES_MAX 100000
 #define SAMPLED_SHARE 0.25 /* of the rounds that gave the mean */
@@ -14,13 +15,13 @@ struct timing {
     uint64_t rounds, lap;
 };
 
-static int give_order(struct session *session, int what, uint64_t number)
+static int send_command(struct session *session, int what, uint64_t number)
 {
-    session->order = (struct order){what, .number = number};
-    return session_announce(session, &session->order, sizeof session->order);
+    session->command = (struct command){what, .number = number};
+    return session_broadcast(session, &session->command, sizeof session->command);
 }
 
-static int hear_reply(struct session *session)
+static int receive_reply(struct session *session)
 {
     struct reply *reply = &session->reply;
     if (session_pass_reply(session))
@@ -32,7 +33,7 @@ static int hear_reply(struct session *session)
 static int run_lap(struct session *session, uint64_t rounds)
 {
     const struct workload *workload = workload_of(&session->plan);
-    int status = give_order(session, ORDER_ROUNDS, rounds);
+    int status = send_command(session, COMMAND_ROUNDS, rounds);
     for (uint64_t i = 0; status == 0 && i < rounds; i++)
         status = workload->drive(session, NULL);
     return status;
@@ -68,7 +69,7 @@ static int ascending(const void *a, const void *b)
     return (x > y) - (x < y);
 }
 
-/* A pass of its own, since reading the clock costs as much as a small message. */
+/* Percentiles are measured in a separate pass, since reading the clock costs as much as a small message. */
 static int time_samples(struct session *session, const struct timing *timing, struct figures *figures)
 {
     static double samples[SAMPLES_MAX];
@@ -78,7 +79,7 @@ static int time_samples(struct session *session, const struct timing *timing, st
     count = count < SAMPLES_MAX ? count : SAMPLES_MAX;
     for (uint64_t i = 0; i < count; i++) {
         uint64_t lap = count - i < timing->lap ? count - i : timing->lap;
-        if (i % timing->lap == 0 && give_order(session, ORDER_ROUNDS, lap))
+        if (i % timing->lap == 0 && send_command(session, COMMAND_ROUNDS, lap))
             return -1;
         double start = now();
         if (workload_of(&session->plan)->drive(session, &probe))
@@ -100,13 +101,14 @@ static int measure(struct session *session, const struct options *options)
     struct figures figures = {.size = session->size, .ranks = session->member.ranks};
     xfer_peer_info peer = {.size = sizeof peer};
     struct timing timing;
-    if (give_order(session, ORDER_SIZE, session->size) || workload->resize(session) || hear_reply(session))
+    if (send_command(session, COMMAND_SIZE, session->size) || workload->resize(session) ||
+        receive_reply(session))
         return -1;
     if (run_lap(session, 1) /* to warm up */ || time_mean(session, options->seconds, &timing, &figures) ||
         time_samples(session, &timing, &figures))
         return -1;
     if (session->plan.verify &&
-        (give_order(session, ORDER_VERIFY, 0) || workload->verify(session) || hear_reply(session)))
+        (send_command(session, COMMAND_VERIFY, 0) || workload->verify(session) || receive_reply(session)))
         return -1;
     const char *mismatch = *session->mismatch ? session->mismatch : session->reply.mismatch;
     if (checked(xfer_peer_query(session->peer, &peer)))
@@ -123,8 +125,8 @@ static int sweep(struct session *session, const struct options *options)
 {
     struct plan *plan = &session->plan;
     session->plan = options->plan;
-    if (session_adopt_plan(session) || session_announce(session, plan, sizeof *plan) ||
-        workload_start(session) || hear_reply(session))
+    if (session_adopt_plan(session) || session_broadcast(session, plan, sizeof *plan) ||
+        workload_start(session) || receive_reply(session))
         return -1;
     if ((plan_is_batched(plan) || plan->test == TEST_ATOMIC) &&
         checked(xfer_region_import(session->peer, session->reply.pool_key, XFER_REGION_KEY_SIZE,
@@ -135,7 +137,7 @@ static int sweep(struct session *session, const struct options *options)
         if (measure(session, options))
             return -1;
     }
-    return give_order(session, ORDER_END, 0);
+    return send_command(session, COMMAND_END, 0);
 }
 
 int drive(struct session *session, const struct options *options)

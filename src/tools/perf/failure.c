@@ -15,7 +15,7 @@ void set_cause(const char *format, ...)
 
 void print_cause(void)
 {
-    /* Part of it may come from the other side, which must not drive the terminal. */
+    /* Part of the text may come from the other side, so remove any terminal escapes. */
     for (char *c = cause; *c; c++)
         if (iscntrl((unsigned char)*c))
             *c = '?';

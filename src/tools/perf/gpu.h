@@ -1,6 +1,7 @@
-/* Reading and writing a pool on a GPU, for --verify. It goes around xfer, which is what is being checked. */
+/* Reading and writing a pool on a GPU, for --verify. It calls CUDA directly, since xfer is what is
+ * checked. */
 #pragma once
 #include <stdint.h>
 
-/* One of the two lies in `pool`. */
+/* Either `to` or `from` lies in `pool`. */
 int gpu_copy(const void *pool, void *to, const void *from, uint64_t length);

@@ -19,13 +19,13 @@
 
 enum side { DRIVER, SERVER };
 
-/* From a server that was started here, in one write to a pipe. */
+/* What a forked server tells its parent, in one write to a pipe. */
 struct greeting {
     char address[XFER_ADDRESS_SIZE];
     char failure[CAUSE_SIZE];
 };
 
-/* It lasts as long as the process. */
+/* The result is static, and lasts as long as the process. */
 static const xfer_config *config_of(const struct options *options)
 {
     static xfer_config config;
@@ -144,7 +144,7 @@ static int drive_child(const struct options *options, int pipe_fd)
     return close_agent(agent, take_side(agent, peer, options, DRIVER));
 }
 
-/* Returns whether the child ended well within the time. It holds the pipe open for as long as it lives. */
+/* Returns whether the child exited with 0 in time. Its end of the pipe closes when it exits. */
 static bool reap(pid_t child, int pipe_fd, int timeout_ms)
 {
     int status;

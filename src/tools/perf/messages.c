@@ -8,7 +8,7 @@
 
 enum role { RECEIVE, SEND };
 
-/* Posts `count` messages and waits for them all. They take turns among the pool's first `slots`. */
+/* Posts `count` messages and waits for them all. They use the pool's first `slots` buffers in turn. */
 static int move(struct session *session, enum role role, uint64_t length, uint32_t count, uint64_t slots,
                 struct probe *probe)
 {
@@ -68,7 +68,8 @@ static int serve_tagged(struct session *session)
     return move(session, SEND, reply_size(session), 1, 1, NULL);
 }
 
-/* Where the checked data starts in the pattern. It differs from all that was in the pool before. */
+/* The offset in the pattern for a verified message, chosen so that it differs from what the pool held
+ * before. */
 static uint64_t checked_origin(const struct session *session, bool from_driver)
 {
     return (2 * session->size + from_driver) * 8;
@@ -82,7 +83,7 @@ static void check_message(struct session *session, const void *data, uint64_t in
         session_note_mismatch(session, "message", index, right);
 }
 
-/* The timed rounds share one buffer, where a lost or swapped message would not show. This one spreads out. */
+/* The timed rounds share one buffer, which would hide a lost or swapped message. This round uses many. */
 static int verify_window(struct session *session, enum role role)
 {
     uint64_t size = session->size, fit = session->plan.pool / size;
@@ -163,17 +164,17 @@ static int send_active(struct session *session, struct probe *probe)
     return session_wait(session, request, probe ? &probe->result : NULL);
 }
 
-/* No receive is posted that would end with the peer, so a wait that grows long asks for its state. */
+/* With no receive posted, nothing fails if the peer dies. So a long wait also checks the peer's state. */
 static int await_active(struct session *session)
 {
-    struct patience patience = {0};
+    struct watchdog watchdog = {0};
     session->awaited++;
     while (session->arrived < session->awaited) {
         xfer_peer_info peer = {.size = sizeof peer};
         if (checked(xfer_progress(session->agent, session->plan.one_cpu ? 1 : 0)) ||
-            session_keep_waiting(session, &patience))
+            session_keep_waiting(session, &watchdog))
             return -1;
-        if (patience.deadline != 0 && xfer_peer_query(session->peer, &peer) == 0 && peer.status)
+        if (watchdog.deadline != 0 && xfer_peer_query(session->peer, &peer) == 0 && peer.status)
             return fail("the other side has gone: %s", strerror(-peer.status));
     }
     return 0;
@@ -194,7 +195,7 @@ static int verify_active_message(struct session *session, enum role role)
 {
     if (role == SEND) {
         pattern_fill(session->image, session->size, checked_origin(session, session->drives));
-        return session_store(session, session->size) || session_hear(session, NULL, 0)
+        return session_store(session, session->size) || session_receive(session, NULL, 0)
                    ? -1
                    : send_active(session, NULL);
     }
@@ -202,7 +203,7 @@ static int verify_active_message(struct session *session, enum role role)
     if (session_store(session, session->size))
         return -1;
     session->checks_arrivals = true;
-    int status = session_tell(session, NULL, 0) ? -1 : await_active(session);
+    int status = session_send(session, NULL, 0) ? -1 : await_active(session);
     session->checks_arrivals = false;
     return status;
 }

@@ -67,7 +67,7 @@ static uint64_t permuted(uint64_t number, unsigned bits, unsigned seed)
     return number;
 }
 
-/* A shuffle would need memory for every slot, and a pool can have billions. */
+/* Uses a computed permutation: a shuffle would need memory for every slot, and a pool can have billions. */
 uint32_t *random_slots(uint32_t count, uint32_t limit, unsigned seed)
 {
     uint32_t *slots = calloc(count, sizeof *slots);

@@ -25,7 +25,7 @@ struct plan {
     uint32_t count; /* messages in a window, or pieces in a batch */
     uint64_t min_size, max_size, pool;
     uint32_t verify, cancellable;
-    uint32_t one_cpu;       /* a side that polled would keep the other from running */
+    uint32_t one_cpu;       /* both sides share a CPU, so they sleep instead of polling */
     uint32_t server_memory; /* `memory` is the driving side's */
 };
 
@@ -43,6 +43,6 @@ static inline uint64_t plan_slots(const struct plan *plan)
     return plan->test == TEST_ALLREDUCE ? 2 : plan_is_batched(plan) ? plan->count : 1;
 }
 
-/* As --memory takes it. It lasts until the next call. */
+/* The memory kinds as --memory spells them. The text lasts until the next call. */
 const char *plan_memory_name(const struct plan *plan);
 int plan_check(const struct plan *plan);

@@ -2,7 +2,7 @@
 #include "workload.h"
 #include <string.h>
 
-/* A failure goes to the driving side too, whose user is the one watching. */
+/* Sends the reply. It includes any failure, since the user is watching the driving side. */
 static int answer(struct session *session, int status)
 {
     if (status)
@@ -12,7 +12,7 @@ static int answer(struct session *session, int status)
         return -1;
     /* Aborting now could drop the reply, so wait for the other side to leave. */
     if (status) {
-        session_announce(session, &session->order, sizeof session->order);
+        session_broadcast(session, &session->command, sizeof session->command);
         return fail("%s", session->reply.failure);
     }
     return 0;
@@ -27,31 +27,31 @@ static int start(struct session *session)
     return workload_start(session);
 }
 
-static int obey(struct session *session, struct order order)
+static int run_command(struct session *session, struct command command)
 {
     const struct workload *workload = workload_of(&session->plan);
-    if (order.what == ORDER_SIZE && order.number > 0 && order.number <= session->plan.max_size) {
-        session->size = order.number;
+    if (command.what == COMMAND_SIZE && command.number > 0 && command.number <= session->plan.max_size) {
+        session->size = command.number;
         return answer(session, workload->resize(session));
     }
-    if (order.what == ORDER_VERIFY && session->size && session->plan.verify)
+    if (command.what == COMMAND_VERIFY && session->size && session->plan.verify)
         return answer(session, workload->verify(session));
-    if (order.what != ORDER_ROUNDS || !session->size)
+    if (command.what != COMMAND_ROUNDS || !session->size)
         return fail("the other side asked for something outside its plan");
-    for (uint64_t i = 0; workload->serve && i < order.number; i++)
+    for (uint64_t i = 0; workload->serve && i < command.number; i++)
         if (workload->serve(session))
             return -1;
     return 0;
 }
 
-static int follow(struct session *session)
+static int serve_commands(struct session *session)
 {
-    if (session_announce(session, &session->plan, sizeof session->plan) || answer(session, start(session)))
+    if (session_broadcast(session, &session->plan, sizeof session->plan) || answer(session, start(session)))
         return -1;
-    while (session_announce(session, &session->order, sizeof session->order) == 0) {
-        if (session->order.what == ORDER_END)
+    while (session_broadcast(session, &session->command, sizeof session->command) == 0) {
+        if (session->command.what == COMMAND_END)
             return 0;
-        if (obey(session, session->order))
+        if (run_command(session, session->command))
             break;
     }
     return -1;
@@ -59,5 +59,5 @@ static int follow(struct session *session)
 
 int serve(struct session *session)
 {
-    return session ? session_close(session, follow(session)) : -1;
+    return session ? session_close(session, serve_commands(session)) : -1;
 }

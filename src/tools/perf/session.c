@@ -70,7 +70,7 @@ static int allocate_pool(struct session *session)
     xfer_access access = {sizeof access,
                           .memory = session->memory == MEMORY_CUDA ? XFER_MEMORY_CUDA : XFER_MEMORY_HOST};
     void *pool;
-    /* The kernel would promise it, and kill a process later. */
+    /* The kernel would overcommit such a pool, and kill a process later. */
     if (plan->pool > installed)
         return fail("a pool of %" PRIu64 " bytes is more than this host's memory", plan->pool);
     if (session->memory != MEMORY_USER) {
@@ -122,7 +122,7 @@ static int leave_peer(struct session *session, unsigned flags, int timeout_ms)
 int session_close(struct session *session, int status)
 {
     int timeout_ms = status ? ABORT_MS : milliseconds(session->timeout);
-    /* A launcher's team takes the agent with it, and all that the session has there. */
+    /* Closing a launcher's team also closes the agent, with the session's peer and regions. */
     int closed = session->team ? xfer_team_close(session->team, 0, timeout_ms) : 0;
     status = status ? status : checked(closed);
     if (closed != -EBUSY && !is_launched(session))
@@ -154,23 +154,23 @@ int session_load(struct session *session, uint64_t length)
                                           : 0;
 }
 
-int session_keep_waiting(struct session *session, struct patience *patience)
+int session_keep_waiting(struct session *session, struct watchdog *watchdog)
 {
-    if (!session->plan.one_cpu && ++patience->passes % PASSES_PER_CLOCK_READ)
+    if (!session->plan.one_cpu && ++watchdog->passes % PASSES_PER_CLOCK_READ)
         return 0;
-    if (patience->deadline == 0)
-        patience->deadline = now() + session->timeout;
-    else if (now() > patience->deadline)
+    if (watchdog->deadline == 0)
+        watchdog->deadline = now() + session->timeout;
+    else if (now() > watchdog->deadline)
         return fail("no progress for %g s; see --timeout", session->timeout);
     return 0;
 }
 
 int session_wait(struct session *session, xfer_request *request, xfer_result *result)
 {
-    struct patience patience = {0};
+    struct watchdog watchdog = {0};
     int status, nap_ms = session_nap_ms(session);
     while ((status = xfer_wait(request, nap_ms, result)) == -EINPROGRESS) {
-        if (session_keep_waiting(session, &patience)) {
+        if (session_keep_waiting(session, &watchdog)) {
             xfer_release(request);
             return -1;
         }
@@ -178,7 +178,7 @@ int session_wait(struct session *session, xfer_request *request, xfer_result *re
     return checked(status);
 }
 
-int session_tell(struct session *session, const void *data, size_t length)
+int session_send(struct session *session, const void *data, size_t length)
 {
     xfer_request *request;
     if (checked(xfer_send(session->peer, TAG_CONTROL, data, length, NULL, &request)))
@@ -186,7 +186,7 @@ int session_tell(struct session *session, const void *data, size_t length)
     return session_wait(session, request, NULL);
 }
 
-int session_hear(struct session *session, void *data, size_t length)
+int session_receive(struct session *session, void *data, size_t length)
 {
     static const xfer_options exact = {sizeof exact, .flags = XFER_EXACT_LENGTH};
     xfer_request *request;
@@ -198,11 +198,11 @@ int session_hear(struct session *session, void *data, size_t length)
 
 int session_swap(struct session *session, size_t length)
 {
-    if (session->drives && session_tell(session, session->swapped[0], length))
+    if (session->drives && session_send(session, session->swapped[0], length))
         return -1;
-    if (session_hear(session, session->swapped[1], length))
+    if (session_receive(session, session->swapped[1], length))
         return -1;
-    return session->drives ? 0 : session_tell(session, session->swapped[0], length);
+    return session->drives ? 0 : session_send(session, session->swapped[0], length);
 }
 
 static int broadcast(struct session *session, void *data, size_t length, int root)
@@ -210,21 +210,21 @@ static int broadcast(struct session *session, void *data, size_t length, int roo
     return checked(xfer_broadcast(session->team, data, length, root, milliseconds(session->timeout)));
 }
 
-int session_announce(struct session *session, void *data, size_t length)
+int session_broadcast(struct session *session, void *data, size_t length)
 {
     if (session->member.ranks > 2)
         return broadcast(session, data, length, 0);
-    return session->drives ? session_tell(session, data, length) : session_hear(session, data, length);
+    return session->drives ? session_send(session, data, length) : session_receive(session, data, length);
 }
 
 int session_pass_reply(struct session *session)
 {
     struct reply *reply = &session->reply;
     if (session->member.ranks == 2)
-        return session->drives ? session_hear(session, reply, sizeof *reply)
-                               : session_tell(session, reply, sizeof *reply);
-    uint64_t gravity = *reply->failure ? 2 : *reply->mismatch ? 1 : 0;
-    uint64_t worst = gravity << 32 | (uint32_t)session->member.rank;
+        return session->drives ? session_receive(session, reply, sizeof *reply)
+                               : session_send(session, reply, sizeof *reply);
+    uint64_t severity = *reply->failure ? 2 : *reply->mismatch ? 1 : 0;
+    uint64_t worst = severity << 32 | (uint32_t)session->member.rank;
     if (checked(xfer_allreduce(session->team, &worst, &worst, 1, XFER_UINT64, XFER_MAX,
                                milliseconds(session->timeout))))
         return -1;

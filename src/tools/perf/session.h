@@ -12,19 +12,20 @@
 enum tag { TAG_CONTROL, TAG_DATA };
 
 /* What the driving side tells the serving side to do next. */
-struct order {
-    enum { ORDER_SIZE, ORDER_ROUNDS, ORDER_VERIFY, ORDER_END } what;
+struct command {
+    enum { COMMAND_SIZE, COMMAND_ROUNDS, COMMAND_VERIFY, COMMAND_END } what;
     uint32_t unused;
     uint64_t number;
 };
 
-/* The serving side's answer to the plan, ORDER_SIZE and ORDER_VERIFY. */
+/* The serving side's answer to the plan, COMMAND_SIZE and COMMAND_VERIFY. */
 struct reply {
     unsigned char pool_key[XFER_REGION_KEY_SIZE];
     char failure[CAUSE_SIZE], mismatch[CAUSE_SIZE];
 };
 
-/* Whatever a request may touch is in here, since a failed run leaves requests to end after their caller. */
+/* Holds all memory that a request may touch, since after a failure requests can outlive the call that posted
+ * them. */
 struct session {
     xfer_agent *agent;
     xfer_peer *peer;
@@ -35,7 +36,7 @@ struct session {
     double timeout;
     xfer_options post;
     struct plan plan;
-    struct order order;
+    struct command command;
     struct reply reply;
     unsigned char swapped[2][SWAP_MAX]; /* this side's, and the other's */
 
@@ -59,7 +60,7 @@ struct session {
 };
 
 /* Tells a polling loop when to give up, and reads the clock too seldom to slow it. */
-struct patience {
+struct watchdog {
     unsigned passes;
     double deadline;
 };
@@ -77,7 +78,7 @@ int session_adopt_plan(struct session *session);
 /* Returns `status`, or -1 if closing fails. */
 int session_close(struct session *session, int status);
 
-/* These bring the start of the pool and of its image into line. */
+/* For a pool on a GPU, these copy `length` bytes from the image to the pool, and back. */
 int session_store(struct session *session, uint64_t length);
 int session_load(struct session *session, uint64_t length);
 
@@ -87,17 +88,17 @@ static inline int session_nap_ms(const struct session *session)
     return session->plan.one_cpu ? NAP_MS : 0;
 }
 
-/* Fails after the timeout. */
-int session_keep_waiting(struct session *session, struct patience *patience);
-/* The handle is gone, whatever it returns. */
+/* Call it on each pass of a polling loop. It fails once the session's timeout has passed. */
+int session_keep_waiting(struct session *session, struct watchdog *watchdog);
+/* Waits for the request, and releases it even on failure. */
 int session_wait(struct session *session, xfer_request *request, xfer_result *result);
-int session_tell(struct session *session, const void *data, size_t length);
-int session_hear(struct session *session, void *data, size_t length);
+int session_send(struct session *session, const void *data, size_t length);
+int session_receive(struct session *session, void *data, size_t length);
 /* Both sides call it, to fill in the other's part of `swapped`. */
 int session_swap(struct session *session, size_t length);
 /* Every side calls these two. The first gives the driving side's data to the rest. The second gives the
  * driving side the worst of the others' replies. */
-int session_announce(struct session *session, void *data, size_t length);
+int session_broadcast(struct session *session, void *data, size_t length);
 int session_pass_reply(struct session *session);
-/* Keeps the first. */
+/* Records a verification error. Only the first is kept. */
 void session_note_mismatch(struct session *session, const char *what, uint64_t index, uint64_t byte);

@@ -1,4 +1,4 @@
-/* The tests on a word of the other side's: atomic and signal. */
+/* The tests that update one word of the other side's memory: atomic and signal. */
 #include "pattern.h"
 #include "workload.h"
 #include <errno.h>
@@ -82,12 +82,12 @@ static int put_signalled(struct session *session, struct probe *probe)
 
 static int await_signal(struct session *session)
 {
-    struct patience patience = {0};
+    struct watchdog watchdog = {0};
     int status;
     session->awaited++;
     while ((status = xfer_signal_wait(session->word, 0, session->awaited, session->peer,
                                       session_nap_ms(session), NULL)) == -EINPROGRESS)
-        if (session_keep_waiting(session, &patience))
+        if (session_keep_waiting(session, &watchdog))
             return -1;
     return checked(status);
 }
@@ -102,17 +102,19 @@ static int serve_signalled(struct session *session)
     return await_signal(session) ? -1 : put_signalled(session, NULL);
 }
 
-/* The target reads the data as soon as it sees the signal, so one that came early may show too. */
+/* The target checks the data as soon as it sees the signal, so it can also catch a signal that overtook its
+ * data. */
 static int verify_signalled_put(struct session *session, bool from_driver)
 {
     uint64_t size = session->size, origin = (2 * size + from_driver) * 8;
     if (session->drives == from_driver) {
         pattern_fill(session->image, size, origin);
-        return session_store(session, size) || session_hear(session, NULL, 0) ? -1
-                                                                              : put_signalled(session, NULL);
+        return session_store(session, size) || session_receive(session, NULL, 0)
+                   ? -1
+                   : put_signalled(session, NULL);
     }
     memset(session->image, BLANK, size);
-    if (session_store(session, size) || session_tell(session, NULL, 0) || await_signal(session) ||
+    if (session_store(session, size) || session_send(session, NULL, 0) || await_signal(session) ||
         session_load(session, size))
         return -1;
     uint64_t right = pattern_span(session->image, size, origin);

@@ -1,5 +1,5 @@
-/* Members meet at a port of rank 0's. They do so through agents that last only this long, which leaves the
- * team's own with no connection and no listener. */
+/* Exchanging the members' addresses through a port on rank 0. Each member uses a temporary agent for this, so
+ * that the team's own agent starts with no connection and no listener. */
 #include "base/clock.h"
 #include "base/sized.h"
 #include "team/launch.h"
@@ -7,10 +7,11 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-/* Rank 0 answers with all the cards, or with the sentence of its failure and the status as immediate data. */
-enum { TAG_CARD, TAG_ANSWER };
+/* Rank 0 answers with every member's entry, or on failure with an error message and its status as immediate
+ * data. */
+enum { TAG_MEMBER, TAG_ANSWER };
 
-#define PARTING_MS 1000
+#define CLOSE_MS 1000
 #define REDIAL_PAUSE (20 * MILLISECOND)
 
 void agent_discard(xfer_agent *agent, unsigned flags, int timeout_ms)
@@ -21,7 +22,8 @@ void agent_discard(xfer_agent *agent, unsigned flags, int timeout_ms)
     error_set("%s", reason);
 }
 
-/* At the deadline it returns -ETIMEDOUT, and the buffer is free. */
+/* Waits for the request. At the deadline it cancels it, so that its buffer is free, and returns
+ * -ETIMEDOUT. */
 static int finish(xfer_request *request, uint64_t deadline, xfer_result *result)
 {
     int status = xfer_wait(request, clock_timeout_ms(deadline), result);
@@ -32,7 +34,7 @@ static int finish(xfer_request *request, uint64_t deadline, xfer_result *result)
     return status == -ECANCELED ? fail(-ETIMEDOUT, "no answer came in time") : status;
 }
 
-static int fail_missing(const struct card *all, int ranks, int arrived)
+static int fail_missing(const struct member_info *all, int ranks, int arrived)
 {
     int first = 0;
     while (all[first].version)
@@ -41,33 +43,34 @@ static int fail_missing(const struct card *all, int ranks, int arrived)
                 ranks, first);
 }
 
-static int admit(const struct card *card, const xfer_result *result, struct card *all)
+static int admit(const struct member_info *member, const xfer_result *result, struct member_info *all)
 {
-    if (result->sent_length != sizeof *card || card->version != CARD_VERSION)
+    if (result->sent_length != sizeof *member || member->version != TEAM_VERSION)
         return fail(-EPROTO, "a member has another release of xfer");
-    if (card->ranks != all->ranks || card->rank < 0 || card->rank >= all->ranks)
+    if (member->ranks != all->ranks || member->rank < 0 || member->rank >= all->ranks)
         return fail(-EINVAL, "rank 0 is in a team of %d, but rank %d of %d came to it", all->ranks,
-                    card->rank, card->ranks);
-    if (all[card->rank].version)
-        return fail(-EINVAL, "two members take themselves for rank %d", card->rank);
-    all[card->rank] = *card;
+                    member->rank, member->ranks);
+    if (all[member->rank].version)
+        return fail(-EINVAL, "two members take themselves for rank %d", member->rank);
+    all[member->rank] = *member;
     return 0;
 }
 
-/* `callers` gets each one that has to be answered, in the order that they came. */
-static int collect(xfer_agent *agent, struct card *all, xfer_peer **callers, uint64_t deadline)
+/* Receives the other members' entries. `callers` gets the peers to answer, in order of arrival. */
+static int collect(xfer_agent *agent, struct member_info *all, xfer_peer **callers, uint64_t deadline)
 {
     for (int arrived = 1; arrived < all->ranks; arrived++) {
         xfer_result result = {.size = sizeof result};
         xfer_request *request;
-        struct card card;
-        int status = xfer_recv(agent, NULL, TAG_CARD, XFER_EXACT_TAG, &card, sizeof card, NULL, &request);
+        struct member_info member;
+        int status =
+            xfer_recv(agent, NULL, TAG_MEMBER, XFER_EXACT_TAG, &member, sizeof member, NULL, &request);
         if (!status)
             status = finish(request, deadline, &result);
         *callers++ = result.peer;
         if (status == -ETIMEDOUT)
             return fail_missing(all, all->ranks, arrived);
-        if ((status && status != -EMSGSIZE) || (status = admit(&card, &result, all)))
+        if ((status && status != -EMSGSIZE) || (status = admit(&member, &result, all)))
             return status;
     }
     return 0;
@@ -84,8 +87,8 @@ static void answer(xfer_peer **callers, int status, const void *data, size_t len
     }
 }
 
-static int host(xfer_agent *agent, const struct launch *launch, const struct card *mine, struct card *all,
-                uint64_t deadline)
+static int exchange_as_root(xfer_agent *agent, const struct launch *launch, const struct member_info *mine,
+                            struct member_info *all, uint64_t deadline)
 {
     xfer_listener *listener;
     char reason[ERROR_MAX] = "";
@@ -98,9 +101,10 @@ static int host(xfer_agent *agent, const struct launch *launch, const struct car
     *all = *mine;
     status = collect(agent, all, callers, deadline);
     snprintf(reason, sizeof reason, "%s", xfer_error());
-    /* Before the answers, or a member's next team would come to this listener too. */
+    /* Close before answering, or a member that goes on to open another team could reach this listener
+     * again. */
     xfer_listener_close(listener);
-    deadline = MAX(deadline, clock_deadline(PARTING_MS));
+    deadline = MAX(deadline, clock_deadline(CLOSE_MS));
     if (status)
         answer(callers, status, reason, sizeof reason, deadline);
     else
@@ -109,7 +113,8 @@ static int host(xfer_agent *agent, const struct launch *launch, const struct car
     return status ? fail(status, "%s", reason) : 0;
 }
 
-/* A listener drops callers when too many come at once, and a new host's name may take a while to exist. */
+/* Retries, because a listener drops callers when too many come at once, and a new host's name may not resolve
+ * yet. */
 static int dial(xfer_agent *agent, const char *root, uint64_t deadline, xfer_peer **peer)
 {
     const struct timespec pause = clock_timespec(REDIAL_PAUSE);
@@ -123,31 +128,31 @@ static int dial(xfer_agent *agent, const char *root, uint64_t deadline, xfer_pee
     }
 }
 
-static int visit(xfer_agent *agent, const struct launch *launch, const struct card *mine, struct card *all,
-                 uint64_t deadline)
+static int exchange_with_root(xfer_agent *agent, const struct launch *launch, const struct member_info *mine,
+                              struct member_info *all, uint64_t deadline)
 {
     xfer_options any_length = {sizeof any_length, .flags = XFER_ANY_LENGTH};
     xfer_result result = {.size = sizeof result};
     xfer_request *request;
     xfer_peer *root;
     int status = dial(agent, launch->root, deadline, &root);
-    if (status || (status = xfer_send(root, TAG_CARD, mine, sizeof *mine, NULL, NULL)) ||
+    if (status || (status = xfer_send(root, TAG_MEMBER, mine, sizeof *mine, NULL, NULL)) ||
         (status = xfer_recv(agent, root, TAG_ANSWER, XFER_EXACT_TAG, NULL, 0, &any_length, &request)) ||
         (status = finish(request, deadline, &result)))
         return fail(status, "rank %d cannot meet the team at %s: %s", launch->rank, launch->root,
                     xfer_error());
     if (result.immediate)
-        status = fail(alarm_status(&result), "%.*s", (int)MIN(result.length, ERROR_MAX), (char *)result.data);
+        status = fail(abort_status(&result), "%.*s", (int)MIN(result.length, ERROR_MAX), (char *)result.data);
     else if (result.length != (size_t)launch->ranks * sizeof *all)
         status = fail(-EPROTO, "what listens at %s is not rank 0 of this team", launch->root);
     for (int rank = 0; !status && rank < launch->ranks; rank++)
-        all[rank] = ((struct card *)result.data)[rank];
+        all[rank] = ((struct member_info *)result.data)[rank];
     free(result.data);
     return status;
 }
 
-int rendezvous_exchange(const struct launch *launch, const struct card *mine, struct card *all,
-                        uint64_t deadline)
+int bootstrap_exchange(const struct launch *launch, const struct member_info *mine, struct member_info *all,
+                       uint64_t deadline)
 {
     xfer_config config;
     xfer_agent *agent;
@@ -161,7 +166,7 @@ int rendezvous_exchange(const struct launch *launch, const struct card *mine, st
     config.on_event = NULL;
     if ((status = xfer_agent_open(&config, &agent)))
         return status;
-    status = (launch->rank ? visit : host)(agent, launch, mine, all, deadline);
-    agent_discard(agent, 0, PARTING_MS);
+    status = (launch->rank ? exchange_with_root : exchange_as_root)(agent, launch, mine, all, deadline);
+    agent_discard(agent, 0, CLOSE_MS);
     return status;
 }

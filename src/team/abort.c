@@ -1,36 +1,38 @@
-/* Spreading word of a failure. Only a few members wait for the one that died, and the rest wait for those. So
- * each member that learns of it tells the ranks at every power of two from its own: that takes a logarithmic
- * number of connections, and gets around members that are dead or busy. */
+/* Telling every member of a failure. Only a few members wait directly for the one that died, and the rest
+ * wait for those. So each member that learns of the failure sends an abort message to the ranks at every
+ * power of two from its own. That takes a logarithmic number of connections, and gets around members that are
+ * dead or busy. */
 #include "base/clock.h"
 #include "team/team.h"
 #include <stdio.h>
 #include <string.h>
 
 #define ERRNO_MAX 4095
-/* Without a progress thread, alarms that wait for a connect leave only while this member is in a call. */
+/* How long to wait for abort messages to leave. Without a progress thread, one that needs a new connection
+ * leaves only while this member is inside a call. */
 #define DELIVERY_MS 250
 #define NEIGHBOURS_MAX 64
 
-int alarm_listen(xfer_team *team)
+int abort_listen(xfer_team *team)
 {
     xfer_options options = {sizeof options, .channel = XFER_TEAM_CHANNEL};
-    return xfer_recv(team->agent, NULL, TAG_ALARM, XFER_EXACT_TAG, team->heard, sizeof team->heard - 1,
-                     &options, &team->alarm);
+    return xfer_recv(team->agent, NULL, TAG_ABORT, XFER_EXACT_TAG, team->abort_reason,
+                     sizeof team->abort_reason - 1, &options, &team->abort_receive);
 }
 
-int alarm_status(const xfer_result *result)
+int abort_status(const xfer_result *result)
 {
     return !result->status && result->immediate && result->immediate <= ERRNO_MAX ? -(int)result->immediate
                                                                                   : -EPROTO;
 }
 
-static void tell(xfer_team *team, int rank, xfer_request **request)
+static void send_abort(xfer_team *team, int rank, xfer_request **request)
 {
     xfer_options options = {sizeof options, .channel = XFER_TEAM_CHANNEL,
                             .immediate = (uint64_t)-team->status};
     xfer_peer *peer;
     if (xfer_team_peer(team, rank, &peer) == 0)
-        xfer_send(peer, TAG_ALARM, team->reason, strlen(team->reason), &options, request);
+        xfer_send(peer, TAG_ABORT, team->reason, strlen(team->reason), &options, request);
 }
 
 static bool is_power_of_two(int number)
@@ -47,9 +49,9 @@ static int spread(xfer_team *team, int status, const char *reason)
     for (int distance = 1; distance < team->ranks; distance++) {
         int rank = rank_at(team, distance);
         if (is_power_of_two(distance) || is_power_of_two(team->ranks - distance))
-            tell(team, rank, &sends[count++]);
+            send_abort(team, rank, &sends[count++]);
         else if (team->peers[rank])
-            tell(team, rank, NULL);
+            send_abort(team, rank, NULL);
     }
     uint64_t deadline = clock_deadline(DELIVERY_MS);
     for (size_t i = 0; i < count; i++)
@@ -58,19 +60,19 @@ static int spread(xfer_team *team, int status, const char *reason)
     return fail(status, "%s", team->reason);
 }
 
-int alarm_relay(xfer_team *team, const xfer_result *result)
+int abort_relay(xfer_team *team, const xfer_result *result)
 {
-    team->alarm = NULL;
-    return spread(team, alarm_status(result), team->heard);
+    team->abort_receive = NULL;
+    return spread(team, abort_status(result), team->abort_reason);
 }
 
-int alarm_raise(xfer_team *team, int status)
+int abort_raise(xfer_team *team, int status)
 {
     xfer_result result = {.size = sizeof result};
     char reason[ERROR_MAX];
     snprintf(reason, sizeof reason, "%s", xfer_error());
-    /* A member that has left may have said why, and that is the better reason. */
-    if (xfer_wait(team->alarm, 0, &result) == 0)
-        return alarm_relay(team, &result);
+    /* If another member's abort message has arrived, its reason is closer to the cause than ours. */
+    if (xfer_wait(team->abort_receive, 0, &result) == 0)
+        return abort_relay(team, &result);
     return spread(team, status, reason);
 }

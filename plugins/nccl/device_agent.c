@@ -1,0 +1,174 @@
+#include "device_agent.h"
+#include "report.h"
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <time.h>
+
+/* How long closing waits for sent data to reach a slow peer. */
+#define CLOSE_MS 5000
+/* For FAIL_FAST_MS after a failure, timeouts are cut to FAIL_FAST_WAIT_MS. */
+#define FAIL_FAST_MS 1000
+#define FAIL_FAST_WAIT_MS 1
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct device_agent *device_agents[DEVICES_MAX];
+
+int64_t now_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+/* Keeps this library loaded. NCCL may unload it with a comm still open, while the agent's threads call it. */
+static void *pin_library(void)
+{
+    Dl_info self;
+    return dladdr(device_agents, &self) ? dlopen(self.dli_fname, RTLD_NOW | RTLD_NOLOAD) : NULL;
+}
+
+static nccl_result device_agent_open(const struct device *device, int index)
+{
+    const xfer_config config = {
+        .size = sizeof config, .devices = *device->nics ? device->nics : NULL, .on_log = report_line};
+    struct device_agent *owner = malloc(sizeof *owner);
+    if (!owner)
+        return report_no_memory();
+    *owner = (struct device_agent){.device = device, .index = index, .lock = PTHREAD_MUTEX_INITIALIZER};
+    int status = xfer_agent_open(&config, &owner->agent);
+    if (status) {
+        free(owner);
+        return report_failure(status, "cannot open %s", device->name);
+    }
+    owner->library = pin_library();
+    device_agents[index] = owner;
+    return NCCL_SUCCESS;
+}
+
+nccl_result device_agent_get(int index, struct device_agent **owner)
+{
+    const struct device *device = device_at(index);
+    if (!device)
+        return NCCL_INVALID_ARGUMENT;
+    pthread_mutex_lock(&lock);
+    nccl_result result = device_agents[index] ? NCCL_SUCCESS : device_agent_open(device, index);
+    if (!result) {
+        *owner = device_agents[index];
+        device_agents[index]->users++;
+    }
+    pthread_mutex_unlock(&lock);
+    return result;
+}
+
+static void device_agent_close(struct device_agent *owner)
+{
+    int status = xfer_agent_close(owner->agent, XFER_FORCE, device_agent_timeout(owner, CLOSE_MS));
+    if (status)
+        report_info("closing %s: %s", owner->device->name, xfer_error());
+    for (struct remote *remote = LIST_FIRST(&owner->remotes), *next; remote; remote = next) {
+        next = LIST_NEXT(remote, node);
+        free(remote);
+    }
+    if (owner->library && status != -EBUSY)
+        dlclose(owner->library);
+    free(owner);
+}
+
+void device_agent_put(struct device_agent *owner)
+{
+    pthread_mutex_lock(&lock);
+    bool last = !--owner->users;
+    if (last)
+        device_agents[owner->index] = NULL;
+    pthread_mutex_unlock(&lock);
+    if (last)
+        device_agent_close(owner);
+}
+
+int device_agent_timeout(struct device_agent *owner, int timeout_ms)
+{
+    return now_ms() < owner->fail_fast_until ? FAIL_FAST_WAIT_MS : timeout_ms;
+}
+
+void device_agent_fail_fast(struct device_agent *owner)
+{
+    owner->fail_fast_until = now_ms() + FAIL_FAST_MS;
+}
+
+/* Closes only unused connections that have ended. A live one stays, since its peer may be starting a comm. */
+static void close_ended_remotes(struct device_agent *owner)
+{
+    for (struct remote *remote = LIST_FIRST(&owner->remotes), *next; remote; remote = next) {
+        xfer_peer_info info = {.size = sizeof info};
+        next = LIST_NEXT(remote, node);
+        if (remote->users || xfer_peer_query(remote->peer, &info) || !info.status ||
+            info.status == -EINPROGRESS || xfer_peer_close(remote->peer, XFER_ABORT, 0) == -EBUSY)
+            continue;
+        LIST_REMOVE(remote, node);
+        free(remote);
+    }
+}
+
+/* Finds or adds the peer's entry, and takes a reference. If memory runs out, the peer closes with the
+ * agent. */
+static nccl_result remote_get(struct device_agent *owner, xfer_peer *peer, bool dialled,
+                              struct remote **adopted)
+{
+    xfer_peer_info info = {.size = sizeof info};
+    xfer_peer_query(peer, &info);
+    struct remote *remote = info.context;
+    if (!remote) {
+        close_ended_remotes(owner);
+        if (!(remote = calloc(1, sizeof *remote)))
+            return report_no_memory();
+        remote->peer = peer;
+        xfer_peer_set_context(peer, remote);
+        LIST_INSERT_HEAD(&owner->remotes, remote, node);
+    }
+    /* xfer counts connects, and closes a peer at the last matching close. Keep that count at one. */
+    if (dialled && remote->dialled)
+        xfer_peer_close(peer, 0, 0);
+    remote->dialled |= dialled;
+    remote->users++;
+    *adopted = remote;
+    return NCCL_SUCCESS;
+}
+
+nccl_result remote_dial(struct device_agent *owner, const void *address, struct remote **remote)
+{
+    xfer_peer *peer;
+    pthread_mutex_lock(&owner->lock);
+    int status = xfer_connect_address(owner->agent, address, XFER_ADDRESS_SIZE, 0, &peer);
+    nccl_result result = status ? report_failure(status, "cannot connect from %s", owner->device->name)
+                                : remote_get(owner, peer, true, remote);
+    pthread_mutex_unlock(&owner->lock);
+    return result;
+}
+
+nccl_result remote_accept(struct device_agent *owner, xfer_request **hello, struct remote **remote)
+{
+    xfer_result message = {.size = sizeof message};
+    nccl_result result = NCCL_SUCCESS;
+    *remote = NULL;
+    pthread_mutex_lock(&owner->lock);
+    int status = xfer_wait(*hello, 0, &message);
+    if (status != -EINPROGRESS)
+        *hello = NULL;
+    if (status && status != -EINPROGRESS)
+        result = report_failure(status, "cannot accept on %s", owner->device->name);
+    else if (!status && !message.peer)
+        result = report_error(NCCL_REMOTE_ERROR, "the peer ended before it was accepted");
+    else if (!status)
+        result = remote_get(owner, message.peer, false, remote);
+    pthread_mutex_unlock(&owner->lock);
+    return result;
+}
+
+void remote_put(struct device_agent *owner, struct remote *remote)
+{
+    pthread_mutex_lock(&owner->lock);
+    if (!--remote->users)
+        close_ended_remotes(owner);
+    pthread_mutex_unlock(&owner->lock);
+}
