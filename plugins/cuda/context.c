@@ -61,8 +61,8 @@ static int add_context(CUcontext handle, unsigned long long id)
     return context_leave(saved, driver_check(result, "identify a GPU"));
 }
 
-/* With `retained` it takes over a reference to a primary context. One is kept, for the queues that live in
- * it. */
+/* Finds or assigns the context's device number. With `retained`, it takes over the caller's reference to a
+ * primary context. One such reference is kept for good, because our queues live in that context. */
 static int number_context(CUcontext handle, bool retained, unsigned *device)
 {
     unsigned long long id;
@@ -118,7 +118,7 @@ struct place {
     uint64_t is_plain; /* from cuMemAlloc; wide enough for whatever the driver stores */
 };
 
-/* Until the program has started the driver this fails at once, and all memory is the host's. */
+/* Fails at once if the program has not initialised CUDA, in which case all memory is host memory. */
 static CUresult find_place(uint64_t address, struct place *place)
 {
     CUpointer_attribute names[] = {
@@ -138,7 +138,7 @@ int context_locate(const void *data, uint64_t length, unsigned *device)
     *device = 0;
     if (!data || find_place(address, &first) || !first.type || first.type == CU_MEMORYTYPE_HOST)
         return 0;
-    /* Only virtual memory can go on in the next range. */
+    /* A buffer may run past its range only if it is virtual memory, with another mapping on the same GPU. */
     if (length > first.start + first.size - address &&
         (first.is_plain || length > UINT64_MAX - address || find_place(address + length - 1, &last) ||
          last.type != first.type || last.ordinal != first.ordinal))

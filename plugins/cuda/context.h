@@ -5,25 +5,26 @@
 
 struct context {
     CUcontext handle;
-    unsigned long long id; /* a handle's value may be used again */
+    unsigned long long id; /* identifies it, since CUDA may reuse a handle's value */
     CUdevice gpu;
     bool retained;
     bool needs_flush; /* its running kernels may miss what a NIC has written */
     char pci[MEMORY_PCI_SIZE];
 
-    pthread_mutex_t lock; /* of the rest */
+    pthread_mutex_t lock; /* guards the fields below */
     bool tried_kernel;
     CUfunction kernel; /* or NULL */
     struct queue *spare_queues;
 };
 
 struct context *context_of(unsigned device);
-/* Of its GPU, or 0 if the driver does not know it. */
+/* An attribute of the context's GPU, or 0 if the driver does not know it. */
 int context_attribute(const struct context *context, CUdevice_attribute name);
 /* The calling thread's context, or else the first GPU's primary one. Starts the driver. */
 int context_default(unsigned *device);
 int context_locate(const void *address, uint64_t length, unsigned *device);
 
-/* Between these, the thread has the context and may make any call while the program captures a graph. */
+/* Between these, the context is current, and any CUDA call is allowed even while the program captures a
+ * graph. context_leave returns `status`. */
 int context_enter(const struct context *context, CUstreamCaptureMode *saved);
 int context_leave(CUstreamCaptureMode saved, int status);

@@ -7,7 +7,8 @@
 #define BLOCK_BYTES ((uint64_t)32 * 1024)
 #define GRID_BLOCKS_MAX ((size_t)1 << 18)
 #define GRID_ROWS_MAX 65535
-/* Copy engines leave the multiprocessors to the program, but take time for each copy. Both are estimates. */
+/* Copy engines leave the multiprocessors to the program, but each copy has a fixed cost. So they get only
+ * lists of large or few copies, and the kernel gets the rest. Both thresholds are estimates. */
 #define ENGINE_COPY_MIN ((uint64_t)1024 * 1024)
 #define ENGINE_FEW_COPIES 8
 
@@ -17,7 +18,7 @@ struct queue {
     struct queue *next_spare;
     CUstream stream;
     CUevent done[QUEUE_SLOTS];
-    CUdeviceptr list; /* the kernel's: from pinned memory, each warp would fetch its copy over the bus */
+    CUdeviceptr list; /* the kernel's list, on the GPU: in host memory each warp would read it over the bus */
     CUdeviceptr to[SLOT_COPIES], from[SLOT_COPIES];
     size_t lengths[SLOT_COPIES];
 };
@@ -93,7 +94,7 @@ int queue_open(unsigned device, struct memory_queue **opened)
     return status;
 }
 
-/* It is kept, since freeing its memory would wait for all that runs on the GPU. */
+/* The queue is kept for reuse, since freeing its memory would wait for all work on the GPU. */
 void queue_close(struct memory_queue *closed)
 {
     struct queue *queue = (struct queue *)closed;

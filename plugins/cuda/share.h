@@ -4,10 +4,10 @@
 
 enum handle_kind { HANDLE_IPC = 1, HANDLE_FD, HANDLE_FABRIC };
 
-/* The bytes of a share: the allocations that lie behind a range, one after another. */
+/* The contents of a share: the handles of the allocations behind a range, in order of address. */
 struct description {
     uint32_t kind, count;
-    uint64_t offset; /* of the range, in the first */
+    uint64_t offset; /* where the range starts in the first segment */
     struct segment {
         uint64_t length;
         union {

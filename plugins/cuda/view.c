@@ -30,7 +30,8 @@ static uint64_t extent_of(struct memory_share share, uint64_t length)
     return description->offset <= extent && length <= extent - description->offset ? extent : 0;
 }
 
-/* Opening /proc/PID/fd/N would give a fresh handle of the device, and not this allocation. */
+/* Uses pidfd_getfd, because opening /proc/PID/fd/N would give a new handle to the device, not this
+ * allocation. */
 static int import_fd(int owner, int number, CUmemGenericAllocationHandle *allocation)
 {
     int process = (int)syscall(SYS_pidfd_open, owner, 0);

@@ -13,7 +13,8 @@ void entry_init(struct entry *entry, const struct etcd_url *url, const char *nam
         return;
     sodium_bin2base64(entry->value, sizeof entry->value, address, XFER_ADDRESS_SIZE,
                       sodium_base64_VARIANT_ORIGINAL);
-    /* With an id of our choosing, a grant is safe to repeat, and can be revoked though its reply was lost. */
+    /* We choose the lease's id, so that a grant is safe to repeat, and can be revoked even if its reply was
+     * lost. */
     uint64_t id;
     randombytes_buf(&id, sizeof id);
     snprintf(entry->lease, sizeof entry->lease, "%" PRIu64, id >> 1 | 1);

@@ -23,11 +23,11 @@ struct directory {
     pthread_cond_t wake;
 
     pthread_mutex_t publish_lock; /* `stop` waits on it for an interrupted `publish` */
-    bool may_have_lease, has_keeper;
-    pthread_t keeper;
+    bool may_have_lease, has_renewer;
+    pthread_t renewer;
     struct entry entry;
     unsigned char address[XFER_ADDRESS_SIZE];
-    int yields; /* the keeper's: how many more times it leaves the name to a newer agent */
+    int yields; /* renewals for which the name is still left to a newer agent */
 };
 
 static const struct module_services *services;
@@ -49,7 +49,8 @@ static bool sleep_until(struct directory *directory, uint64_t time)
     return !directory->stopped;
 }
 
-/* Returns false at the deadline. After a stop it is the next call that fails. */
+/* Sleeps with exponential backoff. Returns false at the deadline. A stop ends the sleep, and fails the next
+ * call. */
 static bool pause_to_retry(struct directory *directory, uint64_t *pause, uint64_t deadline)
 {
     *pause = *pause ? earlier(2 * *pause, SLOWEST_RETRY) : FIRST_RETRY;
@@ -63,8 +64,9 @@ static struct gateway interruptible_gateway(struct directory *directory, const a
         .cluster = &directory->cluster, .stopped = &directory->stopped, .abandoned = abandoned};
 }
 
-/* Never overwrites: an agent that was cut off for a while must not take the name from its successor. A
- * displaced agent also sits out a whole TTL of vacancy, so that the successor wins if etcd loses its data. */
+/* Publishes the entry again if it has vanished. It never overwrites one, since an agent that was cut off must
+ * not take the name back from its successor. An agent that has lost the name also waits until it has been
+ * free for a whole TTL, so that the successor gets it first if etcd loses its data. */
 static int restore_entry(struct directory *directory, struct gateway *gateway, uint64_t deadline)
 {
     unsigned char address[XFER_ADDRESS_SIZE];
@@ -107,7 +109,7 @@ static void *keep_entry(void *argument)
     return NULL;
 }
 
-static int start_keeper(struct directory *directory)
+static int start_renewer(struct directory *directory)
 {
     pthread_attr_t attributes;
     sigset_t all;
@@ -115,12 +117,12 @@ static int start_keeper(struct directory *directory)
     pthread_attr_init(&attributes);
     int cause = pthread_attr_setsigmask_np(&attributes, &all);
     if (!cause)
-        cause = pthread_create(&directory->keeper, &attributes, keep_entry, directory);
+        cause = pthread_create(&directory->renewer, &attributes, keep_entry, directory);
     pthread_attr_destroy(&attributes);
     if (cause)
         return services->fail(-cause, "cannot start the thread xfer-etcd: %s", strerror(cause));
-    pthread_setname_np(directory->keeper, "xfer-etcd");
-    directory->has_keeper = true;
+    pthread_setname_np(directory->renewer, "xfer-etcd");
+    directory->has_renewer = true;
     return 0;
 }
 
@@ -157,7 +159,7 @@ static int etcd_publish(struct directory *directory, const char *name, const voi
     entry_init(&directory->entry, &directory->cluster.url, name, address);
     status = take_name(directory, name, deadline);
     if (!status)
-        status = start_keeper(directory);
+        status = start_renewer(directory);
     pthread_mutex_unlock(&directory->publish_lock);
     return status;
 }
@@ -201,11 +203,11 @@ static void etcd_stop(struct directory *directory)
     pthread_mutex_unlock(&directory->sleep_lock);
 
     pthread_mutex_lock(&directory->publish_lock);
-    if (directory->has_keeper)
-        pthread_join(directory->keeper, NULL);
+    if (directory->has_renewer)
+        pthread_join(directory->renewer, NULL);
     if (directory->may_have_lease)
         withdraw(directory);
-    directory->has_keeper = directory->may_have_lease = false;
+    directory->has_renewer = directory->may_have_lease = false;
     pthread_mutex_unlock(&directory->publish_lock);
 }
 

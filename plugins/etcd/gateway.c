@@ -120,7 +120,7 @@ static int post(struct gateway *gateway, const char *method, const char *body, u
     return status;
 }
 
-/* A code has many causes, so etcd's own client tells them apart by the text too. */
+/* One gRPC code covers many causes, so this also looks at the text, as etcd's own client does. */
 static int status_of_refusal(json_int_t code, const char *message)
 {
     switch (code) {
@@ -162,7 +162,7 @@ static int interpret(struct gateway *gateway, const struct response *response, j
     return status;
 }
 
-/* A silent endpoint must leave time for the others. */
+/* Shares out the time that is left, so that a silent endpoint leaves some for the others. */
 static uint64_t attempt_deadline(uint64_t deadline, size_t endpoints_left)
 {
     uint64_t now = clock_now();
@@ -174,7 +174,7 @@ int gateway_call(struct gateway *gateway, const char *method, json_t *request, u
                  json_t **reply)
 {
     struct cluster *cluster = gateway->cluster;
-    size_t count = cluster->url.endpoint_count, first = cluster->favourite;
+    size_t count = cluster->url.endpoint_count, first = cluster->preferred;
     char *body = request ? json_dumps(request, JSON_COMPACT) : NULL;
     json_decref(request);
     gateway->problem[0] = '\0';
@@ -187,7 +187,7 @@ int gateway_call(struct gateway *gateway, const char *method, json_t *request, u
         if (!status)
             status = interpret(gateway, &response, reply);
         if (!status)
-            cluster->favourite = index;
+            cluster->preferred = index;
     }
     free(body);
     return status;

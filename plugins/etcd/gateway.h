@@ -10,7 +10,7 @@
 
 struct cluster {
     struct etcd_url url;
-    atomic_size_t favourite; /* the endpoint to try first */
+    atomic_size_t preferred; /* the endpoint to try first */
 };
 
 /* One thread's conversation with a cluster. Set the first three members, and zero the rest. */

@@ -40,8 +40,8 @@ static int fail_in(const char *call, pmix_status_t status)
     return core->fail(-ECOMM, "%s failed: %s", call, PMIx_Error_string(status));
 }
 
-/* mpirun takes an exit without this for a crash. It waits for the exit because a second team, or MPI, may yet
- * need PMIx, which counts its users but does not reliably start twice. */
+/* Runs at exit, because mpirun treats an exit without PMIx_Finalize as a crash. It cannot run sooner: a
+ * second team, or MPI, may still need PMIx, which counts its users but does not reliably start twice. */
 static void leave(void)
 {
     if (joined_by == getpid() && !fence.pending)
@@ -98,7 +98,7 @@ static void fence_ended(pmix_status_t status, void *unused)
     sem_post(&fence.ended);
 }
 
-/* PMIx's own timeout is optional for a launcher, and in whole seconds. */
+/* Uses our own timeout, because a launcher may ignore PMIx's, which also counts only whole seconds. */
 static int wait_for_all(uint64_t deadline)
 {
     struct timespec until = clock_timespec(deadline);
@@ -136,7 +136,7 @@ static int exchange(const void *mine, char *all, size_t length, uint64_t deadlin
     pmix_key_t key;
     if (fence.pending)
         return core->fail(-ETIMEDOUT, "an earlier team timed out as it opened, and PMIx still waits for it");
-    /* A new key each time, since PMIx keeps what it has once fetched. */
+    /* Use a new key each time, since PMIx caches the values that it has fetched. */
     snprintf(key, sizeof key, "xfer.team.%u", exchanges++);
     pmix_status_t put = PMIx_Put(PMIX_GLOBAL, key, &value);
     if (put != PMIX_SUCCESS || (put = PMIx_Commit()) != PMIX_SUCCESS)

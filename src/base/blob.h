@@ -1,4 +1,4 @@
-/* The envelope of bytes that users carry between processes: addresses, keys and tables. */
+/* A checked header for the bytes that users carry between processes: addresses, keys and tables. */
 #pragma once
 #include <stddef.h>
 #include <stdint.h>
@@ -12,6 +12,6 @@ struct blob_header {
     uint8_t check[6]; /* over the kind, the version, the length and all that follows */
 };
 
-/* `blob` starts with room for the header. */
+/* Writes the header at the start of `blob`, where the caller has left room. `length` includes it. */
 void blob_seal(void *blob, size_t length, enum blob_kind kind, uint8_t version);
 int blob_verify(const void *blob, size_t length, enum blob_kind kind, uint8_t version);

@@ -16,7 +16,7 @@ static inline uint64_t clock_now(void)
     return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
 }
 
-/* Cheaper, and behind by up to a tick. */
+/* Cheaper than clock_now, but up to one kernel tick behind it. */
 static inline uint64_t coarse_now(void)
 {
     struct timespec now;
@@ -34,7 +34,7 @@ static inline struct timespec clock_timespec(uint64_t time)
     return (struct timespec){(time_t)(time / SECOND), (long)(time % SECOND)};
 }
 
-/* As poll(2) takes it, rounded up. */
+/* The time left until the deadline as a timeout for poll(2), rounded up. */
 static inline int clock_timeout_ms(uint64_t deadline)
 {
     if (deadline == NEVER)

@@ -4,12 +4,12 @@
 #include <string.h>
 #include <xfer.h>
 
-static _Thread_local char sentence[ERROR_MAX];
+static _Thread_local char message[ERROR_MAX];
 static _Thread_local const char *constant;
 
 const char *xfer_error(void)
 {
-    return constant ? constant : sentence;
+    return constant ? constant : message;
 }
 
 void error_set_constant(const char *text)
@@ -32,7 +32,7 @@ void error_set(const char *format, ...)
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     make_printable(text);
-    memcpy(sentence, text, strlen(text) + 1);
+    memcpy(message, text, strlen(text) + 1);
     constant = NULL;
 }
 

@@ -1,4 +1,4 @@
-/* The small files of /proc and /sys. */
+/* Reading the small files of /proc and /sys. */
 #pragma once
 #include <stddef.h>
 

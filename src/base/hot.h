@@ -1,9 +1,10 @@
-/* For the path of a small message, where calls and taken branches are most of the cost. */
+/* Compiler hints for the path of a small message, where calls and taken branches are most of the cost. */
 #pragma once
 
-/* Inlines the file's own helpers. */
+/* Inlines every call in the function whose body the compiler can see. */
 #define ON_HOT_PATH __attribute__((flatten))
-/* Keeps a rarer case from costing its caller registers. */
+/* Keeps a rare case out of line, so that its caller need not save registers for it. */
 #define NOT_INLINED __attribute__((noinline))
-/* After a dozen checks a compiler takes what follows for rare, and makes it small rather than fast. */
+/* Marks the likely branch. Without it, a compiler takes the code after a dozen checks to be rarely reached,
+ * and optimises it for size. */
 #define usually(condition) __builtin_expect(!!(condition), 1)

@@ -11,7 +11,7 @@ struct log {
     struct list node;
 };
 
-/* Between these, the log also gets the lines that belong to no agent. */
+/* While it is open, a log also gets the lines that belong to no agent. */
 void log_open(struct log *log);
 void log_close(struct log *log);
 

@@ -16,7 +16,7 @@ void map_free(struct map *map)
     map_init(map);
 }
 
-/* Without memory the chains only get longer. */
+/* If memory runs out, the map keeps its size and still works, with longer chains. */
 void map_grow(struct map *map)
 {
     size_t old_size = map->mask + 1, size = old_size < 16 ? 64 : 4 * old_size;

@@ -75,12 +75,12 @@ static inline void map_remove(struct map *map, struct map_node *node)
     list_remove(&node->same);
 }
 
-/* Leave the loop after changing the map. */
+/* Visits the nodes of one key. A body that changes the map must leave the loop. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): `node` is a declarator */
 #define MAP_EACH(node, map, key)                                                                             \
     for (struct map_node *node##_first = map_first(map, key), *node = node##_first; node;                    \
          node = map_next(node##_first, node))
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-/* A key for a name, which peers cannot steer into one bucket. */
+/* Hashes a name with a secret seed, so that peers cannot choose names that collide. */
 uint64_t map_key_of_text(const char *text);

@@ -1,8 +1,8 @@
-/* Living in someone else's process: threads that take no signal, and fork. */
+/* Sharing the application's process safely: surviving fork, and starting threads that take no signals. */
 #pragma once
 #include <pthread.h>
 
-/* Rises in a forked child, so that inherited handles can be told from its own. */
+/* Rises in a forked child, which can thus tell inherited handles from its own. */
 extern unsigned process_generation;
 
 /* Before the first use of anything else here. */
@@ -12,9 +12,9 @@ void process_init(void);
 void process_lock(void);
 void process_unlock(void);
 
-/* A child must not keep a socket open after its parent has died, or the death would go unseen.
- * Call this under process_lock, together with the call that made the fd. Passes -1 through, and closes the
- * fd if it fails. */
+/* Has a forked child close this fd: a child that kept a socket open would hide its parent's death from peers.
+ * Hold process_lock across this and the call that made the fd. It returns the fd, or -1 if it was given -1 or
+ * fails, in which case it closes the fd. */
 int process_own_fd(int fd);
 void process_close_fd(int fd);
 

@@ -1,4 +1,4 @@
-/* An intrusive set of address ranges that may overlap or repeat: a treap that knows each subtree's end. */
+/* An intrusive interval tree (a treap) of address ranges, which may overlap or repeat. */
 #pragma once
 #include <stdint.h>
 

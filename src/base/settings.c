@@ -19,7 +19,7 @@ static bool is(const char *text, const char *word)
     return strcasecmp(text, word) == 0;
 }
 
-/* The parsers get trimmed text. Their sentences continue one that names the setting. */
+/* The parsers get trimmed text. read_setting puts the setting's name before their error messages. */
 
 static int parse_names(const char *text, char ***names)
 {

@@ -24,7 +24,7 @@ enum setting_id {
 
 enum setting_origin { ORIGIN_DEFAULT, ORIGIN_ENVIRONMENT, ORIGIN_CONFIG };
 
-/* A setting as it can be shown. */
+/* A setting's text and where it came from, for display. */
 struct setting_source {
     const char *variable;
     enum setting_origin origin;
@@ -39,7 +39,7 @@ struct settings {
     unsigned flags; /* XFER_SINGLE_THREAD implies XFER_MANUAL */
     enum rma_mode rma;
     int peer_timeout_ms;
-    uint64_t rendezvous_threshold; /* 0 for the path's own */
+    uint64_t rendezvous_threshold; /* 0 for the transport's default */
     uint64_t unexpected_limit;
     struct log log;
 
@@ -52,7 +52,7 @@ struct settings {
     struct setting_source sources[SETTING_COUNT];
 };
 
-/* `config` has our size. Opens the log. */
+/* `config` must be a whole struct of this release (see sized.h). Also opens the log. */
 int settings_read(struct settings *settings, const xfer_config *config);
 void settings_free(struct settings *settings);
 

@@ -1,4 +1,4 @@
-/* Structs that lead with their size, as callers built against other releases pass them. */
+/* Public structs start with their size, so that callers built against other releases can pass them. */
 #pragma once
 #include <stddef.h>
 
@@ -6,5 +6,5 @@
 int sized_read(void *ours, size_t our_size, const void *theirs, const char *type);
 /* Checks a struct that a call is about to fill. */
 int sized_check(const void *theirs, const char *type);
-/* Copies what the caller has room for, and keeps its size. */
+/* Copies as much as the caller's struct holds, zeroes any rest of it, and leaves its size field alone. */
 void sized_write(void *theirs, const void *ours, size_t our_size);

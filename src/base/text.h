@@ -1,4 +1,4 @@
-/* Values as people type them: in any letter case, and with spaces around. */
+/* Parsing values as people type them: in any letter case, and with spaces around. */
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>
@@ -12,7 +12,8 @@ struct text_unit {
     uint64_t factor;
 };
 
-/* A whole number and one of `units`, which end with a NULL suffix. False also on overflow. */
+/* Parses a whole number and one of `units`, a list that ends with a NULL suffix. False on error or
+ * overflow. */
 bool text_to_number(const char *text, const struct text_unit *units, uint64_t *number);
 
 /* The trimmed items that are not empty, NULL-terminated, in one allocation to free(). */
@@ -20,6 +21,6 @@ char **text_split(const char *text, const char *separators);
 /* A NULL list allows every name. */
 bool text_list_allows(char *const *list, const char *name);
 
-/* Adds to a sentence, after `separator` unless it is empty, as far as there is room. */
+/* Appends to `text`, as far as there is room. `separator` goes first, unless `text` is empty. */
 void text_append(char *text, size_t room, const char *separator, const char *format, ...)
     __attribute__((format(printf, 4, 5)));

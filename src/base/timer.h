@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include <stdbool.h>
 
-/* All zero is a timer that is not set. */
+/* A zeroed timer is valid, and not set. */
 struct timer {
     uint64_t due;
     void (*fire)(struct timer *timer);

@@ -6,7 +6,7 @@
 #include "module/module.h"
 #include <stdatomic.h>
 
-/* Each module defines this for itself. One belongs to one agent. */
+/* Each module defines this struct for itself. An instance belongs to one agent. */
 struct directory;
 
 struct directory_module {
@@ -14,8 +14,8 @@ struct directory_module {
 
     /* Checks a URL such as "etcd://host:port,host:port/prefix?ttl=10", and sends nothing. */
     int (*open)(const char *url, const struct log *log, struct directory **directory);
-    /* At most once. It takes the name from whoever has it, and keeps the entry alive until `stop`, on a
-     * thread of the module's. An address has XFER_ADDRESS_SIZE bytes. */
+    /* Called at most once. It takes the name over from any other agent, and a thread of the module keeps the
+     * entry alive until `stop`. An address has XFER_ADDRESS_SIZE bytes. */
     int (*publish)(struct directory *directory, const char *name, const void *address, uint64_t deadline);
     /* Waits for the name to appear. At the deadline it fails with -ENOENT, or with -EHOSTUNREACH if the
      * directory does not answer. It ends with -ECANCELED soon after `stop`, or after `*abandoned` is set;

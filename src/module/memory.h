@@ -1,8 +1,8 @@
 /* A kind of memory that the CPU cannot touch, such as a GPU's.
  *
  * A `device` is a number from 1 that the module gives to one GPU context of this process; 0 is host memory.
- * Any thread may call, and finds its own GPU state as it left it. Calls on one queue never overlap.
- * Failures return a negative errno, through the `fail` service. */
+ * Any thread may call, and a call leaves the thread's current GPU context as it was. Calls on one queue never
+ * overlap. Failures return a negative errno, through the `fail` service. */
 #pragma once
 #include "module/module.h"
 #include <stdbool.h>
@@ -17,7 +17,7 @@ struct memory_copy {
     uint64_t to, from, length;
 };
 
-/* Submissions that run in order, beside the program's own work. A slot holds one at a time. */
+/* A queue of copies that run in order, alongside the program's own GPU work. A slot holds one submission. */
 struct memory_queue {
     struct {
         struct memory_copy copies[SLOT_COPIES];
@@ -31,7 +31,7 @@ struct memory_share {
     size_t length;
 };
 
-/* Another process's range, as one device sees it. */
+/* Another process's range, mapped for one device. */
 struct memory_view {
     uint64_t address;
 };
@@ -39,13 +39,12 @@ struct memory_view {
 struct memory_kind {
     struct module module;
 
-    /* Loads the driver, and leaves starting it to the program. Nothing below is called unless this succeeds.
-     */
+    /* Loads the driver, but does not initialise it. Nothing below is called unless this succeeds. */
     int (*find_driver)(void);
     int (*locate)(const void *address, uint64_t length, unsigned *device);
-    /* As "0000:17:00.0". */
+    /* The device's PCI address, such as "0000:17:00.0". */
     const char *(*pci)(unsigned device);
-    /* Zeroed, on the calling thread's GPU or else on the first. */
+    /* Allocates zeroed memory on the calling thread's GPU, or on the first GPU if it has none. */
     int (*allocate)(uint64_t length, void **address, unsigned *device);
     void (*free)(unsigned device, void *address);
     /* Makes the writes of NICs visible to the device's running kernels. */
@@ -54,14 +53,14 @@ struct memory_kind {
     int (*query_event)(void *event);
 
     int (*open_queue)(unsigned device, struct memory_queue **queue);
-    /* All its slots have been waited for. */
+    /* The caller has waited for all its slots. */
     void (*close_queue)(struct memory_queue *queue);
-    /* Starts a slot's first `count` copies, which are not empty, in any order. Each address is in the slot,
-     * the device's own or a view's, or with `foreign` on any device of this process. */
+    /* Starts the slot's first `count` copies, in any order. None is empty. Each address lies in the slot, in
+     * the device's own memory or in a view. With `foreign` it may lie on any device of this process. */
     int (*submit)(struct memory_queue *queue, unsigned slot, size_t count, bool foreign);
     int (*wait)(struct memory_queue *queue, unsigned slot);
 
-    /* With `across_hosts`, only a share that another host could open will do. */
+    /* Exports a range. With `across_hosts`, it fails unless another host could open the share. */
     int (*share)(unsigned device, uint64_t address, uint64_t length, bool across_hosts,
                  struct memory_share **share);
     void (*unshare)(struct memory_share *share);

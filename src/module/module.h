@@ -7,13 +7,14 @@
 #define MODULE_ABI 4
 #define MODULE_SYMBOL "xfer_module"
 
-/* The sink of one agent. */
+/* One agent's log. */
 struct log;
 
 struct module_services {
-    /* Sets this thread's error sentence and returns `status`. */
+    /* Sets this thread's error message and returns `status`. */
     int (*fail)(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));
-    /* With a NULL log, for a library's process-wide messages, it goes to every agent that asks for it. */
+    /* Pass a NULL log for a library's process-wide messages. They go to every agent whose level admits
+     * them. */
     void (*log)(const struct log *log, xfer_log_level level, const char *format, ...)
         __attribute__((format(printf, 3, 4)));
 };
@@ -22,6 +23,6 @@ struct module_services {
 struct module {
     unsigned abi;
     const char *name;
-    /* Once a process, before any other call. */
+    /* Called once in each process, before any other call. */
     int (*start)(const struct module_services *services);
 };

@@ -11,7 +11,7 @@
 #define AGENTS 24
 #define PEERS (AGENTS * (AGENTS - 1))
 #define LARGE (1 << 20)
-#define PATIENCE_SECONDS 10
+#define TIMEOUT_SECONDS 10
 
 static xfer_agent *agents[AGENTS];
 static xfer_peer *peers[AGENTS][AGENTS];
@@ -31,7 +31,7 @@ static void count_end(void *unused, const xfer_result *result)
     pending--;
 }
 
-/* All peers at once, so that none can borrow what another has given back. */
+/* All peers exchange at once, so that none can reuse memory that another has freed. */
 static void exchange(uint64_t length, int rounds)
 {
     const xfer_options counted = {sizeof counted, .on_end = count_end};
@@ -54,7 +54,7 @@ static void report_at_rest(const char *provider, const char *what, struct footpr
 {
     if (SANITIZED || getpagesize() > 4096) /* or a single page might be over the bar */
         return;
-    double deadline = now() + PATIENCE_SECONDS, kib;
+    double deadline = now() + TIMEOUT_SECONDS, kib;
     do {
         usleep(20000);
         drive_all();
@@ -73,7 +73,7 @@ static void join(int i, int j)
 static void measure(const char *provider)
 {
     memset(buffers, 1, sizeof buffers);
-    /* A first peer opens the agent's port, which is no peer's memory. */
+    /* Connect one peer first, so that the memory of the agent's port is not charged to the peers. */
     xfer_agent *first = open_agent(provider, XFER_MANUAL);
     for (int i = 0; i < AGENTS; i++)
         duo_join(first, agents[i] = open_agent(provider, XFER_MANUAL));

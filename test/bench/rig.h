@@ -10,7 +10,7 @@
 
 #define TIMEOUT_MS 30000
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
-/* In place of a provider's name: stand_in.c, for agents that one thread drives. */
+/* A provider name that selects stand_in.c. One thread must drive all the agents that use it. */
 #define STAND_IN "stand-in"
 
 _Noreturn void give_up(const char *what);
@@ -20,8 +20,8 @@ void *zeroed(size_t count, size_t size) __attribute__((returns_nonnull));
 
 /* Prints the figure beside the bar that it has to stay under. */
 void report(const char *provider, const char *what, double figure, double bar, const char *unit);
-/* Measures in a process of its own, which has loaded no provider and started no thread, and which a watchdog
- * ends. Returns whether every bar held. */
+/* Runs `measure` in a new process, with no provider loaded, no thread started and a watchdog. Returns whether
+ * every figure stayed under its bar. */
 bool holds(void (*measure)(const char *provider), const char *provider);
 
 double seconds_of(clockid_t clock);
@@ -31,20 +31,20 @@ double median(double *samples, size_t count);
 /* The numbers below `count`, to free(). */
 uint32_t *shuffled(uint32_t count, unsigned seed);
 
-/* Both what the heap has handed out and what is resident, so that no way of allocating goes unseen. */
+/* Memory in use, counted both by the heap and as resident pages, so that no way of allocating goes unseen. */
 struct footprint {
     double heap, resident;
 };
 
 struct footprint footprint_now(void);
-/* In bytes, by whichever grew more. */
+/* The growth in bytes, by whichever of the two counts grew more. */
 double grown_since(struct footprint before);
 
-/* It dies with its parent. */
+/* Forks a child that dies with its parent. */
 pid_t start_child(void);
 void end_child(pid_t child);
 
-/* On loopback. */
+/* Opens an agent on loopback. */
 xfer_agent *open_agent(const char *provider, unsigned flags);
 
 /* Two connected agents that the calling thread drives, so that a figure has both ends' work and no waiting.

@@ -43,7 +43,7 @@ static void register_many(xfer_agent *agent, char *pool, size_t count)
         check(xfer_register_many(agent, buffers, count, NULL, regions));
 }
 
-/* Apart from connect_pair, so that every fork can precede the first thread. `regions` counts the pool. */
+/* Separate from connect_pair, so that all forks come before the first thread. `regions` includes the pool. */
 static struct pair start_pair(const char *provider, size_t regions)
 {
     struct pair pair = {0};

@@ -131,7 +131,7 @@ static void between_processes(enum kind ours, enum kind theirs, const char *meth
     long imports = counted("stand_in_imports"), submissions = counted("stand_in_submissions");
     pattern_fill(pool, POOL, 2, 0);
     assert_string_equal(move_reversed(XFER_WRITE, local, remote, 0), method);
-    /* A kernel and its list, for the batch or for each buffer of it. */
+    /* Two submissions, a kernel and its list, for the whole batch or for each bounce buffer of it. */
     assert_in_range(counted("stand_in_submissions") - submissions, 0,
                     strcmp(method, "ipc") == 0 ? 2 : PIECES / 32);
     barrier(child);
@@ -316,7 +316,7 @@ struct flush_case {
     int has_rdma, ordering, status;
 };
 
-/* In a process of its own, since a GPU is asked once. */
+/* Runs in its own process, since the module reads a GPU's attributes only once. */
 static void flush_without_driver_support(struct process *parent)
 {
     struct flush_case given;

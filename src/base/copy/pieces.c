@@ -6,7 +6,8 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* The hardware cannot foresee a jump to the next piece, and needs some lines to notice a run. */
+/* Prefetch the start of the piece that is AHEAD pieces on. The CPU's own prefetcher cannot predict a jump to
+ * the next piece, and needs several cache lines to notice a sequential run. */
 #define AHEAD 4
 #define AHEAD_BYTES 512
 
@@ -39,7 +40,7 @@ static inline void gather(struct cursor *at, char *to, size_t length)
     }
 }
 
-/* All but the last end with a line. */
+/* The length of the next block to copy. Every block but the last ends on a cache line's boundary. */
 static inline size_t block_at(const char *to, size_t left)
 {
     return MIN(left, COPY_BLOCK - (uintptr_t)to % LINE);
@@ -47,15 +48,15 @@ static inline size_t block_at(const char *to, size_t left)
 
 void cursor_gather_many(struct cursor *cursor, void *to, size_t length, bool streaming)
 {
-    /* Short pieces meet here first, since only whole lines can be streamed. */
+    /* Short pieces are gathered here first, since streaming stores work only on whole cache lines. */
     alignas(LINE) char block[COPY_BLOCK];
     struct cursor at = *cursor;
-    struct scout scout = scout_start(at, MIN(length, COPY_LEAD));
+    struct prefetcher ahead = prefetcher_start(at, MIN(length, COPY_LEAD));
     for (size_t done = 0, step; done < length; done += step) {
         char *out = (char *)to + done;
         step = block_at(out, length - done);
         if (length > COPY_LEAD)
-            scout_advance(&scout, step);
+            prefetcher_advance(&ahead, step);
         if (!streaming) {
             gather(&at, out, step);
         } else if (cursor_has_run(&at, step)) {
@@ -90,12 +91,12 @@ static void stream_vectors(const struct iovec *to, const struct iovec *from, siz
     struct piece sources[COPY_VECTORS_MAX];
     for (size_t i = 0; i < count; i++)
         sources[i] = (struct piece){.local = from[i].iov_base, .length = from[i].iov_len};
-    struct scout scout = scout_start(cursor_over(sources, count), COPY_LEAD);
+    struct prefetcher ahead = prefetcher_start(cursor_over(sources, count), COPY_LEAD);
     for (size_t i = 0; i < count; i++) {
         for (size_t done = 0, step; done < sources[i].length; done += step) {
             char *out = (char *)to[i].iov_base + done;
             step = block_at(out, sources[i].length - done);
-            scout_advance(&scout, step);
+            prefetcher_advance(&ahead, step);
             stream_copy(out, sources[i].local + done, step);
         }
     }

@@ -1,4 +1,4 @@
-/* Scattered memory, and the copies between a user's host buffers and ours. */
+/* Lists of scattered pieces of memory, and copies between them and contiguous host buffers. */
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>
@@ -10,9 +10,9 @@ struct piece {
     char *local;
     uint64_t length;
     uint64_t remote;     /* an offset in the remote region */
-    uint32_t region;     /* which of the request's regions that is */
+    uint32_t region;     /* the index of that region among the request's */
     uint32_t entry : 24; /* the first of the caller's entries that it came from */
-    uint32_t device : 8; /* that `local` is on; only memory/kind/staging.h can copy any but 0, the host */
+    uint32_t device : 8; /* where `local` is: 0 is the host; others need memory/kind/staging.h */
 };
 
 /* A place in a list of pieces. */
@@ -53,7 +53,7 @@ void cursor_skip(struct cursor *cursor, uint64_t length);
 void cursor_gather_many(struct cursor *cursor, void *to, size_t length, bool streaming);
 void cursor_scatter_many(struct cursor *cursor, const void *from, size_t length, bool streaming);
 
-/* For a word or two, the call would cost more than the copy. */
+/* memcpy, with 8 to 16 bytes done inline, since the call would cost more than the copy. */
 static inline void copy_run(void *to, const void *from, size_t length)
 {
     if (length < 8 || length > 16) {
@@ -86,5 +86,5 @@ static inline void cursor_scatter(struct cursor *cursor, const void *from, size_
 }
 
 #define COPY_VECTORS_MAX 256
-/* to[i] and from[i] have one length. */
+/* Copies each from[i] to to[i], which has the same length. `count` is at most COPY_VECTORS_MAX. */
 void copy_vectors(const struct iovec *to, const struct iovec *from, size_t count, bool streaming);

@@ -1,4 +1,5 @@
-/* Copies that bypass the cache, for transfers too large to stay in it. */
+/* Copies with streaming (non-temporal) stores, which bypass the cache, for transfers too large to stay in
+ * it. */
 #pragma once
 #include <stddef.h>
 #include <stdint.h>

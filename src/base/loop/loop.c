@@ -101,7 +101,7 @@ bool loop_pass(struct loop *loop)
         if (!source->only_if || atomic_load_explicit(source->only_if, memory_order_relaxed))
             worked |= source->poll(source);
     }
-    /* The cheap clock lags by up to a tick, which is too much only for one who slept until a timer. */
+    /* The coarse clock lags by up to a tick. That matters only after a sleep that a timer ended. */
     if (loop->timers.first)
         worked |= timers_fire(&loop->timers, loop->armed_until && !loop->armed ? clock_now() : coarse_now());
     if (!loop->armed)
@@ -150,7 +150,7 @@ int loop_arm_for_caller(struct loop *loop)
 {
     loop->polled = true;
     loop->poller = pthread_self();
-    /* Arming again would take the wake-up of the thread that sleeps in the library. */
+    /* Arming again would consume the wake-up meant for the thread that sleeps inside the library. */
     if (loop->sleeper)
         return 0;
     if (loop_arm(loop) == -EAGAIN)

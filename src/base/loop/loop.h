@@ -1,5 +1,9 @@
-/* An agent's lock and event loop. Whoever holds the lock may make a pass: a waiting caller if there is one,
- * else the progress thread. Except as noted, calls here need the lock. */
+/* An agent's lock and event loop. Except as noted, calls here need the lock.
+ *
+ * A pass polls every source once, then runs the timers and tasks that are due. Whoever holds the lock may
+ * make one: a waiting caller if there is one, else the progress thread. Among waiting callers, one leads and
+ * makes the passes while the others sleep as followers. Before the leader sleeps it arms the sources, so that
+ * new work makes epoll_fd readable. */
 #pragma once
 #include "base/hot.h"
 #include "base/list.h"
@@ -13,11 +17,13 @@ struct task {
     void (*run)(struct task *task);
 };
 
+/* Something that each pass polls, such as a transport. */
 struct source {
     struct list node;
-    const atomic_bool *only_if; /* NULL, or what says whether a poll could find anything */
+    const atomic_bool *only_if; /* if not NULL, the poll is skipped while this is false */
     bool (*poll)(struct source *source);
-    /* 0: an fd will tell of more work. -EAGAIN: there is some now. -EBUSY: it has to be polled. */
+    /* Prepares for sleep. Returns 0 if an fd will signal new work, -EAGAIN if there is work now, and -EBUSY
+     * if the source cannot signal and has to be polled. */
     int (*arm)(struct source *source);
 };
 
@@ -34,16 +40,18 @@ struct loop {
     struct list flushes;   /* for the end of this pass, or of the next */
     struct list callbacks; /* these drop the lock, and run one at a time */
     struct timers timers;
-    struct lock lock; /* a spinning waiter keeps it until it sees a contender */
+    struct lock lock; /* a spinning waiter holds it until another thread wants it */
     atomic_uint caller_passes;
 
     int epoll_fd, wake_fd, timer_fd;
+    /* When the sleeper must wake; how long it sleeps between polls of a source that cannot signal; and until
+     * when callers sleep rather than yield, because other processes crowd the CPU. */
     uint64_t armed_until, backoff, crowded_until;
-    uint64_t thread_crowded_until; /* apart, since what crowds the thread is often the program itself */
+    uint64_t thread_crowded_until; /* separate, since the program itself often crowds the progress thread */
     unsigned waiters;
     bool spinner, sleeper;             /* a caller is spinning; a thread is asleep on the fd */
-    bool polled;                       /* by `poller`, which armed the fd and has not made progress since */
-    pthread_t poller, callback_thread; /* the second is kept only while `locking` */
+    bool polled;                       /* `poller` armed the fd to poll it, and has made no progress since */
+    pthread_t poller, callback_thread; /* callback_thread is set only if `locking` */
     struct condition followers_wake;
 
     bool has_thread, thread_parked;
@@ -103,15 +111,16 @@ static inline bool loop_caller_pass(struct loop *loop)
     return loop_pass(loop);
 }
 
-/* Returns as a source's `arm` does, for all of them, and sets armed_until. */
+/* Arms all the sources, and sets armed_until. Returns as a source's `arm` does. */
 int loop_arm(struct loop *loop);
 /* For a caller that polls epoll_fd itself. Returns 0 or -EAGAIN. */
 int loop_arm_for_caller(struct loop *loop);
 
 typedef bool loop_condition(void *argument);
-/* Makes passes until the condition holds, and at least one if it does not. Returns false at the timeout. */
+/* Makes passes until the condition holds, even with a timeout of 0 at least one. It makes none if the
+ * condition holds already. Returns false at the timeout. */
 bool loop_wait(struct loop *loop, loop_condition *holds, void *argument, int timeout_ms);
-/* The same, for a condition that can come true with no event. */
+/* The same for a condition that can come true with no event to wake the loop. It is checked every 2 ms. */
 bool loop_poll_until(struct loop *loop, loop_condition *holds, void *argument, uint64_t deadline);
 /* Returns whether anything happened by the timeout. */
 bool loop_progress(struct loop *loop, int timeout_ms);

@@ -1,4 +1,4 @@
-/* Who drives the loop, and when they spin, yield or sleep. */
+/* Waiting on the loop: which thread makes the passes, and when it spins, yields or sleeps. */
 #include "base/error.h"
 #include "base/limits.h"
 #include "base/loop/loop.h"
@@ -10,10 +10,11 @@
 #include <sys/timerfd.h>
 
 #define PASSES_PER_CLOCK 16
-/* A yield that takes this long fed a process that is not our peer, and sleeping serves better for a while. */
+/* A yield this slow gave the CPU to some process other than our peer. For CROWDED_TIME after one, sleep
+ * instead. */
 #define SLOW_YIELD (500 * MICROSECOND)
 #define CROWDED_TIME (50 * MILLISECOND)
-/* Callers that make fewer passes in a tick are not keeping up by themselves. */
+/* The progress thread takes over if callers make fewer passes than this in a STANDBY_TICK. */
 #define DRIVING_PASSES 16
 
 /* One thread's time since it last found work. */
@@ -33,7 +34,7 @@ static void let_contenders_in(struct loop *loop)
 }
 
 /* Returns whether it is time to sleep. */
-static bool spun_out(struct loop *loop, struct idleness *idle, uint64_t *crowded_until, uint64_t now)
+static bool should_sleep(struct loop *loop, struct idleness *idle, uint64_t *crowded_until, uint64_t now)
 {
     if (!idle->since)
         idle->since = now;
@@ -41,7 +42,8 @@ static bool spun_out(struct loop *loop, struct idleness *idle, uint64_t *crowded
         return false;
     if (now - idle->since >= SPIN_TIME || now < *crowded_until)
         return true;
-    /* The peer may be waiting for this very core. Our other threads must not wait for it meanwhile. */
+    /* Yield, since the peer may be waiting for this core. Unlock first, so that our other threads can go
+     * on. */
     loop_unlock(loop);
     sched_yield();
     bool slow = clock_now() - now > SLOW_YIELD;
@@ -60,7 +62,7 @@ static void sleep_on_fd(struct loop *loop, uint64_t deadline)
         return;
     uint64_t until = MIN(deadline, loop->armed_until), now = clock_now();
     struct timespec left = clock_timespec(until > now ? until - now : 0);
-    /* The fd of a source that has to be polled may be readable all the time. */
+    /* Leave out epoll_fd if a source has to be polled, since its fd may be readable all the time. */
     struct pollfd watched = {status ? loop->wake_fd : loop->epoll_fd, POLLIN, 0};
     loop->sleeper = true;
     loop_unlock(loop);
@@ -101,7 +103,7 @@ static bool keep_waiting(struct loop *loop, loop_condition *holds, void *argumen
             deadline = clock_deadline(timeout_ms);
         if (now >= deadline)
             return false;
-        if (drives && (worked || !spun_out(loop, &idle, &loop->crowded_until, now)))
+        if (drives && (worked || !should_sleep(loop, &idle, &loop->crowded_until, now)))
             continue;
         if (drives && !loop->sleeper)
             sleep_on_fd(loop, deadline);
@@ -122,7 +124,8 @@ bool loop_wait(struct loop *loop, loop_condition *holds, void *argument, int tim
     loop->waiters++;
     bool held = keep_waiting(loop, holds, argument, timeout_ms);
     loop->changed = true; /* a follower has to take over */
-    /* Sleeping here undid the arming of whoever polls the fd, so have the unlock wake it. */
+    /* If the application polls the fd, this wait has undone its arming. Mark it armed, so the unlock wakes
+     * it. */
     loop->armed |= loop->polled;
     if (!--loop->waiters && loop->thread_parked) {
         loop->thread_parked = false;
@@ -151,7 +154,7 @@ bool loop_progress(struct loop *loop, int timeout_ms)
     return loop_wait(loop, NULL, NULL, timeout_ms);
 }
 
-/* Until a caller drives. */
+/* The progress thread makes passes here, until a caller takes over. */
 static void serve(struct loop *loop)
 {
     struct idleness idle = {0};
@@ -162,14 +165,15 @@ static void serve(struct loop *loop)
         else if (loop->caller_passes != seen)
             break;
         else if (!loop->waiters && !loop->stopping &&
-                 spun_out(loop, &idle, &loop->thread_crowded_until, clock_now()))
+                 should_sleep(loop, &idle, &loop->thread_crowded_until, clock_now()))
             sleep_on_fd(loop, NEVER);
         let_contenders_in(loop);
     }
     loop->changed = true;
 }
 
-/* Takes no lock and arms nothing, so that a caller's messages cost no wake-up. */
+/* The progress thread rests here while callers make passes. It takes no lock and arms nothing, so that their
+ * messages cost no wake-up. */
 static void stand_by(struct loop *loop)
 {
     const struct timespec tick = clock_timespec(STANDBY_TICK);

@@ -89,7 +89,8 @@ int copier_wait(struct copier *copier, int slot)
 {
     bool was_busy = copier->uses[slot].busy;
     copier->uses[slot].busy = false;
-    /* The failed copy may have been another request's, which must not end well either. */
+    /* The failed copy may have been another request's, so mark the copier broken: that request must fail
+     * too. */
     if (was_busy && copier->driver->wait(copier->queue, (unsigned)slot)) {
         copier->broken = true;
         return -EIO;

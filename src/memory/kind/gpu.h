@@ -2,18 +2,21 @@
 #pragma once
 #include "module/memory.h"
 
+/* What one slot of a device's queue is being used for. */
 struct slot_use {
     bool busy;
-    /* Bytes that were read ahead: for whom, or 0, and from which place in its pieces to which. */
+    /* For bytes that were read ahead: the reader's id (0 if none), and the range in its pieces that is
+     * left. */
     uint64_t reader;
     struct mark {
         const struct piece *piece;
         uint64_t offset;
     } at, end;
     size_t taken, length;
-    bool followed; /* what comes after them has been asked for */
+    bool followed; /* the read-ahead of the next bytes has started */
 };
 
+/* An agent's queue of copies on one device. */
 struct copier {
     struct copier *next;
     const struct memory_kind *driver;
@@ -31,14 +34,14 @@ struct gpus {
 
 void gpus_open(struct gpus *gpus);
 void gpus_close(struct gpus *gpus);
-/* Says why there is no driver, if there is none. */
+/* Returns 0 if there is a driver, and otherwise fails with the reason. */
 int gpus_require(const struct gpus *gpus);
 /* Opens the device's queue on first use. */
 int gpus_copier(struct gpus *gpus, unsigned device, struct copier **copier);
 /* Waits for every copy that was started. */
 int gpus_settle(struct gpus *gpus);
 
-/* Waits for the slot that was taken longest ago, other than `keep`, and returns its number. */
+/* Takes the least recently taken slot other than `keep`, waits until it is free, and returns its number. */
 int copier_take_slot(struct copier *copier, const struct slot_use *keep);
 int copier_submit(struct copier *copier, int slot, size_t count, bool foreign);
 int copier_wait(struct copier *copier, int slot);

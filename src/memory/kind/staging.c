@@ -8,7 +8,8 @@ static struct mark next_byte(struct cursor cursor)
     return (struct mark){cursor.piece, cursor.offset};
 }
 
-/* Lists up to `most` bytes that lie on the copier's device. Returns how many copies, and sets the length. */
+/* Fills the slot's list with copies for up to `most` bytes on the copier's device. Returns the number of
+ * copies, and records their total length in the slot's use. */
 static size_t list_run(struct copier *copier, int slot, struct cursor *cursor, size_t most, bool to_device)
 {
     struct memory_copy *copies = copier->queue->slots[slot].copies;
@@ -26,7 +27,7 @@ static size_t list_run(struct copier *copier, int slot, struct cursor *cursor, s
     return count;
 }
 
-/* Returns the slot. */
+/* Starts copying the bytes at `from` into a free slot, and returns that slot. */
 static int fetch(struct copier *copier, uint64_t reader, struct cursor from, const struct slot_use *keep)
 {
     int slot = copier_take_slot(copier, keep);
@@ -52,7 +53,7 @@ static int find_or_fetch(struct copier *copier, uint64_t reader, const struct cu
     return fetch(copier, reader, *cursor, NULL);
 }
 
-/* Each of these moves some of `*length` bytes, and lowers that to how many. */
+/* gather_some and scatter_some move up to *length bytes, and set *length to the number moved. */
 static int gather_some(struct copier *copier, uint64_t reader, struct cursor *cursor, void *to,
                        size_t *length)
 {
@@ -60,7 +61,7 @@ static int gather_some(struct copier *copier, uint64_t reader, struct cursor *cu
     if (slot < 0)
         return slot;
     struct slot_use *use = &copier->uses[slot];
-    /* Should this fail, it is tried again when the bytes are due. */
+    /* Read ahead. A failure is ignored, since the copy is tried again when its bytes are needed. */
     if (!use->followed && use->end.piece < cursor->end && use->end.piece->device == copier->device)
         fetch(copier, reader, (struct cursor){use->end.piece, cursor->end, use->end.offset}, use);
     use->followed = true;
@@ -88,7 +89,7 @@ static int scatter_some(struct copier *copier, struct cursor *cursor, const void
     return copier_submit(copier, slot, count, false);
 }
 
-/* A reader of 0 scatters. */
+/* Gathers into `frame`, or scatters from it if `reader` is 0. */
 static int move(struct gpus *gpus, uint64_t reader, struct cursor *cursor, char *frame, size_t length)
 {
     for (size_t step; length; frame += step, length -= step) {

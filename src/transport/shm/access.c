@@ -1,7 +1,7 @@
-/* Touching the memory of a peer on this host, and keeping it out of ours.
+/* Direct access to the memory of a peer on this host, and revoking the peer's access to ours.
  *
- * The visitor marks its visit and then looks for retractions; the owner retracts and then looks for a visit.
- * Both are sequentially consistent, so at least one sees the other. */
+ * The accessor marks its access and then checks for revocations. The owner revokes and then checks for an
+ * access. Both are sequentially consistent, so at least one sees the other. */
 #include "transport/shm/shm.h"
 #include <fcntl.h>
 #include <stdio.h>
@@ -10,40 +10,40 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static bool is_welcome(const struct shm_link *link)
+static bool may_access(const struct shm_link *link)
 {
-    return !link->in->closed && link->in->retractions == link->transport.revocations_read && !*link->exited;
+    return !link->in->closed && link->in->revocations == link->transport.revocations_read && !*link->exited;
 }
 
 bool shm_access_begin(struct shm_link *link)
 {
-    link->out->visit++;
-    if (is_welcome(link))
+    link->out->accessing++;
+    if (may_access(link))
         return true;
-    link->out->visit++;
+    link->out->accessing++;
     return false;
 }
 
 bool shm_access_end(struct shm_link *link)
 {
-    link->out->visit++;
-    return is_welcome(link);
+    link->out->accessing++;
+    return may_access(link);
 }
 
 uint32_t shm_revoke(struct shm_link *link)
 {
-    link->out->retractions++;
-    return link->in->visit;
+    link->out->revocations++;
+    return link->in->accessing;
 }
 
 bool shm_access_is_over(const struct shm_link *link, uint32_t mark)
 {
-    return mark % 2 == 0 || link->in->visit != mark || *link->exited;
+    return mark % 2 == 0 || link->in->accessing != mark || *link->exited;
 }
 
 bool shm_is_accessed(const struct shm_link *link)
 {
-    return !shm_access_is_over(link, link->in->visit);
+    return !shm_access_is_over(link, link->in->accessing);
 }
 
 bool shm_peer_is_polling(const struct shm_link *link)
@@ -82,7 +82,8 @@ void *shm_map_theirs(const struct shm_link *link, int fd, uint64_t inode, size_t
     char path[64];
     struct stat file;
     snprintf(path, sizeof path, "/proc/%d/fd/%d", link->pid, fd);
-    /* The number may name another file by now, and opening that could have an effect. */
+    /* Check before opening: the fd may name another file by now, and opening a device can have side
+     * effects. */
     if (stat(path, &file) || !S_ISREG(file.st_mode) || file.st_ino != inode)
         return NULL;
     int ours = open(path, (writable ? O_RDWR : O_RDONLY) | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);

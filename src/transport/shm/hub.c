@@ -1,28 +1,34 @@
-/* Which links are polled, who rings for the others, and who has a bulk ring. */
+/* The hub: what all the shm links of one agent share.
+ *
+ * It polls the busy links, which are called watched. The sender on any other link rings the agent's doorbell,
+ * and that link is then watched again. The hub also leases out bulk rings, so that only a bounded number of
+ * them take memory. */
 #include "transport/shm/shm.h"
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* Far longer than a store takes to become visible. */
-#define COOLING_TIME (2 * MILLISECOND)
+/* How long a link is still polled after it has asked for the doorbell. It is far longer than a store takes to
+ * become visible, so no frame is missed: see shm_ring_bell_if_unwatched. */
+#define GRACE_TIME (2 * MILLISECOND)
+/* A bulk ring that is unused for this long gives back its lease and its pages. */
 #define LEASE_TIME (500 * MILLISECOND)
-/* Polling this many idle links costs less than being rung. */
+/* Polling this many idle links costs less than using the doorbell. */
 #define ALWAYS_WATCHED 4
 
 static void review_watched(struct timer *timer);
 
 static void plan_review(struct shm_hub *hub)
 {
-    if (!timer_is_set(&hub->cooling))
-        timer_set(&hub->loop->timers, &hub->cooling, clock_now() + COOLING_TIME, review_watched);
+    if (!timer_is_set(&hub->watch_review))
+        timer_set(&hub->loop->timers, &hub->watch_review, clock_now() + GRACE_TIME, review_watched);
 }
 
 void shm_watch(struct shm_link *link)
 {
     struct shm_hub *hub = link->hub;
     link->active = true;
-    link->cooled_at = 0;
+    link->doorbell_since = 0;
     atomic_store_explicit(&link->in->unwatched, 0, memory_order_relaxed);
     atomic_store_explicit(&link->out->wants_room, 0, memory_order_relaxed);
     if (list_linked(&link->watch_node))
@@ -32,11 +38,12 @@ void shm_watch(struct shm_link *link)
         plan_review(hub);
 }
 
-static void cool(struct shm_link *link, uint64_t now)
+/* Asks the peer to ring the doorbell from now on. The link stays watched for GRACE_TIME. */
+static void request_doorbell(struct shm_link *link, uint64_t now)
 {
-    if (link->cooled_at)
+    if (link->doorbell_since)
         return;
-    link->cooled_at = now;
+    link->doorbell_since = now;
     link->out->wants_room = link->blocked;
     link->in->unwatched = 1;
     plan_review(link->hub);
@@ -50,15 +57,15 @@ static void unwatch(struct shm_link *link)
 
 static void review_watched(struct timer *timer)
 {
-    struct shm_hub *hub = CONTAINER(timer, struct shm_hub, cooling);
+    struct shm_hub *hub = CONTAINER(timer, struct shm_hub, watch_review);
     uint64_t now = clock_now();
     LIST_EACH (link, &hub->watched, struct shm_link, watch_node) {
-        if (link->cooled_at && now - link->cooled_at >= COOLING_TIME && !shm_link_has_work(link))
+        if (link->doorbell_since && now - link->doorbell_since >= GRACE_TIME && !shm_link_has_work(link))
             unwatch(link);
-        else if (link->cooled_at || hub->watched_count > ALWAYS_WATCHED)
+        else if (link->doorbell_since || hub->watched_count > ALWAYS_WATCHED)
             plan_review(hub);
         if (!link->active && hub->watched_count > ALWAYS_WATCHED)
-            cool(link, now);
+            request_doorbell(link, now);
         link->active = false;
     }
 }
@@ -73,7 +80,7 @@ void shm_ring_bell(struct shm_link *link)
         eventfd_write(link->their_wake_fd, 1);
 }
 
-static void answer_doorbell(struct shm_hub *hub)
+static void read_doorbell(struct shm_hub *hub)
 {
     for (uint64_t words = atomic_exchange(&hub->doorbell->summary, 0); words; words &= words - 1) {
         unsigned word = (unsigned)__builtin_ctzll(words);
@@ -88,12 +95,12 @@ static bool poll_links(struct source *source)
     struct shm_hub *hub = CONTAINER(source, struct shm_hub, source);
     bool worked = false;
     if (atomic_load_explicit(&hub->doorbell->summary, memory_order_relaxed))
-        answer_doorbell(hub);
+        read_doorbell(hub);
     LIST_EACH (link, &hub->watched, struct shm_link, watch_node) {
         if (!shm_link_poll(link))
             continue;
         worked = link->active = true;
-        if (link->cooled_at)
+        if (link->doorbell_since)
             shm_watch(link);
     }
     return worked;
@@ -104,7 +111,7 @@ static int arm_links(struct source *source)
     struct shm_hub *hub = CONTAINER(source, struct shm_hub, source);
     uint64_t now = clock_now();
     LIST_EACH (link, &hub->watched, struct shm_link, watch_node) {
-        cool(link, now);
+        request_doorbell(link, now);
         if (shm_link_has_work(link))
             return -EAGAIN;
     }

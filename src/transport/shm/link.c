@@ -1,13 +1,14 @@
-/* Frames through the rings of one link. */
+/* Sending and receiving frames on one shm link. */
 #include "transport/shm/shm.h"
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <unistd.h>
 
+/* The longest frame that can always be sent, even with no bulk ring. */
 #define FRAME_SURE (SHM_EAGER_UNLEASED + 256)
-/* Longer frames would leave room for too few in the near ring. */
-#define NEAR_FRAME KIB
+/* Longer frames go to the bulk ring if they can, since too few of them would fit in the small ring. */
+#define SMALL_FRAME KIB
 
 #define CLAIMED_IN_A_POLL 8
 #define FETCHED_AHEAD 4
@@ -44,7 +45,7 @@ void shm_link_reclaim(struct shm_link *link)
     link->room_until = consumed + SLOTS;
     if (link->hub->lease_count < SHM_BULK_LEASES)
         link->transport.eager_max = SHM_EAGER_MAX;
-    ring_free_until(&link->near, link->heads[(consumed - 1) % SLOTS].near);
+    ring_free_until(&link->small, link->heads[(consumed - 1) % SLOTS].small);
     ring_free_until(&link->bulk, link->heads[(consumed - 1) % SLOTS].bulk);
 }
 
@@ -60,22 +61,23 @@ static void *find_room(struct shm_link *link, size_t least, size_t *length)
         return NULL;
     if (*length <= SHM_INLINE_FRAME)
         return reserve_slot(link);
-    bool leased = *length > NEAR_FRAME && shm_lease(link);
-    if (*length > NEAR_FRAME)
+    bool leased = *length > SMALL_FRAME && shm_lease(link);
+    if (*length > SMALL_FRAME)
         link->transport.eager_max = leased ? SHM_EAGER_MAX : SHM_EAGER_UNLEASED;
     if (leased) {
         link->reserved = &link->bulk;
         *length = MIN(*length, SHM_CHUNK + 256);
     } else {
-        link->reserved = &link->near;
-        *length = MAX(least, MIN(*length, NEAR_RING / 4));
+        link->reserved = &link->small;
+        *length = MAX(least, MIN(*length, SMALL_RING / 4));
     }
     return ring_reserve(link->reserved, *length);
 }
 
 NOT_INLINED static void *reserve_anywhere(struct shm_link *link, size_t least, size_t *length)
 {
-    /* It may be longer than the near ring, so it is not worth waiting for room. */
+    /* Such a frame needs the bulk ring, as it may never fit in the small one. Without a lease, do not
+     * wait. */
     if (least > FRAME_SURE && !shm_lease(link)) {
         link->transport.eager_max = SHM_EAGER_UNLEASED;
         return NULL;
@@ -113,10 +115,10 @@ static bool commit(struct transport *transport, size_t length, struct list *rece
             (uint32_t)(ring->bytes - (unsigned char *)link->memory) + (ring->head & (ring->size - 1));
         ring->head += in_lines(length);
     }
-    link->heads[index].near = link->near.head;
+    link->heads[index].small = link->small.head;
     link->heads[index].bulk = link->bulk.head;
-    slot->place = (uint32_t)length | (ring ? SLOT_ELSEWHERE : 0);
-    atomic_store_explicit(&slot->stamp, ++link->sent, memory_order_release);
+    slot->place = (uint32_t)length | (ring ? SLOT_IN_RING : 0);
+    atomic_store_explicit(&slot->sequence, ++link->sent, memory_order_release);
     shm_ring_bell_if_unwatched(link);
     return true;
 }
@@ -124,7 +126,7 @@ static bool commit(struct transport *transport, size_t length, struct list *rece
 static bool has_frame(const struct shm_link *link)
 {
     const struct slot *slot = slot_of(link->in, link->received);
-    return atomic_load_explicit(&slot->stamp, memory_order_acquire) == link->received + 1;
+    return atomic_load_explicit(&slot->sequence, memory_order_acquire) == link->received + 1;
 }
 
 static bool has_new_room(const struct shm_link *link)
@@ -142,9 +144,9 @@ bool shm_link_has_work(const struct shm_link *link)
 static size_t receive_frame(struct shm_link *link)
 {
     const struct slot *slot = slot_of(link->in, link->received++);
-    size_t length = slot->place & ~SLOT_ELSEWHERE;
+    size_t length = slot->place & ~SLOT_IN_RING;
     const struct transport *transport = &link->transport;
-    if (!(slot->place & SLOT_ELSEWHERE) && length <= SHM_INLINE_FRAME)
+    if (!(slot->place & SLOT_IN_RING) && length <= SHM_INLINE_FRAME)
         transport->user->received(transport->owner, slot->frame, length);
     else if (slot->offset + length <= sizeof *link->memory)
         transport->user->received(transport->owner, (char *)link->memory + slot->offset, length);
@@ -169,8 +171,8 @@ ON_HOT_PATH NOT_INLINED static void receive_frames(struct shm_link *link, int mo
         shm_ring_bell_if_unwatched(link);
 }
 
-/* Takes the lines of free slots back from the receiver's cache while there is nothing else to do, so that a
- * burst need not wait for each. It takes a store: a prefetch does nothing for a line that is here to read. */
+/* While idle, moves the cache lines of free slots from the receiver's CPU to ours, so that a later burst does
+ * not miss on each. This needs a store, since a prefetch does nothing for a line that is already readable. */
 NOT_INLINED static void claim_slots(struct shm_link *link)
 {
     if (link->claimed - link->sent > SLOTS)
@@ -191,9 +193,10 @@ NOT_INLINED static void claim_slots(struct shm_link *link)
 ON_HOT_PATH bool shm_link_poll(struct shm_link *link)
 {
     bool frames = has_frame(link), room = has_new_room(link);
-    /* Looking for a second frame is a cache miss, which must not delay the reply to a lone one. */
+    /* Looking for a second frame costs a cache miss, which would delay the reply to a single one. So take
+     * many only if the last poll found frames too, or the link has been idle. */
     if (frames)
-        receive_frames(link, link->flowing || link->cooled_at ? SLOTS : 1);
+        receive_frames(link, link->flowing || link->doorbell_since ? SLOTS : 1);
     else if (link->claimed_after != link->sent && !link->blocked)
         claim_slots(link);
     link->flowing = frames;
@@ -301,10 +304,10 @@ int shm_link_open(struct shm_hub *hub, struct session *session, const struct tra
                                          .streamed_from = SHM_STREAMED_FRAME,
                                          .user = user,
                                          .owner = owner};
-    link->out = &link->memory->lanes[side];
-    link->in = &link->memory->lanes[session->self ? side : !side];
+    link->out = &link->memory->fifos[side];
+    link->in = &link->memory->fifos[session->self ? side : !side];
     link->room_until = SLOTS;
-    link->near = (struct ring){.bytes = link->out->near, .size = NEAR_RING};
+    link->small = (struct ring){.bytes = link->out->small, .size = SMALL_RING};
     link->bulk = (struct ring){.bytes = link->memory->bulk[side], .size = SHM_BULK_RING};
     link->pid = session->self ? getpid() : session->pid;
     link->exited = &session->exited;

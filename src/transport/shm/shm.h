@@ -18,10 +18,10 @@ struct shm_hub {
     size_t watched_count, lease_count;
     struct map bells;
     uint32_t next_bell;
-    struct timer cooling, lease_review;
+    struct timer watch_review, lease_review;
 };
 
-/* Positions only grow, and wrap at 2^32. */
+/* The sender's state of a ring of bytes. Positions only grow, and wrap at 2^32. */
 struct ring {
     unsigned char *bytes;
     uint32_t size, head, tail;
@@ -29,19 +29,19 @@ struct ring {
 
 struct shm_link {
     struct transport transport;
-    struct lane *out, *in;
+    struct fifo *out, *in;
     uint32_t sent, room_until, received;
     uint32_t claimed, claimed_after, reclaimed_after; /* frame numbers, for claim_slots */
     bool flowing;                                     /* the last poll found frames */
     bool blocked;
-    bool active; /* since the hub last looked */
+    bool active; /* had traffic since the hub's last review */
     struct list watch_node;
-    uint64_t cooled_at; /* 0, or when it asked the sender to ring */
+    uint64_t doorbell_since; /* when it asked the peer to use the doorbell, or 0 */
 
-    struct ring near, bulk, *reserved;
+    struct ring small, bulk, *reserved;
     struct {
-        uint32_t near, bulk;
-    } heads[SLOTS]; /* after each frame */
+        uint32_t small, bulk;
+    } heads[SLOTS]; /* the rings' heads after each frame, to free its room */
     struct list lease_node;
     bool bulk_used;
 
@@ -71,13 +71,15 @@ int shm_hub_open(struct shm_hub *hub, struct loop *loop, const struct log *log);
 void shm_hub_close(struct shm_hub *hub);
 void shm_hub_add(struct shm_hub *hub, struct shm_link *link);
 void shm_hub_remove(struct shm_hub *hub, struct shm_link *link);
+/* Starts polling the link, so that its peer need not ring the doorbell. */
 void shm_watch(struct shm_link *link);
-/* Returns whether the link may use its bulk ring. */
+/* Takes or renews a lease on the link's bulk ring. Returns false if the agent has none left. */
 bool shm_lease(struct shm_link *link);
 void shm_ring_bell(struct shm_link *link);
 
-/* A fence here would stall every frame for a cache miss. Without one, the flag can be read just before the
- * frame is visible, so a receiver keeps looking for a while after it has set the flag. */
+/* There is no fence here, since it would stall every frame for a cache miss. So the sender may read the flag
+ * just before its frame is visible, and not ring. The receiver covers that by polling on for a while after it
+ * sets the flag. */
 static inline void shm_ring_bell_if_unwatched(struct shm_link *link)
 {
     atomic_signal_fence(memory_order_seq_cst);
@@ -93,15 +95,17 @@ bool shm_link_has_work(const struct shm_link *link);
 /* Frees the room of the frames that the peer has consumed. */
 void shm_link_reclaim(struct shm_link *link);
 void shm_link_unblock(struct shm_link *link);
-/* No more frames or visits, either way. The marks can be read until the transport is closed. */
+/* Stops frames and direct access in both directions. shm_access_is_over works until the transport is
+ * closed. */
 void shm_link_shut(struct shm_link *link);
 
-/* A visit brackets any access to the peer's memory. It is refused once the peer has closed, or has retracted
- * more than was seen here. */
+/* Call this before any direct access to the peer's memory, and shm_access_end after it. It returns false if
+ * the peer has closed, or has made a revocation whose frame we have not read yet. */
 bool shm_access_begin(struct shm_link *link);
-/* Returns whether the peer retracted nothing meanwhile. */
+/* Returns true if the peer has neither closed nor revoked anything meanwhile. */
 bool shm_access_end(struct shm_link *link);
-/* Refuses visits until the peer has seen a frame that says why. Returns a mark for shm_access_is_over. */
+/* Refuses the peer any new direct access until it has read the frame that says what is revoked. Returns a
+ * mark, with which shm_access_is_over tells when an access already under way has ended. */
 uint32_t shm_revoke(struct shm_link *link);
 bool shm_access_is_over(const struct shm_link *link, uint32_t mark);
 bool shm_is_accessed(const struct shm_link *link);
@@ -112,7 +116,8 @@ bool shm_copy(struct shm_link *link, bool write, const struct iovec *local, cons
               size_t count, size_t length);
 /* Maps a memfd of the peer, or returns NULL. */
 void *shm_map_theirs(const struct shm_link *link, int fd, uint64_t inode, size_t length, bool writable);
-/* The same for a region that we help to fill or empty. It stays mapped until another takes its place. */
+/* The same for a peer's region, when we do part of its copy. The mapping is cached until another replaces
+ * it. */
 char *shm_map_helped(struct shm_link *link, int fd, uint64_t inode, size_t length);
 /* Maps a memfd so that a forked child does not inherit it, or returns NULL. */
 void *shm_map(int fd, size_t length, bool writable);

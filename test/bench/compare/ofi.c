@@ -12,7 +12,7 @@ static int other, pending;
 static struct {
     char address[256];
     uint64_t key, pool;
-} card;
+} contact_info;
 
 static void poll_once(void)
 {
@@ -64,12 +64,12 @@ static int peer_open(char *pool, const char *option)
     MUST(fi_enable(ep) == 0);
     MUST(fi_mr_reg(domain, pool, POOL, FI_READ | FI_REMOTE_READ, 0, 1, 0, &mr, NULL) == 0);
 
-    size_t len = sizeof card.address;
-    MUST(fi_getname(&ep->fid, card.address, &len) == 0);
-    card.key = fi_mr_key(mr);
-    card.pool = info->domain_attr->mr_mode & FI_MR_VIRT_ADDR ? (uintptr_t)pool : 0;
-    swap_with_other(other, &card, sizeof card);
-    MUST(fi_av_insert(av, card.address, 1, &peer, 0, NULL) == 1);
+    size_t len = sizeof contact_info.address;
+    MUST(fi_getname(&ep->fid, contact_info.address, &len) == 0);
+    contact_info.key = fi_mr_key(mr);
+    contact_info.pool = info->domain_attr->mr_mode & FI_MR_VIRT_ADDR ? (uintptr_t)pool : 0;
+    swap_with_other(other, &contact_info, sizeof contact_info);
+    MUST(fi_av_insert(av, contact_info.address, 1, &peer, 0, NULL) == 1);
     return me;
 }
 
@@ -91,7 +91,7 @@ static void peer_recv(void *buf, size_t len)
 
 static void peer_get(void *to, size_t remote_offset, size_t len)
 {
-    POST(fi_read(ep, to, len, NULL, peer, card.pool + remote_offset, card.key, to));
+    POST(fi_read(ep, to, len, NULL, peer, contact_info.pool + remote_offset, contact_info.key, to));
     pending++;
     while (pending > 256)
         poll_once();

@@ -1,5 +1,5 @@
-/* The workloads that every peer runs, and what the peers share.
- * Two processes, pinned to CPUs 0 and 1. Rank 0 drives and prints "TEST VALUE UNIT". */
+/* The workloads that every compared library runs, and the code that they share. There are two processes,
+ * pinned to CPUs 0 and 1. Rank 0 drives and prints "TEST VALUE UNIT". */
 #pragma once
 #include <sched.h>
 #include <signal.h>

@@ -1,4 +1,4 @@
-/* What an item costs among many, over what it costs among a tenth as many. */
+/* Benchmarks of growth: the cost of one item among many, divided by its cost among a tenth as many. */
 #pragma once
 #include "../rig.h"
 
@@ -6,7 +6,7 @@
 
 enum size { TENTH, WHOLE, SIZES };
 
-/* Seconds an item. The sizes take turns, so that the machine's drift falls on both alike. */
+/* Seconds for one item. The two sizes take turns, so that the machine's drift affects both alike. */
 struct costs {
     double of[SIZES][SAMPLES];
 };

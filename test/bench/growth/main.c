@@ -1,4 +1,4 @@
-/* Ten times the usual size. It prints each ratio beside its bar, and exits 1 if one is missed. */
+/* Runs the benchmarks of growth. It prints each ratio beside its limit, and exits 1 if one is missed. */
 #include "growth.h"
 
 #define BAR 1.5

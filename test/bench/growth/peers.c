@@ -53,7 +53,8 @@ static int start_crowd(const char *provider)
     _exit(0);
 }
 
-/* The hub stays still while they send, so that all the work of receiving is timed. */
+/* The hub makes no progress while the peers send, so that all the work of receiving falls in the timed
+ * part. */
 static void command(const struct hub *hub, enum order order)
 {
     struct errand errand = {.order = order};
@@ -98,7 +99,7 @@ static double answer_all(const struct hub *hub)
     return seconds / hub->peer_count;
 }
 
-/* Not for each peer: silent ones should cost nothing. */
+/* Returns the time for a poll, not divided by the number of peers, since silent peers should cost nothing. */
 static double poll_in_silence(const struct hub *hub)
 {
     enum { PASSES = 10000 };

@@ -13,7 +13,8 @@
 #define ALLOCATION_MAX ((uint64_t)16 << 30)
 #define GRANULE ((uint64_t)2 << 20)
 
-/* Device addresses are never used twice. An allocation lies in the arena where it lies among them. */
+/* Device addresses are never reused. An allocation has the same offset in the arena as among those
+ * addresses. */
 static uint64_t first_address, taken;
 static int arena;
 static void *mappings;
