@@ -1,3 +1,4 @@
+/* Prints the PTX of the copy kernel, for kernel.sh to assemble. */
 #include "../../plugins/cuda/kernel.h"
 #include <stdio.h>
 

@@ -117,8 +117,8 @@ int loop_arm(struct loop *loop);
 int loop_arm_for_caller(struct loop *loop);
 
 typedef bool loop_condition(void *argument);
-/* Makes passes until the condition holds, even with a timeout of 0 at least one. It makes none if the
- * condition holds already. Returns false at the timeout. */
+/* Makes passes until the condition holds, and returns false at the timeout. Unless the condition holds
+ * already, it makes at least one pass, even with a timeout of 0. */
 bool loop_wait(struct loop *loop, loop_condition *holds, void *argument, int timeout_ms);
 /* The same for a condition that can come true with no event to wake the loop. It is checked every 2 ms. */
 bool loop_poll_until(struct loop *loop, loop_condition *holds, void *argument, uint64_t deadline);

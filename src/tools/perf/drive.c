@@ -1,3 +1,4 @@
+/* The driving side: it runs the plan at each size, times it and reports the figures. */
 #include "report.h"
 #include "sides.h"
 #include "workload.h"
@@ -5,8 +6,8 @@
 #include <stdlib.h>
 #include <time.h>
 
-/* The driving side, which times the test. Rounds run in laps: each lap costs one command to the serving side
- * and one clock read. The commands also show the serving side that this one is alive. */
+/* Rounds run in laps: each lap costs one command to the serving side and one clock read. The commands also
+ * show the serving side that this one is alive. */
 #define LAP_SECONDS 0.01
 #define SAMPLES_MAX 100000
 #define SAMPLED_SHARE 0.25 /* of the rounds that gave the mean */

@@ -1,3 +1,4 @@
+/* The serving side: it receives the plan, and then carries out the driving side's commands. */
 #include "sides.h"
 #include "workload.h"
 #include <string.h>
