@@ -75,7 +75,7 @@ for tool in perf info; do
     agree "xfer_$tool --help" "$help" "its page" "$(sed -n '/^\.It Fl /s/Fl /-/gp' "man/xfer_$tool.1" | long_options)"
 done
 
-named=$(sed -E 's/\\f[BIRP]/ /g; /^\.(TH|Dt) /d' README man/*.[1-9] | identifiers)
+named=$(sed -E 's/\\f[BIRP]/ /g; /^\.(TH|Dt) /d' README.md man/*.[1-9] | identifiers)
 agree "the identifiers in the documents" "$named" \
     "those of them in the code" "$(grep -rh --include='*.[ch]' '' include src plugins test/fault/ends.c |
         identifiers | grep -xF "$named")"
@@ -83,7 +83,10 @@ agree "the identifiers in the documents" "$named" \
 agree "the pages in man/" "$(printf '%s\n' man/*.[1-9])" \
     "those that are installed" "$(grep -oE 'man/\S+\.[1-9]\b' man/Makefile.inc | sort)"
 
-linked=$({ grep -oE 'man/[a-z_-]+\.[1-9]' README && sed -E 's/\\f[BIRP]//g' man/*.[1-9] |
+agree "the pages in man/ that are not aliases" "$(grep -L '^\.so ' man/*.[1-9])" \
+    "the README's table of pages" "$(sed -nE 's@^\| \[.*\]\((man/[^)]+)\) \|.*@\1@p' README.md | sort)"
+
+linked=$({ grep -oE 'man/[a-z_-]+\.[1-9]' README.md && sed -E 's/\\f[BIRP]//g' man/*.[1-9] |
     grep -oE '\bxfer[a-z_-]*( ?\([137]\)| [137]( [,.:;]|$))' | sed -E 's|^([a-z_-]+)[ (]+([137]).*|man/\1.\2|'; } | sort -u)
 agree "the pages that are referred to" "$linked" "those of them in man/" "$(printf '%s\n' man/*.[1-9] | grep -xF "$linked" | sort)"
 
@@ -93,6 +96,6 @@ agree "the variables that the code reads" \
     "those of xfer-settings(7)" "$(sed -n '/^\.TP/{n;p}' man/xfer-settings.7 | grep -oE 'XFER_[A-Z_]+' | sort)"
 
 agree "hello_put.c" "$(<test/examples/hello_put.c)" \
-    "the README's example" "$(awk '/^```/ { inside = $0 == "```c"; next } inside' README)"
+    "the README's example" "$(awk '/^```/ { inside = $0 == "```c"; next } inside' README.md)"
 
 exit $status

@@ -19,22 +19,22 @@ extract_displays() {
             functions = body = ""
         }
         /^\.S[Hh] / { section = $2 }
-        FILENAME == "README" && /^```/ { if (inside) finish(); else inside = $0 == "```c"; next }
+        FILENAME == "README.md" && /^```/ { if (inside) finish(); else inside = $0 == "```c"; next }
         /^\.(nf|EX|Bd -literal)/ { inside = section != "SYNOPSIS"; next }
         /^\.(fi|EE|Ed)/ { finish() }
         !inside || /^\.[A-Za-z]/ || /^export / { next }
-        FILENAME != "README" { gsub(/\\f[BIRP]|\\&/, ""); gsub(/\\-/, "-"); gsub(/\\e/, "\\") }
+        FILENAME != "README.md" { gsub(/\\f[BIRP]|\\&/, ""); gsub(/\\-/, "-"); gsub(/\\e/, "\\") }
         /;$/ { is_c = 1 }
         /^#/ || /^[a-z][a-z_0-9 ]* \**[a-z_]+\(.*\)$/ && !/^(if|for|while) / { outside = 1 }
         {
             line = "#line " FNR " \"" FILENAME "\"\n" $0 "\n"
             if (outside) functions = functions line; else body = body line
         }
-        /^[#}]/ { outside = 0 }' README man/*.[1-9]
+        /^[#}]/ { outside = 0 }' README.md man/*.[1-9]
 }
 
 extract_displays
-for document in README man/; do
+for document in README.md man/; do
     grep -q "^#line [0-9]* \"$document" "$scratch"/*.c || { echo "no C was found in $document" && exit 1; }
 done
 grep -h -m1 '^#line' "$scratch"/*.c
