@@ -1,9 +1,10 @@
-/* xfer: tagged messages and one-sided reads and writes between processes and hosts. See xfer(7).
+/* xfer: tagged messages and one-sided reads and writes between processes and hosts. xfer(7) defines the
+ * terms and lists the promises, and every call has a manual page.
  *
- * Calls return 0 or a negative errno, and xfer_error() then names the cause.
- * A struct that starts with `size` can grow: set that to its sizeof. A zero field means the default,
- * and so does NULL in place of the struct. Timeouts are milliseconds; 0 does not wait.
- * A rejected post has no effect. An accepted one ends exactly once, and its buffers are then yours. */
+ * Calls return 0 or a negative errno. After a failure, xfer_error() describes the cause.
+ * Timeouts are in milliseconds, and 0 does not wait.
+ * If a struct starts with `size`, set that to the struct's sizeof, so that later releases can add fields.
+ * A field that is zero takes its default, and a NULL struct means all the defaults. */
 #ifndef XFER_H
 #define XFER_H
 
@@ -14,15 +15,15 @@
 extern "C" {
 #endif
 
-#define XFER_FOREVER (-1)         /* a timeout */
-#define XFER_EXACT_TAG UINT64_MAX /* a mask; 0 matches any tag */
+#define XFER_FOREVER (-1)         /* a timeout with no limit */
+#define XFER_EXACT_TAG UINT64_MAX /* a tag mask that compares all bits; 0 matches any tag */
 #define XFER_ADDRESS_SIZE 64
 #define XFER_REGION_KEY_SIZE 48
 #define XFER_MAX_NAME 255
 #define XFER_MAX_NOTICE (1 << 20)
 #define XFER_MAX_PARTS 1024
-#define XFER_MAX_PIECES (1 << 24)     /* in one request */
-#define XFER_TEAM_CHANNEL 0x7465616dU /* on a team's agent, the one channel that is not yours */
+#define XFER_MAX_PIECES (1 << 24)     /* the most pieces in one request */
+#define XFER_TEAM_CHANNEL 0x7465616dU /* the channel that a team reserves on its agent */
 
 typedef struct xfer_agent xfer_agent;
 typedef struct xfer_listener xfer_listener;
@@ -34,40 +35,41 @@ typedef struct xfer_message xfer_message;
 typedef struct xfer_team xfer_team;
 typedef struct xfer_window xfer_window;
 
-/* One set of flags. A call refuses those that are not its own. */
+/* Each flag's comment starts with where it applies. A call rejects flags that do not apply to it. */
 enum {
     XFER_MANUAL = 1 << 0,        /* config: no progress thread */
-    XFER_SINGLE_THREAD = 1 << 1, /* config: XFER_MANUAL, and no locking */
-    XFER_FORCE = 1 << 2,         /* agent close: close its live objects too */
+    XFER_SINGLE_THREAD = 1 << 1, /* config: like XFER_MANUAL, and also no locking */
+    XFER_FORCE = 1 << 2,         /* agent close: also close the objects that are still open */
     XFER_ABORT = 1 << 3,         /* peer, agent and team close: do not finish pending work */
-    XFER_FROM_START = 1 << 4,    /* close after: count the receives that have already ended */
+    XFER_FROM_START = 1 << 4,    /* xfer_peer_close_after: also count the receives that have ended */
     XFER_SYNC = 1 << 5,          /* send: end only once a receive has matched */
     XFER_EXACT_LENGTH = 1 << 6,  /* receive: a shorter message is an error too */
-    XFER_ANY_LENGTH = 1 << 7,    /* receive: any length, into result.data */
-    XFER_CLAIM = 1 << 8,         /* probe: reserve the message, as result.message */
-    XFER_UNCANCELLABLE = 1 << 9, /* request: a peer on this host may help to copy */
+    XFER_ANY_LENGTH = 1 << 7,    /* receive: xfer allocates the buffer, as result.data */
+    XFER_CLAIM = 1 << 8,         /* probe: reserve the message, and give it as result.message */
+    XFER_UNCANCELLABLE = 1 << 9, /* put, get, batch, receive: a peer on this host may help to copy */
     XFER_READ = 1 << 10,         /* access: peers may read. As a direction: get */
     XFER_WRITE = 1 << 11,        /* access: peers may write. As a direction: put */
-    XFER_LOCAL = 1 << 12,        /* access: peers may do neither */
+    XFER_LOCAL = 1 << 12,        /* access: peers may neither read nor write */
     XFER_BY_ADDRESS = 1 << 13,   /* access: peers need no key, only the raw address */
     XFER_DMABUF = 1 << 14,       /* access: dmabuf_fd and dmabuf_offset are set */
-    XFER_MORE = 1 << 15,         /* send: others follow, so wait for them until the next progress */
-    XFER_SIGNAL_ADD = 1 << 16,   /* put, get, batch: add signal_value to the word, rather than store it */
-    XFER_KEEP_MATCH = 1 << 17,   /* receive: once it has matched a message, xfer_cancel does nothing */
-    XFER_KEEP_PEERS = 1 << 18,   /* config: only the agent's close closes its peers */
+    XFER_MORE = 1 << 15,         /* send: more follow, so hold it until the next progress */
+    XFER_SIGNAL_ADD = 1 << 16,   /* put, get, batch: add signal_value instead of storing it */
+    XFER_KEEP_MATCH = 1 << 17,   /* receive: ignore xfer_cancel once a message has matched */
+    XFER_KEEP_PEERS = 1 << 18,   /* config: peers can be closed only by closing the agent */
 };
 
 typedef enum xfer_memory { XFER_MEMORY_HOST, XFER_MEMORY_CUDA } xfer_memory;
 
 const char *xfer_version(void);
-const char *xfer_error(void); /* of this thread's last failed call, or of the result in a callback */
+/* Describes this thread's last failed call or, inside a callback, the failed request. */
+const char *xfer_error(void);
 
 /* ---- Agents */
 
 typedef enum xfer_event_type {
-    XFER_EVENT_CONNECTED, /* on both sides */
-    XFER_EVENT_CLOSED,    /* on both sides, once; status 0 after a graceful close */
-    XFER_EVENT_REFUSED,   /* an agent that cannot work with this one tried to connect; no peer */
+    XFER_EVENT_CONNECTED, /* a peer is ready; both agents get this */
+    XFER_EVENT_CLOSED,    /* a peer has ended; status is 0 after a graceful close */
+    XFER_EVENT_REFUSED,   /* an incompatible agent tried to connect; peer is NULL */
     XFER_EVENT_LINK_DOWN,
     XFER_EVENT_LINK_UP,
 } xfer_event_type;
@@ -77,7 +79,7 @@ typedef struct xfer_event {
     xfer_event_type type;
     int status;
     xfer_peer *peer;
-    xfer_listener *listener; /* that the peer came through, if it is still open */
+    xfer_listener *listener; /* the listener that the peer came through, if it is still open */
     const char *text;
 } xfer_event;
 
@@ -88,12 +90,12 @@ typedef enum xfer_log_level {
     XFER_LOG_DEBUG
 } xfer_log_level;
 
-/* A field that is set wins over its variable. See xfer-settings(7). */
+/* A field that is set overrides the environment variable named beside it. See xfer-settings(7). */
 typedef struct xfer_config {
     size_t size;
     const char *name;
     unsigned flags;
-    int peer_timeout_ms;           /* XFER_PEER_TIMEOUT: for a silent host */
+    int peer_timeout_ms;           /* XFER_PEER_TIMEOUT: how long a peer's host may be silent */
     const char *providers;         /* XFER_PROVIDERS */
     const char *devices;           /* XFER_DEVICES */
     const char *rma;               /* XFER_RMA */
@@ -101,8 +103,8 @@ typedef struct xfer_config {
     const char *log;               /* XFER_LOG */
     const char *directory;         /* XFER_DIRECTORY: "etcd://host:port" */
     const char *provider_options;  /* XFER_PROVIDER_OPTIONS: "ucx.TLS=tcp;ofi.provider=tcp" */
-    uint64_t rendezvous_threshold; /* XFER_RENDEZVOUS: messages this long wait for their receive */
-    uint64_t unexpected_limit;     /* XFER_UNEXPECTED: bytes held per peer for receives not yet posted */
+    uint64_t rendezvous_threshold; /* XFER_RENDEZVOUS: from this length, a send waits for its receive */
+    uint64_t unexpected_limit;     /* XFER_UNEXPECTED: bytes of unmatched messages held per peer */
     void (*on_event)(void *context, const xfer_event *event);
     void (*on_log)(void *context, xfer_log_level level, const char *line); /* must not call xfer */
     void *context;
@@ -118,12 +120,14 @@ typedef struct xfer_agent_info {
 int xfer_agent_open(const xfer_config *config, xfer_agent **agent);
 int xfer_agent_close(xfer_agent *agent, unsigned flags, int timeout_ms);
 int xfer_agent_query(xfer_agent *agent, xfer_agent_info *info);
-/* Whoever holds these bytes may connect. */
+/* Writes the address for xfer_connect_address. It contains a secret: anyone who holds it may connect. */
 int xfer_agent_address(xfer_agent *agent, void *address /* [XFER_ADDRESS_SIZE] */);
 
-/* Serves peers and runs callbacks, waiting for something to do. Returns 1 if there was, else 0. */
+/* Does the agent's pending work and runs callbacks, waiting up to the timeout if there is none. Returns 1
+ * if it found work, and otherwise 0. */
 int xfer_progress(xfer_agent *agent, int timeout_ms);
-/* XFER_MANUAL: returns the fd to poll before the next xfer_progress, or -EAGAIN if that is due now. */
+/* For an agent with no progress thread. Returns an fd that becomes readable when xfer_progress should be
+ * called, or -EAGAIN if it should be called now. */
 int xfer_arm(xfer_agent *agent);
 
 /* ---- Requests */
@@ -139,25 +143,26 @@ typedef struct xfer_result {
     uint32_t channel;
     xfer_peer *peer;
     uint64_t tag, immediate;
-    uint64_t length;        /* bytes moved */
-    uint64_t sent_length;   /* of the message, whatever the receive had room for */
-    void *data;             /* XFER_ANY_LENGTH: free() it, which frees `parts` too */
-    const xfer_part *parts; /* XFER_ANY_LENGTH and handlers; after XFER_CLAIM, the lengths alone */
+    uint64_t length;      /* bytes moved */
+    uint64_t sent_length; /* the message's full length, even if the buffer was too short */
+    void *data;           /* XFER_ANY_LENGTH: the message; free() it, which frees `parts` too */
+    /* The sender's parts, with XFER_ANY_LENGTH and in handlers. After XFER_CLAIM, only their lengths. */
+    const xfer_part *parts;
     size_t part_count;
-    xfer_message *message; /* XFER_CLAIM */
-    size_t entry;          /* the first entry of a batch that failed */
-    uint64_t nanoseconds;  /* from posting a put, get or batch to its end */
+    xfer_message *message; /* XFER_CLAIM: the reserved message */
+    size_t entry;          /* the index of the first entry of a batch that failed */
+    uint64_t nanoseconds;  /* the time from posting a put, get or batch until its data had moved */
     const char *method;    /* "eager", "ring", "cma", "mapped", "ipc", "served" or "native" */
-    uint64_t previous;     /* what an atomic found in its word */
+    uint64_t previous;     /* the value of an atomic's word before the update */
 } xfer_result;
 
-/* Runs with no lock held, one callback of an agent at a time. It may post, wait and close. */
+/* A callback runs with no lock held, so it may post, wait and close. An agent runs one at a time. */
 typedef void xfer_callback(void *context, const xfer_result *result);
 
 typedef struct xfer_options {
     size_t size;
     unsigned flags;
-    int deadline_ms; /* cancel after this long, with -ETIMEDOUT */
+    int deadline_ms; /* cancel the request after this long, with -ETIMEDOUT */
     xfer_callback *on_end;
     void *context;
     /* Messages and notices */
@@ -168,89 +173,99 @@ typedef struct xfer_options {
     const void *notice; /* copied, and sent as a message once the transfer has succeeded */
     size_t notice_length;
     uint64_t notice_tag;
-    xfer_region *signal; /* the same peer's; a 64-bit word of it changes once the transfer has succeeded */
+    xfer_region *signal; /* the peer's region in which to update a 64-bit word after the transfer */
     uint64_t signal_offset, signal_value;
     uint64_t repeat, local_stride, remote_stride; /* move each entry `repeat` times, a stride apart */
-    int *statuses;                                /* one for each entry, filled at the end */
+    int *statuses;                                /* one per entry, filled when the request ends */
     /* Sends, puts, gets and batches. See xfer-gpu(7). */
-    void *cuda_event; /* a CUevent or cudaEvent_t to wait for; leave it alone until the request ends */
+    void *cuda_event; /* start after this CUevent or cudaEvent_t; leave it alone until the request ends */
 } xfer_options;
 
-/* A post may pass NULL for its request, and learn of the end through on_end or not at all.
- * Waiting returns -EINPROGRESS at the timeout. Otherwise, unless it refuses its arguments, it returns the
- * status, and the handle is gone. */
+/* A post is a call that starts a request. If it returns an error, it has had no effect. Otherwise the
+ * request ends exactly once, and xfer then stops using its buffers. Pass NULL for `request` if you need no
+ * handle; on_end still runs.
+ *
+ * xfer_wait returns the request's status and frees the handle. The handle stays valid if the wait times
+ * out (-EINPROGRESS) or rejects its arguments. */
 int xfer_wait(xfer_request *request, int timeout_ms, xfer_result *result);
-/* Skips NULL elements. Sets *index, and sets that element to NULL. */
+/* Waits for any of the requests to end, stores its position in *index, and sets that element to NULL.
+ * Skips NULL elements. */
 int xfer_wait_any(xfer_request **requests, size_t count, int timeout_ms, size_t *index, xfer_result *result);
-/* Ends the request soon, with -ECANCELED unless it finishes first. Still wait for it or release it. */
+/* Makes the request end soon, with -ECANCELED unless it finishes first. You must still wait for it or
+ * release it. */
 int xfer_cancel(xfer_request *request);
-/* Gives up the handle; the request runs on. */
+/* Frees the handle. The request keeps running. */
 int xfer_release(xfer_request *request);
 
-/* ---- Peers. A handle that a call, an event or a result gave you stays valid until you close it. */
+/* ---- Peers. You must close every peer that a call, an event or a result gives you. Its handle is valid
+ * until then. */
 
 typedef struct xfer_peer_info {
     size_t size;
-    int status; /* 0, -EINPROGRESS while connecting, or why it ended */
+    int status; /* 0, -EINPROGRESS while connecting, or the error that ended the peer */
     const char *name;
     const char *provider; /* "shm", "ucx" or "ofi" */
-    const char *devices;  /* a comma list */
-    const char *method;   /* of the last transfer */
+    const char *devices;  /* the NICs in use, separated by commas */
+    const char *method;   /* the method of the last transfer */
     void *native_handle;  /* the first link's ucp_ep_h or struct fid_ep * */
     void *context;
     uint64_t messages_sent, messages_received, bytes_sent, bytes_received;
-    uint64_t bytes_read, bytes_written; /* by this side's gets and puts */
+    uint64_t bytes_read, bytes_written; /* by your gets and puts */
 } xfer_peer_info;
 
 int xfer_listen(xfer_agent *agent, const char *host_and_port, xfer_listener **listener);
 const char *xfer_listener_address(const xfer_listener *listener); /* "host:port", as bound */
 int xfer_listener_close(xfer_listener *listener);
 
-/* `where` is "host:port", or an agent's name in the directory. Connecting again to the same agent gives
- * the same peer; close it once for each connect. */
+/* `where` is "host:port", or an agent's name in the directory. Connecting again to the same agent returns
+ * the same peer, which you must close once for each connect. */
 int xfer_connect(xfer_agent *agent, const char *where, int timeout_ms, xfer_peer **peer);
-/* The same as a request, which gives result.peer. */
+/* Like xfer_connect, but posts a request. The peer is result.peer. */
 int xfer_connect_start(xfer_agent *agent, const char *where, const xfer_options *options,
                        xfer_request **request);
-/* With a timeout of 0 it succeeds at once, and posts queue until the peer is connected. */
+/* With a timeout of 0, returns the peer at once. Requests are then queued until it is connected. */
 int xfer_connect_address(xfer_agent *agent, const void *address, size_t length, int timeout_ms,
                          xfer_peer **peer);
-/* Waits for a connected peer of this name, or with NULL for one that you have not been given yet. */
+/* Waits for a connected peer with this name. With a NULL name, waits for any peer that xfer has not yet
+ * given you. */
 int xfer_peer_find(xfer_agent *agent, const char *name, int timeout_ms, xfer_peer **peer);
 int xfer_peer_query(xfer_peer *peer, xfer_peer_info *info);
 int xfer_peer_set_context(xfer_peer *peer, void *context);
-/* Ends the connection gracefully after this many more receives. The handle stays valid. */
+/* Ends the connection gracefully after this many more receives. You must still close the handle. */
 int xfer_peer_close_after(xfer_peer *peer, uint64_t receives, unsigned flags);
-/* The handle is gone, unless it returns -EBUSY: the peer may still reach your memory, so call again.
- * -ETIMEDOUT: a graceful close became an abort. */
+/* Frees the handle, unless it returns -EBUSY, which means that the peer may still reach your memory: call
+ * again. -ETIMEDOUT means that a graceful close ran out of time and aborted the connection. */
 int xfer_peer_close(xfer_peer *peer, unsigned flags, int timeout_ms);
 
-/* ---- Messages. One matches where (its tag ^ tag) & mask is 0, on the same channel. */
+/* ---- Messages. A message matches a receive on the same channel if (its tag ^ tag) & mask is 0. */
 
 int xfer_send(xfer_peer *peer, uint64_t tag, const void *data, uint64_t length, const xfer_options *options,
               xfer_request **request);
-/* Delivers a short message to a peer on this host with no request, or returns -EAGAIN. */
+/* Delivers a short message to a peer on this host at once, without a request. If it returns -EAGAIN, use
+ * xfer_send instead. */
 int xfer_try_send(xfer_peer *peer, uint64_t tag, const void *data, uint64_t length,
                   const xfer_options *options);
-/* One message of several parts. The array is copied. */
+/* Sends one message that is gathered from several parts. xfer copies the array, but not the data. */
 int xfer_sendv(xfer_peer *peer, uint64_t tag, const xfer_part *parts, size_t count,
                const xfer_options *options, xfer_request **request);
-/* `from` may be NULL, for any peer. A longer message fills the buffer and ends with -EMSGSIZE. */
+/* A NULL `from` receives from any peer. If the message is too long, the buffer gets its first bytes and
+ * the request ends with -EMSGSIZE. */
 int xfer_recv(xfer_agent *agent, xfer_peer *from, uint64_t tag, uint64_t mask, void *data, uint64_t length,
               const xfer_options *options, xfer_request **request);
-/* Fills the parts in order, wherever the sender's parts ended. */
+/* Fills the parts in order, regardless of how the sender divided the message. */
 int xfer_recvv(xfer_agent *agent, xfer_peer *from, uint64_t tag, uint64_t mask, const xfer_part *parts,
                size_t count, const xfer_options *options, xfer_request **request);
-/* Describes the message that such a receive would get, or returns -ENOMSG at the timeout. */
+/* Describes the message that a receive with these arguments would match, without receiving it. Returns
+ * -ENOMSG at the timeout. */
 int xfer_probe(xfer_agent *agent, xfer_peer *from, uint64_t tag, uint64_t mask, const xfer_options *options,
                int timeout_ms, xfer_result *result);
 
-/* Active messages: every message of the channel goes to the handler, each peer's in order. result.data
- * lasts for the call. NULL removes the handler. */
+/* Active messages: xfer calls the handler for every message on the channel, in order for each peer.
+ * result.data is valid until the handler returns. A NULL handler removes it. */
 int xfer_set_handler(xfer_agent *agent, uint32_t channel, xfer_callback *handler, void *context);
-/* Places each rendezvous payload for a handler, by the kind of memory it was sent from. That buffer, of
- * message->length bytes, is result.data and stays yours, also when the handler gets a failure. NULL leaves
- * the choice to xfer. */
+/* Supplies a buffer of message->length bytes for a handler's rendezvous message, or returns NULL to let
+ * xfer use its own. The handler gets the buffer as result.data, even after a failure, and you still own
+ * it. Each allocator serves the messages that were sent from one kind of memory. */
 typedef void *xfer_allocator(void *context, const xfer_result *message);
 int xfer_set_allocator(xfer_agent *agent, xfer_memory memory, xfer_allocator *allocator, void *context);
 
@@ -259,9 +274,9 @@ int xfer_set_allocator(xfer_agent *agent, xfer_memory memory, xfer_allocator *al
 typedef struct xfer_access {
     size_t size;
     unsigned flags;     /* XFER_READ, XFER_WRITE (by default both) or XFER_LOCAL; XFER_BY_ADDRESS */
-    xfer_memory memory; /* what xfer_allocate allocates; registered memory is detected */
-    const char *name;   /* publishes the region to connected peers */
-    int dmabuf_fd;      /* for a NIC to reach GPU memory through; it is duplicated */
+    xfer_memory memory; /* the kind that xfer_allocate allocates; xfer_register detects it */
+    const char *name;   /* publishes the region, so that peers can find it by name */
+    int dmabuf_fd;      /* a dma-buf through which NICs reach GPU memory; xfer duplicates it */
     uint64_t dmabuf_offset;
 } xfer_access;
 
@@ -271,30 +286,32 @@ typedef struct xfer_region_info {
     uint64_t length;
     unsigned flags;
     xfer_memory memory;
-    xfer_peer *owner; /* NULL for your own */
+    xfer_peer *owner; /* NULL if the region is your own */
     unsigned char key[XFER_REGION_KEY_SIZE];
 } xfer_region_info;
 
 int xfer_register(xfer_agent *agent, void *address, uint64_t length, const xfer_access *access,
                   xfer_region **region);
-/* All or none. They cannot have a name. */
+/* Registers all the buffers, or none of them. These regions cannot have a name. */
 int xfer_register_many(xfer_agent *agent, const xfer_part *buffers, size_t count, const xfer_access *access,
                        xfer_region **regions);
-/* Zeroed memory that peers on this host map, which is the fastest path. Closing the region frees it. */
+/* Allocates zeroed memory as a region. Peers on this host map it, which is the fastest path. Closing the
+ * region frees the memory. */
 int xfer_allocate(xfer_agent *agent, uint64_t length, const xfer_access *access, void **address,
                   xfer_region **region);
-/* Waits for the peer to publish this name: -ENOENT if it has not, -ETIMEDOUT if it has not answered. With
- * NULL it gives the peer's XFER_BY_ADDRESS regions as one, in which an offset is a raw address. */
+/* Waits for the peer to publish a region with this name. At the timeout, returns -ENOENT if the peer
+ * answered and -ETIMEDOUT if it did not. A NULL name gives one handle for all the peer's XFER_BY_ADDRESS
+ * regions, in which an offset is a raw address. */
 int xfer_region_find(xfer_peer *peer, const char *name, int timeout_ms, xfer_region **region);
 int xfer_region_import(xfer_peer *peer, const void *key, size_t length, xfer_region **region);
 int xfer_region_query(xfer_region *region, xfer_region_info *info);
-/* Shows what NICs have written into your GPU region to kernels that are already running. */
+/* Makes the data that NICs have written to your GPU region visible to kernels that are already running. */
 int xfer_gpu_flush(xfer_region *region);
-/* Drops a peer's region, or deregisters your own, whose memory is then safe from every peer.
- * -EBUSY: it is withdrawn but still in use, so call again. */
+/* Frees your handle to a peer's region, or deregisters your own region so that no peer can reach its
+ * memory. -EBUSY means that your region is withdrawn but still in use: keep the memory, and call again. */
 int xfer_region_close(xfer_region *region, int timeout_ms);
 
-/* ---- One-sided transfers. A put that has ended well is visible at the target. */
+/* ---- One-sided transfers. Once a put has succeeded, its data is visible at the target. */
 
 int xfer_put(xfer_region *local, uint64_t local_offset, xfer_region *remote, uint64_t remote_offset,
              uint64_t length, const xfer_options *options, xfer_request **request);
@@ -304,33 +321,36 @@ int xfer_get(xfer_region *local, uint64_t local_offset, xfer_region *remote, uin
 typedef struct xfer_entry {
     xfer_region *local;
     uint64_t local_offset;
-    xfer_region *remote; /* all of one peer */
+    xfer_region *remote; /* in a batch, all must belong to one peer */
     uint64_t remote_offset;
     uint64_t length;
 } xfer_entry;
 
-/* `direction` is XFER_READ or XFER_WRITE. The array is copied. */
+/* Posts all the entries as one request. `direction` is XFER_READ or XFER_WRITE. xfer copies the array. */
 int xfer_batch(unsigned direction, const xfer_entry *entries, size_t count, const xfer_options *options,
                xfer_request **request);
 
-/* A table numbers the blocks of its spans from 0. All are your own, or all one peer's. */
+/* A span is `count` blocks in one region. A table numbers the blocks of its spans from 0. Its regions must
+ * all be your own, or all belong to one peer. */
 typedef struct xfer_span {
     xfer_region *region;
     uint64_t offset, length; /* of the first block */
-    uint64_t count, stride;  /* by default one block, and blocks that touch */
+    uint64_t count, stride;  /* by default count is 1, and stride equals length */
 } xfer_span;
 
 int xfer_table_create(const xfer_span *spans, size_t count, xfer_table **table);
-/* The table with its keys, as bytes to free(). */
+/* Turns the table and its regions' keys into bytes for a peer to import. free() the bytes. */
 int xfer_table_export(xfer_table *table, void **bytes, size_t *length);
 int xfer_table_import(xfer_peer *peer, const void *bytes, size_t length, xfer_table **table);
-/* A batch whose entry i is two blocks of equal length. NULL indices count from 0. */
+/* Posts a batch whose entry i pairs the blocks local_indices[i] and remote_indices[i], which must have the
+ * same length. A NULL array means 0, 1, 2 and so on. */
 int xfer_table_batch(unsigned direction, xfer_table *local, const uint32_t *local_indices, xfer_table *remote,
                      const uint32_t *remote_indices, size_t count, const xfer_options *options,
                      xfer_request **request);
 int xfer_table_close(xfer_table *table);
 
-/* ---- Words. Atomics and signals on one word are atomic with each other, whichever path each takes. */
+/* ---- Atomics and signals. All updates of one word are atomic with respect to each other, whichever
+ * provider carries them. */
 
 typedef enum xfer_op {
     XFER_SUM = 1,
@@ -340,7 +360,7 @@ typedef enum xfer_op {
     XFER_OR,
     XFER_XOR,
     XFER_SWAP,         /* atomics only */
-    XFER_COMPARE_SWAP, /* atomics only: swaps if the word holds `expected` */
+    XFER_COMPARE_SWAP, /* atomics only: swaps if the word equals `expected` */
 } xfer_op;
 
 typedef enum xfer_type {
@@ -356,28 +376,30 @@ typedef enum xfer_type {
     XFER_DOUBLE,
 } xfer_type;
 
-/* On an aligned integer of 32 or 64 bits in host memory. Gives result.previous. */
+/* Updates an aligned 32-bit or 64-bit integer in a peer's host memory. result.previous is its old value. */
 int xfer_atomic(xfer_region *remote, uint64_t offset, xfer_type type, xfer_op op, uint64_t operand,
                 uint64_t expected, const xfer_options *options, xfer_request **request);
-/* Waits until a 64-bit word of your own region is at least `value`, or `from` ends. `from` and `seen` may be
- * NULL. */
+/* Waits until a 64-bit word in your own region is at least `value`, or until the peer `from` ends. *seen
+ * gets the last value read. `from` and `seen` may be NULL. */
 int xfer_signal_wait(xfer_region *region, uint64_t offset, uint64_t value, xfer_peer *from, int timeout_ms,
                      uint64_t *seen);
-/* Waits for the puts, gets, batches and atomics posted so far, to one peer or with NULL to all. Reports the
- * first failure among those that were posted with no handle and no callback. */
+/* Waits for the puts, gets, batches and atomics already posted to `peer`, or to all peers if that is NULL.
+ * Returns the first failure of a request that had no handle and no callback to report it. */
 int xfer_flush(xfer_agent *agent, xfer_peer *peer, int timeout_ms);
 
-/* ---- Teams. All members make the calls that take a timeout, in the same order. Once one of those has failed
- * part way, by a death or a timeout (so 0 is no way to poll), the team is broken for every member and can
- * only be closed. */
+/* ---- Teams. Every call here that takes a timeout is collective: all members must make it, in the same
+ * order. If one fails after it has started, because a member died or a timeout passed, the team is broken
+ * for every member and can only be closed. So you cannot poll with a timeout of 0. */
 
-/* With neither `allgather` nor `meet_at`, the launcher names the members: mpirun, srun or torchrun. */
+/* If neither `allgather` nor `meet_at` is set, the launcher (mpirun, srun or torchrun) supplies the
+ * members. */
 typedef struct xfer_team_config {
     size_t size;
-    const xfer_config *agent_config; /* a team opens an agent of its own */
+    const xfer_config *agent_config; /* configures the agent that the team opens */
     int rank, ranks;
     const char *meet_at; /* "host:port", where rank 0 listens for the others */
-    /* Gives every member the `length` bytes of each, in the order of their ranks. Returns 0 if it did. */
+    /* Collects `length` bytes from each member into `all` on every member, in rank order. Returns 0 on
+     * success. */
     int (*allgather)(void *context, const void *mine, void *all, size_t length);
     void *context;
 } xfer_team_config;
@@ -385,55 +407,59 @@ typedef struct xfer_team_config {
 typedef struct xfer_team_info {
     size_t size;
     int rank, ranks;
-    xfer_agent *agent; /* for your regions and messages */
-    int status;        /* 0, or what broke the team */
+    xfer_agent *agent; /* you may use it for your own regions and messages */
+    int status;        /* 0, or the error that broke the team */
 } xfer_team_info;
 
 int xfer_team_open(const xfer_team_config *config, int timeout_ms, xfer_team **team);
 int xfer_team_query(xfer_team *team, xfer_team_info *info);
-/* Connects on first use, without waiting. The handle stays the team's. */
+/* Gives the peer for a rank, and starts connecting if necessary. The team owns the handle: do not close
+ * it. */
 int xfer_team_peer(xfer_team *team, int rank, xfer_peer **peer);
-/* Waits for the others, unless XFER_ABORT, and closes the agent with all that it holds.
- * After -EBUSY, call again. */
+/* Waits for the other members, unless XFER_ABORT is set, and then closes the agent and everything in it.
+ * If it returns -EBUSY, call again. */
 int xfer_team_close(xfer_team *team, unsigned flags, int timeout_ms);
 
-/* A window is one region of each member's. `mine` may be NULL, and stays yours to close. */
+/* A window is one region from each member. `mine` may be NULL. You still own it, and must close it. */
 int xfer_window_create(xfer_team *team, xfer_region *mine, int timeout_ms, xfer_window **window);
-/* Any member's region, for puts, gets, signals and atomics. The handle stays the window's. */
+/* Gives a rank's region, for puts, gets, signals and atomics. The window owns the handle: do not close it. */
 int xfer_window_at(xfer_window *window, int rank, xfer_region **remote);
 /* Waits for the puts, gets, batches and atomics that any member posted before its own fence. */
 int xfer_window_fence(xfer_window *window, int timeout_ms);
-/* Fences first. The handle is gone, unless it returns -EDEADLK. */
+/* Does a fence and then frees the window, even if the fence fails, unless it returns -EDEADLK. */
 int xfer_window_close(xfer_window *window, int timeout_ms);
 
-/* Collectives, on host memory. `length` bytes or `count` elements are one member's block. */
+/* Collectives, on host memory. `length` (in bytes) or `count` (in elements) is the size of one member's
+ * block. */
 int xfer_barrier(xfer_team *team, int timeout_ms);
 int xfer_broadcast(xfer_team *team, void *data, uint64_t length, int root, int timeout_ms);
 int xfer_allgather(xfer_team *team, const void *in, void *out, uint64_t length, int timeout_ms);
 int xfer_alltoall(xfer_team *team, const void *in, void *out, uint64_t length, int timeout_ms);
 int xfer_reduce_scatter(xfer_team *team, const void *in, void *out, uint64_t count, xfer_type type,
                         xfer_op op, int timeout_ms);
-/* Every member gets the same bits. `in` may be `out`. */
+/* Every member gets a bit-for-bit identical result. `in` may be the same as `out`. */
 int xfer_allreduce(xfer_team *team, const void *in, void *out, uint64_t count, xfer_type type, xfer_op op,
                    int timeout_ms);
 
-/* ---- The machine. These need no agent, and may take a second to load modules. `topology` is an hwloc XML
- * file, or NULL for this machine. What a visitor is given lasts for the call. See xfer_list_devices(3). */
+/* ---- Listing devices. These calls need no agent, and may take a second to load modules. `topology` is an
+ * hwloc XML file, or NULL for this machine. What the callback gets is valid only until it returns. See
+ * xfer_list_devices(3). */
 
 typedef struct xfer_device {
     size_t size;
-    const char *name;             /* as XFER_DEVICES takes it */
+    const char *name;             /* the name to use in XFER_DEVICES */
     const char *fabric;           /* "TCP", "InfiniBand", "RoCE", "EFA" or "Slingshot" */
-    const char *provider;         /* that would carry it */
-    const char *pci, *sysfs_path; /* "0000:17:00.0", and its resolved folder; or empty */
-    uint64_t speed_mbps, guid;    /* or 0 */
-    int rdma, gpu_direct;         /* whether it moves host memory, and GPU memory, with no CPU */
-    const char *near;             /* NULL, or whose ranking this is: a GPU's PCI address, or "node0" */
+    const char *provider;         /* the provider that would use it */
+    const char *pci, *sysfs_path; /* its PCI address ("0000:17:00.0") and sysfs folder, or empty */
+    uint64_t speed_mbps, guid;    /* 0 if unknown */
+    int rdma, gpu_direct;         /* whether it moves host memory, and GPU memory, without the CPU */
+    const char *near;             /* in a ranking: the GPU's PCI address, or "node0"; otherwise NULL */
     const char *distance;         /* in a ranking: from "switch" to "cross-socket" */
-    unsigned tier;                /* from 0; devices of one tier share the data */
+    unsigned tier;                /* in a ranking: 0 is best; xfer stripes over the best tier */
 } xfer_device;
 
-/* Visits the usable devices, best class first, and then again for each GPU and NUMA node, best first. */
+/* Calls `visit` for each usable device, best class first. Then calls it for each device again in the
+ * ranking of each GPU and NUMA node, best first. */
 int xfer_list_devices(const xfer_config *config, const char *topology,
                       void (*visit)(void *context, const xfer_device *device), void *context);
 
