@@ -7,9 +7,12 @@ xfer_ofi_la_SOURCES = \
 	plugins/common/gpu_context.h \
 	plugins/common/guest.c \
 	plugins/common/guest.h \
+	plugins/common/locked.c \
+	plugins/common/locked.h \
 	plugins/common/option.c \
 	plugins/common/option.h \
 	plugins/common/socket_room.h \
+	plugins/ofi/connection.c \
 	plugins/ofi/device.c \
 	plugins/ofi/endpoint.c \
 	plugins/ofi/lane.c \
@@ -19,5 +22,6 @@ xfer_ofi_la_SOURCES = \
 	plugins/ofi/port.c \
 	plugins/ofi/progress.c \
 	plugins/ofi/receive.c \
+	plugins/ofi/rights.c \
 	plugins/ofi/rma.c \
 	plugins/ofi/send.c

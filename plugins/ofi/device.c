@@ -11,7 +11,7 @@ static const struct candidate {
     const char *name;
     enum fabric fabric;
 } candidates[] = {
-    {"efa", FABRIC_EFA}, {"cxi", FABRIC_SLINGSHOT}, {"verbs;ofi_rxm", FABRIC_INFINIBAND},
+    {"efa", FABRIC_EFA}, {"cxi", FABRIC_SLINGSHOT}, {"verbs", FABRIC_INFINIBAND},
     {"net", FABRIC_TCP}, {"tcp", FABRIC_TCP},       {"tcp;ofi_rxm", FABRIC_TCP},
 };
 #define CANDIDATES (sizeof candidates / sizeof *candidates)
@@ -22,22 +22,31 @@ static uint32_t api_version(void)
     return fi_version() < FI_VERSION(1, 20) ? fi_version() : FI_VERSION(1, 20);
 }
 
+/* On verbs each posted receive pins a whole packet, and many are posted. */
+size_t ofi_packet_max(enum fabric fabric)
+{
+    return fabric == FABRIC_INFINIBAND || fabric == FABRIC_ROCE ? PACKET_FOR(64 * 1024) : LARGE_PACKET;
+}
+
 /* Offers every mode that the code here can obey. Returns NULL if nothing matches. */
 static struct fi_info *query(const struct candidate *candidate, const char *ip, bool gpu)
 {
     struct fi_info *hints = fi_allocinfo(), *list = NULL;
     if (!hints)
         return NULL;
+    bool verbs = candidate->fabric == FABRIC_INFINIBAND;
     hints->caps = FI_MSG | FI_RMA | (gpu ? FI_HMEM : 0);
     hints->mode = FI_CONTEXT | FI_CONTEXT2;
-    hints->ep_attr->type = FI_EP_RDM;
+    hints->ep_attr->type = verbs ? FI_EP_MSG : FI_EP_RDM;
     hints->domain_attr->threading = FI_THREAD_DOMAIN;
     hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
     hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
     hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY |
                                   FI_MR_ENDPOINT | (gpu ? FI_MR_HMEM : 0);
-    /* RxM takes the completion level of its short sends from here, and not from the flags of each. */
-    if (strstr(candidate->name, ";ofi_rxm"))
+    /* RxM takes the completion level of its short sends from here, and not from the flags of each.
+     * With verbs this leaves out iWARP, as it must: there a send or a write completes once it has left the
+     * buffer and not once it has arrived, and a packet that finds no receive ends the connection. */
+    if (verbs || strstr(candidate->name, ";ofi_rxm"))
         hints->tx_attr->op_flags = FI_TRANSMIT_COMPLETE;
     hints->fabric_attr->prov_name = (char *)candidate->name;
 
@@ -64,7 +73,7 @@ static bool describe(const struct candidate *candidate, const struct fi_info *in
                      struct provider_device *device)
 {
     if (strcmp(info->fabric_attr->prov_name, candidate->name) != 0 || !info->domain_attr->name ||
-        info->ep_attr->max_msg_size < PACKET_MAX ||
+        info->ep_attr->max_msg_size < ofi_packet_max(candidate->fabric) ||
         (info->fabric_attr->name && strcmp(info->fabric_attr->name, "efa-direct") == 0))
         return false;
 
@@ -103,7 +112,7 @@ int ofi_devices(struct provider_device *devices, size_t room)
     return (int)count;
 }
 
-/* "verbs" also names "verbs;ofi_rxm". A semicolon would end the option, so "rxm" names "tcp;ofi_rxm". */
+/* A semicolon would end the option, so "rxm" names "tcp;ofi_rxm". */
 static bool is_named(const struct candidate *candidate, const char *name)
 {
     if (strcasecmp(name, "rxm") == 0)

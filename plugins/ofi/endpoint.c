@@ -1,4 +1,5 @@
 /* Endpoints, and the remote ports that they share. libfabric connects at the first post. */
+#include "../common/locked.h"
 #include "ofi.h"
 #include <netinet/in.h>
 #include <stdlib.h>
@@ -6,8 +7,7 @@
 
 /* verbs takes a link-local address where its interface has no other. The scope in the peer's is the number
  * of an interface on the peer's host. */
-static const void *in_our_scope(const struct provider_port *port, const void *address,
-                                struct sockaddr_in6 *copy)
+const void *ofi_in_our_scope(const struct provider_port *port, const void *address, struct sockaddr_in6 *copy)
 {
     const struct sockaddr_in6 *own = port->info->src_addr;
     if (port->info->addr_format != FI_SOCKADDR_IN6 || port->address_length != sizeof *copy || !own)
@@ -18,15 +18,23 @@ static const void *in_our_scope(const struct provider_port *port, const void *ad
     return copy;
 }
 
-static struct remote *find_remote(struct provider_port *port, const void *address)
+struct remote *ofi_known_remote(struct provider_port *port, const void *address)
 {
-    struct sockaddr_in6 copy;
-    address = in_our_scope(port, address, &copy);
     LIST_EACH (known, &port->remotes, struct remote, node)
         if (memcmp(known->address, address, port->address_length) == 0)
             return known;
+    return NULL;
+}
 
-    struct remote *remote = calloc(1, sizeof *remote + port->address_length);
+static struct remote *find_remote(struct provider_port *port, const void *address)
+{
+    struct sockaddr_in6 copy;
+    address = ofi_in_our_scope(port, address, &copy);
+    struct remote *remote = ofi_known_remote(port, address);
+    if (remote)
+        return remote;
+
+    remote = calloc(1, sizeof *remote + port->address_length);
     if (!remote)
         return NULL;
     remote->port = port;
@@ -45,6 +53,8 @@ void ofi_free_if_unused(struct remote *remote)
     /* efa keeps message numbers in the entry, and the peer would go on expecting the old ones. */
     if (!list_empty(&remote->endpoints) || remote->posts || port->kind == FABRIC_EFA)
         return;
+    if (port->connected)
+        ofi_abandon(remote);
     for (int kind = 0; kind < LANES; kind++)
         if (remote->addresses[kind] != FI_ADDR_NOTAVAIL)
             fi_av_remove(port->lanes[kind].av, &remote->addresses[kind], 1, 0);
@@ -76,11 +86,12 @@ int ofi_connect(struct provider_port *port, const void *address, size_t length, 
     list_append(&remote->endpoints, &endpoint->node);
 
     int status = ofi_prepare_lane(remote, port->sender);
-    if (status)
+    if (status && status != -EAGAIN) {
         ofi_disconnect(endpoint);
-    else
-        *connected = endpoint;
-    return status;
+        return status;
+    }
+    *connected = endpoint;
+    return 0;
 }
 
 void ofi_disconnect(struct provider_endpoint *endpoint)
@@ -97,7 +108,8 @@ void ofi_disconnect(struct provider_endpoint *endpoint)
 
 void *ofi_native_handle(struct provider_endpoint *endpoint)
 {
-    return endpoint->remote->port->lanes[LANE_MAIN].ep;
+    const struct provider_port *port = endpoint->remote->port;
+    return port->connected ? ofi_packet_ep(endpoint->remote) : port->lanes[LANE_MAIN].ep;
 }
 
 void ofi_mark_failed(struct remote *remote, int status)
@@ -114,6 +126,9 @@ void ofi_report_failed(struct provider_port *port)
 {
     while (!list_empty(&port->failed)) {
         struct provider_endpoint *endpoint = LIST_POP(&port->failed, struct provider_endpoint, failed_node);
-        port->endpoint_failed(endpoint->owner, fi_strerror(-endpoint->failure));
+        bool locked_out = endpoint->failure == -ENOMEM && port->connected &&
+                          locked_check(ofi_services, CONNECTION_BYTES, "a connection");
+        port->endpoint_failed(endpoint->owner,
+                              locked_out ? ofi_services->error() : fi_strerror(-endpoint->failure));
     }
 }

@@ -88,23 +88,35 @@ void ofi_close_lane(struct provider_port *port, enum lane_kind kind)
         ofi_end(post, -ECANCELED);
     LIST_EACH (remote, &port->remotes, struct remote, node) {
         remote->addresses[kind] = FI_ADDR_NOTAVAIL;
+        remote->eps[kind] = NULL;
         remote->reached[kind] = false;
     }
 }
 
 int ofi_prepare_lane(struct remote *remote, enum lane_kind kind)
 {
-    if (remote->addresses[kind] != FI_ADDR_NOTAVAIL)
+    if (remote->eps[kind])
         return 0;
+    if (remote->port->connected)
+        return ofi_dial(remote, kind);
     struct lane *lane = &remote->port->lanes[kind];
     int status = lane->ep ? 0 : ofi_open_lane(remote->port, kind);
     if (status)
         return status;
     status = fi_av_insert(lane->av, remote->address, 1, &remote->addresses[kind], 0, NULL);
-    if (status == 1)
+    if (status == 1) {
+        remote->eps[kind] = lane->ep;
         return 0;
+    }
     remote->addresses[kind] = FI_ADDR_NOTAVAIL;
     return ofi_fail(status < 0 ? status : -FI_EINVAL, "use the peer's address");
+}
+
+int ofi_prepare_post(struct remote *remote, enum lane_kind kind)
+{
+    if (remote->port->connected && remote->port->lanes[kind].count >= CQ_SIZE / 3)
+        return ofi_posted(remote, kind, -FI_EAGAIN);
+    return ofi_prepare_lane(remote, kind);
 }
 
 int ofi_posted(struct remote *remote, enum lane_kind kind, ssize_t status)
@@ -141,6 +153,8 @@ void ofi_end(struct post *post, int status)
     struct remote *remote = post->remote;
     struct lane *lane = &remote->port->lanes[post->lane];
     post->status = status;
+    if (status) /* an error stops a queue pair for good */
+        ofi_break(remote, post->lane);
     lane->count--;
     lane->orphans -= list_empty(&remote->endpoints);
     remote->in_lane[post->lane]--;

@@ -1,5 +1,6 @@
 /* Registered memory. */
 #include "../common/gpu_context.h"
+#include "../common/locked.h"
 #include "ofi.h"
 #include <stdlib.h>
 #include <sys/random.h>
@@ -15,15 +16,14 @@ struct dmabuf {
     void *base;
 };
 
-/* OFI_MR_NOCACHE, which RxM passes on to verbs. It is in no public header, but the same from 1.17 to 2.6. */
+/* OFI_MR_NOCACHE, which is in no public header, but the same from 1.17 to 2.6. */
 #define UNCACHED (1ULL << 60)
 
 /* verbs would keep a closed registration in its cache, with the pages pinned and the key valid. A dma-buf is
  * never cached. For other GPU memory the flag will not do: verbs then takes it for the host's. */
 static uint64_t flags_for(const struct provider_port *port, const struct dmabuf *dmabuf, xfer_memory kind)
 {
-    bool verbs = port->kind == FABRIC_INFINIBAND || port->kind == FABRIC_ROCE;
-    return dmabuf ? BY_DMABUF : verbs && kind != XFER_MEMORY_CUDA ? UNCACHED : 0;
+    return dmabuf ? BY_DMABUF : port->connected && kind != XFER_MEMORY_CUDA ? UNCACHED : 0;
 }
 
 /* Where the key is ours to choose it is random, since over TCP it is all that guards the memory. */
@@ -56,7 +56,8 @@ static int register_range(struct provider_port *port, const struct iovec *range,
     struct fi_mr_attr *attributes = &request.attributes;
     attributes->mr_iov = dmabuf ? (const void *)dmabuf : range;
     attributes->iov_count = 1;
-    attributes->access = FI_SEND | FI_RECV | FI_READ | FI_WRITE | (rights & XFER_READ ? FI_REMOTE_READ : 0) |
+    attributes->access = FI_SEND | FI_WRITE | (rights & PAGES_READ_ONLY ? 0 : FI_RECV | FI_READ) |
+                         (rights & XFER_READ ? FI_REMOTE_READ : 0) |
                          (rights & XFER_WRITE ? FI_REMOTE_WRITE : 0);
     attributes->iface = kind == XFER_MEMORY_CUDA ? FI_HMEM_CUDA : FI_HMEM_SYSTEM;
 
@@ -78,21 +79,61 @@ static int register_range(struct provider_port *port, const struct iovec *range,
     return status;
 }
 
+static int fail_to_register(const struct provider_memory *memory, int status)
+{
+    size_t span = locked_span(memory->range.iov_base, memory->range.iov_len);
+    if ((status == -ENOMEM || status == -EPERM) && locked_check(ofi_services, span, "a registration"))
+        return -ENOMEM;
+    return ofi_fail(status, "register memory");
+}
+
+static int register_with_libfabric(struct provider_port *port, struct provider_memory *memory,
+                                   const struct dmabuf *dmabuf, unsigned rights)
+{
+    struct fid_mr *mr;
+    int status = register_range(port, &memory->range, dmabuf, rights, memory->kind, &mr);
+    if (status)
+        return status;
+    memory->mr = mr;
+    memory->descriptor = port->uses_descriptors ? fi_mr_desc(mr) : NULL;
+    if (!memory->exact)
+        memory->key = fi_mr_key(mr);
+    return 0;
+}
+
+int ofi_register_for_local_use(struct provider_port *port, struct provider_memory *memory)
+{
+    int status = register_with_libfabric(port, memory, NULL, memory->rights & PAGES_READ_ONLY);
+    return status ? fail_to_register(memory, status) : 0;
+}
+
+/* The verbs provider gives a dma-buf the rights that it is asked for. It gives all other memory every right,
+ * and caches the registration of GPU memory. */
+static bool needs_exact_key(const struct provider_port *port, const struct provider_memory *memory)
+{
+    unsigned remote = memory->rights & (XFER_READ | XFER_WRITE);
+    return port->verbs.domain && remote &&
+           (remote != (XFER_READ | XFER_WRITE) || memory->kind != XFER_MEMORY_HOST);
+}
+
 static int add_memory(struct provider_port *port, void *address, size_t length, const struct dmabuf *dmabuf,
                       unsigned rights, xfer_memory kind, struct provider_memory **registered)
 {
     if (kind == XFER_MEMORY_CUDA && !port->gpu_direct)
         return ofi_services->fail(-ENOTSUP, "libfabric's %s cannot reach GPU memory through this device",
                                   port->info->fabric_attr->prov_name);
-    struct provider_memory *memory = calloc(1, sizeof *memory);
+    struct provider_memory *memory = malloc(sizeof *memory);
     if (!memory)
         return ofi_fail(-FI_ENOMEM, "register memory");
-    int status = register_range(port, &(struct iovec){address, length}, dmabuf, rights, kind, &memory->mr);
+    *memory = (struct provider_memory){.range = {address, length}, .rights = rights, .kind = kind};
+    int status = !dmabuf && needs_exact_key(port, memory)
+                     ? ofi_register_exactly(port, memory)
+                     : register_with_libfabric(port, memory, dmabuf, rights);
     if (status) {
+        status = fail_to_register(memory, status);
         free(memory);
-        return ofi_fail(status, "register memory");
+        return status;
     }
-    memory->descriptor = port->uses_descriptors ? fi_mr_desc(memory->mr) : NULL;
     memory->base = port->info->domain_attr->mr_mode & FI_MR_VIRT_ADDR ? 0 : (uintptr_t)address;
     memory->users = 1;
     *registered = memory;
@@ -121,7 +162,9 @@ void ofi_deregister(struct provider_port *port, struct provider_memory *memory)
 {
     if (--memory->users)
         return;
-    int status = fi_close(&memory->mr->fid);
+    int status = memory->mr ? fi_close(&memory->mr->fid) : 0;
+    if (memory->exact && port->verbs.deregister_mr(memory->exact))
+        status = -FI_EBUSY;
     if (status)
         ofi_services->log(port->log, XFER_LOG_WARN, "libfabric cannot deregister memory: %s",
                           fi_strerror(-status));

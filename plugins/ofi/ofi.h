@@ -1,6 +1,7 @@
-/* The libfabric provider, on reliable datagram endpoints. */
+/* The libfabric provider, on reliable datagram endpoints, or with verbs on connected ones. */
 #pragma once
 #include "../common/socket_room.h"
+#include "base/clock.h"
 #include "base/hot.h"
 #include "base/list.h"
 #include "module/provider.h"
@@ -11,8 +12,12 @@
 #include <rdma/fi_errno.h>
 
 #define CQ_SIZE 8192
+#define CONNECTION_RECEIVES 8 /* where they cannot be shared */
+/* The most that a connection pins: those receives, and its queues. */
+#define CONNECTION_BYTES ((size_t)768 * 1024)
 
-/* Closing a libfabric endpoint is the only way to take an operation back, so a port has up to three. */
+/* Closing a libfabric endpoint is the only way to take an operation back, so a port has up to three.
+ * A port that uses connections has none, and the first two kinds name its connections to each remote. */
 enum lane_kind {
     LANE_MAIN,  /* the port's address: it receives, sends, and is the target of native RMA */
     LANE_RMA,   /* starts native RMA */
@@ -52,10 +57,27 @@ static inline struct post *post_of(struct provider_op *op)
 }
 
 struct receiver {
+    struct fid_ep *ep; /* where its receives are posted, or NULL if they are not to be */
     struct list all, spare;
-    struct list arrived; /* packets that the owner has yet to be given */
     size_t buffers, limit, depth;
+    uint64_t grow_at;
     uint64_t posted, taken; /* how many receives were posted, and how many are known to have been matched */
+};
+
+/* Only for a port that uses connections. */
+struct listener {
+    struct fid_pep *pep;
+    struct fid_eq *eq;
+    int epoll_fd; /* of that queue and the port's completions */
+    struct list connections;
+    uint64_t next_look, next_sweep; /* for events, and for connections to close */
+};
+
+/* libibverbs, for rights.c. */
+struct verbs {
+    void *domain; /* libfabric's protection domain, or NULL */
+    struct verbs_mr *(*register_mr)(void *domain, void *address, size_t length, int access);
+    int (*deregister_mr)(struct verbs_mr *mr);
 };
 
 struct provider_port {
@@ -68,8 +90,11 @@ struct provider_port {
     struct lane lanes[LANES];
     enum lane_kind sender;
     struct receiver receiver;
+    struct listener listener;
+    struct verbs verbs;
     enum fabric kind;
     int fd;
+    bool connected;        /* verbs: see connection.c */
     bool streams;          /* the tcp or net provider, with no layer above it */
     bool uses_descriptors; /* local memory is named by its registration */
     bool has_lanes;        /* registrations hold for every lane */
@@ -78,10 +103,11 @@ struct provider_port {
     bool new_sockets;
     bool lanes_due; /* idle lanes have yet to be looked at, for connections that were lost */
     unsigned idle_passes, unmarked_passes;
-    size_t address_length, remote_count;
+    size_t packet_max, address_length, remote_count;
     struct list remotes;
-    struct list failed; /* endpoints whose owners have yet to be told */
-    struct list ended;  /* posts whose owners have yet to be told */
+    struct list arrived; /* packets that the owner has yet to be given */
+    struct list failed;  /* endpoints whose owners have yet to be told */
+    struct list ended;   /* posts whose owners have yet to be told */
     const struct log *log;
     void *owner;
     void (*received)(void *owner, const void *data, size_t length);
@@ -92,7 +118,10 @@ struct provider_port {
 struct remote {
     struct provider_port *port;
     struct list node, endpoints;
-    fi_addr_t addresses[LANES]; /* FI_ADDR_NOTAVAIL until a lane needs it */
+    struct fid_ep *eps[LANES];  /* to post on; NULL until a lane is ready */
+    fi_addr_t addresses[LANES]; /* FI_ADDR_NOTAVAIL until then, and with connections */
+    struct connection *connections[LANES];
+    int rma_failure; /* why that connection could not be made, until an operation has been told */
     bool reached[LANES];
     size_t posts;            /* in flight or unreported */
     size_t in_lane[LANES];   /* in flight */
@@ -110,8 +139,13 @@ struct provider_endpoint {
 };
 
 struct provider_memory {
-    struct fid_mr *mr;
+    struct fid_mr *mr;      /* beside `exact`, NULL until it is the local side of an operation */
+    struct verbs_mr *exact; /* see rights.c */
     void *descriptor;
+    struct iovec range;
+    unsigned rights;
+    xfer_memory kind;
+    uint64_t key;
     uint64_t base; /* what peers subtract from an address */
     size_t users;  /* its owner, and packets in flight */
 };
@@ -124,6 +158,7 @@ int ofi_fail(ssize_t status, const char *action);
 
 /* device.c */
 int ofi_devices(struct provider_device *devices, size_t room);
+size_t ofi_packet_max(enum fabric fabric);
 int ofi_choose(const struct provider_config *config, struct fi_info **chosen);
 
 /* port.c */
@@ -134,7 +169,7 @@ void ofi_close(struct provider_port *port);
 /* progress.c */
 bool ofi_progress(struct provider_port *port);
 int ofi_arm(struct provider_port *port);
-/* Moves completions to port->ended and receiver.arrived, and returns how many. Calls no callback. */
+/* Moves completions to port->ended and port->arrived, and returns how many. Calls no callback. */
 int ofi_collect(struct provider_port *port, const struct lane *lane);
 void ofi_report_ended(struct provider_port *port);
 
@@ -142,16 +177,35 @@ void ofi_report_ended(struct provider_port *port);
 int ofi_open_lane(struct provider_port *port, enum lane_kind kind);
 /* Moves all that it had in flight to port->ended. */
 void ofi_close_lane(struct provider_port *port, enum lane_kind kind);
-/* Makes the lane, and remote->addresses for it, ready. */
+/* Makes remote->eps and remote->addresses ready for the lane. Returns -EAGAIN while it connects. */
 int ofi_prepare_lane(struct remote *remote, enum lane_kind kind);
+/* The same before a post, which must also find room for its completion: verbs does not check that. */
+int ofi_prepare_post(struct remote *remote, enum lane_kind kind);
 /* These take what libfabric returned, and return as `send` does: for a post with no completion, and with. */
 int ofi_posted(struct remote *remote, enum lane_kind kind, ssize_t status);
 int ofi_track(struct post *post, ssize_t status);
 void ofi_end(struct post *post, int status);
 
+/* connection.c */
+int ofi_listen(struct provider_port *port);
+void ofi_close_connections(struct provider_port *port);
+/* Accepts, completes and closes connections, and returns how many. */
+int ofi_progress_connections(struct provider_port *port);
+/* For a lane that is not ready. Returns -EAGAIN, or why it cannot be connected. */
+int ofi_dial(struct remote *remote, enum lane_kind kind);
+struct fid_ep *ofi_packet_ep(const struct remote *remote);
+/* Closes our connection, and moves all that it had in flight to port->ended. */
+void ofi_hang_up(struct remote *remote, enum lane_kind kind);
+/* Leaves that to the next pass. */
+void ofi_break(struct remote *remote, enum lane_kind kind);
+/* Closes our connections to it now, and its connections to us later. */
+void ofi_abandon(struct remote *remote);
+
 /* receive.c */
+void ofi_init_receiver(struct receiver *receiver);
 int ofi_open_receiver(struct provider_port *port);
-void ofi_close_receiver(struct provider_port *port);
+int ofi_open_connection_receiver(struct provider_port *port, struct receiver *receiver, struct fid_ep *ep);
+void ofi_close_receiver(struct provider_port *port, struct receiver *receiver);
 void ofi_arrived(struct provider_port *port, struct post *post, size_t length);
 void ofi_deliver(struct provider_port *port);
 void ofi_replace_receives(struct provider_port *port);
@@ -163,6 +217,10 @@ int ofi_connect(struct provider_port *port, const void *address, size_t length, 
                 struct provider_endpoint **connected);
 void ofi_disconnect(struct provider_endpoint *endpoint);
 void *ofi_native_handle(struct provider_endpoint *endpoint);
+struct sockaddr_in6;
+const void *ofi_in_our_scope(const struct provider_port *port, const void *address,
+                             struct sockaddr_in6 *copy);
+struct remote *ofi_known_remote(struct provider_port *port, const void *address);
 void ofi_mark_failed(struct remote *remote, int status);
 void ofi_report_failed(struct provider_port *port);
 void ofi_free_if_unused(struct remote *remote);
@@ -176,7 +234,13 @@ int ofi_register(struct provider_port *port, void *address, size_t length, unsig
                  struct provider_memory **registered);
 int ofi_register_dmabuf(struct provider_port *port, void *address, size_t length, unsigned rights, int fd,
                         uint64_t offset, struct provider_memory **registered);
+int ofi_register_for_local_use(struct provider_port *port, struct provider_memory *memory);
 void ofi_deregister(struct provider_port *port, struct provider_memory *memory);
+
+/* rights.c */
+void ofi_find_verbs(struct provider_port *port);
+/* Sets memory->exact and memory->key. Returns a negative errno. */
+int ofi_register_exactly(struct provider_port *port, struct provider_memory *memory);
 
 /* rma.c */
 int ofi_export_key(struct provider_port *port, struct provider_memory *memory, void *bytes);

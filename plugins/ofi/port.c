@@ -1,5 +1,6 @@
 /* Opening and closing a port. */
 #include "../common/guest.h"
+#include "../common/locked.h"
 #include "ofi.h"
 #include <rdma/fi_cm.h>
 #include <rdma/fi_ext.h>
@@ -8,6 +9,8 @@
 #include <string.h>
 
 #define RMA_MAX ((size_t)1 << 30)
+/* A NIC's completion queue, the fewest receive buffers and one connection of each kind. */
+#define VERBS_PORT_BYTES ((size_t)3 << 20)
 
 /* FI_OPT_EFA_EMULATED_READ and FI_OPT_EFA_EMULATED_WRITE, which the headers of 1.17 lack. */
 enum { EFA_EMULATED_READ = FI_OPT_EFA_RNR_RETRY + 1, EFA_EMULATED_WRITE = FI_OPT_EFA_RNR_RETRY + 2 };
@@ -80,8 +83,12 @@ static int start_port(struct provider_port *port)
         return ofi_fail(status, "open an event queue");
     status = open_queue(port);
     if (!status)
-        status = ofi_open_lane(port, LANE_MAIN);
-    return status ? status : ofi_open_receiver(port);
+        status = port->connected ? ofi_listen(port) : ofi_open_lane(port, LANE_MAIN);
+    if (!status)
+        status = ofi_open_receiver(port);
+    if (!status && port->connected)
+        ofi_find_verbs(port);
+    return status;
 }
 
 static bool efa_emulates(const struct provider_port *port, int option)
@@ -108,12 +115,14 @@ static int describe(struct provider_port *port, struct provider_traits *traits)
         .registers_packets = port->info->domain_attr->mr_mode & FI_MR_LOCAL,
         .hardware_rma = port->has_lanes && has_hardware_rma(port),
         .gpu_direct = port->gpu_direct,
+        .packet_max = port->packet_max,
         .rma_max = port->has_lanes ? longest : 0,
         .address_length = sizeof traits->address,
     };
     snprintf(traits->version, sizeof traits->version, "%u.%u %s", FI_MAJOR(fi_version()),
              FI_MINOR(fi_version()), port->info->fabric_attr->prov_name);
-    int status = fi_getname(&port->lanes[LANE_MAIN].ep->fid, traits->address, &traits->address_length);
+    struct fid *named = port->connected ? &port->listener.pep->fid : &port->lanes[LANE_MAIN].ep->fid;
+    int status = fi_getname(named, traits->address, &traits->address_length);
     port->address_length = traits->address_length;
     return status ? ofi_fail(status, "give its address") : 0;
 }
@@ -121,10 +130,16 @@ static int describe(struct provider_port *port, struct provider_traits *traits)
 int ofi_open(const struct provider_config *config, struct provider_traits *traits,
              struct provider_port **opened)
 {
+    bool verbs = config->device.fabric == FABRIC_INFINIBAND || config->device.fabric == FABRIC_ROCE;
+    if (verbs && locked_check(ofi_services, VERBS_PORT_BYTES, "a libfabric port"))
+        return -ENOMEM;
     struct provider_port *port = malloc(sizeof *port);
     if (!port)
         return ofi_fail(-FI_ENOMEM, "open a port");
     *port = (struct provider_port){.kind = config->device.fabric,
+                                   .connected = verbs,
+                                   .packet_max = ofi_packet_max(config->device.fabric),
+                                   .listener.epoll_fd = -1,
                                    .fd = -1,
                                    .log = config->log,
                                    .owner = config->owner,
@@ -133,9 +148,9 @@ int ofi_open(const struct provider_config *config, struct provider_traits *trait
     list_init(&port->remotes);
     list_init(&port->ended);
     list_init(&port->failed);
-    list_init(&port->receiver.all);
-    list_init(&port->receiver.spare);
-    list_init(&port->receiver.arrived);
+    list_init(&port->arrived);
+    list_init(&port->listener.connections);
+    ofi_init_receiver(&port->receiver);
     for (int kind = 0; kind < LANES; kind++)
         list_init(&port->lanes[kind].posts);
 
@@ -158,6 +173,8 @@ int ofi_open(const struct provider_config *config, struct provider_traits *trait
 
 void ofi_close(struct provider_port *port)
 {
+    if (port->connected)
+        ofi_close_connections(port);
     for (int kind = LANES - 1; kind >= 0; kind--)
         ofi_close_lane(port, kind);
     LIST_EACH (post, &port->ended, struct post, node)
@@ -165,7 +182,7 @@ void ofi_close(struct provider_port *port)
             ofi_deregister(port, post->held);
     LIST_EACH (remote, &port->remotes, struct remote, node)
         free(remote);
-    ofi_close_receiver(port);
+    ofi_close_receiver(port, &port->receiver);
 
     if (port->cq)
         fi_close(&port->cq->fid);

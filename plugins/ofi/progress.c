@@ -111,12 +111,13 @@ ON_HOT_PATH bool ofi_progress(struct provider_port *port)
     if (port->streams && port->receiver.posted - port->receiver.taken < port->receiver.depth)
         ofi_replace_receives(port);
     int events = collect_all(port);
+    if (port->connected)
+        events += ofi_progress_connections(port);
     if (port->new_sockets && ++port->unmarked_passes % GUEST_PASSES_PER_MARKING == 0)
         close_sockets_on_exec(port);
     if (port->lanes[port->sender].orphans)
         ofi_reclaim_orphans(port);
-    if (!events && list_empty(&port->receiver.arrived) && list_empty(&port->ended) &&
-        list_empty(&port->failed)) {
+    if (!events && list_empty(&port->arrived) && list_empty(&port->ended) && list_empty(&port->failed)) {
         if (++port->idle_passes % IDLE_PASSES == 0) {
             ofi_post_for_every_peer(port);
             port->lanes_due = true;
@@ -134,13 +135,14 @@ ON_HOT_PATH bool ofi_progress(struct provider_port *port)
 
 int ofi_arm(struct provider_port *port)
 {
-    if (!list_empty(&port->receiver.arrived) || !list_empty(&port->ended) || !list_empty(&port->failed))
+    if (!list_empty(&port->arrived) || !list_empty(&port->ended) || !list_empty(&port->failed))
         return -EAGAIN;
     /* No event says that a refused post would now be taken. */
     bool must_poll = ofi_post_for_every_peer(port) == -EAGAIN || port->refused || port->fd < 0 ||
                      needs_polling(&port->lanes[LANE_RMA]) || needs_polling(&port->lanes[LANE_SPARE]);
     port->refused = false;
     port->lanes_due = true;
+    port->listener.next_look = 0; /* the fd does not say which queue woke it */
     if (must_poll)
         return -EBUSY;
     if (port->new_sockets)
@@ -150,6 +152,7 @@ int ofi_arm(struct provider_port *port)
         int status = fi_wait(port->wait_set, 0);
         return status == -FI_ETIMEDOUT ? 0 : status == 0 ? -EAGAIN : -EBUSY;
     }
-    int status = fi_trywait(port->fabric, &(struct fid *){&port->cq->fid}, 1);
+    struct fid *queues[] = {&port->cq->fid, port->connected ? &port->listener.eq->fid : NULL};
+    int status = fi_trywait(port->fabric, queues, 1 + port->connected);
     return status == 0 ? 0 : status == -FI_EAGAIN ? -EAGAIN : -EBUSY;
 }

@@ -15,7 +15,7 @@ struct provider_key {
 int ofi_export_key(struct provider_port *port, struct provider_memory *memory, void *bytes)
 {
     (void)port;
-    uint64_t key = fi_mr_key(memory->mr);
+    uint64_t key = memory->key;
     if (key == FI_KEY_NOTAVAIL)
         return ofi_fail(-FI_ENOKEY, "give a key");
     struct provider_key packed = {htole64(key), htole64(memory->base)};
@@ -50,7 +50,9 @@ int ofi_rma(struct provider_endpoint *endpoint, struct provider_op *op)
     struct remote *remote = endpoint->remote;
     if (endpoint->failure)
         return ofi_fail(endpoint->failure, "reach remote memory");
-    int status = ofi_prepare_lane(remote, LANE_RMA);
+    int status = op->memory->mr ? 0 : ofi_register_for_local_use(remote->port, op->memory);
+    if (!status)
+        status = ofi_prepare_post(remote, LANE_RMA);
     if (status)
         return status;
 
@@ -65,21 +67,35 @@ int ofi_rma(struct provider_endpoint *endpoint, struct provider_op *op)
         .rma_iov_count = 1,
         .context = post,
     };
-    struct fid_ep *ep = remote->port->lanes[LANE_RMA].ep;
+    struct fid_ep *ep = remote->eps[LANE_RMA];
     return ofi_track(post, op->write ? fi_writemsg(ep, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE)
                                      : fi_readmsg(ep, &message, FI_COMPLETION));
 }
 
-void ofi_abort_rma(struct provider_endpoint *endpoint)
+static void abort_connection(struct remote *remote)
 {
-    struct remote *remote = endpoint->remote;
+    ofi_hang_up(remote, LANE_RMA);
+    LIST_EACH (post, &remote->port->ended, struct post, node)
+        if (post->remote == remote && post->kind == POST_RMA && post->status)
+            post->status = -ECANCELED;
+}
+
+/* Closing the lane cuts every peer off, so the others get a moment to finish. */
+static void abort_lane(struct remote *remote)
+{
     struct provider_port *port = remote->port;
     const size_t *own = &remote->in_lane[LANE_RMA];
-    /* Closing the lane cuts every peer off, so the others get a moment to finish. */
     uint64_t deadline = clock_now() + DRAIN_TIME;
     while (*own && port->lanes[LANE_RMA].count > *own && clock_now() < deadline)
         ofi_collect(port, &port->lanes[LANE_RMA]);
     if (*own)
         ofi_close_lane(port, LANE_RMA);
-    ofi_report_ended(port);
+}
+
+void ofi_abort_rma(struct provider_endpoint *endpoint)
+{
+    struct remote *remote = endpoint->remote;
+    if (remote->in_lane[LANE_RMA])
+        (remote->port->connected ? abort_connection : abort_lane)(remote);
+    ofi_report_ended(remote->port);
 }

@@ -13,7 +13,7 @@ static int post_message(struct post *post, void *data, size_t length, uint64_t l
                              .iov_count = 1,
                              .addr = remote->addresses[post->lane],
                              .context = post};
-    return ofi_track(post, fi_sendmsg(remote->port->lanes[post->lane].ep, &message, FI_COMPLETION | level));
+    return ofi_track(post, fi_sendmsg(remote->eps[post->lane], &message, FI_COMPLETION | level));
 }
 
 static void probe(struct remote *remote)
@@ -57,7 +57,7 @@ ON_HOT_PATH int ofi_send(struct provider_endpoint *endpoint, struct provider_op 
     struct provider_port *port = remote->port;
     if (endpoint->failure)
         return ofi_fail(endpoint->failure, "send");
-    int status = ofi_prepare_lane(remote, port->sender);
+    int status = ofi_prepare_post(remote, port->sender);
     if (status)
         return status;
 
@@ -67,12 +67,12 @@ ON_HOT_PATH int ofi_send(struct provider_endpoint *endpoint, struct provider_op 
                          : post_message(post_of(op), op->data, op->length, FI_TRANSMIT_COMPLETE);
 }
 
-/* tcp and net fail the packets of a peer that is gone. RxM and efa may wait for it for ever. The main lane
- * cannot be closed, so it keeps its first few. After that, packets go from a lane that can be. */
+/* tcp, net and verbs fail the packets of a peer that is gone. RxM and efa may wait for it for ever. The main
+ * lane cannot be closed, so it keeps its first few. After that, packets go from a lane that can be. */
 void ofi_reclaim_orphans(struct provider_port *port)
 {
     const struct lane *lane = &port->lanes[port->sender];
-    if (port->streams || !port->has_lanes || lane->orphans < ORPHANS_MAX)
+    if (port->streams || port->connected || !port->has_lanes || lane->orphans < ORPHANS_MAX)
         return;
     if (port->sender == LANE_MAIN)
         port->sender = LANE_SPARE;

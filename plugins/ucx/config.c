@@ -7,7 +7,7 @@
 #include <strings.h>
 
 /* The largest payload, with room for UCX's headers. */
-#define SEGMENT_SIZE ((PACKET_MAX > TCP_RMA_MAX ? PACKET_MAX : TCP_RMA_MAX) + 1024)
+#define SEGMENT_SIZE ((LARGE_PACKET > TCP_RMA_MAX ? LARGE_PACKET : TCP_RMA_MAX) + 1024)
 
 /* ucp_config_modify takes any name for a transport's setting, and drops it later if it is misspelt or its
  * value is bad. Whether the name must have the transport's prefix, or must not, depends on the version.

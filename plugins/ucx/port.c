@@ -165,6 +165,7 @@ static int describe(struct provider_port *port, struct provider_traits *traits)
                                        .registers_packets = !port->tcp,
                                        .hardware_rma = !port->tcp,
                                        .gpu_direct = port->gpu_route != GPU_UNREACHED,
+                                       .packet_max = LARGE_PACKET,
                                        .rma_max = port->tcp ? TCP_RMA_MAX : RMA_MAX};
     ucp_worker_attr_t limits = {.field_mask = UCP_WORKER_ATTR_FIELD_MAX_AM_HEADER};
     if (port->tcp && ucp_worker_query(port->worker, &limits) == UCS_OK)

@@ -11,6 +11,8 @@ struct control_event *news_new(void)
 
 void control_event_free(struct control_event *event)
 {
+    for (size_t i = 0; event && i < event->link_count; i++)
+        port_release(event->links[i].port);
     free(event);
 }
 

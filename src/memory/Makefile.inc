@@ -8,4 +8,6 @@ libxfer_core_la_SOURCES += \
     src/memory/region/holder.c \
     src/memory/region/local.c \
     src/memory/region/names.c \
+    src/memory/region/pages.c \
+    src/memory/region/pages.h \
     src/memory/region/region.h

@@ -127,7 +127,8 @@ __attribute__((format(printf, 2, 3))) static int fail_for_module(int status, con
 
 static int start(const struct module *module, const char *path)
 {
-    static const struct module_services services = {.fail = fail_for_module, .log = log_line};
+    static const struct module_services services = {
+        .fail = fail_for_module, .error = xfer_error, .log = log_line};
     if (!module)
         return fail(-ENOEXEC, "%s is not an xfer module", path);
     if (module->abi != MODULE_ABI)

@@ -8,7 +8,12 @@
 #include <stdbool.h>
 #include <sys/uio.h>
 
-#define PACKET_MAX ((size_t)508 * 1024 + 256)
+/* The packet that holds this much data, and the core's headers. */
+#define PACKET_FOR(data) ((size_t)(data) + 256)
+#define SMALLEST_PACKET PACKET_FOR(36 * 1024) /* a grant, with the longest key for each link */
+/* The best size over TCP. It stays within 512 KiB, since spilling into one more socket buffer cost a tenth of
+ * the rate. Half the size moved scattered reads at as little as half the rate. */
+#define LARGE_PACKET PACKET_FOR(508 * 1024)
 #define PROVIDER_ADDRESS_MAX 4096
 #define PROVIDER_KEY_MAX 1024
 
@@ -17,6 +22,9 @@ struct provider_port;     /* one device, opened by one agent */
 struct provider_endpoint; /* from a port to one remote port */
 struct provider_memory;   /* local memory, registered with a port */
 struct provider_key;      /* remote memory, imported for an endpoint */
+
+/* Beside the rights of a registration: its pages cannot be written, even locally. */
+#define PAGES_READ_ONLY 0x100U
 
 enum fabric { FABRIC_TCP, FABRIC_INFINIBAND, FABRIC_ROCE, FABRIC_EFA, FABRIC_SLINGSHOT };
 
@@ -59,6 +67,7 @@ struct provider_traits {
     bool registers_packets; /* packets need provider_op.memory */
     bool hardware_rma;      /* a NIC serves native RMA, with no help from the target's CPU */
     bool gpu_direct;        /* it can register GPU memory */
+    size_t packet_max;      /* at least SMALLEST_PACKET, and equal wherever `version` is */
     size_t rma_max;         /* the longest native operation; 0 if there is none */
     size_t tail_max;        /* the longest for send_with_tail; 0 if there is no such call */
     size_t address_length;

@@ -147,6 +147,14 @@ bool has_interface(hwloc_topology_t topology, const char *name)
     return false;
 }
 
+bool has_rdma_device(hwloc_topology_t topology, const char *name)
+{
+    for (hwloc_obj_t device = NULL; (device = hwloc_get_next_osdev(topology, device));)
+        if (is_named(device, HWLOC_OBJ_OSDEV_OPENFABRICS) && strcmp(device->name, name) == 0)
+            return true;
+    return false;
+}
+
 void describe_nic(hwloc_topology_t topology, hwloc_obj_t device, struct topo_nic *nic)
 {
     hwloc_obj_t interface =

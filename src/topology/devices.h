@@ -7,8 +7,9 @@ bool is_nic(hwloc_obj_t device);
 void describe_nic(hwloc_topology_t topology, hwloc_obj_t device, struct topo_nic *nic);
 /* Whether one of its NICs goes by this interface. */
 bool has_interface(hwloc_topology_t topology, const char *name);
-/* This host's other interfaces, as an array to free(). */
-int find_further_interfaces(hwloc_topology_t topology, struct topo_nic **nics, size_t *count);
+bool has_rdma_device(hwloc_topology_t topology, const char *name);
+/* This host's other interfaces and RDMA devices, as an array to free(). */
+int find_further_nics(hwloc_topology_t topology, struct topo_nic **nics, size_t *count);
 
 /* Of a PCI device. */
 bool is_gpu(hwloc_obj_t device);

@@ -55,12 +55,12 @@ static struct route find_cpu_route(hwloc_topology_t topology, hwloc_const_cpuset
     return (struct route){DISTANCE_CROSS_SOCKET, 0};
 }
 
-struct route find_route(hwloc_topology_t topology, hwloc_obj_t origin, hwloc_obj_t nic)
+struct route find_route(hwloc_topology_t topology, hwloc_obj_t start, hwloc_obj_t nic)
 {
-    hwloc_obj_t from = pci_device_of(origin), to = pci_device_of(nic);
+    hwloc_obj_t from = pci_device_of(start), to = pci_device_of(nic);
     struct route route;
     if (from && to && find_pci_route(from, to, &route))
         return route;
-    return find_cpu_route(topology, hwloc_get_non_io_ancestor_obj(topology, origin)->cpuset,
+    return find_cpu_route(topology, hwloc_get_non_io_ancestor_obj(topology, start)->cpuset,
                           hwloc_get_non_io_ancestor_obj(topology, nic)->cpuset);
 }

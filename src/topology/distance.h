@@ -7,4 +7,4 @@ struct route {
     unsigned detour; /* orders the routes of one distance: more bridges, or another node of the socket */
 };
 
-struct route find_route(hwloc_topology_t topology, hwloc_obj_t origin, hwloc_obj_t nic);
+struct route find_route(hwloc_topology_t topology, hwloc_obj_t start, hwloc_obj_t nic);

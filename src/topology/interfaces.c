@@ -1,7 +1,8 @@
-/* The interfaces that hwloc leaves out, such as loopback, veths and bonds. */
+/* The devices that hwloc leaves out: loopback, veths and bonds, and RDMA devices that are on no bus. */
 #include "base/error.h"
 #include "base/file.h"
 #include "topology/devices.h"
+#include <glob.h>
 #include <net/if.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -34,7 +35,21 @@ static void describe(const struct if_nameindex *interface, struct topo_nic *nic)
     snprintf(nic->interface, sizeof nic->interface, "%s", interface->if_name);
 }
 
-int find_further_interfaces(hwloc_topology_t topology, struct topo_nic **nics, size_t *count)
+/* From the device's first port, whose files read "4: ACTIVE", "Ethernet" and "100 Gb/sec (4X EDR)". */
+static void describe_rdma(const char *folder, struct topo_nic *nic)
+{
+    char text[64];
+    file_text(text, sizeof text, "%s/ports/1/link_layer", folder);
+    *nic = (struct topo_nic){.fabric = strcmp(text, "Ethernet") == 0     ? FABRIC_ROCE
+                                       : strcmp(text, "InfiniBand") == 0 ? FABRIC_INFINIBAND
+                                                                         : FABRIC_EFA,
+                             .node = -1};
+    nic->class = *file_text(text, sizeof text, "%s/ports/1/state", folder) == '4' ? NIC_RDMA : NIC_DOWN;
+    nic->speed_mbps = 1000 * strtoull(file_text(text, sizeof text, "%s/ports/1/rate", folder), NULL, 10);
+    snprintf(nic->name, sizeof nic->name, "%s", basename(folder));
+}
+
+int find_further_nics(hwloc_topology_t topology, struct topo_nic **nics, size_t *count)
 {
     struct if_nameindex *interfaces = if_nameindex();
     if (!interfaces)
@@ -42,8 +57,14 @@ int find_further_interfaces(hwloc_topology_t topology, struct topo_nic **nics, s
     size_t all = 0;
     while (interfaces[all].if_name)
         all++;
-    *nics = calloc(all + 1, sizeof **nics);
+    glob_t rdma = {0};
+    glob("/sys/class/infiniband/*", 0, NULL, &rdma);
+    *nics = calloc(all + rdma.gl_pathc + 1, sizeof **nics);
     *count = 0;
+    for (size_t i = 0; *nics && i < rdma.gl_pathc; i++)
+        if (!has_rdma_device(topology, basename(rdma.gl_pathv[i])))
+            describe_rdma(rdma.gl_pathv[i], &(*nics)[(*count)++]);
+    globfree(&rdma);
     for (size_t i = 0; *nics && i < all; i++)
         if (!has_interface(topology, interfaces[i].if_name))
             describe(&interfaces[i], &(*nics)[(*count)++]);

@@ -84,7 +84,7 @@ int topo_load(const char *xml_path, struct topo **topo)
     struct topo_nic *further = NULL;
     size_t count = 0;
     if (!status && !xml_path)
-        status = find_further_interfaces(topology, &further, &count);
+        status = find_further_nics(topology, &further, &count);
     if (!status)
         status = topo_rank(topology, further, count, topo);
     free(further);

@@ -5,12 +5,12 @@
 
 #define GRADE_PENALTY 64U
 
-size_t origin_of_node(const struct topo *topo, int node)
+size_t location_of_node(const struct topo *topo, int node)
 {
     for (size_t i = 0; i < topo->node_count; i++)
         if ((int)topo->nodes[i].id == node)
             return topo->gpu_count + i;
-    return ORIGIN_UNKNOWN;
+    return LOCATION_UNKNOWN;
 }
 
 static const char *without_zeros(const char *pci)
@@ -18,29 +18,29 @@ static const char *without_zeros(const char *pci)
     return pci + strspn(pci, "0");
 }
 
-size_t origin_of_gpu(const struct topo *topo, const char *pci)
+size_t location_of_gpu(const struct topo *topo, const char *pci)
 {
     for (size_t i = 0; i < topo->gpu_count; i++)
         if (strcasecmp(without_zeros(topo->gpus[i].pci), without_zeros(pci)) == 0)
             return i;
-    return ORIGIN_UNKNOWN;
+    return LOCATION_UNKNOWN;
 }
 
-static unsigned tier_of(const struct topo *topo, size_t origin, const struct topo_nic *nic)
+static unsigned tier_of(const struct topo *topo, size_t location, const struct topo_nic *nic)
 {
-    for (size_t i = 0; origin != ORIGIN_UNKNOWN && i < topo->nic_count; i++)
-        if (topo_ranking(topo, origin)[i].nic == nic)
-            return topo_ranking(topo, origin)[i].tier;
+    for (size_t i = 0; location != LOCATION_UNKNOWN && i < topo->nic_count; i++)
+        if (topo_ranking(topo, location)[i].nic == nic)
+            return topo_ranking(topo, location)[i].tier;
     return UINT_MAX;
 }
 
-uint32_t nearest_nics(const struct topo *topo, size_t origin, const struct topo_nic *const *nics,
+uint32_t nearest_nics(const struct topo *topo, size_t location, const struct topo_nic *const *nics,
                       size_t count)
 {
     uint32_t nearest = 0;
     unsigned best = UINT_MAX;
     for (size_t i = 0; i < count; i++) {
-        unsigned tier = tier_of(topo, origin, nics[i]);
+        unsigned tier = tier_of(topo, location, nics[i]);
         if (tier < best)
             nearest = 0;
         if (tier <= best)
@@ -69,10 +69,10 @@ uint8_t nic_grade(const struct topo *topo, const struct topo_nic *nic, const str
                   size_t count)
 {
     unsigned grade = GRADE_PENALTY - 1;
-    for (size_t origin = 0; origin < topo_origin_count(topo); origin++) {
-        unsigned own = tier_of(topo, origin, nic), better = 0;
+    for (size_t location = 0; location < topo_location_count(topo); location++) {
+        unsigned own = tier_of(topo, location, nic), better = 0;
         for (size_t i = 0; i < count; i++)
-            better += tier_of(topo, origin, nics[i]) < own && !is_outpaced(nics[i], nics, count);
+            better += tier_of(topo, location, nics[i]) < own && !is_outpaced(nics[i], nics, count);
         grade = MIN(grade, better);
     }
     if (grade && nic && nic->class == NIC_VIRTUAL)

@@ -3,20 +3,21 @@
 #pragma once
 #include "topology/topology.h"
 
-#define ORIGIN_UNKNOWN SIZE_MAX
+#define LOCATION_UNKNOWN SIZE_MAX
 /* Of a virtual interface beside a better one, over which it probably runs. No two other grades add up to it.
  */
 #define GRADE_OVERLAY UINT8_MAX
 
-size_t origin_of_node(const struct topo *topo, int node);
+size_t location_of_node(const struct topo *topo, int node);
 /* The address may be in any letter case, and have a longer domain, as CUDA's have. */
-size_t origin_of_gpu(const struct topo *topo, const char *pci);
+size_t location_of_gpu(const struct topo *topo, const char *pci);
 
-/* A bit for each of the best of up to 32 NICs, for a buffer at this origin. All are best for an unknown one.
+/* A bit for each of the best of up to 32 NICs, for a buffer at this location. All are best for an unknown
+ * one.
  */
-uint32_t nearest_nics(const struct topo *topo, size_t origin, const struct topo_nic *const *nics,
+uint32_t nearest_nics(const struct topo *topo, size_t location, const struct topo_nic *const *nics,
                       size_t count);
-/* 0 if it is among the best of these NICs for some origin, and higher the less it deserves to be a link. */
+/* 0 if it is among the best of these NICs for some location, and higher the less it deserves to be a link. */
 uint8_t nic_grade(const struct topo *topo, const struct topo_nic *nic, const struct topo_nic *const *nics,
                   size_t count);
 /* The allowed CPUs that are near any of the NICs, or if there is none all the allowed. */

@@ -1,7 +1,12 @@
-/* A provider's device, opened for one agent. The control side opens it, and hands it over in a session;
- * from then on only the data side calls the provider, until control_close closes it. */
+/* A provider's device, opened for one agent. The control side opens it and hands it over in a link plan. From
+ * then on only the data side calls the provider.
+ *
+ * A port stays open while something holds it: a link plan, or the hub that polls it. The hub keeps a port for
+ * good once a peer has been reached through it. Any other closes with its last hold, on that holder's thread,
+ * so that it gives its pinned memory back. */
 #pragma once
 #include "module/provider.h"
+#include <stdatomic.h>
 
 #define PORTS_MAX 64
 
@@ -9,11 +14,35 @@ struct topo;
 struct topo_nic;
 
 struct port {
-    unsigned index; /* below PORTS_MAX, and unique in the agent */
+    unsigned index; /* below PORTS_MAX, and unique among the agent's open ports */
     const struct provider *provider;
     struct provider_port *handle;
     struct provider_device device;
     struct provider_traits traits;
     const struct topo *topo;    /* the agent's, or NULL */
     const struct topo_nic *nic; /* in it, or NULL */
+    atomic_uint holds;
+    atomic_bool closed; /* the control side may free it */
 };
+
+/* Fails once the last hold has gone. */
+static inline bool port_try_hold(struct port *port)
+{
+    unsigned holds = port->holds;
+    while (holds && !atomic_compare_exchange_weak(&port->holds, &holds, holds + 1))
+        continue;
+    return holds != 0;
+}
+
+static inline void port_close(struct port *port)
+{
+    port->provider->close(port->handle);
+    port->closed = true;
+}
+
+/* The port may be NULL. */
+static inline void port_release(struct port *port)
+{
+    if (port && atomic_fetch_sub(&port->holds, 1) == 1)
+        port_close(port);
+}

@@ -81,7 +81,7 @@ static hwloc_obj_t *find_devices(hwloc_topology_t topology, hwloc_obj_type_t typ
     return devices;
 }
 
-static struct topo_rank *rank_from(const struct ranker *ranker, hwloc_obj_t origin)
+static struct topo_rank *rank_from(const struct ranker *ranker, hwloc_obj_t start)
 {
     size_t count = ranker->topo->nic_count;
     struct candidate *candidates = ranker->candidates;
@@ -90,7 +90,7 @@ static struct topo_rank *rank_from(const struct ranker *ranker, hwloc_obj_t orig
         return NULL;
     for (size_t i = 0; i < count; i++) {
         hwloc_obj_t nic = i < ranker->placed ? ranker->nics[i] : hwloc_get_root_obj(ranker->topology);
-        candidates[i] = (struct candidate){&ranker->topo->nics[i], find_route(ranker->topology, origin, nic)};
+        candidates[i] = (struct candidate){&ranker->topo->nics[i], find_route(ranker->topology, start, nic)};
     }
     qsort(candidates, count, sizeof *candidates, compare_candidates);
     unsigned tier = 0;

@@ -67,16 +67,16 @@ void topo_free(struct topo *topo);
 /* By either of its names, or NULL. */
 const struct topo_nic *topo_find_nic(const struct topo *topo, const char *name);
 
-/* An origin is where a buffer can be. The GPUs are numbered first, and then the nodes. */
-static inline size_t topo_origin_count(const struct topo *topo)
+/* A location is where a buffer can be. The GPUs are numbered first, and then the nodes. */
+static inline size_t topo_location_count(const struct topo *topo)
 {
     return topo->gpu_count + topo->node_count;
 }
 
-static inline const struct topo_rank *topo_ranking(const struct topo *topo, size_t origin)
+static inline const struct topo_rank *topo_ranking(const struct topo *topo, size_t location)
 {
-    return origin < topo->gpu_count ? topo->gpus[origin].ranking
-                                    : topo->nodes[origin - topo->gpu_count].ranking;
+    return location < topo->gpu_count ? topo->gpus[location].ranking
+                                      : topo->nodes[location - topo->gpu_count].ranking;
 }
 
 const char *distance_name(enum distance distance);

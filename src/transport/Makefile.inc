@@ -1,8 +1,8 @@
 libxfer_core_la_SOURCES += \
-    src/transport/net/audit.c \
+    src/transport/net/affinity.c \
     src/transport/net/health.c \
     src/transport/net/hub.c \
-    src/transport/net/near.c \
+    src/transport/net/loss.c \
     src/transport/net/net.c \
     src/transport/net/net.h \
     src/transport/net/packet.c \

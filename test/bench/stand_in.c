@@ -50,8 +50,9 @@ static int open_port(const struct provider_config *config, struct provider_trait
     struct provider_port *port = *opened = &ports[index];
     *port = (struct provider_port){.config = config, .last = &port->started};
     list_init(&port->parcels);
-    *traits = (struct provider_traits){"stand-in", .fd = -1, .hardware_rma = true, .rma_max = SIZE_MAX,
-                                       .address_length = sizeof index};
+    *traits = (struct provider_traits){"stand-in",           .fd = -1,
+                                       .hardware_rma = true, .packet_max = LARGE_PACKET,
+                                       .rma_max = SIZE_MAX,  .address_length = sizeof index};
     memcpy(traits->address, &index, sizeof index);
     return 0;
 }

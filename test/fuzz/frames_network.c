@@ -38,7 +38,7 @@ static void learn_id(uint64_t id)
 
 static void read_packet(const uint8_t *bytes, size_t length)
 {
-    require(length <= PACKET_MAX && !memmem(bytes, length, SECRET, strlen(SECRET)));
+    require(length <= LARGE_PACKET && !memmem(bytes, length, SECRET, strlen(SECRET)));
     for (size_t at = sizeof(struct packet_header); at < length;) {
         uint64_t frame_length = ((const struct wire_number *)(bytes + at))->value;
         const uint8_t *frame = bytes + at + sizeof frame_length;
@@ -218,8 +218,10 @@ static void ignore_stall(void *owner)
 
 xfer_peer *network_connect(xfer_agent *agent, unsigned with, struct input *input)
 {
-    static struct port port = {
-        .provider = &provider, .device.name = "memory", .traits = {.fd = -1, .rma_max = 40}};
+    static struct port port = {.provider = &provider,
+                               .device.name = "memory",
+                               .holds = 1,
+                               .traits = {.fd = -1, .packet_max = LARGE_PACKET, .rma_max = 40}};
     struct link_plan plans[LINKS] = {{&port, 1, 1, 1, (unsigned char *)"", false},
                                      {&port, 2, 2, 1, (unsigned char *)"", false}};
     static struct transport_user user;

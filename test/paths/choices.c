@@ -201,16 +201,16 @@ UNIT(a_buffer_takes_the_links_nearest_to_it)
 {
     load("nic_per_gpu");
     for (size_t gpu = 0; gpu < 8; gpu++)
-        assert_int_equal(nearest_nics(topo, origin_of_gpu(topo, topo->gpus[gpu].pci), nics, 8), 1U << gpu);
-    assert_int_equal(nearest_nics(topo, origin_of_node(topo, 0), nics, 8), 0x0f);
-    assert_int_equal(nearest_nics(topo, origin_of_node(topo, 1), nics, 8), 0xf0);
-    assert_int_equal(nearest_nics(topo, origin_of_node(topo, 2), nics, 8), 0xff);
+        assert_int_equal(nearest_nics(topo, location_of_gpu(topo, topo->gpus[gpu].pci), nics, 8), 1U << gpu);
+    assert_int_equal(nearest_nics(topo, location_of_node(topo, 0), nics, 8), 0x0f);
+    assert_int_equal(nearest_nics(topo, location_of_node(topo, 1), nics, 8), 0xf0);
+    assert_int_equal(nearest_nics(topo, location_of_node(topo, 2), nics, 8), 0xff);
     assert_int_equal(nearest_nics(topo, 0, nics + 2, 6), 0x03);
     assert_int_equal(nearest_nics(topo, 0, (const struct topo_nic *[]){NULL, nics[7]}, 2), 2);
 
     load("distances");
-    assert_int_equal(origin_of_gpu(topo, "00000000:3C:00.0"), 0);
-    assert_int_equal(origin_of_gpu(topo, "0001:3c:00.0"), ORIGIN_UNKNOWN);
+    assert_int_equal(location_of_gpu(topo, "00000000:3C:00.0"), 0);
+    assert_int_equal(location_of_gpu(topo, "0001:3c:00.0"), LOCATION_UNKNOWN);
 }
 
 static unsigned cpus_for(unsigned allowed, const struct topo_nic *const *used, size_t count)

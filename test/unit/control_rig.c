@@ -91,6 +91,8 @@ static bool take(struct side *side, int timeout_ms)
     struct control_event *news = control_take_event(side->control);
     assert_non_null(news);
     side->last = *news;
+    for (size_t i = 0; i < news->link_count; i++) /* as the data side would */
+        assert_true(port_try_hold(news->links[i].port));
     control_event_free(news);
     if (side->last.type == CONTROL_CONNECTED && side->last.session->shm)
         use_shared_fds(side, side->last.session);

@@ -42,7 +42,8 @@ static int open_links(size_t count)
 {
     static const struct provider provider = {.connect = connect_endpoint, .send = note_packet};
     static const struct transport_user user = {.up = ignore};
-    static struct port port = {.provider = &provider, .traits.fd = -1};
+    static struct port port = {
+        .provider = &provider, .traits = {.fd = -1, .packet_max = SMALLEST_PACKET}, .holds = 1};
     assert_ok(loop_init(&loop, false));
     net_hub_open(&hub, &loop, NULL);
     struct link_plan plans[] = {{&port, TOKEN, TOKEN, 1, (unsigned char *)"", false},

@@ -76,8 +76,8 @@ PROVIDER_TEST(carries_every_size_both_ways)
                                    32753,
                                    131073,
 
-                                   PACKET_MAX - 1,
-                                   PACKET_MAX};
+                                   LARGE_PACKET - 1,
+                                   LARGE_PACKET};
     start(variant);
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         peer_order(&peer, ORDER_SEND, sizes[i]);
@@ -95,7 +95,7 @@ TEST(carries_packets_longer_than_a_segment_ucx)
     assert_true(rig.traits.tail_max <= 8 * KIB);
     struct provider_endpoint *self = rig_connect(&rig, &rig.traits);
     for (size_t i = 0; i < OVERFLOW; i++)
-        rig_send(&rig, self, &jobs[i], PACKET_MAX);
+        rig_send(&rig, self, &jobs[i], LARGE_PACKET);
     assert_all_end(jobs, OVERFLOW, 0);
     rig_run_until(&rig, rig.received == OVERFLOW);
     rig.provider->disconnect(self);
@@ -128,7 +128,7 @@ PROVIDER_TEST(reaches_itself_twice)
     struct provider_endpoint *first = rig_connect(&rig, &rig.traits),
                              *second = rig_connect(&rig, &rig.traits);
     assert_non_null(rig.provider->native_handle(first));
-    rig_send_and_wait(&rig, first, PACKET_MAX);
+    rig_send_and_wait(&rig, first, LARGE_PACKET);
     rig.provider->disconnect(first);
     rig_send_and_wait(&rig, second, 8);
     rig_run_until(&rig, rig.received == 2);

@@ -7,7 +7,7 @@ static void abort_against_stopped_peer(bool write)
     if (!write)
         buffer_blank(local, REGION_SIZE);
     post_pieces(&peer, jobs, write);
-    rig_send(&rig, peer.endpoint, &jobs[PIECES], PACKET_MAX);
+    rig_send(&rig, peer.endpoint, &jobs[PIECES], LARGE_PACKET);
     rig_run_for(&rig, GLANCE_MS);
     rig.provider->abort_rma(peer.endpoint);
     for (size_t i = 0; i < PIECES; i++)
@@ -156,7 +156,7 @@ TEST(takes_back_the_packets_of_lost_peers_rxm)
         peer_disconnect(&rig, &victim);
         rig_run_for(&rig, GLANCE_MS);
         assert_true(round == 0 || all_ended(jobs + round * STUCK, STUCK));
-        rig_send_and_wait(&rig, peer.endpoint, PACKET_MAX);
+        rig_send_and_wait(&rig, peer.endpoint, LARGE_PACKET);
     }
     assert_int_equal(peer_ask(&rig, &peer, ORDER_AWAIT, 3), 3);
     finish();
@@ -181,7 +181,7 @@ PROVIDER_TEST(senders_stopped_in_mid_packet_block_nobody)
         rig_run_for(&rig, 5 * GLANCE_MS);
     } while (rig.received != before);
 
-    peer_ask(&rig, &peer, ORDER_SEND, PACKET_MAX);
+    peer_ask(&rig, &peer, ORDER_SEND, LARGE_PACKET);
     rig_run_until(&rig, rig.received > before);
     for (size_t i = 0; i < COUNT_OF(stopped); i++) {
         peer_disconnect(&rig, &stopped[i]);

@@ -18,6 +18,11 @@ __attribute__((format(printf, 2, 3))) static int keep_error(int status, const ch
     return status;
 }
 
+static const char *kept_error(void)
+{
+    return rig_error;
+}
+
 __attribute__((format(printf, 3, 4))) static void show_warning(const struct log *log, xfer_log_level level,
                                                                const char *format, ...)
 {
@@ -33,7 +38,8 @@ __attribute__((format(printf, 3, 4))) static void show_warning(const struct log 
 
 const struct provider *rig_load(enum variant variant)
 {
-    static const struct module_services services = {keep_error, show_warning};
+    static const struct module_services services = {
+        .fail = keep_error, .error = kept_error, .log = show_warning};
     static const struct provider *loaded[2];
     bool ucx = variant == VARIANT_UCX;
 #ifndef HAVE_UCX
@@ -140,7 +146,7 @@ static void post(struct rig *rig, int (*call)(struct provider_endpoint *, struct
 static struct provider_op packet_of(size_t length)
 {
     /* Packets in flight together have one length, so they can share their bytes. */
-    static unsigned char data[PACKET_MAX];
+    static unsigned char data[LARGE_PACKET];
     static size_t filled;
     if (filled != length)
         pattern_fill(data, length, length, 0);
@@ -164,11 +170,11 @@ void rig_send_next(struct rig *rig, struct provider_endpoint *endpoint, struct j
 int rig_send_with_tail(struct rig *rig, struct provider_endpoint *endpoint, struct job *job,
                        size_t tail_length)
 {
-    static unsigned char data[PACKET_MAX], tail[PACKET_MAX];
-    size_t before = PACKET_MAX - tail_length;
-    pattern_fill(data, before, PACKET_MAX, 0);
-    pattern_fill(tail, tail_length, PACKET_MAX, before);
-    job->op = (struct provider_op){.data = data, .length = PACKET_MAX, .ended = ended};
+    static unsigned char data[LARGE_PACKET], tail[LARGE_PACKET];
+    size_t before = LARGE_PACKET - tail_length;
+    pattern_fill(data, before, LARGE_PACKET, 0);
+    pattern_fill(tail, tail_length, LARGE_PACKET, before);
+    job->op = (struct provider_op){.data = data, .length = LARGE_PACKET, .ended = ended};
     job->status = rig->provider->send_with_tail(endpoint, &job->op, (struct iovec){tail, tail_length});
     buffer_blank(tail, tail_length);
     return job->status;
@@ -255,7 +261,7 @@ static uint64_t obey(struct server *server, enum order order, uint64_t argument)
     if (order == ORDER_SEND || order == ORDER_SEND_LATE)
         rig_send_and_wait(rig, server->endpoint, argument);
     for (uint64_t i = 0; order == ORDER_FLOOD && i < argument && i < FLOOD_MAX; i++)
-        rig_send(rig, server->endpoint, &server->flood[i], PACKET_MAX);
+        rig_send(rig, server->endpoint, &server->flood[i], LARGE_PACKET);
     if (order == ORDER_CHECK)
         assert_pattern(server->region, REGION_SIZE, argument, 0);
     return order == ORDER_COUNT_FDS ? count_fds() : rig->received;

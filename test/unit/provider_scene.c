@@ -64,7 +64,7 @@ void jam(struct peer *target, struct job *packets, size_t count)
     rig_send_and_wait(&rig, target->endpoint, 8);
     child_freeze(target->process);
     for (size_t i = 0; i < count; i++)
-        rig_send(&rig, target->endpoint, &packets[i], PACKET_MAX);
+        rig_send(&rig, target->endpoint, &packets[i], LARGE_PACKET);
     rig_run_for(&rig, GLANCE_MS);
     assert_false(all_ended(packets, count));
 }

@@ -47,6 +47,7 @@ struct xfer_agent {
     struct map regions, region_names, remote_regions, holders;
     struct range *addressable, *gpu_regions;
     struct list local_regions, tables;
+    uint64_t next_registration_warning;
     struct list finders;   /* peers that wait for a name to be published */
     size_t remote_handles; /* that the user has open */
     uint64_t withdrawals;  /* rises when resolved pieces may have gone stale */

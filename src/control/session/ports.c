@@ -12,7 +12,8 @@ struct port_key {
     struct ip ip;
 };
 
-/* One that opened a port stays, since the provider may keep pointers into its config. */
+/* A task that opened a port lives as long as the port, since the provider may keep pointers into its config.
+ */
 struct port_task {
     struct job job;
     struct control *control;
@@ -57,11 +58,22 @@ static int open_port(struct job *job)
     return status;
 }
 
+/* PORTS_MAX if there is none. */
+static unsigned free_index(const struct port_set *ports)
+{
+    unsigned index = 0;
+    while (index < PORTS_MAX && ports->opened[index] && !ports->opened[index]->port.closed)
+        index++;
+    return index;
+}
+
 static void keep_result(struct port_set *ports, struct port_task *task)
 {
     if (task->job.run == open_port) {
-        task->port.index = ports->count;
-        ports->opened[ports->count++] = task;
+        task->port.index = free_index(ports);
+        task->port.holds = 1; /* until the waiters have taken theirs */
+        free(ports->opened[task->port.index]);
+        ports->opened[task->port.index] = task;
         log_line(task->control->log, XFER_LOG_DEBUG, "opened %s %s on %s", provider_names[task->key.provider],
                  task->port.traits.version, task->key.device.name);
     } else if (task->job.run == load_topology) {
@@ -78,6 +90,7 @@ static void end_task(struct job *job)
 {
     struct port_task *task = CONTAINER(job, struct port_task, job);
     struct port_set *ports = &task->control->ports;
+    struct port *opened = job->run == open_port && !job->status ? &task->port : NULL;
     ports->running = NULL;
     if (job->status)
         ports->failed = task;
@@ -91,6 +104,7 @@ static void end_task(struct job *job)
         struct port_waiter *waiter = LIST_POP(&waiters, struct port_waiter, node);
         waiter->retry(waiter);
     }
+    port_release(opened);
     if (ports->failed)
         free(ports->failed->list);
     free(ports->failed);
@@ -173,21 +187,24 @@ int port_set_open(struct control *control, enum provider_id provider, const stru
 {
     struct port_set *ports = &control->ports;
     struct port_key key = {provider, *device, *ip};
-    for (unsigned i = 0; i < ports->count; i++) {
-        if (has_key(ports->opened[i], &key)) {
+    if (*port)
+        return 0;
+    for (unsigned i = 0; i < PORTS_MAX; i++) {
+        if (has_key(ports->opened[i], &key) && port_try_hold(&ports->opened[i]->port)) {
             *port = &ports->opened[i]->port;
             return 0;
         }
     }
-    if (ports->count == PORTS_MAX)
+    if (free_index(ports) == PORTS_MAX)
         return fail(-ENOSPC, "the agent has opened %d devices, which is the limit", PORTS_MAX);
     return wait_for(control, &key, open_port, waiter);
 }
 
 void port_set_close(struct port_set *ports)
 {
-    for (unsigned i = 0; i < ports->count; i++) {
-        ports->opened[i]->port.provider->close(ports->opened[i]->port.handle);
+    for (unsigned i = 0; i < PORTS_MAX && ports->opened[i]; i++) {
+        if (!ports->opened[i]->port.closed)
+            port_close(&ports->opened[i]->port);
         free(ports->opened[i]);
     }
     for (enum provider_id provider = 0; provider < PROVIDER_COUNT; provider++)

@@ -14,7 +14,6 @@ struct port_set {
     struct topo *topo; /* or NULL */
     bool topo_tried;
     struct port_task *opened[PORTS_MAX];
-    unsigned count;
     struct port_task *running;
     /* Only while its waiters are told. Later callers try afresh, since the cause may have passed. */
     struct port_task *failed;
@@ -32,7 +31,7 @@ int port_set_devices(struct control *control, enum provider_id provider, struct 
                      const struct device_list **list);
 /* Loads it. If that fails, all NICs are taken to be equally good. */
 int port_set_topology(struct control *control, struct port_waiter *waiter);
-/* After port_set_devices has succeeded. */
+/* After port_set_devices has succeeded. Stores a hold on the port in *port, unless one is there already. */
 int port_set_open(struct control *control, enum provider_id provider, const struct provider_device *device,
                   const struct ip *ip, struct port_waiter *waiter, struct port **port);
 /* After jobs_finish. */

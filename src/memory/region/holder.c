@@ -61,7 +61,7 @@ static size_t export_keys(const struct net *net, xfer_region *region, unsigned c
             !(exported = region_registration(region, port, &memory)))
             exported = port->provider->export_key(port->handle, memory, keys + length + sizeof(uint16_t));
         if (exported < 0)
-            log_line(net->hub->log, XFER_LOG_WARN, "a region is not reached natively: %s", xfer_error());
+            log_line(net->hub->log, XFER_LOG_INFO, "a region is not reached natively: %s", xfer_error());
         uint16_t key_length = exported > 0 ? (uint16_t)exported : 0;
         memcpy(keys + length, &key_length, sizeof key_length);
         length += sizeof key_length + key_length;

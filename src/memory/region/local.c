@@ -1,5 +1,6 @@
 /* Registering, allocating and deregistering our own memory. */
 #include "base/sized.h"
+#include "memory/region/pages.h"
 #include "memory/region/region.h"
 #include <fcntl.h>
 #include <sodium.h>
@@ -9,6 +10,8 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#define WARNING_INTERVAL (60 * SECOND)
 
 static int read_access(xfer_access *access, const xfer_access *given)
 {
@@ -25,7 +28,8 @@ static int read_access(xfer_access *access, const xfer_access *given)
     return 0;
 }
 
-static int add_region(xfer_agent *agent, xfer_part buffer, const xfer_access *access, xfer_region **added)
+static int add_region(xfer_agent *agent, xfer_part buffer, const xfer_access *access, bool own_memory,
+                      xfer_region **added)
 {
     uint64_t address = (uintptr_t)buffer.data, id = 0;
     if ((!address && buffer.length) || buffer.length > UINT64_MAX - address || buffer.length > INT64_MAX)
@@ -44,6 +48,10 @@ static int add_region(xfer_agent *agent, xfer_part buffer, const xfer_access *ac
                       .flags = access->flags & ~(unsigned)XFER_DMABUF,
                       .range = {.start = address, .end = address + buffer.length, .marks = access->flags}};
     int status = gpu_region_open(region, access);
+    if (!status && !region->device && !own_memory && has_read_only_pages(address, buffer.length)) {
+        region->read_only = true;
+        region->range.marks = region->flags &= ~(unsigned)XFER_WRITE;
+    }
     if (!status && access->name && (status = region_publish(region, access->name)))
         gpu_region_close(region);
     if (status) {
@@ -77,13 +85,12 @@ static void withdraw(xfer_region *region)
 
 void region_leave_ports(xfer_region *region)
 {
-    const struct net_hub *hub = &region->agent->net;
     withdraw(region);
     holders_drop_for_region(region);
-    for (size_t i = 0; region->registrations && i < hub->port_count; i++) {
-        const struct port *port = hub->ports[i];
-        if (port->index < region->registration_count && region->registrations[port->index].memory)
-            port->provider->deregister_memory(port->handle, region->registrations[port->index].memory);
+    for (unsigned i = 0; i < region->registration_count; i++) {
+        const struct registration *slot = &region->registrations[i];
+        if (slot->memory)
+            slot->port->provider->deregister_memory(slot->port->handle, slot->memory);
     }
     free(region->registrations);
     region->registrations = NULL;
@@ -143,6 +150,17 @@ xfer_region *region_resolve(xfer_agent *agent, const struct wire_piece *piece, u
     return *status ? NULL : region;
 }
 
+/* Transfers go on without the NIC's help, more slowly. Many regions may fail at once, so few are logged. */
+static void warn_unregistered(xfer_region *region, const struct port *port)
+{
+    xfer_agent *agent = region->agent;
+    if (coarse_now() < agent->next_registration_warning)
+        return;
+    agent->next_registration_warning = coarse_now() + WARNING_INTERVAL;
+    log_line(&agent->settings.log, XFER_LOG_WARN, "a region of %llu bytes cannot be registered with %s: %s",
+             (unsigned long long)region->length, port->device.name, xfer_error());
+}
+
 int region_registration(xfer_region *region, const struct port *port, struct provider_memory **memory)
 {
     if (port->index >= region->registration_count) {
@@ -154,14 +172,18 @@ int region_registration(xfer_region *region, const struct port *port, struct pro
         region->registrations = more;
     }
     struct registration *slot = &region->registrations[port->index];
+    unsigned rights = (region->flags & RIGHTS) | (region->read_only ? PAGES_READ_ONLY : 0);
+    slot->port = port;
     int status = slot->memory ? 0
                  : region->device
                      ? gpu_region_register(region, port, &slot->memory)
                      : port->provider->register_memory(port->handle, (void *)(uintptr_t)region->address,
-                                                       region->length, region->flags & RIGHTS, region->memory,
-                                                       &slot->memory);
-    if (status)
+                                                       region->length, rights, region->memory, &slot->memory);
+    if (status) {
         *slot = (struct registration){.retry_at = coarse_now() + REGISTRATION_PAUSE};
+        if (!region->device || port->traits.gpu_direct)
+            warn_unregistered(region, port);
+    }
     *memory = slot->memory;
     return status;
 }
@@ -178,7 +200,7 @@ int xfer_register_many(xfer_agent *agent, const xfer_part *buffers, size_t count
     if (status || (status = agent_enter(agent)))
         return status;
     for (size_t added = 0; added < count; added++) {
-        status = add_region(agent, buffers[added], &access, &regions[added]);
+        status = add_region(agent, buffers[added], &access, false, &regions[added]);
         if (!status)
             continue;
         error_set("entry %zu: %s", added, xfer_error());
@@ -198,7 +220,7 @@ int xfer_register(xfer_agent *agent, void *address, uint64_t length, const xfer_
     int status = read_access(&access, given);
     if (status || (status = agent_enter(agent)))
         return status;
-    return agent_leave(agent, add_region(agent, (xfer_part){address, length}, &access, region));
+    return agent_leave(agent, add_region(agent, (xfer_part){address, length}, &access, false, region));
 }
 
 static int adopt(xfer_agent *agent, xfer_part buffer, int fd, const xfer_access *access, xfer_region **region)
@@ -207,7 +229,7 @@ static int adopt(xfer_agent *agent, xfer_part buffer, int fd, const xfer_access 
     int status = fstat(fd, &file) ? fail_errno("cannot allocate memory") : agent_enter(agent);
     if (status)
         return status;
-    status = add_region(agent, buffer, access, region);
+    status = add_region(agent, buffer, access, true, region);
     if (!status) {
         (*region)->allocated = true;
         (*region)->memfd = (struct wire_memfd){(uintptr_t)buffer.data, buffer.length, file.st_ino, fd, 0};
@@ -225,7 +247,7 @@ static int allocate_on_gpu(xfer_agent *agent, uint64_t length, const xfer_access
     if (status || (status = driver->allocate(MAX(length, 1), &memory, &device)))
         return status;
     if (!(status = agent_enter(agent))) {
-        status = add_region(agent, (xfer_part){memory, length}, access, region);
+        status = add_region(agent, (xfer_part){memory, length}, access, true, region);
         if (!status)
             (*region)->frees_gpu_memory = true;
         agent_leave(agent, status);

@@ -23,6 +23,7 @@ struct view {
 };
 
 struct registration {
+    const struct port *port;
     struct provider_memory *memory;
     uint64_t retry_at; /* if it has failed */
 };
@@ -44,6 +45,7 @@ struct xfer_region {
 
     /* Our own. */
     bool withdrawn;
+    bool read_only; /* some of its pages cannot be written, so nothing may be */
     bool located;
     size_t origin; /* of topology/nearness.h, once it is located */
     struct wire_memfd memfd;

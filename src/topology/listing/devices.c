@@ -81,13 +81,13 @@ int xfer_list_devices(const xfer_config *config, const char *topology,
         return status;
     const struct topo *topo = survey->topo;
     walk_by_class(&(struct walk){.survey = survey, .visit = visit, .context = context});
-    for (size_t origin = 0; origin < topo_origin_count(topo); origin++) {
-        char name[ORIGIN_NAME_MAX];
+    for (size_t location = 0; location < topo_location_count(topo); location++) {
+        char name[LOCATION_NAME_MAX];
         struct walk walk = {.survey = survey,
                             .visit = visit,
                             .context = context,
-                            .near = survey_origin_name(survey, origin, name)};
-        const struct topo_rank *ranking = topo_ranking(topo, origin);
+                            .near = survey_location_name(survey, location, name)};
+        const struct topo_rank *ranking = topo_ranking(topo, location);
         for (const struct topo_rank *rank = ranking; rank < ranking + topo->nic_count; rank++)
             step(&walk, rank->nic, rank->tier, distance_name(rank->distance));
     }

@@ -7,10 +7,10 @@
 static void tell_topology(const struct fact_visitor *visitor, const struct survey *survey)
 {
     const struct topo *topo = survey->topo;
-    char name[ORIGIN_NAME_MAX];
-    for (size_t origin = 0; origin < topo_origin_count(topo); origin++)
-        tell_fact(visitor, origin < topo->gpu_count ? "gpu" : "node",
-                  survey_origin_name(survey, origin, name), "", "");
+    char name[LOCATION_NAME_MAX];
+    for (size_t location = 0; location < topo_location_count(topo); location++)
+        tell_fact(visitor, location < topo->gpu_count ? "gpu" : "node",
+                  survey_location_name(survey, location, name), "", "");
     for (size_t i = 0; i < topo->nic_count; i++)
         if (survey->verdicts[i].unused)
             tell_fact(visitor, "unused", topo->nics[i].name, fabric_name(topo->nics[i].fabric),

@@ -102,11 +102,11 @@ void survey_close(struct survey *survey)
     free(survey);
 }
 
-const char *survey_origin_name(const struct survey *survey, size_t origin, char name[ORIGIN_NAME_MAX])
+const char *survey_location_name(const struct survey *survey, size_t location, char name[LOCATION_NAME_MAX])
 {
     const struct topo *topo = survey->topo;
-    if (origin < topo->gpu_count)
-        return topo->gpus[origin].pci;
-    snprintf(name, ORIGIN_NAME_MAX, "node%u", topo->nodes[origin - topo->gpu_count].id);
+    if (location < topo->gpu_count)
+        return topo->gpus[location].pci;
+    snprintf(name, LOCATION_NAME_MAX, "node%u", topo->nodes[location - topo->gpu_count].id);
     return name;
 }

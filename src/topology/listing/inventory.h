@@ -4,7 +4,7 @@
 #include "topology/policy.h"
 #include "topology/topology.h"
 
-#define ORIGIN_NAME_MAX 24
+#define LOCATION_NAME_MAX 24
 
 /* What becomes of one NIC. */
 struct verdict {
@@ -26,7 +26,7 @@ struct survey {
 int survey_open(const xfer_config *config, const char *topology, struct survey **opened);
 void survey_close(struct survey *survey);
 /* A GPU's PCI address, or "node0". */
-const char *survey_origin_name(const struct survey *survey, size_t origin, char name[ORIGIN_NAME_MAX]);
+const char *survey_location_name(const struct survey *survey, size_t location, char name[LOCATION_NAME_MAX]);
 
 struct fact_visitor {
     void (*visit)(void *context, const xfer_fact *fact);

@@ -6,7 +6,7 @@
 #include <float.h>
 #include <sys/param.h>
 
-#define CHECKUP_TIME (50 * MILLISECOND)
+#define HEALTH_CHECK_TIME (50 * MILLISECOND)
 #define STALL_TIME (250 * MILLISECOND)
 #define ANSWER_TIME (250 * MILLISECOND)
 #define RECONNECT_TIME SECOND
@@ -15,13 +15,13 @@
 /* The most that a packet should take on the slowest link, and the least on the fastest. */
 #define PACKET_SECONDS_MAX 1e-3
 #define PACKET_SECONDS_MIN 2e-4
-#define VIGIL_TICKS 10
-#define FADING 0.95
+#define TICKS_PER_REPORT 10
+#define RATE_DECAY 0.95
 
 double net_link_rate(const struct net_link *link)
 {
     /* A link with no record is taken to be fast, so that it gets one. */
-    return (link->drained_bytes + TELLING_BYTES) / (link->drained_seconds + 1e-6);
+    return (link->drained_bytes + RATE_SAMPLE_MIN) / (link->drained_seconds + 1e-6);
 }
 
 static bool has_work(const struct net_link *link)
@@ -34,7 +34,7 @@ void net_link_expect(struct net_link *link)
     if (has_work(link) || !net_is_striped(link->net))
         return;
     link->moved_at = clock_now();
-    net_plan_checkup(link->net);
+    net_schedule_health_check(link->net);
 }
 
 /* A provider that connects over a dead link says "later" for ever, which is a stall like any other. */
@@ -55,8 +55,9 @@ static void choose_chunk(struct net *net)
         }
     }
     double bytes = MAX(slowest * PACKET_SECONDS_MAX, fastest * PACKET_SECONDS_MIN);
-    net->transport.chunk =
-        bytes >= NET_CHUNK - TELLING_BYTES ? NET_CHUNK : roundup((size_t)bytes + 1, TELLING_BYTES);
+    net->transport.chunk = bytes >= (double)(net_chunk_max(net) - RATE_SAMPLE_MIN)
+                               ? net_chunk_max(net)
+                               : roundup((size_t)bytes + 1, RATE_SAMPLE_MIN);
 }
 
 void net_link_moved(struct net_link *link, size_t bytes)
@@ -64,16 +65,16 @@ void net_link_moved(struct net_link *link, size_t bytes)
     if (!net_is_striped(link->net))
         return;
     uint64_t now = clock_now();
-    if (bytes >= TELLING_BYTES) {
-        link->drained_bytes = link->drained_bytes * FADING + (double)bytes;
-        link->drained_seconds = link->drained_seconds * FADING + (double)(now - link->moved_at) / SECOND;
+    if (bytes >= RATE_SAMPLE_MIN) {
+        link->drained_bytes = link->drained_bytes * RATE_DECAY + (double)bytes;
+        link->drained_seconds = link->drained_seconds * RATE_DECAY + (double)(now - link->moved_at) / SECOND;
         choose_chunk(link->net);
     }
     link->moved_at = now;
 }
 
-/* A ping or its answer can vanish with a connection, so it is repeated. A dead link keeps every one, so the
- * pauses double for as long as nothing is heard. */
+/* A ping or its answer can be lost with a connection, so it is repeated. On a dead link each ping keeps its
+ * packet, so the pauses double for as long as nothing is heard. */
 static void ping(struct net_link *link, uint64_t now)
 {
     uint64_t unanswered = link->heard_at > link->repinged_at ? 0 : link->repinged_at - link->pinged_at;
@@ -97,27 +98,35 @@ static void resume(struct net_link *link)
     task_queue(&net->hub->loop->flushes, &net->flush);
     if (!net->up) {
         net->up = true;
-        timer_clear(&net->hub->loop->timers, &net->vigil);
+        for (size_t i = 0; i < net->link_count; i++)
+            net->hub->by_index[net->links[i].port->index].proven = true;
+        timer_clear(&net->hub->loop->timers, &net->setup_watchdog);
         if (net_main_links(net) < net->link_count)
-            net_plan_greeting(net);
+            net_schedule_pings(net);
         net->transport.user->up(net->transport.owner);
     }
 }
 
-/* Taking the peer's word saves finding it out again, with a second pause. If it is stale, a ping shows that.
+/* The peer has suspended this link. Following it saves a second wait, and a ping shows if the link is back.
  */
-static void believe_silent(struct net *net, size_t index, uint64_t now)
+static void suspend_as_told(struct net *net, size_t index, uint64_t now)
 {
     if (index >= net->link_count || !net->links[index].usable)
         return;
     net->links[index].usable = false;
     ping(&net->links[index], now);
-    net_plan_checkup(net);
+    net_schedule_health_check(net);
 }
 
-/* Each direction returns in its own time, so a suspended link has to answer, and not only be heard. */
+/* A link is usable only once it is known to work both ways. A ping shows only that the peer can reach us, and
+ * a program that then stops calling us would leave the peer waiting. So a new link answers a ping with one of
+ * its own, and a suspended link needs a pong. */
 void net_link_heard(struct net_link *link, uint32_t signals)
 {
+    if (!link->heard_at && signals == SIGNAL_PING) {
+        net_signal(link, SIGNAL_PING);
+        return;
+    }
     bool answers = signals & SIGNAL_PONG || !link->heard_at;
     link->heard_at = clock_now();
     link->refusing = false;
@@ -129,14 +138,14 @@ void net_link_heard(struct net_link *link, uint32_t signals)
     if (answers && !link->usable && !link->broken)
         resume(link);
     if (signals & SIGNAL_SILENT && link->usable && net_is_striped(link->net))
-        believe_silent(link->net, signals >> SIGNAL_BITS, link->heard_at);
+        suspend_as_told(link->net, signals >> SIGNAL_BITS, link->heard_at);
 }
 
 void net_endpoint_failed(void *owner, const char *reason)
 {
     struct net_link *link = owner;
     struct net *net = link->net;
-    bool hope = false;
+    bool recoverable = false;
     if (link->broken)
         return;
     link->broken = true;
@@ -144,15 +153,15 @@ void net_endpoint_failed(void *owner, const char *reason)
     link->failures++;
     log_line(net->hub->log, XFER_LOG_INFO, "a link on %s failed: %s", link->port->device.name, reason);
     for (size_t i = 0; i < (net->up ? net->link_count : net_main_links(net)); i++)
-        hope |= net->links[i].failures < (net->up ? FAILURES_MAX : 1);
-    if (!net_is_striped(net) || !hope)
+        recoverable |= net->links[i].failures < (net->up ? FAILURES_MAX : 1);
+    if (!net_is_striped(net) || !recoverable)
         net->transport.user->failed(net->transport.owner, reason);
     else
-        net_plan_checkup(net);
+        net_schedule_health_check(net);
 }
 
 /* Another link that has answered well after this one was asked, or NULL. */
-static struct net_link *witness_against(const struct net_link *link)
+static struct net_link *answered_instead_of(const struct net_link *link)
 {
     struct net *net = link->net;
     for (struct net_link *other = net->links; other < net->links + net->link_count; other++)
@@ -164,16 +173,15 @@ static struct net_link *witness_against(const struct net_link *link)
 static void examine_stalled(struct net_link *link, uint64_t now)
 {
     struct net *net = link->net;
-    /* It answers and still nothing moves: a provider may drop packets with a connection, and make a new one.
-     */
+    /* If it answers pings and still nothing moves, the provider dropped packets as it reconnected. */
     if (link->answered_at > link->moved_at + STALL_TIME + ANSWER_TIME && net_recall(link))
         link->moved_at = now;
     for (size_t i = 0; i < net->link_count; i++)
         ping(&net->links[i], now);
-    struct net_link *witness = link->pinged ? witness_against(link) : NULL;
-    if (witness) {
+    struct net_link *answering = link->pinged ? answered_instead_of(link) : NULL;
+    if (answering) {
         link->usable = false;
-        net_tell_silent(witness, link);
+        net_tell_silent(answering, link);
     }
 }
 
@@ -215,31 +223,31 @@ static void check_link(struct net_link *link, uint64_t now)
 
 static void check_links(struct timer *timer)
 {
-    struct net *net = CONTAINER(timer, struct net, checkup);
+    struct net *net = CONTAINER(timer, struct net, health_check);
     for (struct net_link *link = net->links; link < net->links + net->link_count; link++) {
         check_link(link, clock_now());
         if (has_work(link) || link->broken || link->reported_down)
-            net_plan_checkup(net);
+            net_schedule_health_check(net);
     }
 }
 
 /* Timers fire only in a pass, so their count measures this side's progress, where the clock would not. */
 static void tick(struct timer *timer)
 {
-    struct net *net = CONTAINER(timer, struct net, vigil);
-    if (++net->vigil_ticks % VIGIL_TICKS == 0)
+    struct net *net = CONTAINER(timer, struct net, setup_watchdog);
+    if (++net->setup_ticks % TICKS_PER_REPORT == 0)
         net->transport.user->stalled(net->transport.owner);
-    net_keep_vigil(net);
+    net_watch_setup(net);
 }
 
-void net_keep_vigil(struct net *net)
+void net_watch_setup(struct net *net)
 {
-    timer_set(&net->hub->loop->timers, &net->vigil, clock_now() + STALL_REPORT_MS * MILLISECOND / VIGIL_TICKS,
-              tick);
+    timer_set(&net->hub->loop->timers, &net->setup_watchdog,
+              clock_now() + STALL_REPORT_MS * MILLISECOND / TICKS_PER_REPORT, tick);
 }
 
-void net_plan_checkup(struct net *net)
+void net_schedule_health_check(struct net *net)
 {
-    if (!timer_is_set(&net->checkup))
-        timer_set(&net->hub->loop->timers, &net->checkup, clock_now() + CHECKUP_TIME, check_links);
+    if (!timer_is_set(&net->health_check))
+        timer_set(&net->hub->loop->timers, &net->health_check, clock_now() + HEALTH_CHECK_TIME, check_links);
 }

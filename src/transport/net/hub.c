@@ -1,10 +1,12 @@
-/* Polling and arming an agent's ports. */
+/* Polling and arming an agent's ports, and closing those that were given up. */
 #include "transport/net/net.h"
+#include <sys/epoll.h>
 
-/* A busy port never runs dry, so stop once both of these have passed, which is more than one peer can have
- * had in flight. */
+/* A busy port always has more, so draining stops after this many passes and this long. That is enough for all
+ * that one peer can have had in flight. */
 #define DRAIN_PASSES 256
 #define DRAIN_TIME (50 * MILLISECOND)
+#define PORT_REVIEW_TIME (250 * MILLISECOND)
 
 NOT_INLINED static bool poll_and_retry(struct net_hub *hub)
 {
@@ -55,35 +57,58 @@ void net_hub_drain(struct net_hub *hub)
     }
 }
 
-static int watch_port(struct net_hub *hub, struct port *port)
+int net_hub_add_link(struct net_hub *hub, struct port *port, bool standby)
 {
-    for (size_t i = 0; i < hub->port_count; i++)
-        if (hub->ports[i] == port)
-            return 0;
-    int status = port->traits.fd < 0 ? 0 : loop_watch_fd(hub->loop, port->traits.fd);
-    if (status)
-        return status;
-    if (!hub->port_count)
-        list_append(&hub->loop->sources, &hub->source.node);
-    hub->ports[hub->port_count++] = port;
-    return 0;
-}
-
-int net_hub_add_port(struct net_hub *hub, struct port *port, bool standby)
-{
-    uint64_t bit = (uint64_t)1 << port->index;
-    int status = watch_port(hub, port);
-    if (!status && !standby && !(hub->main_ports & bit)) {
-        hub->main_ports |= bit;
+    struct hub_port *entry = &hub->by_index[port->index];
+    entry->links++;
+    if (!entry->port) {
+        int status = port->traits.fd < 0 ? 0 : loop_watch_fd(hub->loop, port->traits.fd);
+        if (status)
+            return status;
+        if (!list_linked(&hub->source.node))
+            list_append(&hub->loop->sources, &hub->source.node);
+        port->holds++;
+        hub->ports[hub->port_count++] = entry->port = port;
+    }
+    if (!standby && !entry->is_main) {
+        entry->is_main = true;
         net_hub_place_thread(hub);
     }
-    return status;
+    return packets_add_port(hub, entry);
+}
+
+/* Closes the ports that never reached a peer. One that a link plan still holds is looked at again later. */
+static void review_ports(struct timer *timer)
+{
+    struct net_hub *hub = CONTAINER(timer, struct net_hub, port_review);
+    for (size_t i = hub->port_count; i--;) {
+        struct port *port = hub->ports[i];
+        struct hub_port *entry = &hub->by_index[port->index];
+        if (entry->proven || entry->links)
+            continue;
+        if (!atomic_compare_exchange_strong(&port->holds, &(unsigned){1}, 0)) {
+            timer_set(&hub->loop->timers, timer, clock_now() + PORT_REVIEW_TIME, review_ports);
+            continue;
+        }
+        epoll_ctl(hub->loop->epoll_fd, EPOLL_CTL_DEL, port->traits.fd, NULL);
+        hub->ports[i] = hub->ports[--hub->port_count];
+        packets_close_port(hub, entry);
+        *entry = (struct hub_port){0};
+    }
+}
+
+void net_hub_remove_link(struct net_hub *hub, const struct port *port)
+{
+    struct hub_port *entry = &hub->by_index[port->index];
+    if (!--entry->links && !entry->proven)
+        timer_set(&hub->loop->timers, &hub->port_review, clock_now(), review_ports);
 }
 
 void net_hub_open(struct net_hub *hub, struct loop *loop, const struct log *log)
 {
     *hub = (struct net_hub){.source = {.poll = poll_ports, .arm = arm_ports}, .loop = loop, .log = log};
     map_init(&hub->links);
+    list_init(&hub->source.node);
     list_init(&hub->retrying);
     list_init(&hub->spare_packets);
     list_init(&hub->all_packets);
@@ -91,6 +116,8 @@ void net_hub_open(struct net_hub *hub, struct loop *loop, const struct log *log)
 
 void net_hub_close(struct net_hub *hub)
 {
+    if (timer_is_set(&hub->port_review))
+        timer_clear(&hub->loop->timers, &hub->port_review);
     packets_free(hub);
     map_free(&hub->links);
 }

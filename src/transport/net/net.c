@@ -2,15 +2,16 @@
 #include "transport/net/net.h"
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
-#define FIRST_REGREETING (50 * MILLISECOND)
-#define REGREETINGS 10
+#define FIRST_PING_RETRY (50 * MILLISECOND)
+#define PING_RETRIES 10
 
 /* When both sides connect at once, libfabric 1.17 can drop the connection that won, and with it the first
  * pings, without telling either. The pauses double, since the peer may only be busy. */
-static void greet_again(struct timer *timer)
+static void ping_again(struct timer *timer)
 {
-    struct net *net = CONTAINER(timer, struct net, regreeting);
+    struct net *net = CONTAINER(timer, struct net, ping_retry);
     bool unheard = false;
     for (struct net_link *link = net->links; link < net->links + net->link_count; link++) {
         if (link->dormant && net->up) {
@@ -23,15 +24,15 @@ static void greet_again(struct timer *timer)
             net_signal(link, SIGNAL_PING);
         }
     }
-    if (unheard && ++net->regreetings < REGREETINGS)
-        timer_set(&net->hub->loop->timers, timer, clock_now() + (FIRST_REGREETING << net->regreetings),
-                  greet_again);
+    if (unheard && ++net->ping_retries < PING_RETRIES)
+        timer_set(&net->hub->loop->timers, timer, clock_now() + (FIRST_PING_RETRY << net->ping_retries),
+                  ping_again);
 }
 
-void net_plan_greeting(struct net *net)
+void net_schedule_pings(struct net *net)
 {
-    net->regreetings = 0;
-    timer_set(&net->hub->loop->timers, &net->regreeting, clock_now() + FIRST_REGREETING, greet_again);
+    net->ping_retries = 0;
+    timer_set(&net->hub->loop->timers, &net->ping_retry, clock_now() + FIRST_PING_RETRY, ping_again);
 }
 
 int net_link_connect(struct net_link *link)
@@ -72,16 +73,17 @@ static void close_net(struct transport *transport)
         link->broken = true;
         if (link->endpoint)
             link->port->provider->disconnect(link->endpoint);
+        net_hub_remove_link(hub, link->port);
         free(link->address);
     }
     hub->loop->stirred = true;
     list_remove(&net->flush.node);
     list_remove(&net->retry_node);
     timer_clear(&hub->loop->timers, &net->late_ack);
-    timer_clear(&hub->loop->timers, &net->checkup);
-    timer_clear(&hub->loop->timers, &net->regreeting);
-    timer_clear(&hub->loop->timers, &net->vigil);
-    timer_clear(&hub->loop->timers, &net->audit);
+    timer_clear(&hub->loop->timers, &net->health_check);
+    timer_clear(&hub->loop->timers, &net->ping_retry);
+    timer_clear(&hub->loop->timers, &net->setup_watchdog);
+    timer_clear(&hub->loop->timers, &net->loss_probe);
     timer_clear(&hub->loop->timers, &net->missing);
     net_drop_held(net);
     free(net->nearest);
@@ -134,13 +136,16 @@ static int add_link(struct net *net, const struct link_plan *plan)
                               .address = malloc(plan->address_length),
                               .address_length = plan->address_length};
     map_add(&net->hub->links, &link->token_node, plan->local_token);
+    int status = net_hub_add_link(net->hub, plan->port, plan->standby);
+    if (status)
+        return status;
     if (!link->address || !net->devices)
         return fail_memory();
     memcpy(link->address, plan->address, plan->address_length);
     char *end = strchr(net->devices, '\0');
     if (!plan->standby)
         stpcpy(stpcpy(end, end == net->devices ? "" : ","), plan->port->device.name);
-    return net_hub_add_port(net->hub, plan->port, plan->standby);
+    return 0;
 }
 
 /* Fails only if no link can be connected. */
@@ -151,11 +156,11 @@ static int connect_links(struct net *net)
         link->broken = net_link_connect(link) != 0;
         link->failures = link->broken;
         if (link->broken)
-            net_plan_checkup(net);
+            net_schedule_health_check(net);
         else
             status = 0;
     }
-    net_plan_greeting(net);
+    net_schedule_pings(net);
     return status;
 }
 
@@ -165,12 +170,15 @@ int net_open(struct net_hub *hub, const struct link_plan *plans, size_t count,
     struct net *net = calloc(1, sizeof *net + count * sizeof *net->links);
     if (!net)
         return fail_memory();
+    net->packet_max = SIZE_MAX;
+    for (size_t i = 0; i < count; i++)
+        net->packet_max = MIN(net->packet_max, plans[i].port->traits.packet_max);
     net->transport = (struct transport){.reserve = net_reserve,
                                         .commit = net_commit,
                                         .kind = &net_kind,
-                                        .frame_sure = NET_CHUNK / 2,
-                                        .chunk = NET_CHUNK,
-                                        .eager_max = NET_EAGER_MAX,
+                                        .frame_sure = net_chunk_max(net),
+                                        .chunk = net_chunk_max(net),
+                                        .eager_max = MIN(NET_EAGER_MAX, net_chunk_max(net)),
                                         .streamed_from = SIZE_MAX,
                                         .user = user,
                                         .owner = owner};
@@ -190,7 +198,7 @@ int net_open(struct net_hub *hub, const struct link_plan *plans, size_t count,
         close_net(&net->transport);
         return status;
     }
-    net_keep_vigil(net);
+    net_watch_setup(net);
     *opened = net;
     return 0;
 }

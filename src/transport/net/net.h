@@ -11,8 +11,8 @@
 
 /* Packets from the oldest that is unacknowledged to the newest; the width of packet_header.held. */
 #define PACKET_SPAN 64
-/* The latency of smaller packets says little about a rate. */
-#define TELLING_BYTES (32 * KIB)
+/* Smaller packets take as long as the latency, so they say little about a link's rate. */
+#define RATE_SAMPLE_MIN (32 * KIB)
 /* Sets of links have a bit for each. */
 #define EVERY_LINK UINT32_MAX
 
@@ -44,15 +44,31 @@ struct packet {
     struct net *net;       /* NULL if only the provider still needs it */
     struct net_link *link; /* NULL until it is sent */
     uint32_t number;
-    uint32_t near; /* the links that suit its data */
-    int numa_node; /* that its pages prefer, or -1 */
-    bool busy;     /* the provider has it */
+    uint32_t preferred;       /* the links nearest to its data */
+    size_t capacity;          /* of `bytes` */
+    int numa_node;            /* that its pages prefer, or -1 */
+    struct hub_port *lent_to; /* while the provider has it */
     bool on_its_way, acknowledged;
     bool stale; /* not taken since the last review of the spares */
     struct list receipts;
     struct iovec tail; /* its last bytes, while they are only in the caller's memory */
     struct provider_memory *memories[PORTS_MAX];
-    _Alignas(64) unsigned char bytes[PACKET_MAX];
+    _Alignas(64) unsigned char bytes[];
+};
+
+/* What the hub keeps for one port. */
+struct hub_port {
+    struct port *port; /* NULL unless the hub polls it */
+    size_t links;
+    bool is_main; /* it is more than a standby */
+    bool proven;  /* a peer that has a link on it came up */
+
+    /* Registered as the port is added. When locked memory runs out, packets are copied here, one at a time.
+     */
+    struct packet *bounce;
+    const struct packet *bounced;     /* the one that is there now */
+    const struct net *bounced_for;    /* only compared, since it may have closed */
+    uint64_t bounced_at, register_at; /* no packet is registered before the second */
 };
 
 /* All the network links of one agent. */
@@ -62,13 +78,13 @@ struct net_hub {
     const struct log *log;
     struct port *ports[PORTS_MAX];
     size_t port_count;
-    uint64_t main_ports;  /* a bit for the index of each that is more than a standby */
     struct map links;     /* by local token */
     struct list retrying; /* transports whose provider said "later" */
     struct list spare_packets, all_packets;
-    size_t packets_used;
-    struct timer spare_review;
+    size_t packet_count, packets_used; /* without the bounce buffers */
+    struct timer spare_review, port_review;
     cpu_set_t cpus_allowed, cpus_set; /* of the progress thread */
+    struct hub_port by_index[PORTS_MAX];
 };
 
 struct net_link {
@@ -106,6 +122,7 @@ struct net {
     struct packet *open; /* being filled */
     struct list sealed;  /* in order, until retired */
     size_t sealed_count;
+    size_t packet_max; /* the least of its ports' */
     uint32_t next_number;
     unsigned corked_at; /* the pass after which a packet went at once */
     bool up, blocked;
@@ -118,21 +135,21 @@ struct net {
     uint64_t packets_received;
     size_t unreported; /* the weight of what arrived since the last acknowledgement */
     struct net_link *last_heard;
-    struct timer late_ack, checkup;
-    struct timer regreeting;
-    unsigned regreetings;
-    struct timer vigil; /* until it is up */
-    unsigned vigil_ticks;
+    struct timer late_ack, health_check;
+    struct timer ping_retry; /* for links that have never been heard from */
+    unsigned ping_retries;
+    struct timer setup_watchdog; /* reports a stall, until a link is up */
+    unsigned setup_ticks;
 
     /* With one link only. */
-    uint32_t confirmed, audited; /* what the peer awaits, and what it did at the last audit */
-    uint32_t announced;          /* how many it has sent, while some are missing */
-    unsigned audits;             /* in a row with no news */
-    struct timer audit, missing;
+    uint32_t confirmed, confirmed_at_probe; /* the packet that the peer awaits: now, and at the last probe */
+    uint32_t announced;                     /* how many it has sent, while some are missing */
+    unsigned idle_probes;                   /* in a row, with nothing confirmed between them */
+    struct timer loss_probe, missing;
 
-    uint32_t *nearest; /* the links for each origin; NULL if they are equally near to all */
-    uint32_t aim;      /* the links for the next frame */
-    int node;          /* for its packets, or -1 */
+    uint32_t *nearest;  /* the links for each location; NULL if they are equally near to all */
+    uint32_t preferred; /* the links for the next frame */
+    int node;           /* for its packets, or -1 */
 
     char *devices;
     size_t link_count;
@@ -157,6 +174,12 @@ static inline size_t net_tail_max(const struct net *net)
     return net_is_striped(net) ? 0 : net->links->port->traits.tail_max;
 }
 
+/* The most bulk data that fits a packet. */
+static inline size_t net_chunk_max(const struct net *net)
+{
+    return net->packet_max - PACKET_FOR(0);
+}
+
 /* How many links come before the standby, if there is one. */
 static inline size_t net_main_links(const struct net *net)
 {
@@ -169,7 +192,9 @@ void packets_deregister(struct net_hub *hub);
 void net_hub_close(struct net_hub *hub);
 /* Takes in what has arrived by now. Never from a provider's callback. */
 void net_hub_drain(struct net_hub *hub);
-int net_hub_add_port(struct net_hub *hub, struct port *port, bool standby);
+/* Counts a link on the port, even if it fails. */
+int net_hub_add_link(struct net_hub *hub, struct port *port, bool standby);
+void net_hub_remove_link(struct net_hub *hub, const struct port *port);
 
 /* For provider_config, with the hub as owner. */
 void net_packet_received(void *hub, const void *data, size_t length);
@@ -178,9 +203,9 @@ void net_endpoint_failed(void *link, const char *reason);
 int net_open(struct net_hub *hub, const struct link_plan *plans, size_t count,
              const struct transport_user *user, void *owner, struct net **net);
 int net_link_connect(struct net_link *link);
-/* The peer says, by another way, that it gets no answer. */
+/* The peer reports, over the control socket, that its packets go unanswered. */
 void net_nudged(struct net *net);
-/* Call it before giving a link work, when the provider refuses that for now, and when it advances. */
+/* Call these before giving a link work, when the provider returns -EAGAIN, and when some of the work ends. */
 void net_link_expect(struct net_link *link);
 void net_link_refused(struct net_link *link);
 void net_link_moved(struct net_link *link, size_t bytes);
@@ -193,11 +218,11 @@ bool net_takes_tail(const struct net *net, const void *to, size_t length);
 /* The commit that follows sends them from there, or else copies them in. */
 void net_end_frame_with(struct net *net, struct iovec tail);
 
-/* These three need net->nearest. Origins are those of topology/nearness.h. */
-size_t net_origin_of_host_memory(const struct net *net, const void *address);
-uint32_t net_links_near(const struct net *net, size_t origin);
+/* These three need net->nearest. Locations are those of topology/nearness.h. */
+size_t net_locate_host_memory(const struct net *net, const void *address);
+uint32_t net_links_near(const struct net *net, size_t location);
 /* The next frame should take one of these. */
-void net_aim(struct net *net, uint32_t links);
+void net_prefer_links(struct net *net, uint32_t links);
 
 /* The rest is for this folder. */
 int net_rank_links(struct net *net);
@@ -206,12 +231,15 @@ void net_hub_place_thread(struct net_hub *hub);
 void prefer_node(void *pages, size_t length, int node);
 
 /* A node of -1 means any. */
-struct packet *packet_get(struct net_hub *hub, int node);
+struct packet *packet_get(struct net *net, int node);
 void packet_copy_tail(struct packet *packet);
 /* The packet returns to the pool once the provider is done with it. */
 void packet_put(struct packet *packet);
 /* Returns as the provider's `send` does. */
 int packet_send(struct packet *packet, struct net_link *link);
+int packets_add_port(struct net_hub *hub, struct hub_port *entry);
+/* Closes the port too, since only that takes back the packets that it has. */
+void packets_close_port(struct net_hub *hub, struct hub_port *entry);
 void packets_free(struct net_hub *hub);
 
 void *net_reserve(struct transport *transport, size_t least, size_t *length);
@@ -227,23 +255,22 @@ void net_acknowledged(struct net *net, const struct packet_header *header);
 bool net_recall(struct net_link *link);
 void net_drop_held(struct net *net);
 
-void net_plan_audit(struct net *net);
-/* A pause that grew while the peer was busy must not outlast its answer. */
-static inline void net_keep_auditing(struct net *net)
+void net_schedule_loss_probe(struct net *net);
+/* Once the peer has confirmed something, the pause between probes starts short again. */
+static inline void net_watch_for_loss(struct net *net)
 {
-    if (timer_is_set(&net->audit) && (!net->audits || net->confirmed == net->audited))
+    if (timer_is_set(&net->loss_probe) && (!net->idle_probes || net->confirmed == net->confirmed_at_probe))
         return;
-    net->audits = 0;
-    net_plan_audit(net);
+    net->idle_probes = 0;
+    net_schedule_loss_probe(net);
 }
 /* The peer says that it has sent this many. */
 void net_expect_packets(struct net *net, uint32_t sent);
 
 void net_link_heard(struct net_link *link, uint32_t signals);
-/* Pings the links that have not been heard from, now and then, and connects a dormant one once the net is up.
- */
-void net_plan_greeting(struct net *net);
-void net_keep_vigil(struct net *net);
-void net_plan_checkup(struct net *net);
+/* Keeps pinging the links that have not been heard from, and connects the standby once another is up. */
+void net_schedule_pings(struct net *net);
+void net_watch_setup(struct net *net);
+void net_schedule_health_check(struct net *net);
 /* Bytes a second. */
 double net_link_rate(const struct net_link *link);

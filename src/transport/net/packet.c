@@ -1,26 +1,40 @@
 /* The staging buffers that providers send from. A user's buffer is never lent to them beyond one call, since
  * they may finish late or never. */
+#include "topology/topology.h"
 #include "transport/net/net.h"
 #include <string.h>
 #include <sys/mman.h>
 
+/* How long one peer may keep a port's bounce buffer before the others give up waiting for it. */
+#define BOUNCE_PATIENCE (5 * SECOND)
+
 static void destroy(struct packet *packet)
 {
     list_remove(&packet->all_node);
-    munmap(packet, sizeof *packet);
+    munmap(packet, sizeof *packet + packet->capacity);
+}
+
+static void deregister_from(struct packet *packet, const struct port *port)
+{
+    if (packet->memories[port->index])
+        port->provider->deregister_memory(port->handle, packet->memories[port->index]);
+    packet->memories[port->index] = NULL;
 }
 
 static void deregister(struct packet *packet)
 {
-    for (size_t i = 0; i < packet->hub->port_count; i++) {
-        struct port *port = packet->hub->ports[i];
-        if (packet->memories[port->index])
-            port->provider->deregister_memory(port->handle, packet->memories[port->index]);
-    }
+    for (size_t i = 0; i < packet->hub->port_count; i++)
+        deregister_from(packet, packet->hub->ports[i]);
 }
 
-/* Or the agent would keep a packet for every peer that was busy at one time. The last one stays, so that an
- * occasional message need not wait for new pages. */
+static int register_with(struct packet *packet, const struct port *port)
+{
+    return port->provider->register_memory(port->handle, packet->bytes, packet->capacity, 0, XFER_MEMORY_HOST,
+                                           &packet->memories[port->index]);
+}
+
+/* Frees unused packets, or the agent would keep one for every peer that was ever busy. The last one stays, so
+ * that an occasional message need not wait for new pages. */
 static void review_spares(struct timer *timer)
 {
     struct net_hub *hub = CONTAINER(timer, struct net_hub, spare_review);
@@ -30,35 +44,44 @@ static void review_spares(struct timer *timer)
             continue;
         }
         list_remove(&packet->node);
+        hub->packet_count--;
         deregister(packet);
         destroy(packet);
     }
-    if (hub->all_packets.next->next != &hub->all_packets)
+    if (hub->packet_count > 1)
         timer_set(&hub->loop->timers, timer, clock_now() + NET_SPARE_TIME, review_spares);
 }
 
-static struct packet *create(struct net_hub *hub, int node)
+static struct packet *create(struct net_hub *hub, size_t capacity, int node)
 {
-    /* Whole pages, so that their policy is nobody else's. */
+    /* Whole pages, so that their NUMA policy affects nothing else. */
     struct packet *packet =
-        mmap(NULL, sizeof *packet, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        mmap(NULL, sizeof *packet + capacity, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (packet == MAP_FAILED)
         return NULL;
-    prefer_node(packet, sizeof *packet, node);
+    prefer_node(packet, sizeof *packet + capacity, node);
+    packet->capacity = capacity;
     packet->hub = hub;
     packet->numa_node = node;
     list_init(&packet->node);
     list_init(&packet->receipts);
     list_append(&hub->all_packets, &packet->all_node);
+    return packet;
+}
+
+static struct packet *grow_pool(struct net_hub *hub, size_t capacity, int node)
+{
+    struct packet *packet = create(hub, capacity, node);
+    hub->packet_count += packet != NULL;
     if (!timer_is_set(&hub->spare_review))
         timer_set(&hub->loop->timers, &hub->spare_review, clock_now() + NET_SPARE_TIME, review_spares);
     return packet;
 }
 
-static struct packet *take_spare(struct net_hub *hub, int node)
+static struct packet *take_spare(struct net_hub *hub, size_t capacity, int node)
 {
     LIST_EACH (packet, &hub->spare_packets, struct packet, node) {
-        if (node < 0 || packet->numa_node == node) {
+        if (packet->capacity == capacity && (node < 0 || packet->numa_node == node)) {
             list_remove(&packet->node);
             return packet;
         }
@@ -66,14 +89,14 @@ static struct packet *take_spare(struct net_hub *hub, int node)
     return NULL;
 }
 
-struct packet *packet_get(struct net_hub *hub, int node)
+struct packet *packet_get(struct net *net, int node)
 {
-    struct packet *packet = take_spare(hub, node);
-    if (!packet && !(packet = create(hub, node)))
+    struct net_hub *hub = net->hub;
+    struct packet *packet = take_spare(hub, net->packet_max, node);
+    if (!packet && !(packet = grow_pool(hub, net->packet_max, node)))
         return NULL;
-    packet->near = EVERY_LINK;
+    packet->preferred = EVERY_LINK;
     hub->packets_used++;
-    packet->op.data = packet->bytes;
     packet->op.length = sizeof(struct packet_header);
     packet->on_its_way = packet->acknowledged = packet->stale = false;
     return packet;
@@ -86,14 +109,16 @@ void packet_put(struct packet *packet)
     packet->link = NULL;
     packet->hub->packets_used--;
     /* The one used last is the one most likely in the cache. */
-    if (!packet->busy)
+    if (!packet->lent_to)
         list_prepend(&packet->hub->spare_packets, &packet->node);
 }
 
 static void packet_ended(struct provider_op *op, int status)
 {
     struct packet *packet = CONTAINER(op, struct packet, op);
-    packet->busy = false;
+    if (packet->lent_to->bounced == packet)
+        packet->lent_to->bounced = NULL;
+    packet->lent_to = NULL;
     if (!packet->net) {
         list_prepend(&packet->hub->spare_packets, &packet->node);
     } else if (status) {
@@ -125,35 +150,86 @@ static int give_to_provider(struct packet *packet, const struct net_link *link)
     return provider->send(link->endpoint, &packet->op);
 }
 
+/* Registers the packet with the port or, failing that, points its operation at the bounce buffer. */
+NOT_INLINED static int register_or_bounce(struct packet *packet, const struct net *net,
+                                          struct hub_port *entry)
+{
+    unsigned index = entry->port->index;
+    uint64_t now = coarse_now();
+    bool stuck = entry->bounced && entry->bounced_for != net && now > entry->bounced_at + BOUNCE_PATIENCE;
+    if (now >= entry->register_at || stuck) {
+        int status = register_with(packet, entry->port);
+        packet->op.memory = packet->memories[index];
+        if (!status || stuck)
+            return status;
+        entry->register_at = now + REGISTRATION_PAUSE;
+    }
+    if (entry->bounced)
+        return -EAGAIN;
+    if (packet->tail.iov_len)
+        packet_copy_tail(packet);
+    packet->op.data = memcpy(entry->bounce->bytes, packet->bytes, packet->op.length);
+    packet->op.memory = entry->bounce->memories[index];
+    entry->bounced_for = net;
+    entry->bounced_at = now;
+    return 0;
+}
+
 ON_HOT_PATH int packet_send(struct packet *packet, struct net_link *link)
 {
     struct port *port = link->port;
-    struct provider_memory **memory = &packet->memories[port->index];
     struct net *net = link->net;
-    if (port->traits.registers_packets && !*memory) {
-        int status = port->provider->register_memory(port->handle, packet->bytes, sizeof packet->bytes, 0,
-                                                     XFER_MEMORY_HOST, memory);
-        if (status)
-            return status;
-    }
+    struct hub_port *entry = &net->hub->by_index[port->index];
+    packet->op.data = packet->bytes;
+    packet->op.memory = packet->memories[port->index];
+    int status =
+        port->traits.registers_packets && !packet->op.memory ? register_or_bounce(packet, net, entry) : 0;
+    if (status)
+        return status;
     struct packet_header header = {link->remote_token, packet->number, net->awaited, {net->held_mask}};
     if (!net_is_striped(net))
         header.sent = (uint32_t)(net->next_number - net->sealed_count);
-    memcpy(packet->bytes, &header, sizeof header);
-    packet->op.memory = *memory;
+    memcpy(packet->op.data, &header, sizeof header);
     packet->op.ended = packet_ended;
     bool is_signal = packet->op.length == sizeof header;
     packet->op.previous_arrived =
         !net_is_striped(net) && !is_signal && !link->signalled && net->confirmed == packet->number;
-    int status = give_to_provider(packet, link);
-    packet->busy = status == -EINPROGRESS;
+    status = give_to_provider(packet, link);
     if (status)
         net->hub->loop->stirred = true;
-    if (!status || packet->busy) {
+    if (status == -EINPROGRESS) {
+        packet->lent_to = entry;
+        if (packet->op.data != packet->bytes)
+            entry->bounced = packet;
+    }
+    if (!status || packet->lent_to) {
         net->unreported = 0;
         link->signalled = is_signal;
     }
     return status;
+}
+
+int packets_add_port(struct net_hub *hub, struct hub_port *entry)
+{
+    const struct port *port = entry->port;
+    if (!port->traits.registers_packets || (entry->bounce && entry->bounce->memories[port->index]))
+        return 0;
+    if (!entry->bounce &&
+        !(entry->bounce = create(hub, port->traits.packet_max, port->nic ? port->nic->node : -1)))
+        return fail_memory();
+    return register_with(entry->bounce, port);
+}
+
+void packets_close_port(struct net_hub *hub, struct hub_port *entry)
+{
+    LIST_EACH (packet, &hub->all_packets, struct packet, all_node)
+        deregister_from(packet, entry->port);
+    port_close(entry->port);
+    LIST_EACH (packet, &hub->all_packets, struct packet, all_node)
+        if (packet->lent_to == entry)
+            packet_ended(&packet->op, -ECANCELED);
+    if (entry->bounce)
+        destroy(entry->bounce);
 }
 
 void packets_deregister(struct net_hub *hub)

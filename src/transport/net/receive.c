@@ -77,7 +77,7 @@ static void plan_acknowledgement(struct net_link *link, size_t length)
     struct net *net = link->net;
     net->last_heard = link;
     net->unreported += MAX(length, PACKET_WEIGHT);
-    if (net->unreported >= ACK_WEIGHT || length >= TELLING_BYTES)
+    if (net->unreported >= ACK_WEIGHT || length >= RATE_SAMPLE_MIN)
         net_signal(link, SIGNAL_ACK);
     else if (!timer_is_set(&net->late_ack))
         timer_set(&net->hub->loop->timers, &net->late_ack, clock_now() + ACK_DELAY, acknowledge_late);
@@ -89,7 +89,7 @@ ON_HOT_PATH void net_packet_received(void *hub, const void *data, size_t length)
     if (length < sizeof header)
         return;
     memcpy(&header, data, sizeof header);
-    /* A stranger, a peer that has ended, or a ping that came early: our own ping will get its answer. */
+    /* An unknown token is from a peer that has ended, or is a ping that came before we opened the link. */
     struct map_node *node = map_first(&((struct net_hub *)hub)->links, header.token);
     if (!node)
         return;

@@ -3,9 +3,9 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* Enough to fill one while another is on the wire, and few enough to stay in the cache. */
+/* On one link: enough to fill one while another is on the wire, and few enough to stay in the cache. */
 #define PACKETS_IN_FLIGHT 4
-#define LINK_WINDOW (8 * NET_CHUNK)
+#define LINK_WINDOW (8 * LARGE_PACKET) /* unacknowledged bytes */
 
 static void retry_later(struct net *net)
 {
@@ -15,7 +15,7 @@ static void retry_later(struct net *net)
 }
 
 /* Returns whether the provider took the packet. */
-static bool offer(struct packet *packet, struct net_link *link)
+static bool try_send(struct packet *packet, struct net_link *link)
 {
     int status = packet_send(packet, link);
     if (status == -EAGAIN) {
@@ -29,13 +29,13 @@ static bool offer(struct packet *packet, struct net_link *link)
 
 static void send_signals(struct net_link *link)
 {
-    struct packet *packet = packet_get(link->net->hub, -1);
+    struct packet *packet = packet_get(link->net, -1);
     if (!packet) {
         retry_later(link->net);
         return;
     }
     packet->number = link->owed;
-    if (offer(packet, link))
+    if (try_send(packet, link))
         link->owed = 0;
     packet_put(packet);
 }
@@ -86,11 +86,11 @@ static void send_sealed(struct net *net)
     LIST_EACH (packet, &net->sealed, struct packet, node) {
         if (packet->link || packet->acknowledged)
             continue;
-        struct net_link *link = net_choose_link(net, packet->near, packet->op.length);
-        if (!link || link->unacknowledged >= LINK_WINDOW || !offer(packet, link))
+        struct net_link *link = net_choose_link(net, packet->preferred, packet->op.length);
+        if (!link || link->unacknowledged >= LINK_WINDOW || !try_send(packet, link))
             return;
         packet->link = link;
-        packet->on_its_way = !packet->busy;
+        packet->on_its_way = !packet->lent_to;
         if (net_is_striped(net)) {
             net_link_expect(link);
             link->unacknowledged += packet->op.length;
@@ -130,7 +130,7 @@ static void seal(struct net *net)
     net->open = NULL;
     send_sealed(net);
     if (!net_is_striped(net))
-        net_keep_auditing(net);
+        net_watch_for_loss(net);
 }
 
 void net_flush(struct net *net)
@@ -159,7 +159,7 @@ static size_t room_in(const struct packet *packet)
 {
     if (packet->op.length >= packet->net->transport.chunk)
         return 0;
-    size_t left = PACKET_MAX - packet->op.length;
+    size_t left = packet->capacity - packet->op.length;
     return left > sizeof(uint64_t) ? left - sizeof(uint64_t) : 0;
 }
 
@@ -185,7 +185,7 @@ ON_HOT_PATH void *net_reserve(struct transport *transport, size_t least, size_t 
     if (net->open && room_in(net->open) < worthwhile && can_seal(net))
         seal_early(net);
     if (!net->open && (!net->sealed_count || net->hub->packets_used < NET_PACKETS_SHARED)) {
-        net->open = packet_get(net->hub, net->node);
+        net->open = packet_get(net, net->node);
         if (net->open)
             net->open->net = net;
         else
@@ -226,9 +226,9 @@ ON_HOT_PATH bool net_commit(struct transport *transport, size_t length, struct l
     memcpy(at, &prefix, sizeof prefix);
     memset(at + sizeof prefix + length, 0, -length % 8);
     packet->op.length += sizeof prefix + roundup(length, 8);
-    if (net->aim != EVERY_LINK) {
-        packet->near = net->aim;
-        net->aim = EVERY_LINK;
+    if (net->preferred != EVERY_LINK) {
+        packet->preferred = net->preferred;
+        net->preferred = EVERY_LINK;
     }
 
     bool first = !loop->in_pass && net->corked_at != loop->passes;
@@ -271,13 +271,13 @@ bool net_recall(struct net_link *link)
         if (packet->link != link || packet->acknowledged)
             continue;
         /* The provider may never give the old one back. */
-        struct packet *copy = packet_get(net->hub, packet->numa_node);
+        struct packet *copy = packet_get(net, packet->numa_node);
         if (!copy)
             return false;
         memcpy(copy->bytes, packet->bytes, packet->op.length);
         copy->op.length = packet->op.length;
         copy->number = packet->number;
-        copy->near = packet->near;
+        copy->preferred = packet->preferred;
         copy->net = net;
         list_splice(&copy->receipts, &packet->receipts);
         list_prepend(&packet->node, &copy->node);

@@ -17,20 +17,20 @@ int net_rank_links(struct net *net)
 {
     const struct topo *topo = net->links->port->topo;
     const struct topo_nic *nics[LINKS_MAX];
-    net->aim = EVERY_LINK;
+    net->preferred = EVERY_LINK;
     net->node = node_of(net->links);
     size_t count = net_main_links(net);
     if (!topo || count == 1)
         return 0;
     for (size_t i = 0; i < count; i++)
         nics[i] = net->links[i].port->nic;
-    net->nearest = calloc(topo_origin_count(topo), sizeof *net->nearest);
+    net->nearest = calloc(topo_location_count(topo), sizeof *net->nearest);
     if (!net->nearest)
         return fail_memory();
     bool matters = false;
-    for (size_t origin = 0; origin < topo_origin_count(topo); origin++) {
-        net->nearest[origin] = nearest_nics(topo, origin, nics, count);
-        matters |= (size_t)__builtin_popcount(net->nearest[origin]) < count;
+    for (size_t location = 0; location < topo_location_count(topo); location++) {
+        net->nearest[location] = nearest_nics(topo, location, nics, count);
+        matters |= (size_t)__builtin_popcount(net->nearest[location]) < count;
     }
     if (!matters) {
         free(net->nearest);
@@ -39,22 +39,22 @@ int net_rank_links(struct net *net)
     return 0;
 }
 
-size_t net_origin_of_host_memory(const struct net *net, const void *address)
+size_t net_locate_host_memory(const struct net *net, const void *address)
 {
     int node = -1;
     /* With no destination this only asks, and faults nothing in. */
     syscall(SYS_move_pages, 0, 1UL, &address, NULL, &node, 0);
-    return origin_of_node(net->links->port->topo, node);
+    return location_of_node(net->links->port->topo, node);
 }
 
-uint32_t net_links_near(const struct net *net, size_t origin)
+uint32_t net_links_near(const struct net *net, size_t location)
 {
-    return origin == ORIGIN_UNKNOWN ? EVERY_LINK : net->nearest[origin];
+    return location == LOCATION_UNKNOWN ? EVERY_LINK : net->nearest[location];
 }
 
-void net_aim(struct net *net, uint32_t links)
+void net_prefer_links(struct net *net, uint32_t links)
 {
-    net->aim = links;
+    net->preferred = links;
     net->node = node_of(&net->links[__builtin_ctz(links)]);
 }
 
@@ -73,11 +73,11 @@ void net_hub_place_thread(struct net_hub *hub)
     cpu_set_t now;
     if (!hub->loop->has_thread || pthread_getaffinity_np(hub->loop->thread, sizeof now, &now) != 0)
         return;
-    /* Whatever we did not set ourselves is the program's wish, and is only ever narrowed. */
+    /* An affinity that we did not set is the program's. We only ever narrow it. */
     if (!CPU_EQUAL(&now, &hub->cpus_set))
         hub->cpus_allowed = now;
     for (size_t i = 0; i < hub->port_count; i++)
-        nics[i] = hub->main_ports >> hub->ports[i]->index & 1 ? hub->ports[i]->nic : NULL;
+        nics[i] = hub->by_index[hub->ports[i]->index].is_main ? hub->ports[i]->nic : NULL;
     hub->cpus_set = cpus_near(&hub->cpus_allowed, nics, hub->port_count);
     if (!CPU_EQUAL(&now, &hub->cpus_set))
         pthread_setaffinity_np(hub->loop->thread, sizeof now, &hub->cpus_set);

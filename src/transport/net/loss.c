@@ -6,38 +6,39 @@
 #include "transport/net/net.h"
 #include <sys/param.h>
 
-#define AUDIT_TIME (500 * MILLISECOND)
-#define AUDIT_DOUBLINGS 12U
+#define PROBE_TIME (500 * MILLISECOND)
+#define PROBE_DOUBLINGS 12U
 /* A ping may overtake a packet that has already reached this host. */
 #define OVERTAKING_TIME (500 * MILLISECOND)
 
 /* The ping can be lost too. The pauses double, since the peer may only be busy. */
-static void audit(struct timer *timer)
+static void probe_for_loss(struct timer *timer)
 {
-    struct net *net = CONTAINER(timer, struct net, audit);
-    net->audits = net->confirmed == net->audited ? net->audits + 1 : 0;
-    net->audited = net->confirmed;
+    struct net *net = CONTAINER(timer, struct net, loss_probe);
+    net->idle_probes = net->confirmed == net->confirmed_at_probe ? net->idle_probes + 1 : 0;
+    net->confirmed_at_probe = net->confirmed;
     if (net->confirmed == net->next_number) {
-        net->audits = 0;
+        net->idle_probes = 0;
         return;
     }
-    if (net->audits)
+    if (net->idle_probes)
         net_signal(net->links, SIGNAL_PING);
-    if (net->audits > 1)
+    if (net->idle_probes > 1)
         net->transport.user->stalled(net->transport.owner);
-    net_plan_audit(net);
+    net_schedule_loss_probe(net);
 }
 
-/* If the reset reached only the peer, this side refuses its new connection until it has tried the old one. */
+/* If only the peer saw the reset, libfabric here refuses the peer's new connection until a send on the old
+ * one has failed. */
 void net_nudged(struct net *net)
 {
     net_signal(net->links, SIGNAL_PING);
 }
 
-void net_plan_audit(struct net *net)
+void net_schedule_loss_probe(struct net *net)
 {
-    timer_set(&net->hub->loop->timers, &net->audit,
-              clock_now() + (AUDIT_TIME << MIN(net->audits, AUDIT_DOUBLINGS)), audit);
+    timer_set(&net->hub->loop->timers, &net->loss_probe,
+              clock_now() + (PROBE_TIME << MIN(net->idle_probes, PROBE_DOUBLINGS)), probe_for_loss);
 }
 
 static bool lacks(const struct net *net, uint32_t sent)

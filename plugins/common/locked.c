@@ -1,0 +1,66 @@
+#include "locked.h"
+#include <errno.h>
+#include <linux/capability.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* The inode number that Linux gives its first user namespace. */
+#define INITIAL_USER_NAMESPACE 0xEFFFFFFDU
+
+/* The root of a user namespace, as in a rootless container, has the capability and is still limited. */
+static bool is_exempt(void)
+{
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    struct __user_cap_data_struct sets[2] = {0};
+    struct stat user;
+    return !syscall(SYS_capget, &header, sets) && sets[0].effective & 1U << CAP_IPC_LOCK &&
+           (stat("/proc/self/ns/user", &user) || user.st_ino == INITIAL_USER_NAMESPACE);
+}
+
+size_t locked_limit(void)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_MEMLOCK, &limit) || limit.rlim_cur == RLIM_INFINITY || is_exempt()
+               ? SIZE_MAX
+               : limit.rlim_cur;
+}
+
+static size_t pinned_bytes(void)
+{
+    char line[256];
+    size_t kib = 0;
+    FILE *status = fopen("/proc/self/status", "re");
+    if (!status)
+        return 0;
+    while (fgets(line, sizeof line, status))
+        if (strncmp(line, "VmPin:", 6) == 0)
+            kib = strtoul(line + 6, NULL, 10);
+    fclose(status);
+    return kib * 1024;
+}
+
+int locked_check(const struct module_services *services, size_t bytes, const char *purpose)
+{
+    size_t limit = locked_limit();
+    if (limit == SIZE_MAX)
+        return 0;
+    size_t pinned = pinned_bytes();
+    if (pinned + bytes <= limit)
+        return 0;
+    return services->fail(-ENOMEM,
+                          "needs %zu KiB more locked memory for %s, but ulimit -l is %zu KiB with %zu in use",
+                          howmany(bytes, 1024), purpose, limit / 1024, pinned / 1024);
+}
+
+size_t locked_span(const void *address, size_t length)
+{
+    size_t page = (size_t)getpagesize();
+    return roundup((uintptr_t)address % page + length, page);
+}

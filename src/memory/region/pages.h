@@ -1,0 +1,7 @@
+/* What the kernel lets this process do with its own memory. */
+#pragma once
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Whether any page of the range can be read but not written. It may fault in the first and the last. */
+bool has_read_only_pages(uint64_t address, uint64_t length);
