@@ -35,6 +35,8 @@ XFER_CHECK_PMIX
 XFER_CHECK_CMOCKA
 
 AC_CONFIG_FILES([Makefile xfer.pc])
+# The providers that libxfer knows by name, whether or not their modules are built. To add one, add its file.
+AC_CONFIG_FILES([providers.def:src/transport/shm/provider.def:plugins/ucx/provider.def:plugins/ofi/provider.def])
 AC_OUTPUT
 
 AC_MSG_NOTICE([xfer $PACKAGE_VERSION will be built with:

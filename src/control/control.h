@@ -1,7 +1,7 @@
 /* The control side of an agent: listeners, handshakes, path selection and liveness, on its own thread.
  *
  * It shares no state with the data side, which may run with no lock. The calls below are thread-safe and
- * never wait for the network; answers come back as event. */
+ * never wait for the network; results come back as events. */
 #pragma once
 #include "base/error.h"
 #include "base/list.h"
@@ -21,7 +21,7 @@ struct control;
 struct control_config {
     const struct settings *settings;
     int wake_fd;                     /* an eventfd, written after `has_control_events` is set */
-    atomic_bool *has_control_events; /* set when event is added, cleared when it is taken */
+    atomic_bool *has_control_events; /* set while the queue has events */
     int doorbell_fds[2];             /* handed to each shm peer */
     /* For provider_config. */
     void *owner;
@@ -31,10 +31,10 @@ struct control_config {
 
 struct link_plan {
     struct port *port;
-    uint64_t local_token, remote_token; /* random; a packet starts with its receiver's. Equal for oneself */
+    uint64_t local_token, remote_token; /* random. A packet starts with its receiver's token */
     size_t address_length;
     unsigned char *address; /* of the remote port */
-    bool standby; /* it carries data only while no other link is usable. Only the last of several may be */
+    bool standby; /* it carries data only while no other link is usable. Only the last link can be one */
 };
 
 /* A peer that passed the handshake. Constant, except as noted, from CONTROL_CONNECTED to control_release. */
@@ -43,7 +43,7 @@ struct session {
     char name[XFER_MAX_NAME + 1];
     uint64_t unexpected_limit; /* the peer's */
     enum rma_mode rma;         /* the peer's; never the opposite of ours */
-    uint64_t listener;         /* the id of our listener that introduced it, or 0 */
+    uint64_t listener;         /* the id of our listener through which it found us, or 0 */
     bool dialed;               /* by this side */
     bool self;                 /* the agent itself: one session, and no socket */
     atomic_bool exited;        /* set at once when the process is known to have ended */
@@ -60,9 +60,9 @@ enum control_event_type {
     CONTROL_DIAL_FAILED, /* incarnation, status */
     CONTROL_CONNECTED,   /* session, and unless it is shm its links */
     CONTROL_RELINKED,    /* session, links: they replace links that never came up */
-    CONTROL_NUDGED,      /* session: the peer's packets go unanswered */
-    CONTROL_GONE,        /* session, status: its process exited, it hung up, or its host is silent. Once */
-    CONTROL_REFUSED,     /* status: an agent that proved its right to connect cannot work with this one */
+    CONTROL_NUDGED,      /* session: the peer gets no response to its packets */
+    CONTROL_GONE,        /* session, status: it exited, hung up or fell silent. Posted at most once */
+    CONTROL_REFUSED,     /* status: an agent that authenticated cannot work with this one */
 };
 
 struct control_event {
@@ -80,12 +80,12 @@ struct control_event {
 /* Loads no provider. Checks XFER_PROVIDERS and XFER_DEVICES as far as that allows, and publishes a named
  * agent in its directory. */
 int control_open(const struct control_config *config, struct control **opened);
-/* Stops the thread and closes every socket, so that no more event comes. Bounded. */
+/* Stops the thread and closes every socket, so that no more events come. Its time is bounded. */
 void control_stop(struct control *control);
-/* After control_stop. Frees sessions and untaken event, and closes the ports. */
+/* After control_stop. Frees sessions and untaken events, and closes the ports. */
 void control_close(struct control *control);
 
-/* While the agent is full of messages that ended peers left behind, callers are refused. */
+/* While the agent is full of messages that ended peers left behind, incoming dials are refused. */
 void control_set_full(struct control *control, bool full);
 
 uint64_t control_incarnation(const struct control *control);
@@ -109,18 +109,19 @@ void control_forget(struct control *control, uint64_t ticket);
 int control_dial(struct control *control, const void *address, uint64_t listener, uint64_t deadline);
 void control_stop_dialing(struct control *control, uint64_t incarnation);
 
-/* The links never came up. Both sides get CONTROL_RELINKED with the next choice, or CONTROL_GONE with why. */
+/* Reports that the links never came up. Both sides get CONTROL_RELINKED with the links of the next choice,
+ * or CONTROL_GONE if there is none. */
 void control_relink(struct control *control, struct session *session, const char *reason);
-/* This side has made progress for STALL_REPORT_MS more, and no link is up. If the peer keeps saying the same,
- * that leads to control_relink. */
+/* Reports that this side has polled for another STALL_REPORT_MS, and still no link is up. If the peer keeps
+ * reporting the same, the links are given up as by control_relink. */
 void control_stalled(struct control *control, struct session *session);
 /* The peer gets CONTROL_NUDGED, unless it is short of memory. */
 void control_nudge(struct control *control, struct session *session);
 /* The peer gets CONTROL_GONE. This side gets it too, once the peer has hung up or released, or has died. */
 void control_hang_up(struct control *control, struct session *session);
-/* Closes the session's sockets and frees it. Untaken event of it is dropped. */
+/* Closes the session's sockets and frees it. Its untaken events are dropped. */
 void control_release(struct control *control, struct session *session);
 
-/* The oldest event, or NULL. News that a session or a dial needs is allocated beforehand, so none is lost. */
+/* The oldest event, or NULL. Events that end a session or a dial are allocated ahead, so none is lost. */
 struct control_event *control_take_event(struct control *control);
 void control_event_free(struct control_event *event);

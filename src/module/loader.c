@@ -1,3 +1,4 @@
+/* Loads modules with dlopen, and restores the signal handlers that their libraries replace. */
 #include "module/loader.h"
 #include "base/error.h"
 #include "base/log.h"
@@ -25,14 +26,14 @@ static size_t loaded_count;
 static pthread_mutex_t guard_lock = PTHREAD_MUTEX_INITIALIZER;
 static unsigned guard_lock_generation;
 
-/* Where the executable is loaded, and each library that it had before the first module. */
+/* The load addresses of the executable, and of each library that it had before the first module. */
 static ElfW(Addr) program_objects[PROGRAM_OBJECTS_MAX];
 static size_t program_object_count;
 
 static int note_program_object(struct dl_phdr_info *object, size_t size, void *unused)
 {
     (void)size, (void)unused;
-    /* An MPI library may have brought these along, and they take signals for our ports too. */
+    /* An MPI library may have loaded these two already, but their handlers are still not the program's. */
     if (!strstr(object->dlpi_name, "/libfabric.") && !strstr(object->dlpi_name, "/libucs."))
         program_objects[program_object_count++] = object->dlpi_addr;
     return program_object_count == PROGRAM_OBJECTS_MAX;
@@ -57,8 +58,8 @@ void signal_guard_enter(struct signal_guard *guard)
         sigaction(number, NULL, &guard->before[number]);
 }
 
-/* Such a handler was installed meanwhile by one of the program's own threads, and must stay. Nothing says who
- * chose to ignore a signal, but a program that loses that choice for SIGPIPE dies of it. */
+/* A handler that lies in the program's own code was installed by one of its threads, and must stay. SIG_IGN
+ * does not show who set it. It stays for SIGPIPE only, because a program that loses that setting dies. */
 static bool is_programs_choice(int number, void (*handler)(int))
 {
     Dl_info found;

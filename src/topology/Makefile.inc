@@ -8,6 +8,7 @@ libxfer_core_la_SOURCES += \
     src/topology/interfaces.c \
     src/topology/ip.c \
     src/topology/ip.h \
+    src/topology/known_providers.c \
     src/topology/listing/devices.c \
     src/topology/listing/facts.c \
     src/topology/listing/inventory.c \

@@ -5,11 +5,11 @@
 #include <string.h>
 #include <sys/param.h>
 
-static void add(struct offer *offer, const char *name, const struct interface *interface)
+static void add(struct candidates *candidates, const char *name, const struct interface *interface)
 {
-    if (offer->count == OFFER_MAX)
+    if (candidates->count == CANDIDATES_MAX)
         return;
-    struct offered_device *offered = &offer->devices[offer->count++];
+    struct candidate *offered = &candidates->devices[candidates->count++];
     memcpy(offered->name, name, strnlen(name, sizeof offered->name - 1));
     if (interface) {
         offered->ip = interface->ip;
@@ -17,63 +17,64 @@ static void add(struct offer *offer, const char *name, const struct interface *i
     }
 }
 
-void offer_make(struct offer *offer, enum fabric fabric, const struct provider_device *devices, size_t count,
-                char *const *allowed, const struct interfaces *interfaces)
+void candidates_make(struct candidates *candidates, enum fabric fabric, const struct provider_device *devices,
+                     size_t count, char *const *allowed, const struct interfaces *interfaces)
 {
-    memset(offer, 0, sizeof *offer);
+    memset(candidates, 0, sizeof *candidates);
     for (const struct provider_device *device = devices; device < devices + count; device++) {
         if (device->fabric != fabric || !text_list_allows(allowed, device->name))
             continue;
         if (fabric != FABRIC_TCP) {
-            add(offer, device->name, NULL);
+            add(candidates, device->name, NULL);
             continue;
         }
         for (size_t i = 0; i < interfaces->count; i++)
             if (strcmp(interfaces->at[i].name, device->name) == 0)
-                add(offer, device->name, &interfaces->at[i]);
+                add(candidates, device->name, &interfaces->at[i]);
     }
 }
 
-void offer_interfaces(struct offer *offer, const struct interfaces *interfaces)
+void candidates_interfaces(struct candidates *candidates, const struct interfaces *interfaces)
 {
-    memset(offer, 0, sizeof *offer);
+    memset(candidates, 0, sizeof *candidates);
     for (size_t i = 0; i < interfaces->count; i++)
-        add(offer, interfaces->at[i].name, &interfaces->at[i]);
+        add(candidates, interfaces->at[i].name, &interfaces->at[i]);
 }
 
 /* Returns the count if there is none. */
-static uint8_t find_address(const struct offer *offer, const struct ip *ip)
+static uint8_t find_address(const struct candidates *candidates, const struct ip *ip)
 {
     uint8_t index = 0;
-    while (index < offer->count && !ip_equal(&offer->devices[index].ip, ip))
+    while (index < candidates->count && !ip_equal(&candidates->devices[index].ip, ip))
         index++;
     return index;
 }
 
-void offer_mark_reached(struct offer *offer, const struct ip *ip, uint8_t number)
+void candidates_mark_reached(struct candidates *candidates, const struct ip *ip, uint8_t number)
 {
-    uint8_t index = find_address(offer, ip);
-    if (index < offer->count)
-        offer->devices[index].reached = number;
+    uint8_t index = find_address(candidates, ip);
+    if (index < candidates->count)
+        candidates->devices[index].reached = number;
 }
 
-void offer_grade(struct offer *offer, const struct topo *topo)
+void candidates_grade(struct candidates *candidates, const struct topo *topo)
 {
-    const struct topo_nic *rivals[OFFER_MAX];
+    const struct topo_nic *rivals[CANDIDATES_MAX];
     size_t count = 0;
-    for (const struct offered_device *device = offer->devices; device < offer->devices + offer->count;
-         device++)
+    for (const struct candidate *device = candidates->devices;
+         device < candidates->devices + candidates->count; device++)
         if (device->reached || !device->ip.length)
             rivals[count++] = topo_find_nic(topo, device->name);
-    for (struct offered_device *device = offer->devices; device < offer->devices + offer->count; device++)
+    for (struct candidate *device = candidates->devices; device < candidates->devices + candidates->count;
+         device++)
         device->grade = nic_grade(topo, topo_find_nic(topo, device->name), rivals, count);
 }
 
-const char *offer_describe(const struct offer *offer, char *text, size_t room)
+const char *candidates_describe(const struct candidates *candidates, char *text, size_t room)
 {
     text[0] = '\0';
-    for (const struct offered_device *device = offer->devices; device < offer->devices + offer->count;
-         device++) {
+    for (const struct candidate *device = candidates->devices;
+         device < candidates->devices + candidates->count; device++) {
         char ip[INET6_ADDRSTRLEN];
         text_append(text, room, ", ", "%s", device->name);
         if (device->ip.length)
@@ -84,49 +85,48 @@ const char *offer_describe(const struct offer *offer, char *text, size_t room)
 
 /* Pairs in which no device appears twice, under any of its addresses. */
 struct matching {
-    const struct offer *dialer, *acceptor;
+    const struct candidates *dialer, *acceptor;
     size_t count;
-    struct pair pairs[OFFER_MAX];
+    struct pair pairs[CANDIDATES_MAX];
 };
 
-typedef bool pair_test(const struct offered_device *dialer, const struct offered_device *acceptor);
+typedef bool pair_test(const struct candidate *dialer, const struct candidate *acceptor);
 
-static bool same_name(const struct offered_device *a, const struct offered_device *b)
+static bool same_name(const struct candidate *a, const struct candidate *b)
 {
     return strcmp(a->name, b->name) == 0;
 }
 
-static bool same_subnet(const struct offered_device *a, const struct offered_device *b)
+static bool same_subnet(const struct candidate *a, const struct candidate *b)
 {
     return ip_share_prefix(&a->ip, &b->ip, MAX(a->prefix, b->prefix));
 }
 
-static bool same_socket(const struct offered_device *a, const struct offered_device *b)
+static bool same_socket(const struct candidate *a, const struct candidate *b)
 {
     return a->reached && a->reached == b->reached && a->ip.length == b->ip.length &&
            ip_is_loopback(&a->ip) == ip_is_loopback(&b->ip);
 }
 
-static bool both_loopback(const struct offered_device *a, const struct offered_device *b)
+static bool both_loopback(const struct candidate *a, const struct candidate *b)
 {
     return a->ip.length == b->ip.length && ip_is_loopback(&a->ip) && ip_is_loopback(&b->ip);
 }
 
-static bool both_best(const struct offered_device *a, const struct offered_device *b)
+static bool both_best(const struct candidate *a, const struct candidate *b)
 {
     return !a->grade && !b->grade;
 }
 
 /* Hosts of one cluster are cabled alike, so equal names are likely to share a rail. */
-static bool same_rail(const struct offered_device *a, const struct offered_device *b)
+static bool same_rail(const struct candidate *a, const struct candidate *b)
 {
     return both_best(a, b) && same_name(a, b);
 }
 
 static void match(struct matching *matching, uint8_t dialer, uint8_t acceptor, pair_test *suits)
 {
-    const struct offered_device *dialers = matching->dialer->devices,
-                                *acceptors = matching->acceptor->devices;
+    const struct candidate *dialers = matching->dialer->devices, *acceptors = matching->acceptor->devices;
     if (!suits(&dialers[dialer], &acceptors[acceptor]))
         return;
     for (const struct pair *pair = matching->pairs; pair < matching->pairs + matching->count; pair++)
@@ -145,7 +145,7 @@ static void match_all(struct matching *matching, pair_test *suits)
 
 static void match_routed(struct matching *matching, const struct ip *sources, pair_test *suits)
 {
-    const struct offer *dialer = matching->dialer;
+    const struct candidates *dialer = matching->dialer;
     for (uint8_t acceptor = 0; acceptor < matching->acceptor->count; acceptor++) {
         const struct ip *target = &matching->acceptor->devices[acceptor].ip;
         uint8_t source = find_address(dialer, &sources[acceptor]);
@@ -156,8 +156,8 @@ static void match_routed(struct matching *matching, const struct ip *sources, pa
     }
 }
 
-size_t pair_interfaces(const struct offer *dialer, const struct offer *acceptor, const struct ip *sources,
-                       struct pair *pairs, size_t room)
+size_t pair_interfaces(const struct candidates *dialer, const struct candidates *acceptor,
+                       const struct ip *sources, struct pair *pairs, size_t room)
 {
     struct matching matching = {.dialer = dialer, .acceptor = acceptor};
     match_all(&matching, same_socket);
@@ -191,7 +191,7 @@ static size_t find_standby(const struct matching *matching, unsigned best)
     return found;
 }
 
-size_t pair_devices(enum fabric fabric, const struct offer *dialer, const struct offer *acceptor,
+size_t pair_devices(enum fabric fabric, const struct candidates *dialer, const struct candidates *acceptor,
                     bool one_host, struct pair *pairs, size_t room)
 {
     struct matching matching = {.dialer = dialer, .acceptor = acceptor};

@@ -1,3 +1,4 @@
+/* Checks the provider settings, and orders the choices that two agents have in common. */
 #include "topology/policy.h"
 #include "base/error.h"
 #include "base/text.h"
@@ -5,19 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-const struct choice policy_choices[CHOICE_COUNT] = {
-    {FABRIC_EFA, PROVIDER_OFI},        //
-    {FABRIC_SLINGSHOT, PROVIDER_OFI},  //
-    {FABRIC_INFINIBAND, PROVIDER_UCX}, //
-    {FABRIC_ROCE, PROVIDER_UCX},       //
-    {FABRIC_INFINIBAND, PROVIDER_OFI}, // RDMA under the other library still beats TCP
-    {FABRIC_ROCE, PROVIDER_OFI},       //
-    {FABRIC_TCP, PROVIDER_UCX},        // they measure alike, and UCX starts sooner: see xfer-paths(7)
-    {FABRIC_TCP, PROVIDER_OFI},
-};
-
-const char *const provider_names[PROVIDER_COUNT] = {
-    [PROVIDER_SHM] = "shm", [PROVIDER_UCX] = "ucx", [PROVIDER_OFI] = "ofi"};
+const char *provider_name(unsigned provider)
+{
+    return known_providers.at[provider].name;
+}
 
 const char *fabric_name(enum fabric fabric)
 {
@@ -29,24 +21,24 @@ const char *fabric_name(enum fabric fabric)
     return names[fabric];
 }
 
-static bool is_provider(const char *name, size_t length, enum provider_id from)
+static bool has_name(const struct provider_set *set, const char *name, size_t length)
 {
-    for (enum provider_id id = from; id < PROVIDER_COUNT; id++)
-        if (strlen(provider_names[id]) == length && strncasecmp(provider_names[id], name, length) == 0)
+    for (size_t i = 0; i < PROVIDERS_MAX && length; i++)
+        if (strlen(set->at[i].name) == length && strncasecmp(set->at[i].name, name, length) == 0)
             return true;
     return false;
 }
 
-static int check_installed(unsigned providers)
+static int check_installed(const struct settings *settings)
 {
-    char path[PATH_MAX], reasons[ERROR_MAX] = "", installed[32] = "";
-    for (enum provider_id id = 0; id < PROVIDER_COUNT; id++) {
-        bool present = id == PROVIDER_SHM || module_locate(provider_names[id], path) == 0;
-        bool allowed = providers & 1U << id;
+    char path[PATH_MAX], reasons[ERROR_MAX] = "", installed[PROVIDER_NAMES_SIZE] = "";
+    for (unsigned i = 0; i < PROVIDERS_MAX && *provider_name(i); i++) {
+        bool present = known_providers.at[i].built_in || module_locate(provider_name(i), path) == 0;
+        bool allowed = text_list_allows(settings->providers, provider_name(i));
         if (present && allowed)
             return 0;
         if (present)
-            text_append(installed, sizeof installed, ", ", "%s", provider_names[id]);
+            text_append(installed, sizeof installed, ", ", "%s", provider_name(i));
         else if (allowed)
             text_append(reasons, sizeof reasons, "; ", "%s", xfer_error());
     }
@@ -56,34 +48,69 @@ static int check_installed(unsigned providers)
 
 int policy_check(const struct settings *settings)
 {
-    char known[32];
+    char names[PROVIDER_NAMES_SIZE];
+    struct provider_set modules = {0};
+    for (size_t i = 0; i < PROVIDERS_MAX; i++)
+        if (!known_providers.at[i].built_in)
+            modules.at[i] = known_providers.at[i];
     for (char **name = settings->providers; name && *name; name++)
-        if (!is_provider(*name, strlen(*name), PROVIDER_SHM))
+        if (!has_name(&known_providers, *name, strlen(*name)))
             return fail(-EINVAL, "XFER_PROVIDERS names \"%.200s\", but the providers are %s", *name,
-                        policy_describe(~0U, known, sizeof known));
+                        policy_describe(&known_providers, names));
     for (char **option = settings->provider_options; option && *option; option++)
-        if (!is_provider(*option, strcspn(*option, "."), PROVIDER_SHM + 1))
+        if (!has_name(&modules, *option, strcspn(*option, ".")))
             return fail(-EINVAL,
                         "XFER_PROVIDER_OPTIONS has \"%.200s\", but the providers with options are %s",
-                        *option, policy_describe(~(1U << PROVIDER_SHM), known, sizeof known));
-    return check_installed(policy_providers(settings));
+                        *option, policy_describe(&modules, names));
+    return check_installed(settings);
 }
 
-unsigned policy_providers(const struct settings *settings)
+struct provider_set policy_providers(const struct settings *settings)
 {
-    unsigned providers = 0;
-    for (enum provider_id id = 0; id < PROVIDER_COUNT; id++)
-        if (text_list_allows(settings->providers, provider_names[id]))
-            providers |= 1U << id;
-    return providers;
+    struct provider_set allowed = {0};
+    for (unsigned i = 0; i < PROVIDERS_MAX; i++)
+        if (text_list_allows(settings->providers, provider_name(i)))
+            allowed.at[i] = known_providers.at[i];
+    return allowed;
 }
 
-unsigned policy_next(unsigned from, unsigned providers, unsigned fabrics)
+const struct provider_manifest *policy_find(const struct provider_set *set, const char *name)
 {
-    for (; from < CHOICE_COUNT; from++)
-        if (providers & 1U << policy_choices[from].provider && fabrics & 1U << policy_choices[from].fabric)
-            return from;
-    return CHOICE_COUNT;
+    for (size_t i = 0; i < PROVIDERS_MAX && *name; i++)
+        if (strcmp(set->at[i].name, name) == 0)
+            return &set->at[i];
+    return NULL;
+}
+
+struct ranked_choice {
+    struct choice choice;
+    int rank;
+};
+
+/* Ties are broken by name, since an index means nothing to the peer. */
+static int compare_choices(const void *first, const void *second)
+{
+    const struct ranked_choice *a = first, *b = second;
+    int by_name = strcmp(provider_name(a->choice.provider), provider_name(b->choice.provider));
+    return a->rank != b->rank ? a->rank - b->rank : by_name ? by_name : a->choice.fabric - b->choice.fabric;
+}
+
+void policy_agree(const struct provider_set *ours, const struct provider_set *theirs, unsigned fabrics,
+                  struct choices *choices)
+{
+    struct ranked_choice ranked[PROVIDERS_MAX * FABRICS_MAX];
+    choices->count = 0;
+    for (uint8_t provider = 0; provider < PROVIDERS_MAX; provider++) {
+        const struct provider_manifest *here = &ours->at[provider], *there = policy_find(theirs, here->name);
+        /* Two releases may rank a provider differently. The sum is the same on both sides. */
+        for (uint8_t fabric = 0; there && fabric < FABRICS_MAX; fabric++)
+            if (fabrics & 1U << fabric && here->ranks[fabric] && there->ranks[fabric])
+                ranked[choices->count++] =
+                    (struct ranked_choice){{fabric, provider}, here->ranks[fabric] + there->ranks[fabric]};
+    }
+    qsort(ranked, choices->count, sizeof *ranked, compare_choices);
+    for (unsigned i = 0; i < choices->count; i++)
+        choices->at[i] = ranked[i].choice;
 }
 
 static int compare_names(const void *a, const void *b)
@@ -91,10 +118,10 @@ static int compare_names(const void *a, const void *b)
     return strverscmp(((const struct provider_device *)a)->name, ((const struct provider_device *)b)->name);
 }
 
-int policy_list_devices(enum provider_id provider, struct device_list *list)
+int policy_list_devices(unsigned provider, struct device_list *list)
 {
     const struct module *module;
-    int status = module_load(provider_names[provider], &module);
+    int status = module_load(provider_name(provider), &module);
     if (status)
         return status;
     list->provider = (const struct provider *)module;
@@ -109,11 +136,11 @@ int policy_list_devices(enum provider_id provider, struct device_list *list)
     return 0;
 }
 
-const char *policy_describe(unsigned providers, char *text, size_t room)
+const char *policy_describe(const struct provider_set *set, char text[PROVIDER_NAMES_SIZE])
 {
     text[0] = '\0';
-    for (enum provider_id id = 0; id < PROVIDER_COUNT; id++)
-        if (providers & 1U << id)
-            text_append(text, room, ", ", "%s", provider_names[id]);
+    for (size_t i = 0; i < PROVIDERS_MAX; i++)
+        if (*set->at[i].name)
+            text_append(text, PROVIDER_NAMES_SIZE, ", ", "%s", set->at[i].name);
     return text;
 }

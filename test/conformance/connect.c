@@ -272,14 +272,14 @@ TEST(a_listener_admits_only_those_with_its_key)
 {
     xfer_agent *server = agent_open(CONFIG(.key = "open sesame"));
     const char *where = xfer_listener_address(listen_on(server, "127.0.0.1:0"));
-    const xfer_config *strangers[] = {CONFIG(.key = "open barley"), NULL};
-    for (size_t i = 0; i < COUNT_OF(strangers); i++) {
-        xfer_agent *stranger = agent_open(strangers[i]);
+    const xfer_config *wrong_keys[] = {CONFIG(.key = "open barley"), NULL};
+    for (size_t i = 0; i < COUNT_OF(wrong_keys); i++) {
+        xfer_agent *outsider = agent_open(wrong_keys[i]);
         xfer_peer *peer;
-        assert_status(xfer_connect(stranger, where, PATIENCE_MS, &peer), -EACCES);
+        assert_status(xfer_connect(outsider, where, PATIENCE_MS, &peer), -EACCES);
         assert_error_names("XFER_KEY");
         assert_int_equal(agent_info(server).peers, 0);
-        agent_close(stranger);
+        agent_close(outsider);
     }
     struct pair with_key = connect_through(agent_open(CONFIG(.key = "open sesame")), server, where);
     pair_exchange(&with_key);

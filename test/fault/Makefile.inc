@@ -25,7 +25,7 @@ test_fault_suite_SOURCES = \
 	test/fault/sandbox.c \
 	test/fault/silence.c \
 	test/fault/small_shm.c \
-	test/fault/strangers.c \
+	test/fault/unauthenticated.c \
 	test/fault/usage.c \
 	test/fault/usage.h \
 	test/fault/withdraw.c \

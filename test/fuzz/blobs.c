@@ -1,7 +1,7 @@
 /* Addresses, keys and tables. Each input is tried as it is, and again with its checks made right. */
 #include "agent/agent.h"
 #include "base/blob.h"
-#include "control/address.h"
+#include "control/handshake/address.h"
 #include "fuzz/fuzz.h"
 #include "transfer/table.h"
 #include <stdlib.h>

@@ -1,9 +1,9 @@
-/* Plays the other end of a control socket, as a caller or as a listener. It knows the secrets, so that its
- * steps are opened and acted on. The control side's reactor runs on this thread, and its providers are mocks.
+/* Plays the other end of a control socket, as a client or as a server. It knows the secrets, so that its
+ * messages are opened and acted on. The control side's reactor runs on this thread, and its providers are
+ * mocks.
  */
 #include "base/process.h"
-#include "control/session.h"
-#include "control/stranger.h"
+#include "control/session/session.h"
 #include "fuzz/fuzz.h"
 #include <fcntl.h>
 #include <netinet/in.h>
@@ -18,10 +18,10 @@
 #define PATIENCE_MS 10000
 
 /* The input's first byte. */
-enum role { CALL_AGENT, CALL_FROM_AFAR, CALL_LISTENER, ANSWER_DIAL, ANSWER_RESOLVE, ROLES };
+enum role { DIAL_LOCALLY, DIAL_OVER_TCP, RESOLVE, ACCEPT_DIAL, ACCEPT_RESOLVE, ROLES };
 enum kind {
     GREET,  /* its bytes are XORed onto the right greeting */
-    SEALED, /* a step, with `argument` fds */
+    SEALED, /* a message, with `argument` fds */
     RAW,
     RELINK,
     HANG_UP,
@@ -43,26 +43,26 @@ static struct {
     struct session *session;
 } end;
 
-static bool is_calling(void)
+static bool is_client(void)
 {
-    return end.role < ANSWER_DIAL;
+    return end.role < ACCEPT_DIAL;
 }
 
-static bool is_introduction(void)
+static bool is_resolve(void)
 {
-    return end.role == CALL_LISTENER || end.role == ANSWER_RESOLVE;
+    return end.role == RESOLVE || end.role == ACCEPT_RESOLVE;
 }
 
-static void take_news(void)
+static void take_events(void)
 {
-    for (struct control_event *news; (news = control_take_event(control)); control_event_free(news)) {
-        struct session *session = news->session;
-        require(news->status <= 0 && (!news->status || *news->text) && news->link_count <= LINKS_MAX);
-        for (size_t i = 0; i < news->link_count; i++)
-            require(news->links[i].port && news->links[i].address_length - 1 < PROVIDER_ADDRESS_MAX);
-        if (news->type != CONTROL_CONNECTED)
+    for (struct control_event *event; (event = control_take_event(control)); control_event_free(event)) {
+        struct session *session = event->session;
+        require(event->status <= 0 && (!event->status || *event->text) && event->link_count <= LINKS_MAX);
+        for (size_t i = 0; i < event->link_count; i++)
+            require(event->links[i].port && event->links[i].address_length - 1 < PROVIDER_ADDRESS_MAX);
+        if (event->type != CONTROL_CONNECTED)
             continue;
-        require(!end.session && strlen(session->name) <= XFER_MAX_NAME && session->shm == !news->link_count);
+        require(!end.session && strlen(session->name) <= XFER_MAX_NAME && session->shm == !event->link_count);
         end.session = session;
         if (session->shm)
             require(!close(session->link_fd) && !close(session->doorbell_fds[0]) &&
@@ -86,20 +86,20 @@ static void run_control(void)
         else
             eventfd_read(control->reactor.kick_fd, &kicks);
     }
-    take_news();
+    take_events();
 }
 
 static void ignore_line(void *context, xfer_log_level level, const char *line)
 {
     (void)context;
     (void)level;
-    require(!strpbrk(line, "\r\n\033"));
+    require(!strpbrk(line, "\r\n\033") && !strstr(line, "internal error: a "));
 }
 
 static void open_listeners(void)
 {
     randombytes_buf(&our_address.incarnation, sizeof our_address.incarnation);
-    our_address.host = control->address.host;
+    our_address.host = control->local.address.host;
     struct socket_address address = socket_address_of_agent(our_address.incarnation);
     require((agent_listener = socket_listen(&address)) >= 0);
     struct sockaddr_in loopback = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
@@ -129,29 +129,28 @@ void fuzz_start(void)
     open_listeners();
 }
 
-static void call(void)
+static void start_as_client(void)
 {
-    static struct listening listening;
-    struct socket_address from = {.any.sa_family = end.role == CALL_AGENT ? AF_UNIX : AF_INET};
+    static struct service service;
+    struct socket_address from = {.any.sa_family = end.role == DIAL_LOCALLY ? AF_UNIX : AF_INET};
     int ends[2];
-    listening = (struct listening){.control = control,
-                                   .purpose = is_introduction() ? PURPOSE_INTRODUCE : PURPOSE_DIAL};
+    service.purpose = is_resolve() ? PURPOSE_RESOLVE : PURPOSE_DIAL;
     require(!socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends));
     end.fd = ends[0];
-    stranger_admit(&listening, ends[1], &from);
+    pending_add(&control->listeners.pending, &service, ends[1], &from);
 }
 
-static void be_called(void)
+static void start_as_server(void)
 {
     unsigned char address[XFER_ADDRESS_SIZE];
     address_encode(&our_address, address);
-    require(is_introduction() ? !control_resolve(control, where, TICKET, NEVER)
-                              : !control_dial(control, address, 0, NEVER));
+    require(is_resolve() ? !control_resolve(control, where, TICKET, NEVER)
+                         : !control_dial(control, address, 0, NEVER));
     for (uint64_t give_up = clock_deadline(PATIENCE_MS); end.fd < 0;) {
         require(clock_now() < give_up);
         timers_fire(&control->reactor.timers, clock_now());
         run_control();
-        end.fd = accept4(is_introduction() ? tcp_listener : agent_listener, NULL, NULL, SOCK_NONBLOCK);
+        end.fd = accept4(is_resolve() ? tcp_listener : agent_listener, NULL, NULL, SOCK_NONBLOCK);
     }
     /* Closing with a reset leaves no port waiting. */
     require(!setsockopt(end.fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger)));
@@ -159,38 +158,38 @@ static void be_called(void)
 
 static void greet(const struct record *record)
 {
-    const struct agent_address *callee = is_calling() ? &control->address : &our_address;
-    struct greeting theirs = {0}, ours = is_introduction()
-                                             ? greeting_make(PURPOSE_INTRODUCE, true, 0)
-                                             : greeting_make(PURPOSE_DIAL, false, callee->incarnation);
+    const struct agent_address *target = is_client() ? &control->local.address : &our_address;
+    struct greeting theirs = {0}, ours = is_resolve()
+                                             ? greeting_make(PURPOSE_RESOLVE, true, 0)
+                                             : greeting_make(PURPOSE_DIAL, false, target->incarnation);
     for (size_t i = 0; i < MIN(record->length, sizeof ours); i++)
         ((uint8_t *)&ours)[i] ^= record->bytes[i];
     socket_send(end.fd, &ours, sizeof ours, NULL);
     run_control();
     socket_receive(end.fd, &theirs, sizeof theirs, NULL);
-    end.keys = (struct connection){0};
-    connection_secure(&end.keys, is_introduction() ? settings.key : callee->secret,
-                      is_introduction() ? sizeof settings.key : sizeof callee->secret, &ours, &theirs,
-                      is_calling());
+    end.keys = (struct connection){.reactor = &control->reactor};
+    connection_derive_keys(&end.keys, is_resolve() ? settings.key : target->secret,
+                           is_resolve() ? sizeof settings.key : sizeof target->secret, &ours, &theirs,
+                           is_client());
 }
 
 static void send_sealed(const struct record *record)
 {
     static uint8_t sealed[sizeof(uint32_t) + crypto_secretbox_MACBYTES + UINT16_MAX];
     struct connection_direction *sending = &end.keys.sending;
-    struct passed_fds fds = {.count = is_introduction() ? 0 : record->argument % (PASSED_FDS_MAX + 1)};
-    uint8_t *step = sealed + sizeof(uint32_t) + crypto_secretbox_MACBYTES;
-    const size_t incarnation_at = offsetof(struct step, hello.incarnation);
+    struct passed_fds fds = {.count = is_resolve() ? 0 : record->argument % (PASSED_FDS_MAX + 1)};
+    uint8_t *message = sealed + sizeof(uint32_t) + crypto_secretbox_MACBYTES;
+    const size_t incarnation_at = offsetof(struct control_message, hello.incarnation);
     for (size_t i = 0; i < fds.count; i++)
         fds.at[i] = config.doorbell_fds[0];
     memcpy(sealed, &(uint32_t){record->length}, sizeof(uint32_t));
-    memcpy(step, record->bytes, record->length);
+    memcpy(message, record->bytes, record->length);
     /* Our incarnation differs in each run, so a hello has it XORed in. */
-    for (size_t i = 0; i < sizeof our_address.incarnation && *step == STEP_HELLO; i++)
-        step[incarnation_at + i] ^= (uint8_t)(our_address.incarnation >> 8 * i);
-    crypto_secretbox_easy(sealed + sizeof(uint32_t), step, record->length, sending->nonce, sending->key);
+    for (size_t i = 0; i < sizeof our_address.incarnation && *message == CTL_HELLO; i++)
+        message[incarnation_at + i] ^= (uint8_t)(our_address.incarnation >> 8 * i);
+    crypto_secretbox_easy(sealed + sizeof(uint32_t), message, record->length, sending->nonce, sending->key);
     sodium_increment(sending->nonce, sizeof sending->nonce);
-    socket_send(end.fd, sealed, (size_t)(step - sealed) + record->length, &fds);
+    socket_send(end.fd, sealed, (size_t)(message - sealed) + record->length, &fds);
 }
 
 static void play(const struct record *record)
@@ -220,8 +219,8 @@ static void clean_up(void)
     for (int fd;
          (fd = accept(agent_listener, NULL, NULL)) >= 0 || (fd = accept(tcp_listener, NULL, NULL)) >= 0;)
         close(fd);
-    require(list_empty(&control->sessions) && !control->stranger_count && list_empty(&control->dials) &&
-            list_empty(&control->resolves));
+    require(list_empty(&control->sessions) && !control->listeners.pending.count &&
+            list_empty(&control->dials) && list_empty(&control->resolves));
 }
 
 /* A bit for each of the first fds. */
@@ -243,7 +242,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
     end.fd = -1;
     end.session = NULL;
     end.keys = (struct connection){0};
-    (is_calling() ? call : be_called)();
+    (is_client() ? start_as_client : start_as_server)();
     for (struct record record; input_take(&input, KINDS, &record);)
         play(&record);
     clean_up();
@@ -257,63 +256,64 @@ static void seed_begin(enum role role)
     seed_record(GREET, 0, (uint8_t[16]){0}, 16);
 }
 
-static void seed_step(unsigned fds, const struct step *step)
+static void seed_message(unsigned fds, const struct control_message *message)
 {
-    seed_record(SEALED, fds, step, step_length(step));
+    seed_record(SEALED, fds, message, control_message_length(message));
 }
 
-static void seed_hello(enum role role, unsigned providers)
+static void seed_hello(enum role role, bool shm)
 {
-    struct step hello = {STEP_HELLO,
-                         .hello = {0, 0, UNEXPECTED_LIMIT_MIN, providers, ~0U, RMA_AUTO, 1, "fuzz"}};
-    bool shm = providers & 1U << PROVIDER_SHM;
+    struct control_message hello = {
+        CTL_HELLO, .hello = {0, 0, UNEXPECTED_LIMIT_MIN, ~0U, RMA_AUTO, 1, "fuzz", known_providers}};
+    if (!shm)
+        hello.hello.providers.at[policy_find(&known_providers, "shm") - known_providers.at].name[0] = '\0';
     seed_begin(role);
-    seed_step(0, &hello);
-    if (role != CALL_FROM_AFAR)
-        seed_step(!shm ? 1 : role == CALL_AGENT ? 4 : 3, &(struct step){.type = STEP_HANDLES});
+    seed_message(0, &hello);
+    if (role != DIAL_OVER_TCP)
+        seed_message(!shm ? 1 : role == DIAL_LOCALLY ? 4 : 3, &(struct control_message){.type = CTL_FDS});
     else
-        seed_step(0, &(struct step){STEP_CHECKED, .checked = 1});
+        seed_message(0, &(struct control_message){CTL_CHECKED, .checked = 1});
 }
 
 static void seed_round(void)
 {
-    struct offered_device loopback = {"lo", 0, {.length = 4, .bytes = {127, 0, 0, 1}}, 8, 1};
-    seed_step(0, &(struct step){STEP_OFFER, .offer = {2, {loopback, {.name = "eth0", .ip.length = 16}}}});
-    seed_step(0, &(struct step){STEP_LINK, .link = {9, "1", 4, "port"}});
+    struct candidate loopback = {"lo", 0, {.length = 4, .bytes = {127, 0, 0, 1}}, 8, 1};
+    seed_message(0, &(struct control_message){
+                        CTL_PROPOSAL, .candidates = {2, {loopback, {.name = "eth0", .ip.length = 16}}}});
+    seed_message(0, &(struct control_message){CTL_LINK, .link = {9, "1", 4, "port"}});
 }
 
 void fuzz_seeds(void)
 {
-    static const enum role dials[] = {CALL_AGENT, CALL_FROM_AFAR, ANSWER_DIAL};
-    static const enum step_type refusals[] = {STEP_UNABLE, STEP_RELINK, STEP_ABORT, STEP_CROSSED};
-    const unsigned networks = 1U << PROVIDER_UCX | 1U << PROVIDER_OFI;
+    static const enum role dials[] = {DIAL_LOCALLY, DIAL_OVER_TCP, ACCEPT_DIAL};
+    static const enum control_message_type refusals[] = {CTL_REJECT, CTL_RELINK, CTL_ABORT, CTL_COLLISION};
     for (const enum role *role = dials; role < dials + sizeof dials / sizeof *dials; role++) {
-        seed_hello(*role, ~0U);
+        seed_hello(*role, true);
         seed_record(HANG_UP, 0, NULL, 0);
         seed_end();
-        seed_hello(*role, networks);
+        seed_hello(*role, false);
         seed_round();
         seed_record(RELINK, 0, NULL, 0);
         seed_round();
         seed_end();
         for (size_t i = 0; i < sizeof refusals / sizeof *refusals; i++) {
-            seed_hello(*role, networks);
-            if (refusals[i] == STEP_RELINK)
+            seed_hello(*role, false);
+            if (refusals[i] == CTL_RELINK)
                 seed_round();
-            seed_step(0, &(struct step){refusals[i], .reason = {-EIO, CHOICE_COUNT, "no"}});
+            seed_message(0, &(struct control_message){refusals[i], .reason = {-EIO, UINT8_MAX, "no"}});
             seed_round();
             seed_end();
         }
     }
-    seed_begin(CALL_LISTENER);
-    seed_step(0, &(struct step){STEP_INTRODUCE, .host = 1});
+    seed_begin(RESOLVE);
+    seed_message(0, &(struct control_message){CTL_RESOLVE, .host = 1});
     seed_end();
-    struct step answer = {STEP_ADDRESS, .address.listener = 1};
-    address_encode(&our_address, answer.address.bytes);
-    seed_begin(ANSWER_RESOLVE);
-    seed_step(0, &answer);
+    struct control_message response = {CTL_ADDRESS, .address.listener = 1};
+    address_encode(&our_address, response.address.bytes);
+    seed_begin(ACCEPT_RESOLVE);
+    seed_message(0, &response);
     seed_end();
-    seed_bytes(&(uint8_t){CALL_LISTENER}, 1);
+    seed_bytes(&(uint8_t){RESOLVE}, 1);
     seed_record(RAW, 0, "GET / HTTP/1.1\r\n\r\n", 18);
     seed_end();
 }

@@ -68,8 +68,9 @@ static void require_sound(const struct settings *settings)
     require(settings->key_mode != KEY_SET || strcmp(settings->sources[SETTING_KEY].text, "*") == 0);
     for (char **option = settings->provider_options; option && *option; option++)
         require(strchr(*option, '=') && strcspn(*option, ".") < strcspn(*option, "="));
+    struct provider_set providers = policy_providers(settings);
     if (succeeded(policy_check(settings)))
-        require(policy_providers(settings));
+        require(*policy_describe(&providers, (char[PROVIDER_NAMES_SIZE]){""}));
 }
 
 static char *pad(const char *entry)

@@ -10,7 +10,7 @@
 #include <stdio.h>
 
 static struct topo *topo;
-static const struct topo_nic *nics[OFFER_MAX];
+static const struct topo_nic *nics[CANDIDATES_MAX];
 static size_t nic_count;
 
 /* Lists its RDMA NICs. */
@@ -34,22 +34,22 @@ static struct ip ip(const char *text)
 }
 
 /* From "name=address#socket ...", where the last two may be left out. Subnets are /20. */
-static struct offer offer_of(const char *text)
+static struct candidates candidates_of(const char *text)
 {
-    struct offer offer = {0};
+    struct candidates candidates = {0};
     char **items = text_split(text, " ");
     for (char **item = items; *item; item++) {
         char *rest = *item, *name = strsep(&rest, "="), *address = strsep(&rest, "#");
-        struct offered_device *device = &offer.devices[offer.count++];
-        *device = (struct offered_device){
+        struct candidate *device = &candidates.devices[candidates.count++];
+        *device = (struct candidate){
             .ip = ip(address ? address : ""), .prefix = 20, .reached = rest ? (uint8_t)(*rest - '0') : 0};
         snprintf(device->name, sizeof device->name, "%s", name);
     }
     free(items);
-    return offer;
+    return candidates;
 }
 
-static const char *describe(const struct offer *dialer, const struct offer *acceptor,
+static const char *describe(const struct candidates *dialer, const struct candidates *acceptor,
                             const struct pair *pairs, size_t count)
 {
     static char text[1024];
@@ -60,18 +60,19 @@ static const char *describe(const struct offer *dialer, const struct offer *acce
     return text;
 }
 
-static const char *links_of(enum fabric fabric, struct offer dialer, struct offer acceptor, bool one_host)
+static const char *links_of(enum fabric fabric, struct candidates dialer, struct candidates acceptor,
+                            bool one_host)
 {
     struct pair pairs[32];
     return describe(&dialer, &acceptor, pairs,
                     pair_devices(fabric, &dialer, &acceptor, one_host, pairs, COUNT_OF(pairs)));
 }
 
-static struct offer graded(const char *text)
+static struct candidates graded(const char *text)
 {
-    struct offer offer = offer_of(text);
-    offer_grade(&offer, topo);
-    return offer;
+    struct candidates candidates = candidates_of(text);
+    candidates_grade(&candidates, topo);
+    return candidates;
 }
 
 UNIT(only_interfaces_that_the_kernel_would_use_are_checked)
@@ -97,7 +98,8 @@ UNIT(only_interfaces_that_the_kernel_would_use_are_checked)
         {"b=10.1.0.1", "c=10.0.0.2#1 c=10.1.0.2", {"10.0.0.1", "10.1.0.1"}, "b-c"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct offer dialer = offer_of(cases[i].dialer), acceptor = offer_of(cases[i].acceptor);
+        struct candidates dialer = candidates_of(cases[i].dialer),
+                          acceptor = candidates_of(cases[i].acceptor);
         struct ip sources[4];
         struct pair pairs[4];
         for (size_t j = 0; j < acceptor.count; j++)
@@ -124,53 +126,55 @@ UNIT(tcp_devices_pair_by_what_was_reached)
         {"a=10.0.0.1", "lo=127.0.0.1", true, ""},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
-        assert_string_equal(
-            links_of(FABRIC_TCP, offer_of(cases[i].dialer), offer_of(cases[i].acceptor), cases[i].one_host),
-            cases[i].links);
+        assert_string_equal(links_of(FABRIC_TCP, candidates_of(cases[i].dialer),
+                                     candidates_of(cases[i].acceptor), cases[i].one_host),
+                            cases[i].links);
 }
 
-UNIT(an_offer_has_only_allowed_devices_of_its_fabric)
+UNIT(candidates_are_only_allowed_devices_of_its_fabric)
 {
     static const struct provider_device devices[] = {{"mlx5_0", FABRIC_ROCE},
                                                      {"mlx5_1", FABRIC_INFINIBAND},
                                                      {"mlx5_2", FABRIC_INFINIBAND},
                                                      {"lo", FABRIC_TCP}};
-    struct offer some, all;
-    offer_make(&some, FABRIC_INFINIBAND, devices, COUNT_OF(devices), (char *[]){"mlx5_0", "MLX5_2", NULL},
-               NULL);
-    offer_make(&all, FABRIC_INFINIBAND, devices, COUNT_OF(devices), NULL, NULL);
+    struct candidates some, all;
+    candidates_make(&some, FABRIC_INFINIBAND, devices, COUNT_OF(devices),
+                    (char *[]){"mlx5_0", "MLX5_2", NULL}, NULL);
+    candidates_make(&all, FABRIC_INFINIBAND, devices, COUNT_OF(devices), NULL, NULL);
     assert_string_equal(links_of(FABRIC_INFINIBAND, some, all, false), "mlx5_2-mlx5_2");
     assert_string_equal(links_of(FABRIC_INFINIBAND, all, all, false), "mlx5_1-mlx5_1 mlx5_2-mlx5_2");
 }
 
 UNIT(rdma_devices_pair_by_name_first)
 {
-    assert_string_equal(links_of(FABRIC_ROCE, offer_of("x y z"), offer_of("y w"), false), "y-y x-w");
+    assert_string_equal(links_of(FABRIC_ROCE, candidates_of("x y z"), candidates_of("y w"), false),
+                        "y-y x-w");
 }
 
 UNIT(a_device_is_a_link_if_it_is_the_best_for_some_memory)
 {
     load("no_gpu");
-    struct offer offer = graded("mlx5_0 mlx5_1 mlx4_0 mlx5_2");
-    assert_string_equal(links_of(FABRIC_INFINIBAND, offer, offer, false),
+    struct candidates candidates = graded("mlx5_0 mlx5_1 mlx4_0 mlx5_2");
+    assert_string_equal(links_of(FABRIC_INFINIBAND, candidates, candidates, false),
                         "mlx5_0-mlx5_0 mlx5_1-mlx5_1 mlx4_0-mlx4_0");
-    offer = graded("unknown mlx5_0");
-    assert_string_equal(links_of(FABRIC_INFINIBAND, offer, offer, false), "mlx5_0-mlx5_0");
+    candidates = graded("unknown mlx5_0");
+    assert_string_equal(links_of(FABRIC_INFINIBAND, candidates, candidates, false), "mlx5_0-mlx5_0");
 
     load("efa");
-    offer = (struct offer){0};
+    candidates = (struct candidates){0};
     for (size_t i = 0; i < nic_count; i++)
-        memcpy(offer.devices[offer.count++].name, nics[i]->name, sizeof nics[i]->name);
-    offer_grade(&offer, topo);
-    assert_int_equal(
-        pair_devices(FABRIC_EFA, &offer, &offer, false, (struct pair[OFFER_MAX]){{0}}, OFFER_MAX), 32);
+        memcpy(candidates.devices[candidates.count++].name, nics[i]->name, sizeof nics[i]->name);
+    candidates_grade(&candidates, topo);
+    assert_int_equal(pair_devices(FABRIC_EFA, &candidates, &candidates, false,
+                                  (struct pair[CANDIDATES_MAX]){{0}}, CANDIDATES_MAX),
+                     32);
 }
 
 UNIT(a_worse_device_serves_when_the_better_is_not_reached)
 {
     load("across_sockets");
-    struct offer both = graded("eth0=10.0.0.1#1 mlx5_0=10.1.0.1#2"),
-                 one = graded("eth0=10.0.0.1#1 mlx5_0=10.1.0.1");
+    struct candidates both = graded("eth0=10.0.0.1#1 mlx5_0=10.1.0.1#2"),
+                      one = graded("eth0=10.0.0.1#1 mlx5_0=10.1.0.1");
     assert_string_equal(links_of(FABRIC_TCP, both, both, false), "mlx5_0-mlx5_0 (eth0-eth0)");
     assert_string_equal(links_of(FABRIC_TCP, one, one, false), "eth0-eth0");
 }
@@ -179,22 +183,22 @@ UNIT(a_virtual_interface_is_no_standby)
 {
     load("across_sockets");
     topo->nics[topo_find_nic(topo, "eth0") - topo->nics].class = NIC_VIRTUAL;
-    struct offer offer = graded("eth0=10.0.0.1#1 mlx5_0=10.1.0.1#2");
-    assert_string_equal(links_of(FABRIC_TCP, offer, offer, false), "mlx5_0-mlx5_0");
+    struct candidates candidates = graded("eth0=10.0.0.1#1 mlx5_0=10.1.0.1#2");
+    assert_string_equal(links_of(FABRIC_TCP, candidates, candidates, false), "mlx5_0-mlx5_0");
 }
 
 UNIT(a_far_slower_device_is_no_link_however_near)
 {
     load("ties");
     topo->nics[0].speed_mbps = 1000;
-    struct offer offer = graded("mlx5_0 mlx5_2");
-    assert_string_equal(links_of(FABRIC_INFINIBAND, offer, offer, false), "mlx5_2-mlx5_2");
+    struct candidates candidates = graded("mlx5_0 mlx5_2");
+    assert_string_equal(links_of(FABRIC_INFINIBAND, candidates, candidates, false), "mlx5_2-mlx5_2");
 
     load("across_sockets");
     for (size_t i = 0; i < topo->nic_count; i++)
         topo->nics[i].speed_mbps = topo->nics[i].class == NIC_RDMA ? 1000 : 100000;
-    offer = graded("eth0=10.0.0.1#1 mlx5_0=10.1.0.1#2");
-    assert_string_equal(links_of(FABRIC_TCP, offer, offer, false), "eth0-eth0 (mlx5_0-mlx5_0)");
+    candidates = graded("eth0=10.0.0.1#1 mlx5_0=10.1.0.1#2");
+    assert_string_equal(links_of(FABRIC_TCP, candidates, candidates, false), "eth0-eth0 (mlx5_0-mlx5_0)");
 }
 
 UNIT(a_buffer_takes_the_links_nearest_to_it)
@@ -241,7 +245,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_interfaces_that_the_kernel_would_use_are_checked),
         cmocka_unit_test(tcp_devices_pair_by_what_was_reached),
-        cmocka_unit_test(an_offer_has_only_allowed_devices_of_its_fabric),
+        cmocka_unit_test(candidates_are_only_allowed_devices_of_its_fabric),
         cmocka_unit_test(rdma_devices_pair_by_name_first),
         cmocka_unit_test(a_device_is_a_link_if_it_is_the_best_for_some_memory),
         cmocka_unit_test(a_worse_device_serves_when_the_better_is_not_reached),

@@ -61,3 +61,22 @@ TESTS += test/unit/control_listeners
 test_unit_control_listeners_CPPFLAGS = $(CONTROL_RIG_CPPFLAGS)
 test_unit_control_listeners_LDADD = $(UNIT_LIBS)
 test_unit_control_listeners_SOURCES = test/unit/control_listeners.c $(CONTROL_RIG)
+
+# These two compile known_providers.c with their own providers.def, which overrides the library's list.
+PROVIDERS_TEST = test/unit/control_providers.c src/topology/known_providers.c $(CONTROL_RIG)
+PROVIDERS_TEST_FLAGS = $(CONTROL_RIG_CPPFLAGS) -DPEER_PROGRAM='"$(abs_top_builddir)/test/unit/control_providers_peer"'
+EXTRA_DIST += test/unit/providers_a/providers.def test/unit/providers_b/providers.def
+
+check_PROGRAMS += test/unit/control_providers test/unit/control_providers_peer
+TESTS += test/unit/control_providers
+test_unit_control_providers_CPPFLAGS = $(PROVIDERS_TEST_FLAGS) -iquote $(top_srcdir)/test/unit/providers_a
+test_unit_control_providers_LDADD = $(UNIT_LIBS)
+test_unit_control_providers_SOURCES = $(PROVIDERS_TEST)
+test_unit_control_providers_peer_CPPFLAGS = $(PROVIDERS_TEST_FLAGS) -iquote $(top_srcdir)/test/unit/providers_b
+test_unit_control_providers_peer_LDADD = $(UNIT_LIBS)
+test_unit_control_providers_peer_SOURCES = $(PROVIDERS_TEST)
+
+check_LTLIBRARIES += test/unit/xfer-third.la
+test_unit_xfer_third_la_CPPFLAGS = $(AM_CPPFLAGS) -DMOCK_NAME='"third"'
+test_unit_xfer_third_la_LDFLAGS = $(MOCK_FLAGS)
+test_unit_xfer_third_la_SOURCES = test/unit/mock_provider.c

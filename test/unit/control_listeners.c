@@ -1,8 +1,8 @@
-/* Introductions through host:port, and strangers. */
+/* Getting an address through host:port, and unauthenticated connections. */
 #include "unit/control_rig.h"
 
-#include "control/host_port.h"
-#include "control/stranger.h"
+#include "control/handshake/pending.h"
+#include "control/io/host_port.h"
 #include <stdio.h>
 #include <sys/resource.h>
 
@@ -31,7 +31,7 @@ static struct socket_address address_of(const char *where)
     return targets.at[0];
 }
 
-static int visit(const struct side *side, const void *bytes, size_t length)
+static int connect_and_send(const struct side *side, const void *bytes, size_t length)
 {
     struct socket_address address = address_of(side->where);
     int fd = socket(AF_INET, SOCK_STREAM, 0);
@@ -61,7 +61,7 @@ static int reserve_port(char where[SOCKET_TEXT_MAX])
     return fd;
 }
 
-UNIT(a_listener_introduces)
+UNIT(a_listener_gives_out_its_address)
 {
     for (int far = 0; far < 2; far++) {
         struct side *a = SIDE(.key = "k"), *b = listening(SIDE(.key = "k"), "localhost:0");
@@ -69,11 +69,11 @@ UNIT(a_listener_introduces)
             side_move_away(a);
         char where[32];
         snprintf(where, sizeof where, " LOCALHOST%s\r\n", strchr(b->where, ':'));
-        const struct control_event *news = resolve(a, where, PATIENCE_MS, 0);
+        const struct control_event *event = resolve(a, where, PATIENCE_MS, 0);
         struct agent_address address;
-        assert_ok(address_decode(news->address, sizeof news->address, &address));
+        assert_ok(address_decode(event->address, sizeof event->address, &address));
         assert_int_equal(address.port != 0, far);
-        assert_ok(control_dial(a->control, news->address, news->listener, patience()));
+        assert_ok(control_dial(a->control, event->address, event->listener, patience()));
         assert_int_equal(side_expect(a, CONTROL_CONNECTED, 0)->session->listener, 0);
         assert_int_equal(side_expect(b, CONTROL_CONNECTED, 0)->session->listener, LISTENER);
 
@@ -133,10 +133,10 @@ UNIT(a_refused_connection_is_tried_again)
 
 UNIT(a_server_of_another_kind_is_named)
 {
-    struct greeting newer = greeting_make(PURPOSE_INTRODUCE, false, 0);
+    struct greeting newer = greeting_make(PURPOSE_RESOLVE, false, 0);
     newer.version++;
     const struct {
-        const void *answer;
+        const void *response;
         size_t length;
         const char *text;
     } cases[] = {{"HTTP/1.1 400", 12, "does not speak"}, {&newer, sizeof newer, "version"}};
@@ -147,32 +147,32 @@ UNIT(a_server_of_another_kind_is_named)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         assert_ok(control_resolve(a->control, where, TICKET, patience()));
         int fd = accept(server, NULL, NULL);
-        assert_int_equal(write(fd, cases[i].answer, cases[i].length), cases[i].length);
+        assert_int_equal(write(fd, cases[i].response, cases[i].length), cases[i].length);
         assert_contains(side_expect(a, CONTROL_RESOLVED, -EPROTO)->text, cases[i].text);
         close(fd);
     }
-    assert_contains(resolve(a, where, 50, -ETIMEDOUT)->text, "did not answer");
+    assert_contains(resolve(a, where, 50, -ETIMEDOUT)->text, "did not respond");
     close(server);
     side_close(a);
 }
 
-UNIT(strangers_are_dropped_and_delay_nobody)
+UNIT(unauthenticated_connections_are_dropped_and_delay_nobody)
 {
     struct side *a = SIDE(), *b = listening(SIDE(.peer_timeout_ms = 10 * PATIENCE_MS), "127.0.0.1:0");
-    assert_dropped(visit(b, "GET / HTTP/1.1\r\n\r\n", 18));
-    assert_dropped(visit(b, "\1\2\3", 3));
+    assert_dropped(connect_and_send(b, "GET / HTTP/1.1\r\n\r\n", 18));
+    assert_dropped(connect_and_send(b, "\1\2\3", 3));
     struct {
         struct greeting greeting;
         uint64_t length;
-    } opening = {greeting_make(PURPOSE_INTRODUCE, false, 0), 1 << 30};
-    assert_dropped(visit(b, &opening, sizeof opening));
+    } opening = {greeting_make(PURPOSE_RESOLVE, false, 0), 1 << 30};
+    assert_dropped(connect_and_send(b, &opening, sizeof opening));
     opening.greeting.version++;
-    assert_dropped(visit(b, &opening, sizeof opening.greeting));
+    assert_dropped(connect_and_send(b, &opening, sizeof opening.greeting));
     side_expect_log(b, "version");
 
-    int silent[STRANGERS_MAX + 1];
+    int silent[PENDING_MAX + 1];
     for (size_t i = 0; i < COUNT_OF(silent); i++)
-        silent[i] = visit(b, "xf", i % 3);
+        silent[i] = connect_and_send(b, "xf", i % 3);
     assert_dropped(silent[0]);
     assert_false(becomes_readable(silent[1], GLANCE_MS));
     resolve(a, b->where, PATIENCE_MS, 0);
@@ -219,12 +219,12 @@ UNIT(a_listener_rests_at_the_fd_limit_and_recovers)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_listener_introduces),
+        cmocka_unit_test(a_listener_gives_out_its_address),
         cmocka_unit_test(keys_that_differ_are_explained_to_both),
         cmocka_unit_test(bad_places_fail_at_once),
         cmocka_unit_test(a_refused_connection_is_tried_again),
         cmocka_unit_test(a_server_of_another_kind_is_named),
-        cmocka_unit_test(strangers_are_dropped_and_delay_nobody),
+        cmocka_unit_test(unauthenticated_connections_are_dropped_and_delay_nobody),
         cmocka_unit_test(a_listener_rests_at_the_fd_limit_and_recovers),
     };
     return rig_run(tests, COUNT_OF(tests));

@@ -2,9 +2,10 @@
 #include "unit/unit.h"
 
 #include "base/blob.h"
-#include "control/address.h"
-#include "control/handshake.h"
-#include "control/host_port.h"
+#include "base/text.h"
+#include "control/handshake/address.h"
+#include "control/handshake/message.h"
+#include "control/io/host_port.h"
 #include "topology/policy.h"
 #include <arpa/inet.h>
 #include <stdio.h>
@@ -85,52 +86,72 @@ UNIT(a_damaged_address_is_refused)
     assert_contains(xfer_error(), "more IP addresses than fit");
 }
 
-UNIT(a_step_must_have_its_exact_length)
+UNIT(a_message_must_have_its_exact_length)
 {
-    static const struct step steps[] = {
-        {.type = STEP_CROSSED},
-        {.type = STEP_HELLO, .hello = {.unexpected_limit = UNEXPECTED_LIMIT_MIN, .name = "a"}},
-        {.type = STEP_OFFER, .offer.count = OFFER_MAX},
-        {.type = STEP_LINK, .link.address_length = 9},
-        {.type = STEP_ABORT, .reason.status = -EIO},
+    static const struct control_message messages[] = {
+        {.type = CTL_COLLISION},
+        {.type = CTL_HELLO, .hello = {.unexpected_limit = UNEXPECTED_LIMIT_MIN, .name = "a"}},
+        {.type = CTL_PROPOSAL, .candidates.count = CANDIDATES_MAX},
+        {.type = CTL_LINK, .link.address_length = 9},
+        {.type = CTL_ABORT, .reason.status = -EIO},
     };
-    struct step parsed;
-    for (size_t i = 0; i < COUNT_OF(steps); i++)
+    struct control_message parsed;
+    for (size_t i = 0; i < COUNT_OF(messages); i++)
         for (size_t length = 1; length <= sizeof parsed; length++)
-            assert_status(step_parse(&steps[i], length, &parsed),
-                          length == step_length(&steps[i]) ? 0 : -EPROTO);
+            assert_status(control_message_parse(&messages[i], length, &parsed),
+                          length == control_message_length(&messages[i]) ? 0 : -EPROTO);
 }
 
-UNIT(a_step_with_an_impossible_field_is_refused)
+UNIT(a_message_with_an_impossible_field_is_refused)
 {
-    static struct step steps[] = {
-        {.type = STEP_HELLO, .hello.unexpected_limit = UNEXPECTED_LIMIT_MIN},
-        {.type = STEP_HELLO, .hello = {.unexpected_limit = UNEXPECTED_LIMIT_MIN, .rma = 3}},
-        {.type = STEP_OFFER, .offer = {1, {{.ip.length = 17}}}},
-        {.type = STEP_OFFER, .offer = {1, {{.ip.length = 4, .prefix = 33}}}},
-        {.type = STEP_LINK, .link.address_length = PROVIDER_ADDRESS_MAX + 1},
-        {.type = STEP_ABORT},
-        {.type = STEP_ABORT + 1},
+    static struct control_message messages[] = {
+        {.type = CTL_HELLO, .hello.unexpected_limit = UNEXPECTED_LIMIT_MIN},
+        {.type = CTL_HELLO, .hello.unexpected_limit = UNEXPECTED_LIMIT_MIN},
+        {.type = CTL_HELLO, .hello = {.unexpected_limit = UNEXPECTED_LIMIT_MIN, .rma = 3}},
+        {.type = CTL_PROPOSAL, .candidates = {1, {{.ip.length = 17}}}},
+        {.type = CTL_PROPOSAL, .candidates = {1, {{.ip.length = 4, .prefix = 33}}}},
+        {.type = CTL_LINK, .link.address_length = PROVIDER_ADDRESS_MAX + 1},
+        {.type = CTL_ABORT},
+        {.type = CTL_ABORT + 1},
     };
-    memset(steps[0].hello.name, 'n', sizeof steps[0].hello.name);
-    struct step parsed;
-    for (size_t i = 0; i < COUNT_OF(steps); i++)
-        assert_status(step_parse(&steps[i], step_length(&steps[i]), &parsed), -EPROTO);
+    memset(messages[0].hello.name, 'n', sizeof messages[0].hello.name);
+    memset(messages[1].hello.providers.at[PROVIDERS_MAX - 1].name, 'n', PROVIDER_NAME_SIZE);
+    struct control_message parsed;
+    for (size_t i = 0; i < COUNT_OF(messages); i++)
+        assert_status(control_message_parse(&messages[i], control_message_length(&messages[i]), &parsed),
+                      -EPROTO);
+}
+
+static const char *order_of(const struct provider_set *ours, const struct provider_set *theirs,
+                            unsigned fabrics)
+{
+    static char text[ERROR_MAX];
+    struct choices choices;
+    policy_agree(ours, theirs, fabrics, &choices);
+    text[0] = '\0';
+    for (const struct choice *choice = choices.at; choice < choices.at + choices.count; choice++)
+        text_append(text, sizeof text, " ", "%s/%s", provider_name(choice->provider),
+                    fabric_name(choice->fabric));
+    return text;
 }
 
 UNIT(the_fabric_decides_the_provider)
 {
-    static const enum provider_id expected[] = {[FABRIC_TCP] = PROVIDER_UCX,
-                                                [FABRIC_INFINIBAND] = PROVIDER_UCX,
-                                                [FABRIC_ROCE] = PROVIDER_UCX,
-                                                [FABRIC_EFA] = PROVIDER_OFI,
-                                                [FABRIC_SLINGSHOT] = PROVIDER_OFI};
-    for (enum fabric fabric = 0; fabric < COUNT_OF(expected); fabric++) {
-        const struct choice *first = &policy_choices[policy_next(0, ~0U, 1U << fabric | 1U << FABRIC_TCP)];
-        assert_int_equal(first->fabric, fabric);
-        assert_int_equal(first->provider, expected[fabric]);
-    }
-    assert_int_equal(policy_next(0, 1U << PROVIDER_SHM, ~0U), CHOICE_COUNT);
+    assert_string_equal(
+        order_of(&known_providers, &known_providers, ~0U),
+        "ofi/EFA ofi/Slingshot ucx/InfiniBand ucx/RoCE ofi/InfiniBand ofi/RoCE ucx/TCP ofi/TCP");
+    assert_string_equal(order_of(&known_providers, &known_providers, 1U << FABRIC_ROCE | 1U << FABRIC_TCP),
+                        "ucx/RoCE ofi/RoCE ucx/TCP ofi/TCP");
+    const struct provider_set only_shm = {{*policy_find(&known_providers, "shm")}};
+    assert_string_equal(order_of(&known_providers, &only_shm, ~0U), "");
+}
+
+UNIT(equal_ranks_are_ordered_by_name)
+{
+    struct provider_set equal = known_providers;
+    for (size_t i = 0; i < PROVIDERS_MAX; i++)
+        equal.at[i].ranks[FABRIC_TCP] = !!equal.at[i].ranks[FABRIC_TCP];
+    assert_string_equal(order_of(&equal, &equal, 1U << FABRIC_TCP), "ofi/TCP ucx/TCP");
 }
 
 int main(void)
@@ -140,9 +161,10 @@ int main(void)
         cmocka_unit_test(a_bad_host_or_port_is_explained),
         cmocka_unit_test(an_address_keeps_the_first_ips_that_fit),
         cmocka_unit_test(a_damaged_address_is_refused),
-        cmocka_unit_test(a_step_must_have_its_exact_length),
-        cmocka_unit_test(a_step_with_an_impossible_field_is_refused),
+        cmocka_unit_test(a_message_must_have_its_exact_length),
+        cmocka_unit_test(a_message_with_an_impossible_field_is_refused),
         cmocka_unit_test(the_fabric_decides_the_provider),
+        cmocka_unit_test(equal_ranks_are_ordered_by_name),
     };
     unit_start();
     return cmocka_run_group_tests(tests, NULL, NULL);

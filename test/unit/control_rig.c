@@ -19,6 +19,7 @@ static void keep_line(void *context, xfer_log_level level, const char *line)
 {
     struct side *side = context;
     (void)level;
+    assert_null(strstr(line, "internal error"));
     pthread_mutex_lock(&side->log_lock);
     text_append(side->log, sizeof side->log, "\n", "%s", line);
     pthread_mutex_unlock(&side->log_lock);
@@ -56,7 +57,7 @@ void side_close(struct side *side)
 void side_move_away(struct side *side)
 {
     reactor_lock(&side->control->reactor);
-    side->control->address.host++;
+    side->control->local.address.host++;
     reactor_unlock(&side->control->reactor);
 }
 
@@ -88,12 +89,12 @@ static bool take(struct side *side, int timeout_ms)
             return false;
         eventfd_read(side->config.wake_fd, &(eventfd_t){0});
     }
-    struct control_event *news = control_take_event(side->control);
-    assert_non_null(news);
-    side->last = *news;
-    for (size_t i = 0; i < news->link_count; i++) /* as the data side would */
-        assert_true(port_try_hold(news->links[i].port));
-    control_event_free(news);
+    struct control_event *event = control_take_event(side->control);
+    assert_non_null(event);
+    side->last = *event;
+    for (size_t i = 0; i < event->link_count; i++) /* as the data side would */
+        assert_true(port_try_hold(event->links[i].port));
+    control_event_free(event);
     if (side->last.type == CONTROL_CONNECTED && side->last.session->shm)
         use_shared_fds(side, side->last.session);
     return true;
@@ -101,19 +102,19 @@ static bool take(struct side *side, int timeout_ms)
 
 const struct control_event *side_expect(struct side *side, enum control_event_type type, int status)
 {
-    const struct control_event *news = &side->last;
+    const struct control_event *event = &side->last;
     if (!take(side, PATIENCE_MS))
-        fail_msg("no news came, where type %d was due", type);
-    if (news->type != type || news->status != status)
-        fail_msg("news of type %d and status %d came, not %d and %d: %s", news->type, news->status, type,
-                 status, news->text);
-    return news;
+        fail_msg("no event came, where type %d was due", type);
+    if (event->type != type || event->status != status)
+        fail_msg("an event of type %d and status %d came, not %d and %d: %s", event->type, event->status,
+                 type, status, event->text);
+    return event;
 }
 
 void side_expect_nothing(struct side *side)
 {
     if (take(side, GLANCE_MS))
-        fail_msg("news of type %d came: %s", side->last.type, side->last.text);
+        fail_msg("an event of type %d came: %s", side->last.type, side->last.text);
 }
 
 void side_expect_log(struct side *side, const char *part)

@@ -2,7 +2,7 @@
 #pragma once
 #include "unit/unit.h"
 
-#include "control/state.h"
+#include "control/session/context.h"
 
 #define PATIENCE_MS 20000
 #define GLANCE_MS 30
@@ -26,11 +26,11 @@ void side_close(struct side *side);
 void side_move_away(struct side *side);
 
 void side_dial(struct side *side, struct side *other);
-/* Waits for the next news, which must be this. The result lasts until the next call. */
+/* Waits for the next event, which must be this. The result lasts until the next call. */
 const struct control_event *side_expect(struct side *side, enum control_event_type type, int status);
 void side_expect_nothing(struct side *side);
 void side_expect_log(struct side *side, const char *part);
-/* `a` dials `b`. Each then has the news as its `last`. */
+/* `a` dials `b`. Each then has the event as its `last`. */
 void side_connect(struct side *a, struct side *b);
 
 uint64_t patience(void);

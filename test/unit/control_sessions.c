@@ -251,7 +251,7 @@ UNIT(a_hang_up_is_seen_by_the_peer_first)
     side_close(b);
 }
 
-UNIT(untaken_news_leaks_nothing)
+UNIT(untaken_events_leaks_nothing)
 {
     struct side *a = SIDE(), *b = SIDE();
     side_dial(a, b);
@@ -294,7 +294,7 @@ UNIT(a_dead_agent_is_unreachable)
 UNIT(only_the_secret_lets_a_dialer_in)
 {
     struct side *a = SIDE(), *b = SIDE();
-    struct agent_address guess = b->control->address;
+    struct agent_address guess = b->control->local.address;
     guess.secret[0] ^= 1;
     unsigned char address[XFER_ADDRESS_SIZE];
     address_encode(&guess, address);
@@ -351,7 +351,7 @@ int main(void)
         cmocka_unit_test(links_that_never_came_up_are_replaced),
         cmocka_unit_test(a_slow_provider_holds_up_nobody_else),
         cmocka_unit_test(a_hang_up_is_seen_by_the_peer_first),
-        cmocka_unit_test(untaken_news_leaks_nothing),
+        cmocka_unit_test(untaken_events_leaks_nothing),
         cmocka_unit_test(a_dial_does_not_inherit_the_failure_of_the_one_before),
         cmocka_unit_test(a_dead_agent_is_unreachable),
         cmocka_unit_test(only_the_secret_lets_a_dialer_in),

@@ -58,7 +58,8 @@ UNIT(values_as_people_type_them)
                               "XFER_PEER_TIMEOUT=3 S", "XFER_RENDEZVOUS=1", "XFER_UNEXPECTED=2 GiB",
                               "XFER_DIRECTORY= ETCD://host:1\r",
                               "XFER_PROVIDER_OPTIONS= UCX . TLS = tcp,self ;;ofi.provider=a.b=c;ucx.X=")));
-    assert_int_equal(policy_providers(&settings), 1 << PROVIDER_UCX | 1 << PROVIDER_SHM);
+    struct provider_set providers = policy_providers(&settings);
+    assert_string_equal(policy_describe(&providers, (char[PROVIDER_NAMES_SIZE]){""}), "shm, ucx");
     assert_int_equal(settings.rma, RMA_NATIVE);
     assert_int_equal(settings.log.level, XFER_LOG_ERROR);
     assert_int_equal(settings.peer_timeout_ms, 3000);

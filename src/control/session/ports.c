@@ -1,13 +1,14 @@
+/* Loads providers and opens ports on a job's thread, and tells the rounds that wait for them. */
 #include "control/session/ports.h"
-#include "control/job.h"
-#include "control/state.h"
+#include "control/io/job.h"
+#include "control/session/context.h"
 #include "module/loader.h"
 #include "topology/topology.h"
 #include <stdlib.h>
 #include <string.h>
 
 struct port_key {
-    enum provider_id provider;
+    unsigned provider;
     struct provider_device device; /* with no name, to list the devices */
     struct ip ip;
 };
@@ -74,7 +75,7 @@ static void keep_result(struct port_set *ports, struct port_task *task)
         task->port.holds = 1; /* until the waiters have taken theirs */
         free(ports->opened[task->port.index]);
         ports->opened[task->port.index] = task;
-        log_line(task->control->log, XFER_LOG_DEBUG, "opened %s %s on %s", provider_names[task->key.provider],
+        log_line(task->control->log, XFER_LOG_DEBUG, "opened %s %s on %s", provider_name(task->key.provider),
                  task->port.traits.version, task->key.device.name);
     } else if (task->job.run == load_topology) {
         ports->topo = task->topo;
@@ -115,7 +116,7 @@ static void configure(struct port_task *task)
 {
     const struct control *control = task->control;
     const struct port_key *key = &task->key;
-    const char *name = provider_names[key->provider], **next = task->options;
+    const char *name = provider_name(key->provider), **next = task->options;
     for (char **option = control->settings->provider_options; option && *option; option++)
         if (strncmp(*option, name, strlen(name)) == 0 && (*option)[strlen(name)] == '.')
             *next++ = *option + strlen(name) + 1;
@@ -168,7 +169,7 @@ static int wait_for(struct control *control, const struct port_key *key, int (*r
     return -EINPROGRESS;
 }
 
-int port_set_devices(struct control *control, enum provider_id provider, struct port_waiter *waiter,
+int port_set_devices(struct control *control, unsigned provider, struct port_waiter *waiter,
                      const struct device_list **list)
 {
     *list = control->ports.lists[provider];
@@ -179,10 +180,10 @@ int port_set_topology(struct control *control, struct port_waiter *waiter)
 {
     return control->ports.topo_tried
                ? 0
-               : wait_for(control, &(struct port_key){.provider = PROVIDER_COUNT}, load_topology, waiter);
+               : wait_for(control, &(struct port_key){.provider = PROVIDERS_MAX}, load_topology, waiter);
 }
 
-int port_set_open(struct control *control, enum provider_id provider, const struct provider_device *device,
+int port_set_open(struct control *control, unsigned provider, const struct provider_device *device,
                   const struct ip *ip, struct port_waiter *waiter, struct port **port)
 {
     struct port_set *ports = &control->ports;
@@ -207,7 +208,7 @@ void port_set_close(struct port_set *ports)
             port_close(&ports->opened[i]->port);
         free(ports->opened[i]);
     }
-    for (enum provider_id provider = 0; provider < PROVIDER_COUNT; provider++)
+    for (unsigned provider = 0; provider < PROVIDERS_MAX; provider++)
         free(ports->lists[provider]);
     topo_free(ports->topo);
 }

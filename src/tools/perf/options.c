@@ -21,7 +21,7 @@ static const char usage[] =
     "\n"
     "  --test NAME       lat (the default), bw, am, get, put, prepared,\n"
     "                    atomic, signal or allreduce\n"
-    "  --provider NAME   auto (the default), shm, ucx or ofi\n"
+    "  --provider NAME   auto (the default), or a provider such as shm, ucx or ofi\n"
     "  --memory KIND     user (the default), xfer or cuda; A,B gives each side its own\n"
     "  --size N|MIN:MAX  bytes in a message or piece, doubling from MIN (8:4M)\n"
     "  --window N        bw: messages sent before each reply (64)\n"
@@ -84,7 +84,12 @@ static const struct option flags[] = {
     {0},
 };
 
-static const char *const provider_names[] = {"auto", "shm", "ucx", "ofi", NULL};
+#define PROVIDER(name, ...) name,
+static const char *const provider_choices[] = {
+    "auto",
+#include "providers.def"
+    NULL,
+};
 
 struct parser {
     struct options *options;
@@ -200,9 +205,9 @@ static int parse_flag(struct parser *parser, enum flag flag, char *text)
     case TEST:
         return parse_name(parser, text, test_names, &plan->test);
     case PROVIDER:
-        if (parse_name(parser, text, provider_names, &provider))
+        if (parse_name(parser, text, provider_choices, &provider))
             return -1;
-        options->provider = provider ? provider_names[provider] : NULL;
+        options->provider = provider ? provider_choices[provider] : NULL;
         break;
     case MEMORY:
         return parse_memory(parser, text, plan);

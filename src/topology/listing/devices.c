@@ -46,7 +46,7 @@ static void step(struct walk *walk, const struct topo_nic *nic, unsigned tier, c
         &(xfer_device){.size = sizeof(xfer_device),
                        .name = verdict->name,
                        .fabric = fabric_name(verdict->choice.fabric),
-                       .provider = provider_names[verdict->choice.provider],
+                       .provider = provider_name(verdict->choice.provider),
                        .pci = nic->pci,
                        .sysfs_path = survey->live && realpath(nic->sysfs_path, resolved) ? resolved : "",
                        .speed_mbps = nic->speed_mbps,

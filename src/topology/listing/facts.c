@@ -1,5 +1,6 @@
 /* Why things are as they are: the rest of what xfer_info shows. */
 #include "base/error.h"
+#include "base/text.h"
 #include "memory/kind/gpu.h"
 #include "module/loader.h"
 #include "topology/listing/inventory.h"
@@ -29,13 +30,13 @@ static void tell_module(const struct fact_visitor *visitor, const char *name)
 
 static void tell_modules(const struct fact_visitor *visitor, const struct settings *settings)
 {
-    for (enum provider_id id = 0; id < PROVIDER_COUNT; id++) {
-        if (!(policy_providers(settings) & 1U << id))
-            tell_fact(visitor, "module", provider_names[id], "skipped", "XFER_PROVIDERS excludes it");
-        else if (id == PROVIDER_SHM)
-            tell_fact(visitor, "module", provider_names[id], "loaded", "built in");
+    for (unsigned id = 0; id < PROVIDERS_MAX && *provider_name(id); id++) {
+        if (!text_list_allows(settings->providers, provider_name(id)))
+            tell_fact(visitor, "module", provider_name(id), "skipped", "XFER_PROVIDERS excludes it");
+        else if (known_providers.at[id].built_in)
+            tell_fact(visitor, "module", provider_name(id), "loaded", "built in");
         else
-            tell_module(visitor, provider_names[id]);
+            tell_module(visitor, provider_name(id));
     }
     struct gpus gpus = {0};
     gpus_open(&gpus);

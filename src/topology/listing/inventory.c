@@ -21,7 +21,7 @@ static bool carries(struct survey *survey, struct choice choice, const char *nam
 {
     struct device_list *list = &survey->lists[choice.provider];
     if (!survey->listed[choice.provider] && policy_list_devices(choice.provider, list) != 0)
-        log_line(&survey->settings.log, XFER_LOG_INFO, "skipping %s: %s", provider_names[choice.provider],
+        log_line(&survey->settings.log, XFER_LOG_INFO, "skipping %s: %s", provider_name(choice.provider),
                  xfer_error());
     survey->listed[choice.provider] = true;
     for (size_t i = 0; i < list->count; i++)
@@ -32,14 +32,16 @@ static bool carries(struct survey *survey, struct choice choice, const char *nam
 
 static struct verdict judge_as(struct survey *survey, const char *name, enum fabric fabric)
 {
-    unsigned providers = policy_providers(&survey->settings);
+    struct provider_set providers = policy_providers(&survey->settings);
+    struct choices choices;
+    policy_agree(&providers, &providers, 1U << fabric, &choices);
     if (survey->live && !text_list_allows(survey->settings.devices, name))
         return (struct verdict){.unused = "XFER_DEVICES excludes it"};
     if (survey->live && fabric == FABRIC_TCP && !has_address(survey, name))
         return (struct verdict){.unused = "it is down, or has no IP address"};
-    for (unsigned i = 0; (i = policy_next(i, providers, 1U << fabric)) < CHOICE_COUNT; i++)
-        if (!survey->live || carries(survey, policy_choices[i], name))
-            return (struct verdict){NULL, name, policy_choices[i]};
+    for (unsigned i = 0; i < choices.count; i++)
+        if (!survey->live || carries(survey, choices.at[i], name))
+            return (struct verdict){NULL, name, choices.at[i]};
     return (struct verdict){.unused = "no provider that is installed and allowed (XFER_PROVIDERS) finds it"};
 }
 

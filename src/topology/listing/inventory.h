@@ -19,8 +19,8 @@ struct survey {
     struct topo *topo;
     struct verdict *verdicts; /* for each of its NICs */
     struct interfaces interfaces;
-    struct device_list lists[PROVIDER_COUNT];
-    bool listed[PROVIDER_COUNT];
+    struct device_list lists[PROVIDERS_MAX];
+    bool listed[PROVIDERS_MAX];
 };
 
 int survey_open(const xfer_config *config, const char *topology, struct survey **opened);

@@ -1,0 +1,133 @@
+/* The client side of the greeting. */
+#include "control/handshake/connector.h"
+#include "base/text.h"
+#include <sys/param.h>
+
+#define STAGGER (200 * MILLISECOND)
+#define RETRY_FIRST (2 * MILLISECOND)
+#define RETRY_DOUBLINGS 6U
+
+uint64_t connector_retry_time(unsigned tries)
+{
+    return clock_now() + (RETRY_FIRST << MIN(tries, RETRY_DOUBLINGS));
+}
+
+void connector_stop(struct connector *connector)
+{
+    timer_clear(&connector->local->reactor->timers, &connector->timer);
+    for (size_t i = 0; i < connector->tried; i++) {
+        connection_close(connector->attempts[i]);
+        connector->attempts[i] = NULL;
+    }
+    connector->tried = 0;
+}
+
+/* If the addresses fail in different ways, the status of the one that got furthest is reported. */
+static int progress_of(int status)
+{
+    static const int order[] = {-EBADMSG, -ECONNREFUSED, -ECONNRESET, -EACCES, -EPROTO};
+    for (int i = 0; i < (int)(sizeof order / sizeof *order); i++)
+        if (order[i] == status)
+            return i + 1;
+    return 0;
+}
+
+static void note_failure(struct connector *connector, int status)
+{
+    /* A unix socket gives -EAGAIN when its backlog is full, which is worth a retry. */
+    if (status == -EAGAIN)
+        status = -ECONNRESET;
+    if (!connector->status || progress_of(status) > progress_of(connector->status))
+        connector->status = status;
+    text_append(connector->reasons, sizeof connector->reasons, "; ", "%s", xfer_error());
+}
+
+static int check_greeting(const struct greeting *ours, const struct greeting *theirs)
+{
+    if (ours->purpose == PURPOSE_RESOLVE && theirs->purpose != ours->purpose)
+        return fail(-EBADMSG, "it is an agent's own port, not one from xfer_listen");
+    if (theirs->purpose != ours->purpose || theirs->incarnation != ours->incarnation)
+        return fail(-EBADMSG, "another agent listens there now");
+    if (theirs->version != ours->version)
+        return fail(-EPROTO, "it speaks version %u of xfer's protocol, and this agent version %u",
+                    theirs->version, ours->version);
+    if (theirs->keyed != ours->keyed)
+        return fail(-EACCES, ours->keyed ? "this agent has a key (XFER_KEY), and the listener has none"
+                                         : "the listener needs a key (XFER_KEY), and this agent has none");
+    return 0;
+}
+
+static void try_next(struct timer *timer);
+
+static void read_greeting(struct connection *connection)
+{
+    struct connector *connector = connection->owner;
+    size_t index = 0;
+    while (connector->attempts[index] != connection)
+        index++;
+    struct greeting theirs, *ours = &connector->greetings[index];
+    int status = connection_read_greeting(connection, &theirs);
+    if (status == -EAGAIN)
+        return;
+    if (!status)
+        status = check_greeting(ours, &theirs);
+    connector->attempts[index] = NULL;
+    if (status) {
+        note_failure(connector, fail(status, "cannot connect to %s: %s", connection->remote, xfer_error()));
+        connection_close(connection);
+        try_next(&connector->timer);
+        return;
+    }
+    const struct settings *settings = connector->local->settings;
+    if (connector->agent)
+        connection_derive_keys(connection, connector->agent->secret, sizeof connector->agent->secret, ours,
+                               &theirs, true);
+    else
+        connection_derive_keys(connection, settings->key, sizeof settings->key, ours, &theirs, true);
+    connector_stop(connector);
+    connector->ended(connector, connection, 0);
+}
+
+static int attempt(struct connector *connector, size_t index)
+{
+    const struct local_agent *local = connector->local;
+    const struct socket_address *target = &connector->targets.at[index];
+    int fd = socket_connect(target, local->settings->peer_timeout_ms);
+    int status = fd < 0 ? fd
+                        : connection_open(local->reactor, fd, target, read_greeting, connector,
+                                          &connector->attempts[index]);
+    if (status)
+        return status;
+    connector->greetings[index] =
+        connector->agent ? greeting_make(PURPOSE_DIAL, false, connector->agent->incarnation)
+                         : greeting_make(PURPOSE_RESOLVE, local->settings->key_mode == KEY_SET, 0);
+    connection_send_greeting(connector->attempts[index], &connector->greetings[index]);
+    return 0;
+}
+
+static void try_next(struct timer *timer)
+{
+    struct connector *connector = CONTAINER(timer, struct connector, timer);
+    while (connector->tried < connector->targets.count) {
+        int status = attempt(connector, connector->tried++);
+        if (!status) {
+            if (connector->tried < connector->targets.count)
+                timer_set(&connector->local->reactor->timers, timer, clock_now() + STAGGER, try_next);
+            return;
+        }
+        note_failure(connector, status);
+    }
+    for (size_t i = 0; i < connector->tried; i++)
+        if (connector->attempts[i])
+            return;
+    connector_stop(connector);
+    connector->ended(connector, NULL, fail(connector->status, "%s", connector->reasons));
+}
+
+void connector_start(struct connector *connector, uint64_t when)
+{
+    connector_stop(connector);
+    connector->status = 0;
+    connector->reasons[0] = '\0';
+    timer_set(&connector->local->reactor->timers, &connector->timer, when, try_next);
+}

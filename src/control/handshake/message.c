@@ -1,0 +1,129 @@
+/* Builds, measures and validates control messages. */
+#include "control/handshake/message.h"
+#include "control/control.h"
+#include <sodium.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+
+#define ERRNO_MAX 4095
+
+static const char magic[4] = {'x', 'f', 'e', 'r'};
+
+struct greeting greeting_make(enum purpose purpose, bool keyed, uint64_t incarnation)
+{
+    struct greeting greeting = {
+        .version = WIRE_VERSION, .purpose = (uint8_t)purpose, .keyed = keyed, .incarnation = incarnation};
+    memcpy(greeting.magic, magic, sizeof magic);
+    randombytes_buf(greeting.nonce, sizeof greeting.nonce);
+    return greeting;
+}
+
+bool greeting_begins(const void *bytes, size_t length)
+{
+    return memcmp(bytes, magic, MIN(length, sizeof magic)) == 0;
+}
+
+struct control_message control_message_of_error(enum control_message_type type, int status)
+{
+    struct control_message message = {.type = type, .reason.status = status};
+    snprintf(message.reason.text, sizeof message.reason.text, "%s", xfer_error());
+    return message;
+}
+
+size_t control_message_length(const struct control_message *message)
+{
+    switch (message->type) {
+    case CTL_RESOLVE:
+        return sizeof message->type + sizeof message->host;
+    case CTL_ADDRESS:
+        return sizeof message->type + sizeof message->address;
+    case CTL_HELLO:
+        return sizeof message->type + sizeof message->hello;
+    case CTL_PROPOSAL:
+        return offsetof(struct control_message, candidates.devices) +
+               message->candidates.count * sizeof *message->candidates.devices;
+    case CTL_INTERFACES:
+        return offsetof(struct control_message, interfaces.candidates.devices) +
+               message->interfaces.candidates.count * sizeof *message->candidates.devices;
+    case CTL_JOIN:
+        return offsetof(struct control_message, join.source) + sizeof message->join.source;
+    case CTL_CHECKED:
+        return sizeof message->type + sizeof message->checked;
+    case CTL_LINK:
+        return offsetof(struct control_message, link.address) + message->link.address_length;
+    case CTL_REJECT:
+    case CTL_RELINK:
+    case CTL_ABORT:
+        return sizeof message->type + sizeof message->reason;
+    default:
+        return sizeof message->type;
+    }
+}
+
+#define IS_TERMINATED(text) (memchr(text, '\0', sizeof(text)) != NULL)
+
+static bool are_valid_candidates(const struct candidates *candidates)
+{
+    for (const struct candidate *device = candidates->devices;
+         device < candidates->devices + candidates->count; device++)
+        if (!IS_TERMINATED(device->name) || device->prefix > 8 * device->ip.length ||
+            (device->ip.length != 0 && device->ip.length != 4 && device->ip.length != 16))
+            return false;
+    return true;
+}
+
+static bool are_valid_providers(const struct provider_set *providers)
+{
+    for (size_t i = 0; i < PROVIDERS_MAX; i++)
+        if (!IS_TERMINATED(providers->at[i].name))
+            return false;
+    return true;
+}
+
+/* The caller has checked the message's length. */
+static bool is_valid(const struct control_message *message)
+{
+    switch (message->type) {
+    case CTL_RESOLVE:
+    case CTL_ADDRESS:
+    case CTL_COLLISION:
+    case CTL_FDS:
+    case CTL_JOINED:
+    case CTL_CHECKED:
+    case CTL_STALLED:
+    case CTL_NUDGE:
+        return true;
+    case CTL_INTERFACES:
+        return message->interfaces.token && message->interfaces.candidates.count <= CANDIDATES_MAX &&
+               are_valid_candidates(&message->interfaces.candidates);
+    case CTL_JOIN:
+        return message->join.index < LINKS_MAX &&
+               (message->join.source.length == 4 || message->join.source.length == 16);
+    case CTL_HELLO:
+        return IS_TERMINATED(message->hello.name) && message->hello.rma <= RMA_SERVED &&
+               message->hello.unexpected_limit >= UNEXPECTED_LIMIT_MIN &&
+               are_valid_providers(&message->hello.providers);
+    case CTL_PROPOSAL:
+        return message->candidates.count <= CANDIDATES_MAX && are_valid_candidates(&message->candidates);
+    case CTL_LINK:
+        return IS_TERMINATED(message->link.version) && message->link.address_length > 0 &&
+               message->link.address_length <= PROVIDER_ADDRESS_MAX;
+    case CTL_REJECT:
+    case CTL_RELINK:
+    case CTL_ABORT:
+        return IS_TERMINATED(message->reason.text) && message->reason.status < 0 &&
+               message->reason.status >= -ERRNO_MAX;
+    default:
+        return false;
+    }
+}
+
+int control_message_parse(const void *bytes, size_t length, struct control_message *message)
+{
+    memset(message, 0, sizeof *message);
+    memcpy(message, bytes, MIN(length, sizeof *message));
+    if (length != control_message_length(message) || !is_valid(message))
+        return fail(-EPROTO, "it sent a malformed handshake message");
+    return 0;
+}

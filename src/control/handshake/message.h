@@ -1,0 +1,116 @@
+/* The messages that travel on a control socket.
+ *
+ * The client sends a greeting, and the server responds with its own. Every later message is encrypted with a
+ * key derived from a secret and both greetings, so a message that decrypts proves that its sender has the
+ * secret. The client sends the first one.
+ *
+ *   To a host:port, with XFER_KEY:   RESOLVE. The response is ADDRESS.
+ *   To an address, with its secret:  HELLO. The response is HELLO, or COLLISION if another dial has won.
+ *     On one host:                   FDS from the client, then from the server.
+ *     Between hosts:                 INTERFACES from the server. The client tries each further route with a
+ *                                    new socket and JOIN (response: JOINED or ABORT), then sends CHECKED.
+ *     For each provider and fabric:  PROPOSAL from both, then LINK from both for each link. Either side may
+ *                                    send REJECT instead, which moves both on to the next choice.
+ *     Once there are links:          STALLED while none comes up, and RELINK to move on to the next choice.
+ *                                    NUDGE when a link that was up gets no response.
+ *     At any time:                   ABORT ends the session, with a reason. */
+#pragma once
+#include "base/error.h"
+#include "topology/pairing.h"
+#include "topology/policy.h"
+
+enum purpose { PURPOSE_RESOLVE = 1, PURPOSE_DIAL };
+
+/* Its layout is the same in every version, so that agents of different versions can report the mismatch. */
+struct greeting {
+    char magic[4];
+    uint16_t version;
+    uint8_t purpose;
+    uint8_t keyed;        /* PURPOSE_RESOLVE: it has an XFER_KEY */
+    uint64_t incarnation; /* PURPOSE_DIAL: the listener's */
+    unsigned char nonce[24];
+};
+
+enum control_message_type {
+    CTL_RESOLVE = 1,
+    CTL_ADDRESS,
+    CTL_HELLO,
+    CTL_COLLISION,
+    CTL_FDS,
+    CTL_PROPOSAL,
+    CTL_LINK,
+    CTL_REJECT,
+    CTL_RELINK,
+    CTL_ABORT,
+    CTL_INTERFACES,
+    CTL_JOIN,
+    CTL_JOINED,
+    CTL_CHECKED,
+    CTL_STALLED,
+    CTL_NUDGE,
+};
+
+struct ctl_address {
+    uint64_t listener;
+    unsigned char bytes[XFER_ADDRESS_SIZE];
+};
+
+struct ctl_hello {
+    uint64_t incarnation, listener, unexpected_limit;
+    uint32_t fabrics; /* a bit for each that XFER_DEVICES allows */
+    uint32_t rma;
+    uint32_t same_user; /* the kernel says that the other end has the sender's uid */
+    char name[XFER_MAX_NAME + 1];
+    struct provider_set providers; /* those that XFER_PROVIDERS allows */
+};
+
+struct ctl_interfaces {
+    uint64_t token;
+    struct candidates candidates;
+};
+
+struct ctl_join {
+    uint64_t incarnation, token;
+    uint8_t index; /* of the control socket */
+    struct ip source;
+};
+
+struct ctl_link {
+    uint64_t token;
+    char version[64];
+    uint32_t address_length;
+    unsigned char address[PROVIDER_ADDRESS_MAX];
+};
+
+struct ctl_reason {
+    int32_t status;
+    uint32_t choice; /* CTL_RELINK: the index of the choice to give up */
+    char text[ERROR_MAX];
+};
+
+/* Only the part that is in use is sent. */
+struct control_message {
+    uint64_t type;
+    union {
+        uint64_t host; /* CTL_RESOLVE */
+        struct ctl_address address;
+        struct ctl_hello hello;
+        struct ctl_interfaces interfaces;
+        struct ctl_join join;
+        uint32_t checked; /* a bit for each route that works */
+        struct candidates candidates;
+        struct ctl_link link;
+        struct ctl_reason reason; /* CTL_REJECT, CTL_RELINK and CTL_ABORT */
+    };
+};
+
+struct greeting greeting_make(enum purpose purpose, bool keyed, uint64_t incarnation);
+/* Whether these first bytes could be those of a greeting. */
+bool greeting_begins(const void *bytes, size_t length);
+
+/* A message whose reason is `status` and this thread's error. */
+struct control_message control_message_of_error(enum control_message_type type, int status);
+size_t control_message_length(const struct control_message *message);
+#define fail_out_of_turn() fail(-EPROTO, "a handshake message came out of turn")
+/* If this succeeds, the counts are in range and the strings are terminated. */
+int control_message_parse(const void *bytes, size_t length, struct control_message *message);

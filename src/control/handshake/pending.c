@@ -1,0 +1,152 @@
+/* The server side of the greeting, and the limits on unauthenticated connections. */
+#include "control/handshake/pending.h"
+#include <stdlib.h>
+#include <sys/param.h>
+
+#define TIMEOUT_MIN_MS 2000
+#define HANDSHAKE_TIME (200 * MILLISECOND)
+
+struct pending {
+    struct list node;
+    struct pending_set *set;
+    const struct service *service;
+    struct connection *connection;
+    uint64_t arrived;
+    struct timer expiry;
+};
+
+static void destroy(struct pending *pending)
+{
+    timer_clear(&pending->set->local->reactor->timers, &pending->expiry);
+    connection_close(pending->connection);
+    list_remove(&pending->node);
+    pending->set->count--;
+    free(pending);
+}
+
+/* Health checks and port scans are routine. An agent that is set up wrongly deserves a warning. */
+static void drop(struct pending *pending, int status)
+{
+    bool routine = status == -EBADMSG || status == -ECONNRESET || status == -ETIMEDOUT;
+    log_line(pending->set->local->reactor->log, routine ? XFER_LOG_DEBUG : XFER_LOG_WARN,
+             "refused a connection from %s: %s", pending->connection->remote, xfer_error());
+    destroy(pending);
+}
+
+static void expire(struct timer *timer)
+{
+    drop(CONTAINER(timer, struct pending, expiry),
+         fail(-ETIMEDOUT, "it did not finish the handshake in time"));
+}
+
+static void read_request(struct connection *connection)
+{
+    struct pending *pending = connection->owner;
+    bool resolving = pending->service->purpose == PURPOSE_RESOLVE;
+    struct control_message message;
+    int status = connection_read(connection, &message);
+    if (status == -EAGAIN)
+        return;
+    if (status == -EACCES)
+        error_set(resolving ? "it has another key (XFER_KEY)" : "it does not hold this agent's address");
+    if (!status &&
+        (resolving ? message.type != CTL_RESOLVE : message.type != CTL_HELLO && message.type != CTL_JOIN))
+        status = fail_out_of_turn();
+    if (status) {
+        drop(pending, status);
+        return;
+    }
+    struct pending_set *set = pending->set;
+    const struct service *service = pending->service;
+    pending->connection = NULL;
+    destroy(pending);
+    set->authenticated(set, service, connection, &message);
+}
+
+static int check_greeting(const struct greeting *ours, const struct greeting *theirs)
+{
+    if (theirs->purpose != ours->purpose || theirs->incarnation != ours->incarnation)
+        return fail(-EBADMSG, "it is looking for another agent or listener");
+    if (theirs->version != ours->version)
+        return fail(-EPROTO, "it speaks version %u of xfer's protocol, and this agent version %u",
+                    theirs->version, ours->version);
+    if (theirs->keyed != ours->keyed)
+        return fail(-EACCES, ours->keyed ? "it has no key (XFER_KEY)"
+                                         : "it has a key (XFER_KEY), and this agent has none");
+    return 0;
+}
+
+static void read_greeting(struct connection *connection)
+{
+    struct pending *pending = connection->owner;
+    const struct agent_address *address = &pending->set->local->address;
+    const struct settings *settings = pending->set->local->settings;
+    bool resolving = pending->service->purpose == PURPOSE_RESOLVE;
+    struct greeting ours, theirs;
+    int status = connection_read_greeting(connection, &theirs);
+    if (status == -EAGAIN)
+        return;
+    if (!status) {
+        /* Respond even to a greeting that will be refused, so that the client can see why. */
+        ours = resolving ? greeting_make(PURPOSE_RESOLVE, settings->key_mode == KEY_SET, 0)
+                         : greeting_make(PURPOSE_DIAL, false, address->incarnation);
+        connection_send_greeting(connection, &ours);
+        status = check_greeting(&ours, &theirs);
+    }
+    if (status) {
+        drop(pending, status);
+        return;
+    }
+    if (resolving)
+        connection_derive_keys(connection, settings->key, sizeof settings->key, &ours, &theirs, false);
+    else
+        connection_derive_keys(connection, address->secret, ADDRESS_SECRET_SIZE, &ours, &theirs, false);
+    connection->ready = read_request;
+}
+
+static struct pending *oldest(struct pending_set *set)
+{
+    return LIST_FIRST(&set->connections, struct pending, node);
+}
+
+static void evict_oldest(struct pending_set *set)
+{
+    drop(oldest(set), fail(-ETIMEDOUT, "it was the oldest of too many unfinished handshakes"));
+}
+
+void pending_add(struct pending_set *set, const struct service *service, int fd,
+                 const struct socket_address *from)
+{
+    const struct local_agent *local = set->local;
+    struct connection *connection;
+    if (connection_open(local->reactor, fd, from, read_greeting, NULL, &connection) != 0)
+        return;
+    struct pending *pending = connection->owner = malloc(sizeof *pending);
+    if (!pending) {
+        connection_close(connection);
+        return;
+    }
+    if (set->count == PENDING_MAX)
+        evict_oldest(set);
+    *pending =
+        (struct pending){.set = set, .service = service, .connection = connection, .arrived = clock_now()};
+    list_append(&set->connections, &pending->node);
+    set->count++;
+    timer_set(&local->reactor->timers, &pending->expiry,
+              clock_deadline(MAX(local->settings->peer_timeout_ms, TIMEOUT_MIN_MS)), expire);
+}
+
+bool pending_evict_idle(struct pending_set *set)
+{
+    if (!set->count || clock_now() - oldest(set)->arrived < HANDSHAKE_TIME)
+        return false;
+    evict_oldest(set);
+    return true;
+}
+
+void pending_drop_all(struct pending_set *set, const struct service *service)
+{
+    LIST_EACH (pending, &set->connections, struct pending, node)
+        if (pending->service == service)
+            destroy(pending);
+}

@@ -1,0 +1,309 @@
+/* Checks the routes between two hosts, and keeps a control socket open on each route that works. */
+#include "control/liveness/control_sockets.h"
+#include "control/control.h"
+#include "control/io/transition.h"
+#include "control/liveness/join.h"
+#include <stdlib.h>
+#include <string.h>
+
+enum sockets_state {
+    SOCKETS_NEW,      /* the acceptor's interfaces have not been sent, or have not arrived */
+    SOCKETS_CHECKING, /* the dialer is trying the routes */
+    SOCKETS_ACTIVE,   /* the dialer redials a socket that is lost */
+    SOCKETS_ENDING,   /* the session is over, so nothing is redialed */
+};
+
+/* A pair of interfaces, and its socket. */
+struct route {
+    struct control_sockets *sockets;
+    struct ip ours, theirs;
+    struct connection *connection; /* or NULL */
+    struct join *join;             /* while it is being dialed */
+};
+
+struct control_sockets {
+    struct control_sockets_config config;
+    enum sockets_state state;
+    struct agent_address dialed;
+    uint64_t token;             /* shows that a joining socket belongs to this session */
+    uint32_t working, required; /* a bit for each route: it passed the check; it counts for liveness */
+    struct route *primary, routes[LINKS_MAX];
+};
+
+#define EACH_ROUTE(each, sockets)                                                                            \
+    for (struct route *each = (sockets)->routes; each < (sockets)->routes + LINKS_MAX; each++)
+
+static void set_state(struct control_sockets *sockets, enum sockets_state next)
+{
+    static const unsigned transitions[] = {
+        [SOCKETS_NEW] = TO(SOCKETS_CHECKING) | TO(SOCKETS_ENDING),
+        [SOCKETS_CHECKING] = TO(SOCKETS_ACTIVE) | TO(SOCKETS_ENDING),
+        [SOCKETS_ACTIVE] = TO(SOCKETS_ENDING),
+        [SOCKETS_ENDING] = TO(SOCKETS_ENDING),
+    };
+    check_transition(sockets->config.local->reactor->log, "socket set", transitions, sockets->state, next);
+    sockets->state = next;
+}
+
+static uint8_t index_of(const struct route *route)
+{
+    return (uint8_t)(route - route->sockets->routes);
+}
+
+static uint32_t bit_of(const struct route *route)
+{
+    return (uint32_t)1 << index_of(route);
+}
+
+static void log_route(const struct route *route, const char *what, const char *why)
+{
+    const struct control_sockets_config *config = &route->sockets->config;
+    char ours[INET6_ADDRSTRLEN], theirs[INET6_ADDRSTRLEN];
+    log_line(config->local->reactor->log, XFER_LOG_INFO, "with %s, the route from %s to %s %s%s",
+             config->peer_name, ip_text(&route->ours, ours), ip_text(&route->theirs, theirs), what, why);
+}
+
+static void read_addresses(struct route *route, const struct connection *connection)
+{
+    struct socket_address ours = socket_own_address(connection->watch.fd),
+                          theirs = socket_peer_address(connection->watch.fd);
+    route->ours = ip_of(&ours.any);
+    route->theirs = ip_of(&theirs.any);
+}
+
+/* Resets the socket that the route had. `connection` may be NULL. */
+static void replace_socket(struct route *route, struct connection *connection)
+{
+    connection_reset(route->connection);
+    route->connection = connection;
+    if (connection)
+        connection_set_reader(connection, route->sockets->config.readable, route->sockets->config.owner);
+}
+
+void control_sockets_mark(struct control_sockets *sockets, struct candidates *candidates)
+{
+    EACH_ROUTE (route, sockets)
+        if (sockets->working & bit_of(route))
+            candidates_mark_reached(candidates, &route->ours, (uint8_t)(index_of(route) + 1));
+}
+
+struct control_sockets *control_sockets_open(const struct control_sockets_config *config,
+                                             struct connection *first)
+{
+    struct control_sockets *sockets = calloc(1, sizeof *sockets);
+    if (!sockets)
+        return NULL;
+    sockets->config = *config;
+    EACH_ROUTE (route, sockets)
+        route->sockets = sockets;
+    sockets->working = 1;
+    sockets->required = UINT32_MAX;
+    sockets->primary = sockets->routes;
+    replace_socket(sockets->primary, first);
+    read_addresses(sockets->primary, first);
+    if (config->dialed) {
+        sockets->dialed = *config->dialed;
+        sockets->config.dialed = &sockets->dialed;
+        return sockets;
+    }
+    randombytes_buf(&sockets->token, sizeof sockets->token);
+    struct control_message message = {.type = CTL_INTERFACES, .interfaces.token = sockets->token};
+    candidates_interfaces(&message.interfaces.candidates, &config->local->exported);
+    control_sockets_mark(sockets, &message.interfaces.candidates);
+    connection_send(first, &message, NULL);
+    set_state(sockets, SOCKETS_CHECKING);
+    return sockets;
+}
+
+static void end_check(struct control_sockets *sockets, uint32_t working)
+{
+    sockets->working = working | 1;
+    set_state(sockets, SOCKETS_ACTIVE);
+    EACH_ROUTE (route, sockets)
+        if (!(sockets->working & bit_of(route)))
+            replace_socket(route, NULL);
+    sockets->config.checked(sockets->config.owner, 0);
+}
+
+/* The dialer ends the check once every route has either connected or failed. */
+static void end_check_if_done(struct control_sockets *sockets)
+{
+    struct control_message message = {.type = CTL_CHECKED};
+    EACH_ROUTE (route, sockets) {
+        if (route->join)
+            return;
+        message.checked |= route->connection ? bit_of(route) : 0;
+    }
+    connection_send(sockets->primary->connection, &message, NULL);
+    end_check(sockets, message.checked);
+}
+
+static void stop_dialing(struct route *route)
+{
+    join_stop(route->join);
+    route->join = NULL;
+}
+
+static void end_join(void *owner, struct connection *connection)
+{
+    struct route *route = owner;
+    log_route(route, connection ? "works" : "is not taken: ", connection ? "" : xfer_error());
+    stop_dialing(route);
+    if (connection)
+        replace_socket(route, connection);
+    if (route->sockets->state == SOCKETS_CHECKING)
+        end_check_if_done(route->sockets);
+}
+
+static uint64_t round_trip(void *owner)
+{
+    const struct route *route = owner;
+    return socket_round_trip(route->sockets->primary->connection->watch.fd);
+}
+
+static int dial(struct route *route)
+{
+    struct control_sockets *sockets = route->sockets;
+    struct local_agent *local = sockets->config.local;
+    route->join = join_start(&(struct join_config){
+        .local = local,
+        .agent = &sockets->dialed,
+        .target = route->theirs,
+        .request = {local->address.incarnation, sockets->token, index_of(route), route->ours},
+        .round_trip = round_trip,
+        .persistent = sockets->state == SOCKETS_ACTIVE,
+        .ended = end_join,
+        .owner = route});
+    return route->join ? 0 : fail_memory();
+}
+
+static int begin_check(struct control_sockets *sockets, const struct ctl_interfaces *theirs)
+{
+    const struct interfaces *interfaces;
+    int status = local_interfaces(sockets->config.local, &interfaces);
+    if (status)
+        return status;
+    struct candidates ours;
+    struct ip sources[CANDIDATES_MAX];
+    struct pair pairs[LINKS_MAX - 1];
+    candidates_interfaces(&ours, interfaces);
+    control_sockets_mark(sockets, &ours);
+    for (size_t i = 0; i < theirs->candidates.count; i++)
+        sources[i] = socket_source_for(&theirs->candidates.devices[i].ip);
+    size_t count = pair_interfaces(&ours, &theirs->candidates, sources, pairs, LINKS_MAX - 1);
+    sockets->token = theirs->token;
+    set_state(sockets, SOCKETS_CHECKING);
+    for (size_t i = 0; i < count && !status; i++) {
+        struct route *route = &sockets->routes[i + 1];
+        route->ours = ours.devices[pairs[i].dialer].ip;
+        route->theirs = theirs->candidates.devices[pairs[i].acceptor].ip;
+        status = dial(route);
+    }
+    return status;
+}
+
+void control_sockets_receive(struct control_sockets *sockets, const struct control_message *message)
+{
+    if (!sockets->config.dialed && message->type == CTL_CHECKED) {
+        end_check(sockets, message->checked);
+        return;
+    }
+    int status = sockets->state == SOCKETS_NEW && message->type == CTL_INTERFACES
+                     ? begin_check(sockets, &message->interfaces)
+                     : fail_out_of_turn();
+    if (status)
+        sockets->config.checked(sockets->config.owner, status);
+    else
+        end_check_if_done(sockets);
+}
+
+static const char *interface_of(const struct interfaces *interfaces, const struct ip *ip)
+{
+    for (size_t i = 0; i < interfaces->count; i++)
+        if (ip_equal(&interfaces->at[i].ip, ip))
+            return interfaces->at[i].name;
+    return "";
+}
+
+/* Providers connect in both directions, so a route must also work from the acceptor to the dialer. */
+static int check_reverse_route(const struct route *route, const struct ip *claimed)
+{
+    const struct interfaces *exported = &route->sockets->config.local->exported;
+    struct ip source = socket_source_for(&route->theirs);
+    if (!ip_equal(&route->theirs, claimed))
+        return fail(-EHOSTUNREACH, "its address is translated on the way");
+    if (strcmp(interface_of(exported, &source), interface_of(exported, &route->ours)) != 0)
+        return fail(-EHOSTUNREACH, "the way back leaves by another interface");
+    return 0;
+}
+
+int control_sockets_admit(struct control_sockets *sockets, struct connection *connection,
+                          const struct ctl_join *request)
+{
+    if (!sockets || sockets->config.dialed || connection->local || sockets->token != request->token)
+        return fail(-ENOENT, "it has no such session");
+    struct route *route = &sockets->routes[request->index];
+    bool checking = sockets->state == SOCKETS_CHECKING;
+    if (checking ? route == sockets->primary : !(sockets->working & bit_of(route)))
+        return fail(-ETIMEDOUT, "it came out of turn");
+    if (checking) {
+        read_addresses(route, connection);
+        int status = check_reverse_route(route, &request->source);
+        if (status)
+            return status;
+    }
+    connection_send(connection, &(struct control_message){.type = CTL_JOINED}, NULL);
+    replace_socket(route, connection);
+    return 0;
+}
+
+struct connection *control_sockets_primary(const struct control_sockets *sockets)
+{
+    return sockets->primary->connection;
+}
+
+void control_sockets_each(struct control_sockets *sockets, void (*act)(struct connection *))
+{
+    EACH_ROUTE (route, sockets)
+        if (route->connection)
+            act(route->connection);
+}
+
+void control_sockets_require(struct control_sockets *sockets, uint32_t required)
+{
+    sockets->required = required;
+}
+
+bool control_sockets_survive(struct control_sockets *sockets, struct connection *lost, bool negotiating)
+{
+    struct route *route = sockets->routes, *other = NULL;
+    while (route->connection != lost)
+        route++;
+    EACH_ROUTE (each, sockets)
+        if (each != route && each->connection && sockets->required & bit_of(each))
+            other = each;
+    if (negotiating ? route == sockets->primary : lost->state == CONNECTION_ENDED || !other)
+        return false;
+    log_route(route, "is lost: ", xfer_error());
+    if (route == sockets->primary)
+        sockets->primary = other;
+    replace_socket(route, NULL);
+    /* If there is no memory to redial it, the other sockets still serve. */
+    if (sockets->config.dialed && sockets->state == SOCKETS_ACTIVE)
+        dial(route);
+    return true;
+}
+
+void control_sockets_stop_dialing(struct control_sockets *sockets)
+{
+    set_state(sockets, SOCKETS_ENDING);
+    EACH_ROUTE (route, sockets)
+        stop_dialing(route);
+}
+
+void control_sockets_close(struct control_sockets *sockets)
+{
+    control_sockets_each(sockets, connection_close);
+    sodium_memzero(sockets, sizeof *sockets);
+    free(sockets);
+}

@@ -1,0 +1,44 @@
+/* The control sockets of a session between two hosts: one for each pair of interfaces that connects them.
+ * TCP keep-alive on them shows whether the peer's host is still reachable.
+ *
+ * The first socket is the one that was dialed. Before any link is chosen, the dialer tries the other pairs
+ * of interfaces (the route check). Later it redials a socket that is lost. A socket that is given up is
+ * reset, so an orderly end of stream always means that the peer has hung up or exited. */
+#pragma once
+#include "control/handshake/local.h"
+
+struct control_sockets;
+
+struct control_sockets_config {
+    struct local_agent *local;
+    const char *peer_name;
+    const struct agent_address *dialed; /* the peer's address if this side dialed, or NULL. It is copied */
+    /* Reads from any of the sockets, whose `owner` is the one below. */
+    void (*readable)(struct connection *connection);
+    /* The route check has ended. A status other than 0 comes with this thread's error. */
+    void (*checked)(void *owner, int status);
+    void *owner;
+};
+
+/* Starts the route check. It takes the connection, unless it returns NULL for lack of memory. */
+struct control_sockets *control_sockets_open(const struct control_sockets_config *config,
+                                             struct connection *first);
+/* Handles a message that arrived during the route check. */
+void control_sockets_receive(struct control_sockets *sockets, const struct control_message *message);
+/* Serves CTL_JOIN, and takes the connection if it succeeds. `sockets` may be NULL. */
+int control_sockets_admit(struct control_sockets *sockets, struct connection *connection,
+                          const struct ctl_join *request);
+
+/* The socket on which the session sends. */
+struct connection *control_sockets_primary(const struct control_sockets *sockets);
+void control_sockets_each(struct control_sockets *sockets, void (*act)(struct connection *));
+/* Marks the candidates whose addresses passed the route check. */
+void control_sockets_mark(struct control_sockets *sockets, struct candidates *candidates);
+/* From now on only these sockets, a bit for each, count as proof that the peer is reachable. */
+void control_sockets_require(struct control_sockets *sockets, uint32_t required);
+/* Returns whether the session can go on without a socket that failed, and if so closes that socket. While
+ * the session is `negotiating`, it cannot do without the primary socket, whose messages would be lost. */
+bool control_sockets_survive(struct control_sockets *sockets, struct connection *lost, bool negotiating);
+
+void control_sockets_stop_dialing(struct control_sockets *sockets);
+void control_sockets_close(struct control_sockets *sockets);

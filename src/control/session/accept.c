@@ -1,0 +1,111 @@
+/* The accepting side: the data side's calls to listen, and the responses to incoming requests. */
+#include "control/session/accept.h"
+#include "control/io/host_port.h"
+#include "control/session/dial.h"
+#include "control/session/establish.h"
+
+_Static_assert(LISTENER_ADDRESS_MAX == SOCKET_TEXT_MAX, "a listener's address is a socket's text");
+
+/* A client on this host needs no IP address, so no TCP socket is opened for its sake. */
+static void send_address(struct control *control, struct connection *connection, uint64_t listener,
+                         uint64_t client_host)
+{
+    struct control_message response = {.type = CTL_ADDRESS, .address.listener = listener};
+    if (client_host == control->local.address.host && !control->local.exported.count) {
+        address_encode(&control->local.address, response.address.bytes);
+    } else {
+        struct socket_address own = socket_own_address(connection->watch.fd);
+        struct ip reached = ip_of(&own.any);
+        int status = listeners_export(&control->listeners, &reached, response.address.bytes);
+        if (status)
+            response = control_message_of_error(CTL_ABORT, status);
+    }
+    connection_send(connection, &response, NULL);
+}
+
+/* This and accept_join return whether a session has taken the connection. */
+static bool accept_hello(struct control *control, struct connection *connection,
+                         const struct ctl_hello *hello)
+{
+    if (session_find(control, hello->incarnation) || dial_wins(control, hello->incarnation)) {
+        connection_send(connection, &(struct control_message){.type = CTL_COLLISION}, NULL);
+        return false;
+    }
+    struct control_message response = establish_hello(control, connection, 0);
+    connection_send(connection, &response, NULL);
+    establish_session(control, connection, hello, NULL);
+    return true;
+}
+
+static bool accept_join(struct control *control, struct connection *connection,
+                        const struct ctl_join *request)
+{
+    struct control_session *session = session_find(control, request->incarnation);
+    int status = control_sockets_admit(session ? session->sockets : NULL, connection, request);
+    if (status) {
+        struct control_message refusal = control_message_of_error(CTL_ABORT, status);
+        connection_send(connection, &refusal, NULL);
+    }
+    return !status;
+}
+
+void accept_request(struct pending_set *set, const struct service *service, struct connection *connection,
+                    const struct control_message *request)
+{
+    struct control *control = CONTAINER(set, struct control, listeners.pending);
+    bool taken = false;
+    if (request->type == CTL_HELLO)
+        taken = accept_hello(control, connection, &request->hello);
+    else if (request->type == CTL_JOIN)
+        taken = accept_join(control, connection, &request->join);
+    else
+        send_address(control, connection, service->listener, request->host);
+    if (!taken)
+        connection_close(connection);
+}
+
+int control_export(struct control *control, void *address)
+{
+    reactor_lock(&control->reactor);
+    int status = listeners_export(&control->listeners, NULL, address);
+    reactor_unlock(&control->reactor);
+    return status;
+}
+
+static int listen_at(struct control *control, struct socket_address *address, uint64_t id, char *bound)
+{
+    struct ip ip = ip_of(&address->any);
+    if (!ip_is_loopback(&ip) && control->settings->key_mode == KEY_UNSET)
+        return fail(
+            -EACCES,
+            "listening on %s, beyond loopback, needs a shared key: set XFER_KEY on both sides, or set it "
+            "to none to let anyone in",
+            socket_text(address, bound));
+    reactor_lock(&control->reactor);
+    int status = listeners_add(&control->listeners, address, (struct service){PURPOSE_RESOLVE, id});
+    reactor_unlock(&control->reactor);
+    socket_text(address, bound);
+    return status;
+}
+
+int control_listen(struct control *control, const char *where, uint64_t id, char bound[LISTENER_ADDRESS_MAX])
+{
+    struct host_port parsed;
+    struct targets targets;
+    int status = host_port_parse(where, &parsed);
+    if (!status)
+        status = host_port_look_up(&parsed, false, &targets);
+    if (status)
+        return status;
+    status = -EADDRNOTAVAIL;
+    for (size_t i = 0; i < targets.count && status == -EADDRNOTAVAIL; i++)
+        status = listen_at(control, &targets.at[i], id, bound);
+    return status;
+}
+
+void control_unlisten(struct control *control, uint64_t id)
+{
+    reactor_lock(&control->reactor);
+    listeners_remove(&control->listeners, id);
+    reactor_unlock(&control->reactor);
+}

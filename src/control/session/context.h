@@ -1,0 +1,26 @@
+/* The state that the files of session/ share. The reactor's lock guards whatever changes. */
+#pragma once
+#include "control/control.h"
+#include "control/handshake/listener.h"
+#include "control/session/ports.h"
+
+struct control {
+    struct control_config config;
+    const struct settings *settings;
+    const struct log *log;
+    struct reactor reactor;
+    struct local_agent local;
+    struct provider_set providers; /* those that XFER_PROVIDERS allows */
+    unsigned fabrics;              /* a bit for each that XFER_DEVICES allows */
+    const struct directory_module *directory_module;
+    struct directory *directory;
+    char host[INET6_ADDRSTRLEN];
+
+    atomic_bool full;
+    struct listeners listeners;
+    struct port_set ports;
+    struct list events, resolves, dials, sessions;
+    struct map dials_by_incarnation, live_sessions;
+    /* Tells the dials that a session has connected (status 0), or has failed before it connected. */
+    void (*setup_ended)(struct control *control, uint64_t incarnation, bool dialed, int status);
+};

@@ -1,0 +1,316 @@
+/* The dialing side: picks the addresses to try, sends the hello, and retries until the deadline. */
+#include "control/session/dial.h"
+#include "control/handshake/connector.h"
+#include "control/io/transition.h"
+#include "control/session/establish.h"
+#include <stdlib.h>
+#include <string.h>
+
+enum dial_state {
+    DIAL_WAITING,    /* for the time of the next try */
+    DIAL_CONNECTING, /* the connector is at work */
+    DIAL_HELLO_SENT,
+    DIAL_IN_SESSION, /* a session with that agent is being set up, and its outcome decides */
+};
+
+struct dial {
+    struct list node;
+    struct map_node by_incarnation;
+    struct control *control;
+    enum dial_state state;
+    struct agent_address address;
+    uint64_t listener;
+    struct control_event *event; /* allocated ahead, so that reporting a failure cannot fail */
+    struct connector connector;
+    struct connection *connection; /* in DIAL_HELLO_SENT */
+    struct timer next_try, expiry;
+    unsigned tries, resets;
+};
+
+static struct dial *find(struct control *control, uint64_t incarnation)
+{
+    struct map_node *node = map_first(&control->dials_by_incarnation, incarnation);
+    return node ? CONTAINER(node, struct dial, by_incarnation) : NULL;
+}
+
+static void disconnect(struct dial *dial)
+{
+    connector_stop(&dial->connector);
+    connection_close(dial->connection);
+    dial->connection = NULL;
+    timer_clear(&dial->control->reactor.timers, &dial->next_try);
+}
+
+static void set_state(struct dial *dial, enum dial_state next)
+{
+    /* A session that the other agent dialed can fail at any time, which leads to DIAL_WAITING. */
+    static const unsigned transitions[] = {
+        [DIAL_WAITING] = TO(DIAL_WAITING) | TO(DIAL_CONNECTING) | TO(DIAL_IN_SESSION),
+        [DIAL_CONNECTING] = TO(DIAL_WAITING) | TO(DIAL_HELLO_SENT) | TO(DIAL_IN_SESSION),
+        [DIAL_HELLO_SENT] = TO(DIAL_WAITING) | TO(DIAL_IN_SESSION),
+        [DIAL_IN_SESSION] = TO(DIAL_WAITING),
+    };
+    check_transition(dial->control->log, "dial", transitions, dial->state, next);
+    dial->state = next;
+    if (next == DIAL_WAITING || next == DIAL_IN_SESSION)
+        disconnect(dial);
+}
+
+/* Drops the session that this dial started, if it is still being set up. */
+static void cancel_session(struct dial *dial)
+{
+    struct control_session *session = session_find(dial->control, dial->address.incarnation);
+    if (session && session->base.dialed && !session_has_connected(session))
+        session_destroy(session);
+}
+
+static void destroy(struct dial *dial)
+{
+    struct control *control = dial->control;
+    disconnect(dial);
+    timer_clear(&control->reactor.timers, &dial->expiry);
+    map_remove(&control->dials_by_incarnation, &dial->by_incarnation);
+    list_remove(&dial->node);
+    control_event_free(dial->event);
+    free(dial);
+}
+
+static void give_up(struct dial *dial, int status)
+{
+    log_line(dial->control->log, XFER_LOG_INFO, "%s", xfer_error());
+    control_event_post(dial->control, dial->event, CONTROL_DIAL_FAILED, status);
+    dial->event = NULL;
+    cancel_session(dial);
+    destroy(dial);
+}
+
+static void expire(struct timer *timer)
+{
+    struct dial *dial = CONTAINER(timer, struct dial, expiry);
+    char where[SOCKET_TEXT_MAX] = "its address";
+    if (dial->connector.targets.count)
+        socket_text(&dial->connector.targets.at[0], where);
+    bool responded = dial->state == DIAL_HELLO_SENT || session_find(dial->control, dial->address.incarnation);
+    give_up(dial, fail(-ETIMEDOUT, "the agent at %s did not %s in time%s%s", where,
+                       responded ? "finish the handshake" : "respond", *dial->connector.reasons ? ": " : "",
+                       dial->connector.reasons));
+}
+
+static bool is_local_shortage(int status)
+{
+    return status == -EMFILE || status == -ENFILE || status == -ENOMEM || status == -ENOBUFS ||
+           status == -ENOSPC;
+}
+
+static void try_now(struct timer *timer);
+
+static void retry(struct dial *dial)
+{
+    set_state(dial, DIAL_WAITING);
+    timer_set(&dial->control->reactor.timers, &dial->next_try, connector_retry_time(dial->tries++), try_now);
+}
+
+static void retry_or_give_up(struct dial *dial, int status)
+{
+    if (status == -ECONNRESET && dial->resets++ < CONNECTOR_RESETS_MAX)
+        retry(dial);
+    else if (session_find(dial->control, dial->address.incarnation))
+        set_state(dial, DIAL_IN_SESSION); /* The other agent's dial got through. */
+    else if (status == -EPROTO || status == -EACCES || is_local_shortage(status))
+        give_up(dial, status);
+    else
+        give_up(dial, fail(-EHOSTUNREACH, "the agent is gone or unreachable: %s", xfer_error()));
+}
+
+static void read_hello(struct connection *connection)
+{
+    struct dial *dial = connection->owner;
+    struct control_message message;
+    int status = connection_read(connection, &message);
+    if (status == -EAGAIN)
+        return;
+    if (!status &&
+        (message.type == CTL_COLLISION || session_find(dial->control, dial->address.incarnation))) {
+        retry(dial);
+        return;
+    }
+    if (!status && (message.type != CTL_HELLO || message.hello.incarnation != dial->address.incarnation))
+        status = fail_out_of_turn();
+    if (status) {
+        retry_or_give_up(dial, fail(status, "cannot connect to %s: %s", connection->remote, xfer_error()));
+        return;
+    }
+    dial->connection = NULL;
+    set_state(dial, DIAL_IN_SESSION);
+    establish_session(dial->control, connection, &message.hello, &dial->address);
+}
+
+static void send_hello(struct connector *connector, struct connection *connection, int status)
+{
+    struct dial *dial = CONTAINER(connector, struct dial, connector);
+    if (status) {
+        retry_or_give_up(dial, status);
+        return;
+    }
+    dial->connection = connection;
+    set_state(dial, DIAL_HELLO_SENT);
+    connection_set_reader(connection, read_hello, dial);
+    struct control_message hello = establish_hello(dial->control, connection, dial->listener);
+    connection_send(connection, &hello, NULL);
+}
+
+enum locality { IN_OUR_SUBNET, ROUTED, OUR_OWN };
+
+/* An IP that this host has too, such as loopback or docker0's, leads back here, so it is the last resort. */
+static enum locality locality_of(const struct ip *ip, const struct interfaces *interfaces)
+{
+    enum locality locality = ip_is_loopback(ip) ? OUR_OWN : ROUTED;
+    for (const struct interface *each = interfaces->at; each < interfaces->at + interfaces->count; each++) {
+        if (ip_equal(&each->ip, ip))
+            return OUR_OWN;
+        if (locality == ROUTED && ip_share_prefix(&each->ip, ip, each->prefix))
+            locality = IN_OUR_SUBNET;
+    }
+    return locality;
+}
+
+static int choose_targets(struct control *control, const struct agent_address *address,
+                          struct targets *targets)
+{
+    targets->count = 0;
+    if (address->host == control->local.address.host) {
+        targets->at[targets->count++] = socket_address_of_agent(address->incarnation);
+        return 0;
+    }
+    const struct interfaces *interfaces;
+    int status = local_interfaces(&control->local, &interfaces);
+    if (status)
+        return status;
+    for (enum locality wanted = IN_OUR_SUBNET; wanted <= (targets->count ? ROUTED : OUR_OWN); wanted++)
+        for (size_t i = 0; i < address->ip_count; i++)
+            if (locality_of(&address->ips[i], interfaces) == wanted)
+                targets->at[targets->count++] = ip_with_port(&address->ips[i], address->port);
+    if (!targets->count)
+        return fail(-EHOSTUNREACH,
+                    "the agent is on another host, and none of its allowed devices (XFER_DEVICES) "
+                    "has an IP address");
+    return 0;
+}
+
+static void try_now(struct timer *timer)
+{
+    struct dial *dial = CONTAINER(timer, struct dial, next_try);
+    struct control *control = dial->control;
+    if (session_find(control, dial->address.incarnation)) {
+        set_state(dial, DIAL_IN_SESSION);
+    } else if (dial->address.incarnation == control->local.address.incarnation) {
+        struct control_message hello = establish_hello(control, NULL, dial->listener);
+        set_state(dial, DIAL_IN_SESSION);
+        establish_session(control, NULL, &hello.hello, &dial->address);
+    } else {
+        set_state(dial, DIAL_CONNECTING);
+        int status = choose_targets(control, &dial->address, &dial->connector.targets);
+        if (status)
+            give_up(dial, status);
+        else
+            connector_start(&dial->connector, 0);
+    }
+}
+
+static void set_deadline(struct dial *dial, uint64_t deadline)
+{
+    timer_set(&dial->control->reactor.timers, &dial->expiry, deadline, expire);
+}
+
+/* The data side would mistake the failure of an earlier dial for that of a later one. */
+static void drop_old_failures(struct control *control, uint64_t incarnation)
+{
+    LIST_EACH (event, &control->events, struct control_event, node)
+        if (event->type == CONTROL_DIAL_FAILED && event->incarnation == incarnation)
+            control_event_drop(control, event);
+}
+
+static int start(struct control *control, const struct agent_address *address, uint64_t listener,
+                 uint64_t deadline)
+{
+    const struct control_session *session = session_find(control, address->incarnation);
+    if (session && session_has_connected(session))
+        return 0;
+    struct dial *dial = find(control, address->incarnation);
+    if (dial) {
+        if (deadline > dial->expiry.due)
+            set_deadline(dial, deadline);
+        return 0;
+    }
+    dial = calloc(1, sizeof *dial);
+    if (!dial || !(dial->event = control_event_new())) {
+        free(dial);
+        return fail_memory();
+    }
+    dial->event->incarnation = address->incarnation;
+    dial->control = control;
+    dial->connector.local = &control->local;
+    dial->address = *address;
+    dial->listener = listener;
+    dial->connector.agent = &dial->address;
+    dial->connector.ended = send_hello;
+    list_append(&control->dials, &dial->node);
+    map_add(&control->dials_by_incarnation, &dial->by_incarnation, address->incarnation);
+    timer_set(&control->reactor.timers, &dial->next_try, 0, try_now);
+    set_deadline(dial, deadline);
+    return 0;
+}
+
+int control_dial(struct control *control, const void *address, uint64_t listener, uint64_t deadline)
+{
+    struct agent_address decoded;
+    int status = address_decode(address, XFER_ADDRESS_SIZE, &decoded);
+    if (status)
+        return status;
+    reactor_lock(&control->reactor);
+    status = reactor_check_running(&control->reactor);
+    if (!status)
+        status = start(control, &decoded, listener, deadline);
+    if (!status)
+        drop_old_failures(control, decoded.incarnation);
+    reactor_unlock(&control->reactor);
+    return status;
+}
+
+void control_stop_dialing(struct control *control, uint64_t incarnation)
+{
+    reactor_lock(&control->reactor);
+    struct dial *dial = find(control, incarnation);
+    if (dial) {
+        cancel_session(dial);
+        destroy(dial);
+    }
+    drop_old_failures(control, incarnation);
+    reactor_unlock(&control->reactor);
+}
+
+bool dial_wins(struct control *control, uint64_t incarnation)
+{
+    return control->local.address.incarnation < incarnation && find(control, incarnation);
+}
+
+void dial_setup_ended(struct control *control, uint64_t incarnation, bool dialed, int status)
+{
+    struct dial *dial = find(control, incarnation);
+    if (!dial)
+        return;
+    if (!status)
+        destroy(dial);
+    else if (!dialed)
+        retry(dial);
+    else if (status == -ECONNRESET || status == -ETIMEDOUT)
+        retry_or_give_up(dial, status);
+    else
+        give_up(dial, status);
+}
+
+void dial_stop_all(struct control *control)
+{
+    LIST_EACH (dial, &control->dials, struct dial, node)
+        destroy(dial);
+}

@@ -1,0 +1,195 @@
+/* Tries the choices of provider and fabric in order, and moves on when the links of one never come up. */
+#include "control/session/negotiation.h"
+#include "base/text.h"
+#include "control/session/round.h"
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+/* Enough to load a provider, open a port and connect it. */
+#define PROVIDER_FDS 32
+/* Long enough for TCP to repeat a lost SYN. */
+#define STALL_TIMEOUT_MS 2500
+
+struct negotiation {
+    struct choices choices;
+    unsigned current;    /* the choice that is in use, or being tried */
+    struct round *round; /* in SESSION_LINKING and SESSION_RELINKING */
+    struct round_history history;
+    unsigned stalls;     /* how many CTL_STALLED this side has sent for the current choice */
+    bool awaiting_stall; /* it is the peer's turn to send one */
+};
+
+int negotiation_open(struct control_session *session, const struct ctl_hello *theirs)
+{
+    const struct control *control = session->control;
+    struct negotiation *negotiation = session->setup_data = calloc(1, sizeof *negotiation);
+    if (!negotiation)
+        return fail_memory();
+    list_init(&negotiation->history.addresses);
+    policy_agree(&control->providers, &theirs->providers, control->fabrics & theirs->fabrics,
+                 &negotiation->choices);
+    return negotiation->choices.count ? 0 : -ENOTSUP;
+}
+
+static void stop(struct control_session *session)
+{
+    struct negotiation *negotiation = session->setup_data;
+    if (!negotiation)
+        return;
+    round_free(negotiation->round);
+    negotiation->round = NULL;
+}
+
+static void post_links(struct control_session *session)
+{
+    struct negotiation *negotiation = session->setup_data;
+    struct control_event *event = round_finish(negotiation->round);
+    const char *reasons = negotiation->history.reasons;
+    char devices[ERROR_MAX] = "";
+    for (size_t i = 0; i < event->link_count; i++)
+        text_append(devices, sizeof devices, ",", "%s%s", event->links[i].port->device.name,
+                    event->links[i].standby ? " (standby)" : "");
+    log_line(session->control->log, *reasons ? XFER_LOG_WARN : XFER_LOG_INFO,
+             "connected to %s over %s on %s%s%s", session->base.name,
+             provider_name(negotiation->choices.at[negotiation->current].provider), devices,
+             *reasons ? ", after giving up " : "", reasons);
+    negotiation->round = NULL;
+    negotiation->stalls = 0;
+    negotiation->awaiting_stall = false;
+    session_post_links(session, event);
+}
+
+/* Runs rounds, from the current choice on, until one has to wait, one succeeds, or none is left. */
+static void advance(struct control_session *session)
+{
+    struct negotiation *negotiation = session->setup_data;
+    for (; negotiation->current < negotiation->choices.count; negotiation->current++) {
+        if (!negotiation->round)
+            negotiation->round = round_new(session, negotiation->choices.at[negotiation->current],
+                                           &negotiation->history, advance);
+        if (!negotiation->round) {
+            session_abort(session, fail_memory());
+            return;
+        }
+        enum round_outcome outcome = round_advance(negotiation->round);
+        if (outcome == ROUND_AGREED)
+            post_links(session);
+        if (outcome != ROUND_FAILED)
+            return;
+        stop(session);
+    }
+    session_fail(session, fail(session->state == SESSION_RELINKING ? -EHOSTUNREACH : -ENOTSUP,
+                               "no path to %s: %s", session->base.name, negotiation->history.reasons));
+}
+
+/* A provider that runs out of fds may abort the process, as UCX does, or stop accepting for good. */
+static int check_spare_fds(const struct control *control)
+{
+    int fds[PROVIDER_FDS], count = 0;
+    while (count < PROVIDER_FDS && (fds[count] = fcntl(control->config.wake_fd, F_DUPFD_CLOEXEC, 0)) >= 0)
+        count++;
+    int status = count == PROVIDER_FDS
+                     ? 0
+                     : fail_errno("a network link needs %d spare file descriptors (ulimit -n)", PROVIDER_FDS);
+    while (count)
+        close(fds[--count]);
+    return status;
+}
+
+static void start(struct control_session *session)
+{
+    int status = check_spare_fds(session->control);
+    if (status)
+        session_abort(session, status);
+    else
+        advance(session);
+}
+
+static void give_up_links(struct control_session *session, const char *side, const char *reason)
+{
+    struct negotiation *negotiation = session->setup_data;
+    round_note_failure(session, negotiation->choices.at[negotiation->current], &negotiation->history, side,
+                       reason);
+    negotiation->current++;
+    session_set_state(session, SESSION_RELINKING);
+    advance(session);
+}
+
+static void relink(struct control_session *session, int status)
+{
+    const struct negotiation *negotiation = session->setup_data;
+    struct control_message message = control_message_of_error(CTL_RELINK, status);
+    message.reason.choice = negotiation->current;
+    session_send_message(session, &message);
+    give_up_links(session, ", here", message.reason.text);
+}
+
+/* A nudge is only a hint, so it is dropped if memory is short. */
+static void post_nudge(struct control_session *session)
+{
+    struct control_event *event = session_has_connected(session) ? control_event_new() : NULL;
+    if (!event)
+        return;
+    event->session = &session->base;
+    control_event_post(session->control, event, CONTROL_NUDGED, 0);
+}
+
+static void receive(struct control_session *session, const struct control_message *message)
+{
+    struct negotiation *negotiation = session->setup_data;
+    /* If both sides give up the same links at once, each has moved on before the other's message arrives. */
+    if (message->type == CTL_RELINK && message->reason.choice < negotiation->current)
+        return;
+    if (message->type == CTL_NUDGE) {
+        post_nudge(session);
+    } else if (message->type == CTL_STALLED) {
+        negotiation->awaiting_stall = false;
+    } else if (session->state != SESSION_CONNECTED) {
+        int status = round_receive(negotiation->round, message);
+        if (status)
+            session_abort(session, status);
+        else
+            advance(session);
+    } else if (message->type == CTL_RELINK) {
+        give_up_links(session, ", there", message->reason.text);
+    } else {
+        session_abort(session, fail_out_of_turn());
+    }
+}
+
+/* A stall counts only after the peer has reported one too. A peer that is merely busy reports none, so it
+ * is waited for however long it takes. */
+static void stalled(struct control_session *session)
+{
+    struct negotiation *negotiation = session->setup_data;
+    bool is_last = negotiation->current + 1 == negotiation->choices.count;
+    int timeout_ms = MAX(STALL_TIMEOUT_MS, is_last ? session->control->settings->peer_timeout_ms : 0);
+    if (negotiation->awaiting_stall)
+        return;
+    if (++negotiation->stalls > (unsigned)timeout_ms / STALL_REPORT_MS) {
+        relink(session,
+               fail(-EHOSTUNREACH,
+                    "no link came up in %d ms, though both sides made progress: is a firewall in the way?",
+                    timeout_ms));
+    } else if (!session->base.self) {
+        session_send_message(session, &(struct control_message){.type = CTL_STALLED});
+        negotiation->awaiting_stall = true;
+    }
+}
+
+static void release(struct control_session *session)
+{
+    struct negotiation *negotiation = session->setup_data;
+    if (negotiation)
+        round_history_free(&negotiation->history);
+    free(negotiation);
+}
+
+const struct transport_setup network_setup = {.start = start,
+                                              .receive = receive,
+                                              .relink = relink,
+                                              .stalled = stalled,
+                                              .stop = stop,
+                                              .release = release};

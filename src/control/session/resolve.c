@@ -1,0 +1,256 @@
+/* Gets an agent's address from the listener at a host:port, or from the directory. */
+#include "control/session/resolve.h"
+#include "control/handshake/connector.h"
+#include "control/io/job.h"
+#include "control/session/events.h"
+#include "module/directory.h"
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct resolve {
+    struct list node;
+    struct control *control;
+    struct control_event *event;
+    struct lookup *lookup;
+    struct connector connector;
+    struct connection *connection;
+    struct timer expiry;
+    uint64_t retries_end;
+    unsigned tries, resets;
+    char where[HOST_MAX + 16];
+};
+
+/* Looks up a host in DNS, or an agent in the directory, on its own thread. It may outlive its resolve. */
+struct lookup {
+    struct job job;
+    struct resolve *resolve;
+    struct host_port host;
+    struct targets targets;
+    const struct control *control;
+    uint64_t deadline;
+    char name[XFER_MAX_NAME + 1];
+    unsigned char address[XFER_ADDRESS_SIZE];
+};
+
+static void destroy(struct resolve *resolve)
+{
+    if (resolve->lookup)
+        resolve->lookup->job.abandoned = true;
+    connector_stop(&resolve->connector);
+    connection_close(resolve->connection);
+    timer_clear(&resolve->control->reactor.timers, &resolve->expiry);
+    list_remove(&resolve->node);
+    control_event_free(resolve->event);
+    free(resolve);
+}
+
+static void finish(struct resolve *resolve, int status)
+{
+    control_event_post(resolve->control, resolve->event, CONTROL_RESOLVED, status);
+    resolve->event = NULL;
+    destroy(resolve);
+}
+
+static void finish_with(struct resolve *resolve, const unsigned char *address, uint64_t listener)
+{
+    struct control_event *event = resolve->event;
+    int status = control_identify(address, XFER_ADDRESS_SIZE, &event->incarnation);
+    if (status)
+        error_set("%s has an address that cannot be used: %s", resolve->where, xfer_error());
+    memcpy(event->address, address, sizeof event->address);
+    event->listener = listener;
+    finish(resolve, status);
+}
+
+static void expire(struct timer *timer)
+{
+    struct resolve *resolve = CONTAINER(timer, struct resolve, expiry);
+    finish(resolve,
+           fail(-ETIMEDOUT, "cannot connect to %s: %s", resolve->where,
+                resolve->lookup ? "its name was not looked up in time" : "it did not respond in time"));
+}
+
+/* A server and its clients are often started together, so a refusal may only mean "not yet". */
+static void retry_or_fail(struct resolve *resolve, int status)
+{
+    uint64_t when = connector_retry_time(resolve->tries++);
+    bool transient =
+        status == -ECONNREFUSED || (status == -ECONNRESET && resolve->resets++ < CONNECTOR_RESETS_MAX);
+    if (transient && when + 5 * MILLISECOND < resolve->retries_end) {
+        connector_start(&resolve->connector, when);
+        return;
+    }
+    if (!strstr(xfer_error(), resolve->where))
+        error_set("%s: %s", resolve->where, xfer_error());
+    finish(resolve, status == -EBADMSG ? -EPROTO : status);
+}
+
+static void read_address(struct connection *connection)
+{
+    struct resolve *resolve = connection->owner;
+    struct control_message message;
+    int status = connection_read(connection, &message);
+    if (status == -EAGAIN)
+        return;
+    if (!status && message.type == CTL_ADDRESS) {
+        finish_with(resolve, message.address.bytes, message.address.listener);
+        return;
+    }
+    if (status == -EACCES)
+        error_set("the listener has another key (XFER_KEY)");
+    else if (!status && message.type == CTL_ABORT)
+        status = fail(message.reason.status, "the listener says: %s", message.reason.text);
+    else if (!status)
+        status = fail_out_of_turn();
+    error_set("cannot connect to %s: %s", connection->remote, xfer_error());
+    connection_close(connection);
+    resolve->connection = NULL;
+    retry_or_fail(resolve, status);
+}
+
+static void request_address(struct connector *connector, struct connection *connection, int status)
+{
+    struct resolve *resolve = CONTAINER(connector, struct resolve, connector);
+    if (status) {
+        retry_or_fail(resolve, status);
+        return;
+    }
+    resolve->connection = connection;
+    connection_set_reader(connection, read_address, resolve);
+    connection_send(
+        connection,
+        &(struct control_message){.type = CTL_RESOLVE, .host = resolve->control->local.address.host}, NULL);
+}
+
+static int look_up_host(struct job *job)
+{
+    struct lookup *lookup = CONTAINER(job, struct lookup, job);
+    return host_port_look_up(&lookup->host, false, &lookup->targets);
+}
+
+static int look_up_agent(struct job *job)
+{
+    struct lookup *lookup = CONTAINER(job, struct lookup, job);
+    const struct control *control = lookup->control;
+    return control->directory_module->lookup(control->directory, lookup->name, lookup->address,
+                                             lookup->deadline, &job->abandoned);
+}
+
+static void end_lookup(struct job *job)
+{
+    struct lookup *lookup = CONTAINER(job, struct lookup, job);
+    if (!job->abandoned) {
+        struct resolve *resolve = lookup->resolve;
+        resolve->lookup = NULL;
+        if (job->status) {
+            finish(resolve, fail(job->status, "%s", job->text));
+        } else if (job->run == look_up_agent) {
+            finish_with(resolve, lookup->address, 0);
+        } else {
+            resolve->connector.targets = lookup->targets;
+            connector_start(&resolve->connector, 0);
+        }
+    }
+    free(lookup);
+}
+
+/* If `host` is NULL, it looks up resolve->where in the directory. */
+static int start_lookup(struct resolve *resolve, const struct host_port *host, uint64_t deadline)
+{
+    struct lookup *lookup = calloc(1, sizeof *lookup);
+    if (!lookup)
+        return fail_memory();
+    lookup->job.run = host ? look_up_host : look_up_agent;
+    lookup->job.ended = end_lookup;
+    lookup->job.may_outlive = host;
+    lookup->resolve = resolve;
+    lookup->control = resolve->control;
+    lookup->deadline = deadline;
+    if (host)
+        lookup->host = *host;
+    else
+        memcpy(lookup->name, resolve->where, XFER_MAX_NAME);
+    int status = job_start(&resolve->control->reactor, &lookup->job, "xfer-lookup");
+    if (status)
+        free(lookup);
+    else
+        resolve->lookup = lookup;
+    return status;
+}
+
+static int start_request(struct resolve *resolve, const struct host_port *host, uint64_t deadline)
+{
+    struct control *control = resolve->control;
+    snprintf(resolve->where, sizeof resolve->where, strchr(host->host, ':') ? "[%s]:%u" : "%s:%u", host->host,
+             host->port);
+    /* Even with no deadline, a mistyped port must fail eventually. */
+    resolve->retries_end = deadline == NEVER ? clock_deadline(control->settings->peer_timeout_ms) : deadline;
+    if (deadline != NEVER)
+        timer_set(&control->reactor.timers, &resolve->expiry, deadline, expire);
+    if (host_port_look_up(host, true, &resolve->connector.targets) != 0)
+        return start_lookup(resolve, host, deadline);
+    connector_start(&resolve->connector, 0);
+    return 0;
+}
+
+static int start(struct control *control, const char *where, const struct host_port *host, uint64_t ticket,
+                 uint64_t deadline)
+{
+    struct resolve *resolve = calloc(1, sizeof *resolve);
+    if (!resolve)
+        return fail_memory();
+    resolve->control = control;
+    resolve->connector.local = &control->local;
+    resolve->connector.ended = request_address;
+    list_append(&control->resolves, &resolve->node);
+    snprintf(resolve->where, sizeof resolve->where, "%s", where);
+    resolve->event = control_event_new();
+    int status = resolve->event ? reactor_check_running(&control->reactor) : fail_memory();
+    if (!status) {
+        resolve->event->ticket = ticket;
+        status = host ? start_request(resolve, host, deadline) : start_lookup(resolve, NULL, deadline);
+    }
+    if (status)
+        destroy(resolve);
+    return status;
+}
+
+int control_resolve(struct control *control, const char *where, uint64_t ticket, uint64_t deadline)
+{
+    struct host_port host;
+    int unparsed = host_port_parse(where, &host);
+    if (!unparsed && !host.port)
+        unparsed = fail(-EINVAL, "\"%.300s\" has port 0, which only a listener can ask for", where);
+    if (unparsed && (!where || !*where))
+        return unparsed;
+    if (unparsed && !control->directory)
+        return strchr(where, ':')
+                   ? unparsed
+                   : fail(unparsed, "%s, and there is no directory (XFER_DIRECTORY) to look it up in",
+                          xfer_error());
+    if (unparsed && strlen(where) > XFER_MAX_NAME)
+        return fail(-E2BIG, "the name has %zu bytes, and the limit is %d", strlen(where), XFER_MAX_NAME);
+    reactor_lock(&control->reactor);
+    int status = start(control, where, unparsed ? NULL : &host, ticket, deadline);
+    reactor_unlock(&control->reactor);
+    return status;
+}
+
+void control_forget(struct control *control, uint64_t ticket)
+{
+    reactor_lock(&control->reactor);
+    LIST_EACH (resolve, &control->resolves, struct resolve, node)
+        if (resolve->event->ticket == ticket)
+            destroy(resolve);
+    LIST_EACH (event, &control->events, struct control_event, node)
+        if (event->type == CONTROL_RESOLVED && event->ticket == ticket)
+            control_event_drop(control, event);
+    reactor_unlock(&control->reactor);
+}
+
+void resolve_stop_all(struct control *control)
+{
+    LIST_EACH (resolve, &control->resolves, struct resolve, node)
+        destroy(resolve);
+}
