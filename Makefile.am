@@ -91,6 +91,7 @@ include test/examples/Makefile.inc
 include test/tools/Makefile.inc
 include test/mpi/Makefile.inc
 include test/verbs/Makefile.inc
+include test/verbs/provider/Makefile.inc
 include test/bench/Makefile.inc
 include test/manual/Makefile.inc
 include test/package/Makefile.inc

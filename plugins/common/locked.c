@@ -46,17 +46,25 @@ static size_t pinned_bytes(void)
     return kib * 1024;
 }
 
-int locked_check(const struct module_services *services, size_t bytes, const char *purpose)
+size_t locked_room(void)
 {
     size_t limit = locked_limit();
     if (limit == SIZE_MAX)
-        return 0;
+        return limit;
     size_t pinned = pinned_bytes();
-    if (pinned + bytes <= limit)
-        return 0;
-    return services->fail(-ENOMEM,
-                          "needs %zu KiB more locked memory for %s, but ulimit -l is %zu KiB with %zu in use",
-                          howmany(bytes, 1024), purpose, limit / 1024, pinned / 1024);
+    return limit > pinned ? limit - pinned : 0;
+}
+
+int locked_fail(const struct module_services *services, size_t bytes, size_t room, const char *purpose)
+{
+    return services->fail(-ENOMEM, "%s needs %zu KiB of locked memory, and ulimit -l (%zu KiB) leaves %zu",
+                          purpose, howmany(bytes, 1024), locked_limit() / 1024, room / 1024);
+}
+
+int locked_check(const struct module_services *services, size_t bytes, const char *purpose)
+{
+    size_t room = locked_room();
+    return bytes <= room ? 0 : locked_fail(services, bytes, room, purpose);
 }
 
 size_t locked_span(const void *address, size_t length)

@@ -5,8 +5,12 @@
 
 /* The limit in bytes, or SIZE_MAX if none applies to this process. */
 size_t locked_limit(void);
+/* How many more bytes can be pinned now, or SIZE_MAX. */
+size_t locked_room(void);
 /* Returns 0 if this many more bytes can be pinned now. Otherwise it fails with -ENOMEM, and a sentence that
- * names the limit and the amount needed. `purpose` continues "... more locked memory for". */
+ * names the limit and the amount needed. `purpose` is what needs it, such as "a registration". */
 int locked_check(const struct module_services *services, size_t bytes, const char *purpose);
+/* The same failure, for a caller that has found out by trying. */
+int locked_fail(const struct module_services *services, size_t bytes, size_t room, const char *purpose);
 /* What registering this range pins: whole pages. */
 size_t locked_span(const void *address, size_t length);

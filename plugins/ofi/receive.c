@@ -107,7 +107,7 @@ static int fill(struct provider_port *port, struct receiver *receiver)
     int status = 0;
     if (port->kind != FABRIC_TCP)
         status = locked_check(ofi_services, receiver->depth * locked_span(NULL, buffer_size(port)),
-                              "libfabric's receive buffers");
+                              "a receive queue");
     while (!status && receiver->buffers < receiver->depth)
         status = add_buffer(port, receiver);
     if (!status && post_receives(port, receiver, receiver->depth))

@@ -7,6 +7,8 @@ xfer_ucx_la_SOURCES = \
 	plugins/common/gpu_context.h \
 	plugins/common/guest.c \
 	plugins/common/guest.h \
+	plugins/common/locked.c \
+	plugins/common/locked.h \
 	plugins/common/option.c \
 	plugins/common/option.h \
 	plugins/common/socket_room.h \
@@ -14,10 +16,17 @@ xfer_ucx_la_SOURCES = \
 	plugins/ucx/device.c \
 	plugins/ucx/endpoint.c \
 	plugins/ucx/gpu.c \
-	plugins/ucx/greeting.c \
+	plugins/ucx/log.c \
 	plugins/ucx/memory.c \
 	plugins/ucx/module.c \
+	plugins/ucx/pools.c \
 	plugins/ucx/port.c \
+	plugins/ucx/rdma.c \
 	plugins/ucx/rma.c \
 	plugins/ucx/send.c \
+	plugins/ucx/tcp/ping.c \
+	plugins/ucx/tcp/port.c \
+	plugins/ucx/tcp/rma.c \
+	plugins/ucx/tcp/send.c \
+	plugins/ucx/tcp/tcp.h \
 	plugins/ucx/ucx.h

@@ -5,9 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-
-/* The largest payload, with room for UCX's headers. */
-#define SEGMENT_SIZE ((LARGE_PACKET > TCP_RMA_MAX ? LARGE_PACKET : TCP_RMA_MAX) + 1024)
+#include <unistd.h>
 
 /* ucp_config_modify takes any name for a transport's setting, and drops it later if it is misspelt or its
  * value is bad. Whether the name must have the transport's prefix, or must not, depends on the version.
@@ -45,19 +43,29 @@ static bool try_transport(const struct transport *transport, void *trial)
 struct editor {
     ucp_config_t *settings;
     char *listing; /* the context's own settings, as UCX_NAME=value lines */
+    char device[UCT_DEVICE_NAME_MAX];
 };
 
-static int set(const struct editor *editor, const char *name, const char *value)
+static bool is_of_context(const struct editor *editor, const char *name)
 {
     char line[160];
     snprintf(line, sizeof line, "\nUCX_%s=", name);
-    struct trial trial = {name, value, UCS_OK};
-    if (strpbrk(name, "*?[") ||
-        (!strstr(editor->listing, line) && !ucx_find_transport(try_transport, &trial)))
-        return ucx_services->fail(-EINVAL, "UCX has no setting %s for the devices of this host", name);
-    if (trial.status != UCS_OK || ucp_config_modify(editor->settings, trial.name, value) != UCS_OK)
-        return ucx_services->fail(-EINVAL, "\"%s\" is not a value of UCX's %s", value, name);
+    return strstr(editor->listing, line);
+}
+
+static int apply(const struct editor *editor, const char *name, const struct trial *trial)
+{
+    if (trial->status != UCS_OK || ucp_config_modify(editor->settings, trial->name, trial->value) != UCS_OK)
+        return ucx_services->fail(-EINVAL, "\"%s\" is not a value of UCX's %s", trial->value, name);
     return 0;
+}
+
+static int set(const struct editor *editor, const char *name, const char *value)
+{
+    struct trial trial = {name, value, UCS_OK};
+    if (strpbrk(name, "*?[") || (!is_of_context(editor, name) && !ucx_find_transport(try_transport, &trial)))
+        return ucx_services->fail(-EINVAL, "UCX has no setting %s for the devices of this host", name);
+    return apply(editor, name, &trial);
 }
 
 static const char *without_prefix(const char *name)
@@ -65,36 +73,54 @@ static const char *without_prefix(const char *name)
     return strncmp(name, "UCX_", 4) == 0 ? name + 4 : name;
 }
 
-static int tune(const struct editor *editor, const char *name, const char *value)
+/* A transport's setting goes by several names: UCX_IB_RX_QUEUE_LEN is also UCX_RX_QUEUE_LEN, and
+ * UCX_RC_VERBS_RX_QUEUE_LEN for one transport. Any of them counts. */
+bool ucx_user_sets(const char *name)
 {
-    char variable[64];
+    static const char *const families[] = {"TCP_", "IB_", "RC_"};
+    char variable[64], bare[64] = "";
     snprintf(variable, sizeof variable, "UCX_%s", name);
-    if (!getenv(variable) && strncmp(name, "TCP_", 4) == 0) /* UCX_CONN_NB also sets UCX_TCP_CONN_NB */
-        snprintf(variable, sizeof variable, "UCX_%s", name + 4);
-    return getenv(variable) ? 0 : set(editor, name, value);
+    for (size_t i = 0; i < sizeof families / sizeof *families; i++)
+        if (strncmp(name, families[i], strlen(families[i])) == 0)
+            snprintf(bare, sizeof bare, "_%s=", name + strlen(families[i]));
+    bool is_tcp = strncmp(name, "TCP_", 4) == 0;
+    for (char **each = environ; *bare && *each; each++)
+        if (strncmp(*each, "UCX_", 4) == 0 &&
+            (is_tcp ? strstr(*each, bare) == *each + 3 : !!strstr(*each, bare)))
+            return true;
+    return getenv(variable);
 }
 
-static int tune_tcp(const struct editor *editor, const char *ip)
+struct trials {
+    const char *device;
+    struct trial *at;
+    size_t count;
+};
+
+/* Opening a device is slow, so all the settings are tried in one visit. */
+static bool try_all(const struct transport *transport, void *context)
 {
-    char segment[32];
-    snprintf(segment, sizeof segment, "%zu", SEGMENT_SIZE);
-    const char *tuning[][2] = {
-        {"TLS", "tcp"},
-        {"TCP_TX_SEG_SIZE", segment},
-        {"TCP_RX_SEG_SIZE", segment},
-        {"TCP_CONN_NB", "y"},
-        {"TCP_AF_PRIO", ip && strchr(ip, ':') ? "inet6,inet" : "inet,inet6"},
-        /* UCX completes a half-sent zero-copy message twice if its peer dies, which can be fatal. Its short
-         * protocol copies no more: only what the socket has no room for. */
-        {"ZCOPY_THRESH", "inf"},
-        /* Packets are always eager, but newer versions end the short protocol where they would not be. */
-        {"RNDV_THRESH", "inf"},
-        {"TCP_PUT_ENABLE", "n"},         /* without a rendezvous, they would make puts zero-copy */
-        {"RESOLVE_REMOTE_EP_ID", "off"}, /* no handshake until RMA needs one; send.c says why */
-    };
+    struct trials *trials = context;
+    bool done = true;
+    for (struct trial *trial = trials->at; trial < trials->at + trials->count; trial++) {
+        if (trial->status == UCS_ERR_NO_ELEM && strcmp(transport->resource->dev_name, trials->device) == 0)
+            try_transport(transport, trial);
+        done &= trial->status != UCS_ERR_NO_ELEM;
+    }
+    return done;
+}
+
+int ucx_tune(const struct editor *editor, const struct tuning *tuning, size_t count)
+{
+    struct trial trials[count];
+    for (size_t i = 0; i < count; i++)
+        trials[i] = (struct trial){tuning[i].name, tuning[i].value,
+                                   is_of_context(editor, tuning[i].name) ? UCS_OK : UCS_ERR_NO_ELEM};
+    ucx_find_transport(try_all, &(struct trials){editor->device, trials, count});
     int status = 0;
-    for (size_t i = 0; i < sizeof tuning / sizeof *tuning && !status; i++)
-        status = tune(editor, tuning[i][0], tuning[i][1]);
+    for (size_t i = 0; i < count && !status; i++)
+        if (trials[i].status != UCS_ERR_NO_ELEM && !ucx_user_sets(tuning[i].name))
+            status = apply(editor, tuning[i].name, &trials[i]);
     return status;
 }
 
@@ -114,24 +140,19 @@ static int apply_option(const struct editor *editor, const char *text)
     return set(editor, name, option.value);
 }
 
-static int edit(const struct editor *editor, const struct provider_config *config)
+static int edit(struct editor *editor, const struct network *network, const struct provider_config *config)
 {
-    char device[UCT_DEVICE_NAME_MAX];
-    int status = ucx_device_name(&config->device, device);
+    int status = ucx_device_name(&config->device, editor->device);
     if (!status)
-        status = set(editor, "NET_DEVICES", device);
-
-    if (!status && config->device.fabric == FABRIC_TCP)
-        status = tune_tcp(editor, config->ip);
-    else if (!status) /* by exclusion, so that the transports that reach GPU memory stay */
-        status = tune(editor, "TLS", "^sm,self,tcp,cuda_ipc");
-
+        status = set(editor, "NET_DEVICES", editor->device);
+    if (!status)
+        status = network->tune(editor, config);
     for (const char *const *option = config->options; option && *option && !status; option++)
         status = apply_option(editor, *option);
     return status;
 }
 
-int ucx_configure(const struct provider_config *config, ucp_config_t *settings)
+int ucx_configure(const struct network *network, const struct provider_config *config, ucp_config_t *settings)
 {
     struct editor editor = {.settings = settings};
     size_t length;
@@ -141,7 +162,7 @@ int ucx_configure(const struct provider_config *config, ucp_config_t *settings)
     fputc('\n', stream);
     ucp_config_print(settings, stream, NULL, UCS_CONFIG_PRINT_CONFIG);
     int status = fclose(stream) || !editor.listing ? ucx_fail(UCS_ERR_NO_MEMORY, "list its settings")
-                                                   : edit(&editor, config);
+                                                   : edit(&editor, network, config);
     free(editor.listing);
     return status;
 }

@@ -1,11 +1,33 @@
 /* The network devices that UCX can use. They come from its transport layer, which opens no listener. */
 #include "../common/guest.h"
 #include "ucx.h"
+#include <dlfcn.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 typedef bool visitor(const struct transport *transport, void *context);
+
+#define IBV_FORK_UNNEEDED 2 /* from libibverbs, which a provider is built without */
+
+static bool fork_is_safe;
+
+/* UCX has loaded libibverbs by now, if it can use an RDMA device. */
+static void ask_libibverbs(void)
+{
+    int (*fork_status)(void);
+    void *library = dlopen("libibverbs.so.1", RTLD_NOW | RTLD_NOLOAD);
+    fork_is_safe = library && (*(void **)&fork_status = dlsym(library, "ibv_is_fork_initialized")) &&
+                   fork_status() == IBV_FORK_UNNEEDED;
+}
+
+bool ucx_fork_is_safe(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, ask_libibverbs);
+    return fork_is_safe;
+}
 
 /* rc_gda serves GPU kernels, and lists each NIC again for each GPU, as in cuda0-mlx5_0:1. */
 static bool is_nic(const uct_tl_resource_desc_t *resource)
@@ -18,6 +40,8 @@ static bool find_in_domain(struct transport *transport, const char *name, visito
     uct_md_config_t *config;
     if (uct_md_config_read(transport->component, NULL, NULL, &config) != UCS_OK)
         return false;
+    if (strcmp(transport->component_name, "ib") == 0 && ucx_fork_is_safe() && !ucx_user_sets("IB_FORK_INIT"))
+        uct_config_modify(config, "FORK_INIT", "no"); /* later versions check for themselves */
     ucs_status_t status = uct_md_open(transport->component, name, config, &transport->domain);
     uct_config_release(config);
     if (status != UCS_OK)

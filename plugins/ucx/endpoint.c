@@ -1,7 +1,11 @@
 /* Endpoints, and the connections that they share. */
+#include "../common/locked.h"
 #include "ucx.h"
 #include <stdlib.h>
 #include <string.h>
+
+/* About what a NIC pins for one. */
+#define QUEUE_PAIR_BYTES ((size_t)128 * 1024)
 
 int ucx_create_ep(struct remote *remote, ucp_worker_h worker, ucp_err_handler_cb_t failed, ucp_ep_h *ep)
 {
@@ -14,10 +18,12 @@ int ucx_create_ep(struct remote *remote, ucp_worker_h worker, ucp_err_handler_cb
     };
     ucp_ep_h created;
     ucs_status_t status = ucp_ep_create(worker, &params, &created);
+    if (status != UCS_OK && remote->port->network->pins_memory &&
+        locked_check(ucx_services, QUEUE_PAIR_BYTES, "a connection"))
+        return -ENOMEM;
     if (status != UCS_OK)
         return ucx_fail(status, "connect");
     *ep = created;
-    remote->port->new_sockets = true;
     return 0;
 }
 
@@ -54,9 +60,10 @@ void ucx_free_if_unused(struct remote *remote)
 
 void ucx_retire(struct remote *remote)
 {
-    ucx_cut_rma(remote, -ECONNRESET);
+    ucx_close_rma(remote, -ECONNRESET);
     ucx_close_ep(&remote->ep);
-    ucx_fail_packets(remote);
+    if (remote->port->network->remote_failed)
+        remote->port->network->remote_failed(remote);
     list_remove(&remote->node);
     LIST_EACH (endpoint, &remote->endpoints, struct provider_endpoint, node)
         remote->port->endpoint_failed(endpoint->owner, ucs_status_string(remote->failure));
@@ -72,24 +79,22 @@ int ucx_find_remote(struct provider_port *port, const void *address, size_t leng
         }
     }
 
-    struct remote *remote = calloc(1, sizeof *remote + length);
+    struct remote *remote = calloc(1, port->network->remote_size + length);
     if (!remote)
         return ucx_fail(UCS_ERR_NO_MEMORY, "connect");
     remote->port = port;
     remote->address_length = length;
-    memcpy(remote->address, address, length);
+    remote->address = memcpy((char *)remote + port->network->remote_size, address, length);
     list_init(&remote->endpoints);
-    list_init(&remote->attention_node);
-    list_init(&remote->sending_node);
-    list_init(&remote->greeting_node);
-    list_init(&remote->waiting);
-    list_init(&remote->unproven);
+    list_init(&remote->review_node);
     list_init(&remote->keys);
     list_init(&remote->unflushed);
     list_init(&remote->flushing);
     list_init(&remote->rest);
     list_init(&remote->queued);
     list_append(&port->remotes, &remote->node);
+    if (port->network->init_remote)
+        port->network->init_remote(remote);
 
     int status = ucx_create_ep(remote, port->worker, ep_failed, &remote->ep);
     if (status) {

@@ -1,5 +1,6 @@
 /* Registered memory, and the keys to that of peers. */
 #include "../common/gpu_context.h"
+#include "../common/locked.h"
 #include "ucx.h"
 #include <stdlib.h>
 #include <string.h>
@@ -23,14 +24,19 @@ static int map(struct provider_port *port, void *address, size_t length, unsigne
                       UCP_MEM_MAP_PARAM_FIELD_PROT | UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE,
         .address = address,
         .length = length,
-        .prot = UCP_MEM_MAP_PROT_LOCAL_READ | UCP_MEM_MAP_PROT_LOCAL_WRITE |
+        .prot = UCP_MEM_MAP_PROT_LOCAL_READ | (rights & PAGES_READ_ONLY ? 0 : UCP_MEM_MAP_PROT_LOCAL_WRITE) |
                 (rights & XFER_READ ? UCP_MEM_MAP_PROT_REMOTE_READ : 0) |
                 (rights & XFER_WRITE ? UCP_MEM_MAP_PROT_REMOTE_WRITE : 0),
         .memory_type = kind == XFER_MEMORY_CUDA ? UCS_MEMORY_TYPE_CUDA : UCS_MEMORY_TYPE_HOST,
     };
+    ucx_hush();
     ucs_status_t status = ucp_mem_map(port->context, &params, &memory->handle);
+    ucx_unhush();
     if (status != UCS_OK) {
         free(memory);
+        if (port->network->pins_memory && kind == XFER_MEMORY_HOST &&
+            locked_check(ucx_services, locked_span(address, length), "a registration"))
+            return -ENOMEM;
         return ucx_fail(status, "register memory");
     }
     memory->type = params.memory_type;
@@ -43,6 +49,9 @@ int ucx_register(struct provider_port *port, void *address, size_t length, unsig
                  struct provider_memory **registered)
 {
     struct gpu_context context;
+    /* UCX ignores `prot`, and registers all memory with a NIC for writing. */
+    if (rights & PAGES_READ_ONLY && port->network->pins_memory)
+        return ucx_services->fail(-ENOTSUP, "UCX cannot register read-only pages with a NIC");
     if (kind != XFER_MEMORY_CUDA)
         return map(port, address, length, rights, kind, registered);
     if (port->gpu_route == GPU_UNREACHED || !gpu_context_enter(address, &context))

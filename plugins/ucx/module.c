@@ -1,9 +1,5 @@
-/* The module's table, and UCX's errors and log. */
+/* The module's table, and UCX's errors. */
 #include "ucx.h"
-#include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <ucs/debug/log_def.h>
 
 const struct module_services *ucx_services;
 
@@ -38,25 +34,10 @@ int ucx_fail(ucs_status_t status, const char *action)
     return ucx_services->fail(ucx_errno(status), "UCX cannot %s: %s", action, ucs_status_string(status));
 }
 
-__attribute__((format(printf, 6, 0))) static ucs_log_func_rc_t
-forward_log(const char *file, unsigned line, const char *function, ucs_log_level_t level,
-            const ucs_log_component_config_t *component, const char *format, va_list arguments)
-{
-    (void)file, (void)line, (void)function, (void)component;
-    if (level == UCS_LOG_LEVEL_FATAL || level == UCS_LOG_LEVEL_PRINT)
-        return UCS_LOG_FUNC_RC_CONTINUE; /* the process's last words, or output that was asked for */
-
-    char text[512];
-    vsnprintf(text, sizeof text, format, arguments);
-    ucx_services->log(NULL, level <= UCS_LOG_LEVEL_WARN ? XFER_LOG_WARN : XFER_LOG_DEBUG, "UCX: %s", text);
-    return UCS_LOG_FUNC_RC_STOP;
-}
-
 static int start(const struct module_services *services)
 {
     ucx_services = services;
-    if (!getenv("UCX_LOG_LEVEL") && !getenv("UCX_LOG_FILE"))
-        ucs_log_push_handler(forward_log);
+    ucx_start_log();
     return 0;
 }
 

@@ -1,18 +1,13 @@
 /* Native reads and writes. A put completes once its source is free, so a write also waits for a flush.
- * One flush is in flight at a time, and the next covers every write posted meanwhile.
- *
- * Over TCP, UCX emulates RMA, and the target aborts its process if it fails to send a reply. A send fails
- * once a closed socket has been sent something, or was closed with something unread. So there, an operation
- * fits one segment and only one is on the wire: its reply is then the first send after any close. */
-#include "base/clock.h"
+ * One flush is in flight at a time, and the next covers every write posted meanwhile. */
 #include "ucx.h"
 
-#define CUT_TIME (500 * MILLISECOND)
+#define ABORT_TIME (500 * MILLISECOND)
 
-void ucx_attend_to(struct remote *remote)
+void ucx_review_rma(struct remote *remote)
 {
-    if (!list_linked(&remote->attention_node))
-        list_append(&remote->port->attention, &remote->attention_node);
+    if (!list_linked(&remote->review_node))
+        list_append(&remote->port->to_review, &remote->review_node);
 }
 
 static void rma_ep_failed(void *argument, ucp_ep_h ep, ucs_status_t status)
@@ -20,7 +15,7 @@ static void rma_ep_failed(void *argument, ucp_ep_h ep, ucs_status_t status)
     (void)ep, (void)status;
     struct remote *remote = argument;
     remote->rma_broken = true;
-    ucx_attend_to(remote);
+    ucx_review_rma(remote);
 }
 
 static void end(struct op_state *state)
@@ -34,12 +29,12 @@ static void end(struct op_state *state)
 static void advance(struct op_state *state, ucs_status_t status)
 {
     if (status != UCS_OK && !state->status)
-        state->status = state->remote->cut_status ? state->remote->cut_status : ucx_errno(status);
+        state->status = state->remote->abort_status ? state->remote->abort_status : ucx_errno(status);
     if (--state->awaited)
         return;
     end(state);
     if (!list_empty(&state->remote->queued))
-        ucx_attend_to(state->remote);
+        ucx_review_rma(state->remote);
 }
 
 static void completed(void *request, ucs_status_t status, void *op)
@@ -65,7 +60,7 @@ static void flushed(void *request, ucs_status_t status, void *argument)
     /* When UCX drops an ep, it counts that ep's emulated puts as acknowledged. So only progress, which by
      * then knows whether the ep failed, may believe this flush. */
     remote->flush_status = status;
-    ucx_attend_to(remote);
+    ucx_review_rma(remote);
 }
 
 static void flush(struct remote *remote)
@@ -84,37 +79,24 @@ static void flush(struct remote *remote)
     remote->flush_posted = UCS_PTR_IS_PTR(request);
     if (!remote->flush_posted) {
         remote->flush_status = UCS_PTR_STATUS(request);
-        ucx_attend_to(remote);
+        ucx_review_rma(remote);
     }
 }
 
-static int open_rma_ep(struct remote *remote)
+int ucx_create_rma_ep(struct remote *remote)
 {
-    struct provider_port *port = remote->port;
-    /* The target connects back once for each worker, so it would pair a second ep from that worker with one
-     * that is not connected, which greeting.c has to prevent. */
-    if (port->tcp && remote->had_rma_ep)
-        ucx_destroy_initiator(port);
-    int status = port->initiator ? 0 : ucx_create_initiator(port);
-    if (!status)
-        status = ucx_create_ep(remote, port->initiator, rma_ep_failed, &remote->rma_ep);
-    if (!status && port->tcp) {
-        remote->had_rma_ep = true;
-        remote->greeting_sent = 0;
-        list_append(&port->greeting, &remote->greeting_node);
-        ucx_attend_to(remote);
-    }
-    return status;
+    return ucx_create_ep(remote, remote->port->initiator, rma_ep_failed, &remote->rma_ep);
 }
 
-static bool on_the_wire(const struct remote *remote)
+bool ucx_has_rma_in_flight(const struct remote *remote)
 {
     return !list_empty(&remote->unflushed) || !list_empty(&remote->flushing) || !list_empty(&remote->rest);
 }
 
-static bool must_queue(const struct remote *remote)
+static bool must_queue(struct remote *remote)
 {
-    return remote->port->tcp && (on_the_wire(remote) || list_linked(&remote->greeting_node));
+    const struct network *network = remote->port->network;
+    return network->rma_must_wait && network->rma_must_wait(remote);
 }
 
 /* Returns as `rma` does. */
@@ -144,7 +126,7 @@ static int post(struct remote *remote, struct provider_op *op)
     state_of(op)->awaited = (request != NULL) + op->write;
     list_append(op->write ? &remote->unflushed : &remote->rest, &state_of(op)->node);
     if (op->write && !remote->flush_posted)
-        ucx_attend_to(remote);
+        ucx_review_rma(remote);
     return -EINPROGRESS;
 }
 
@@ -167,7 +149,7 @@ int ucx_rma(struct provider_endpoint *endpoint, struct provider_op *op)
         return ucx_fail(remote->failure, "reach remote memory");
     if (remote->rma_broken)
         return -EAGAIN;
-    int status = remote->rma_ep ? 0 : open_rma_ep(remote);
+    int status = remote->rma_ep ? 0 : remote->port->network->connect_rma(remote);
     if (status)
         return status;
 
@@ -182,26 +164,27 @@ int ucx_rma(struct provider_endpoint *endpoint, struct provider_op *op)
     return status;
 }
 
-static void begin_cut(struct remote *remote, int status)
+static void begin_abort(struct remote *remote, int status)
 {
-    remote->cut_status = status;
+    remote->abort_status = status;
     if (remote->rma_ep)
         ucx_close_ep(&remote->rma_ep);
     advance_writes(remote, &remote->flushing, UCS_ERR_CANCELED);
     advance_writes(remote, &remote->unflushed, UCS_ERR_CANCELED);
 }
 
-static void finish_cut(struct remote *remote)
+static void finish_abort(struct remote *remote)
 {
     list_splice(&remote->rest, &remote->queued);
     LIST_EACH (state, &remote->rest, struct op_state, node) {
-        state->status = remote->cut_status;
+        state->status = remote->abort_status;
         end(state);
     }
-    list_remove(&remote->attention_node);
-    list_remove(&remote->greeting_node);
+    list_remove(&remote->review_node);
+    if (remote->port->network->rma_closed)
+        remote->port->network->rma_closed(remote, remote->abort_status);
     remote->flush_posted = remote->rma_broken = false;
-    remote->cut_status = 0;
+    remote->abort_status = 0;
 }
 
 void ucx_destroy_initiator(struct provider_port *port)
@@ -211,37 +194,33 @@ void ucx_destroy_initiator(struct provider_port *port)
     struct list *lists[] = {&port->remotes, &port->failed};
     for (size_t i = 0; i < 2; i++) {
         LIST_EACH (remote, lists[i], struct remote, node) {
-            begin_cut(remote, remote->cut_status ? remote->cut_status : -ECANCELED);
+            begin_abort(remote, remote->abort_status ? remote->abort_status : -ECANCELED);
             ucx_forget_keys(remote);
-            remote->had_rma_ep = false;
         }
     }
     ucp_worker_destroy(port->initiator);
     port->initiator = NULL;
-    port->initiator_stale = false;
     for (size_t i = 0; i < 2; i++)
         LIST_EACH (remote, lists[i], struct remote, node)
-            finish_cut(remote);
+            finish_abort(remote);
 }
 
-/* Over TCP, UCX keeps a closed ep's socket until the peer closes its own, which may be never. */
-static void drop_stale_initiator(struct provider_port *port)
+static void let_network_progress(struct provider_port *port)
 {
-    if (port->initiator_stale && port->native_ops == 0)
-        ucx_destroy_initiator(port);
+    if (port->network->progress_rma)
+        port->network->progress_rma(port);
 }
 
-void ucx_cut_rma(struct remote *remote, int status)
+void ucx_close_rma(struct remote *remote, int status)
 {
     struct provider_port *port = remote->port;
     if (!remote->rma_ep)
         return;
-    port->initiator_stale |= port->tcp && status == -ECANCELED;
     port->initiator_due = true;
-    begin_cut(remote, status);
+    begin_abort(remote, status);
 
     /* This waits for no peer, only for UCX and the NIC to give the requests back. */
-    uint64_t deadline = clock_now() + CUT_TIME;
+    uint64_t deadline = clock_now() + ABORT_TIME;
     while (remote->flush_posted || !list_empty(&remote->rest)) {
         if (clock_now() > deadline) {
             ucx_destroy_initiator(port);
@@ -250,34 +229,31 @@ void ucx_cut_rma(struct remote *remote, int status)
         ucp_worker_progress(port->initiator);
     }
     ucx_forget_keys(remote);
-    finish_cut(remote);
+    finish_abort(remote);
 }
 
 void ucx_abort_rma(struct provider_endpoint *endpoint)
 {
     struct remote *remote = endpoint->remote;
-    if (on_the_wire(remote) || !list_empty(&remote->queued))
-        ucx_cut_rma(remote, -ECANCELED);
-    drop_stale_initiator(remote->port);
+    if (ucx_has_rma_in_flight(remote) || !list_empty(&remote->queued))
+        ucx_close_rma(remote, -ECANCELED);
+    let_network_progress(remote->port);
     ucx_report_ended(remote->port);
 }
 
 int ucx_progress_rma(struct provider_port *port)
 {
     int events = (int)ucp_worker_progress(port->initiator);
-    LIST_EACH (remote, &port->greeting, struct remote, greeting_node)
-        if (!remote->greeting_sent)
-            ucx_greet(remote);
-    for (; !list_empty(&port->attention); events++) {
-        struct remote *remote = LIST_POP(&port->attention, struct remote, attention_node);
+    for (; !list_empty(&port->to_review); events++) {
+        struct remote *remote = LIST_POP(&port->to_review, struct remote, review_node);
         if (remote->rma_broken) {
-            ucx_cut_rma(remote, -ECONNRESET);
+            ucx_close_rma(remote, -ECONNRESET);
         } else {
             flush(remote);
             post_queued(remote);
         }
     }
     port->initiator_due = events != 0;
-    drop_stale_initiator(port);
+    let_network_progress(port);
     return events;
 }

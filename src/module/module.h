@@ -13,7 +13,7 @@ struct log;
 struct module_services {
     /* Sets this thread's error message and returns `status`. */
     int (*fail)(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));
-    /* This thread's error sentence. */
+    /* This thread's error message. */
     const char *(*error)(void);
     /* Pass a NULL log for a library's process-wide messages. They go to every agent whose level admits
      * them. */

@@ -15,9 +15,11 @@ test_conformance_suite_SOURCES = \
 	test/conformance/handler.c \
 	test/conformance/helping.c \
 	test/conformance/huge.c \
+	test/conformance/idle_side.c \
 	test/conformance/matching.c \
 	test/conformance/message.c \
 	test/conformance/progress.c \
+	test/conformance/read_only.c \
 	test/conformance/reconnect.c \
 	test/conformance/region.c \
 	test/conformance/request.c \

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define FLOOD_MAX 256
 
@@ -74,10 +75,20 @@ static void endpoint_failed(void *owner, const char *reason)
     ((struct rig *)owner)->failures++;
 }
 
+static enum fabric fabric_of(const struct provider *provider, const char *name)
+{
+    struct provider_device devices[64];
+    int count = testing_rdma() ? provider->devices(devices, COUNT_OF(devices)) : 0;
+    for (int i = 0; i < count; i++)
+        if (strcmp(devices[i].name, name) == 0)
+            return devices[i].fabric;
+    return FABRIC_TCP;
+}
+
 int rig_try_open(struct rig *rig, enum variant variant, const char *device, const char *option)
 {
     *rig = (struct rig){.variant = variant, .provider = rig_load(variant)};
-    struct provider_config config = {.device.fabric = FABRIC_TCP,
+    struct provider_config config = {.device.fabric = fabric_of(rig->provider, device),
                                      .ip = "127.0.0.1",
                                      .options = (const char *[]){option, NULL},
                                      .owner = rig,

@@ -1,0 +1,130 @@
+/* UCX's pools of pinned buffers, when `ulimit -l` applies.
+ *
+ * By default they take over 100 MiB for a port. UCX pins each when it is first used, and if that fails it
+ * tries again for ever. So under a limit they are made small, and the port sends to itself as it opens. It
+ * then works whatever the program pins later. */
+#include "../common/locked.h"
+#include "ucx.h"
+#include <pthread.h>
+#include <stdio.h>
+#include <sys/param.h>
+
+#define BUFFERS_MIN 48
+#define BUFFERS_MAX 2048
+#define LIMIT_PER_BUFFER (1 << 19) /* so that a port takes about an eighth of the limit */
+#define SPARE_RECEIVES 16
+#define SEND_QUEUE_MAX 256 /* UCX's default */
+/* A worker has a connected transport with buffers of 8 KiB, and a datagram one with buffers of 4 KiB. */
+#define BUFFER_PAIR_BYTES ((size_t)13 * 1024)
+#define OTHER_BYTES ((size_t)512 * 1024)
+#define WARM_UP_TIME (3 * SECOND)
+#define COPIED_LENGTH 256
+#define UNCOPIED_LENGTH LARGE_PACKET
+
+/* In each pool, for sending and for receiving. */
+static size_t buffers(void)
+{
+    return MAX(BUFFERS_MIN, MIN(BUFFERS_MAX, locked_limit() / LIMIT_PER_BUFFER));
+}
+
+/* The least that it takes. A device with several transports pins more. */
+static size_t worker_bytes(void)
+{
+    return (2 * buffers() + SPARE_RECEIVES) * BUFFER_PAIR_BYTES + OTHER_BYTES;
+}
+
+int ucx_check_room_for_worker(void)
+{
+    return locked_check(ucx_services, worker_bytes(), "a UCX worker");
+}
+
+int ucx_tune_pools(const struct editor *editor)
+{
+    char all[24], with_spares[24], queue[24], quarter[24];
+    if (locked_limit() == SIZE_MAX)
+        return 0;
+    snprintf(all, sizeof all, "%zu", buffers());
+    snprintf(with_spares, sizeof with_spares, "%zu", buffers() + SPARE_RECEIVES);
+    snprintf(queue, sizeof queue, "%zu", MIN(buffers() / 2, SEND_QUEUE_MAX));
+    snprintf(quarter, sizeof quarter, "%zu", buffers() / 4);
+    const struct tuning tuning[] = {
+        {"ALLOC_PRIO", "mmap,heap"}, /* huge pages would round each pool up to 2 MiB */
+        {"IB_ALLOC", "mmap,heap"},
+        {"IB_RX_QUEUE_LEN", all},
+        {"IB_RX_BUFS_GROW", with_spares},
+        {"IB_TX_BUFS_GROW", all},
+        /* A send that finds no buffer spins within UCX, unless it is over one of these two limits. */
+        {"RC_TX_MAX_BUFS", all},
+        {"RC_TX_CQ_LEN", all},
+        {"RC_TX_QUEUE_LEN", queue},     /* so that one peer cannot hold every buffer */
+        {"RC_TX_CQ_MODERATION", "0"},   /* a buffer is free only after a completion, so each send gets one */
+        {"KEEPALIVE_NUM_EPS", quarter}, /* each takes a datagram buffer, and UCX aborts if there is none */
+    };
+    return ucx_tune(editor, tuning, sizeof tuning / sizeof *tuning);
+}
+
+static ucs_status_t count_arrival(void *port, const void *header, size_t header_length, void *data,
+                                  size_t length, const ucp_am_recv_param_t *about)
+{
+    (void)header, (void)header_length, (void)data, (void)length, (void)about;
+    ((struct provider_port *)port)->warm_ups--;
+    return UCS_OK;
+}
+
+/* Returns false if the port gave up first. */
+static bool progress_until_arrived(struct provider_port *port, ucs_status_ptr_t request, uint64_t deadline)
+{
+    bool waiting = !UCS_PTR_IS_ERR(request);
+    while (waiting && !ucx_ran_out_of_memory() && clock_now() < deadline) {
+        ucp_worker_progress(port->worker);
+        ucp_worker_progress(port->initiator);
+        waiting = port->warm_ups || (request && ucp_request_check_status(request) == UCS_INPROGRESS);
+    }
+    if (UCS_PTR_IS_PTR(request))
+        ucp_request_free(request);
+    return !waiting && !UCS_PTR_IS_ERR(request);
+}
+
+static bool send_sample(struct provider_port *port, ucp_ep_h ep, size_t length, uint64_t deadline)
+{
+    static char sample[UNCOPIED_LENGTH];
+    ucp_request_param_t param = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS, .flags = UCP_AM_SEND_FLAG_EAGER};
+    port->warm_ups++;
+    return progress_until_arrived(port, ucp_am_send_nbx(ep, AM_WARM_UP, NULL, 0, sample, length, &param),
+                                  deadline);
+}
+
+/* Short messages are copied and long ones are not, which takes different pools. A device that cannot reach
+ * itself is no failure. */
+static void warm_up(struct provider_port *port, const struct provider_traits *traits)
+{
+    struct remote *self;
+    uint64_t deadline = clock_now() + WARM_UP_TIME;
+    if (ucx_set_handler(port, port->worker, AM_WARM_UP, count_arrival) ||
+        ucx_find_remote(port, traits->address, traits->address_length, &self) || ucx_create_rma_ep(self))
+        return;
+    if (send_sample(port, self->ep, COPIED_LENGTH, deadline) &&
+        send_sample(port, self->ep, UNCOPIED_LENGTH, deadline))
+        send_sample(port, self->rma_ep, COPIED_LENGTH, deadline);
+}
+
+int ucx_start_within_limit(port_starter *start, struct provider_port *port,
+                           const struct provider_config *config, struct provider_traits *traits)
+{
+    /* Two agents that opened ports at once would count the same room. */
+    static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&opening);
+    size_t needed = 2 * worker_bytes();
+    int status = locked_check(ucx_services, needed, "a UCX port");
+    if (!status) {
+        size_t room = locked_room();
+        ucx_hush();
+        if (!(status = start(port, config, traits)))
+            warm_up(port, traits);
+        if (ucx_ran_out_of_memory())
+            status = locked_fail(ucx_services, room + worker_bytes(), room, "a UCX port");
+        ucx_unhush();
+    }
+    pthread_mutex_unlock(&opening);
+    return status;
+}

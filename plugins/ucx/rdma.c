@@ -1,0 +1,110 @@
+/* A port on an RDMA device: its settings and its table. */
+#include "../common/locked.h"
+#include "ucx.h"
+#include <string.h>
+
+#define RMA_MAX ((size_t)1 << 30)
+
+/* A peer's key must die with its region, and the pages must be unpinned then. xfer keeps its registrations
+ * itself and passes one with every operation, so UCX's caches give it nothing. UCX does not know that, and
+ * would copy data to save a registration unless it is told that one costs what a cache hit does. */
+static const struct tuning uncached[] = {
+    {"RCACHE_ENABLE", "n"},
+    {"IB_REG_METHODS", "direct"}, /* in versions that have a second cache, below the first */
+    {"IB_MEM_REG_OVERHEAD", "180ns"},
+    {"IB_MEM_REG_GROWTH", "0ns"},
+};
+
+static bool chooses_transports(const struct provider_config *config)
+{
+    for (const char *const *option = config->options; option && *option; option++)
+        if (strcasestr(*option, "TLS"))
+            return true;
+    return ucx_user_sets("TLS");
+}
+
+static int tune(const struct editor *editor, const struct provider_config *config)
+{
+    const struct tuning tuning[] = {
+        /* By exclusion, so that the transports that reach GPU memory stay. */
+        {"TLS", "^sm,self,tcp,cuda_ipc"},
+        /* Older versions warn of each of those that the host lacks. */
+        {"WARN_INVALID_CONFIG", chooses_transports(config) ? "y" : "n"},
+        {"IB_FORK_INIT", ucx_fork_is_safe() ? "no" : "try"},
+    };
+    int status = ucx_tune(editor, tuning, sizeof tuning / sizeof *tuning);
+    if (!status)
+        status = ucx_tune(editor, uncached, sizeof uncached / sizeof *uncached);
+    return status ? status : ucx_tune_pools(editor);
+}
+
+static ucs_status_t packet_arrived(void *argument, const void *header, size_t header_length, void *data,
+                                   size_t length, const ucp_am_recv_param_t *about)
+{
+    (void)header, (void)header_length;
+    struct provider_port *port = argument;
+    if (ucx_is_packet(port, length, about))
+        port->received(port->owner, data, length);
+    return UCS_OK;
+}
+
+static int start(struct provider_port *port, const struct provider_config *config,
+                 struct provider_traits *traits)
+{
+    int status = ucx_start_port(port, config, traits);
+    if (!status) /* it is sure to be used, and too slow to make on the data path */
+        status = ucx_create_worker(port, &port->initiator);
+    if (status)
+        return status;
+    traits->registers_packets = traits->hardware_rma = true;
+    traits->gpu_direct = port->gpu_route != GPU_UNREACHED;
+    traits->rma_max = RMA_MAX;
+    return ucx_set_handler(port, port->worker, AM_PACKET, packet_arrived);
+}
+
+static int open_port(struct provider_port *port, const struct provider_config *config,
+                     struct provider_traits *traits)
+{
+    return locked_limit() == SIZE_MAX ? start(port, config, traits)
+                                      : ucx_start_within_limit(start, port, config, traits);
+}
+
+/* Small packets end once the NIC has them, so it gets a moment to deliver the last. */
+static void flush_briefly(struct provider_port *port)
+{
+    ucs_status_ptr_t request = ucp_worker_flush_nbx(port->worker, &(ucp_request_param_t){0});
+    if (!UCS_PTR_IS_PTR(request))
+        return;
+    uint64_t deadline = clock_now() + CLOSE_TIME;
+    while (ucp_request_check_status(request) == UCS_INPROGRESS && clock_now() < deadline)
+        ucp_worker_progress(port->worker);
+    ucp_request_free(request);
+}
+
+static int send_packet(struct provider_endpoint *endpoint, struct provider_op *op, struct iovec no_tail)
+{
+    (void)no_tail;
+    ucs_status_t status = ucx_post_packet(endpoint->remote, op);
+    return status == UCS_OK ? ucx_packet_accepted(op) : ucx_fail(status, "send");
+}
+
+/* The initiator is destroyed if it does not give its requests back in time. */
+static int connect_rma(struct remote *remote)
+{
+    struct provider_port *port = remote->port;
+    int status = port->initiator ? 0 : ucx_check_room_for_worker();
+    if (!status && !port->initiator)
+        status = ucx_create_worker(port, &port->initiator);
+    return status ? status : ucx_create_rma_ep(remote);
+}
+
+const struct network ucx_rdma = {
+    .port_size = sizeof(struct provider_port),
+    .remote_size = sizeof(struct remote),
+    .pins_memory = true,
+    .tune = tune,
+    .open = open_port,
+    .begin_close = flush_briefly,
+    .send = send_packet,
+    .connect_rma = connect_rma,
+};

@@ -1,0 +1,59 @@
+/* Over TCP, UCX emulates RMA, and the target aborts its process if it fails to send a reply. A send fails
+ * once a closed socket has been sent something, or was closed with something unread. So an operation fits one
+ * segment and only one is in flight: its reply is then the first send after any close. */
+#include "tcp.h"
+
+static int create_initiator(struct tcp_port *port)
+{
+    int status = ucx_create_worker(&port->base, &port->base.initiator);
+    if (status)
+        return status;
+    port->initiators++;
+    port->initiator_stale = false;
+    tcp_close_listeners_on_exec();
+    status = ucx_set_handler(&port->base, port->base.initiator, AM_PING, tcp_handshake_answered);
+    if (status)
+        ucx_destroy_initiator(&port->base);
+    return status;
+}
+
+int tcp_connect_rma(struct remote *base)
+{
+    struct tcp_port *port = tcp_port_of(base->port);
+    struct tcp_remote *remote = tcp_remote_of(base);
+    /* The target connects back once for each worker. It would pair a second ep from the same worker with one
+     * that is not connected, which is what the handshake in ping.c must prevent. */
+    if (remote->initiator == port->initiators)
+        ucx_destroy_initiator(base->port);
+    int status = port->base.initiator ? 0 : create_initiator(port);
+    if (status || (status = ucx_create_rma_ep(base)))
+        return status;
+    port->new_sockets = true;
+    remote->initiator = port->initiators;
+    remote->handshake_ping = 0;
+    list_append(&port->handshaking, &remote->handshake_node);
+    ucx_review_rma(base);
+    return 0;
+}
+
+bool tcp_rma_must_wait(struct remote *base)
+{
+    return ucx_has_rma_in_flight(base) || list_linked(&tcp_remote_of(base)->handshake_node);
+}
+
+void tcp_rma_closed(struct remote *base, int status)
+{
+    list_remove(&tcp_remote_of(base)->handshake_node);
+    tcp_port_of(base->port)->initiator_stale |= status == -ECANCELED;
+}
+
+void tcp_progress_rma(struct provider_port *base)
+{
+    struct tcp_port *port = tcp_port_of(base);
+    LIST_EACH (remote, &port->handshaking, struct tcp_remote, handshake_node)
+        if (!remote->handshake_ping)
+            tcp_start_handshake(remote);
+    /* UCX keeps a closed ep's socket until the peer closes its own, which may be never. */
+    if (port->initiator_stale && base->native_ops == 0)
+        ucx_destroy_initiator(base);
+}

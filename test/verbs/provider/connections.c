@@ -1,0 +1,58 @@
+/* Opening and closing connections while packets are on them. */
+#include "verbs/provider/fixtures.h"
+
+#define ROUNDS 4
+#define MESSAGES 48
+#define LENGTH (40 * KIB)
+
+static bool hides_shared_receives;
+
+REPLACES_A_VERB void *ibv_create_srq(void *domain, void *attributes);
+void *ibv_create_srq(void *domain, void *attributes)
+{
+    void *(*real)(void *, void *);
+    *(void **)&real = real_verb(__func__);
+    errno = EOPNOTSUPP;
+    return hides_shared_receives ? NULL : real(domain, attributes);
+}
+
+static void send_burst(xfer_peer *peer, const unsigned char *data)
+{
+    for (uint64_t tag = 0; tag < MESSAGES; tag++)
+        assert_ok(xfer_send(peer, tag, data, LENGTH, NULL, NULL));
+}
+
+/* Soft-RoCE keeps the completions of a queue pair that is destroyed, and libfabric's RxM crashed on them. */
+static void close_during_bursts(void)
+{
+    const xfer_config *config = CONFIG(.devices = first_device());
+    unsigned char *data = buffer_patterned(LENGTH, 1), *received = buffer_new(LENGTH);
+    xfer_agent *survivor = agent_open(config);
+    for (int round = 0; round < ROUNDS; round++) {
+        struct pair pair = pair_connect(agent_open(config), survivor);
+        send_burst(pair.a.peer, data);
+        for (uint64_t tag = 0; tag < MESSAGES; tag++) {
+            assert_done(post_recv(pair.b, tag, received, LENGTH, NULL));
+            assert_pattern(received, LENGTH, 1, 0);
+        }
+        send_burst(pair.a.peer, data);
+        send_burst(pair.b.peer, data);
+        if (round % 2)
+            assert_ok(xfer_peer_close(pair.b.peer, XFER_ABORT, PATIENCE_MS));
+        assert_ok(xfer_agent_close(pair.a.agent, XFER_FORCE | XFER_ABORT, PATIENCE_MS));
+    }
+    agent_close(survivor);
+    assert_int_equal(pinned_bytes(), 0);
+}
+
+TEST(either_side_may_close_while_both_send)
+{
+    close_during_bursts();
+}
+
+TEST_ON("ofi", a_device_needs_no_shared_receive_queue)
+{
+    hides_shared_receives = true;
+    close_during_bursts();
+    hides_shared_receives = false;
+}

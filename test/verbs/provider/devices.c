@@ -1,0 +1,57 @@
+/* Which RDMA devices are listed. */
+#include "verbs/provider/fixtures.h"
+
+/* How libibverbs' struct ibv_device begins. */
+struct verbs_device {
+    void *operations[2];
+    int node_type, transport_type;
+};
+#define TRANSPORT_IWARP 1
+
+static bool pretends_iwarp;
+
+REPLACES_A_VERB struct verbs_device **ibv_get_device_list(int *count);
+struct verbs_device **ibv_get_device_list(int *count)
+{
+    struct verbs_device **(*real)(int *);
+    *(void **)&real = real_verb(__func__);
+    struct verbs_device **list = real(count);
+    for (size_t i = 0; pretends_iwarp && list && list[i]; i++)
+        list[i]->transport_type = TRANSPORT_IWARP;
+    return list;
+}
+
+static void count_listing(void *count, const xfer_device *device)
+{
+    if (device->near || strcmp(device->name, first_device()) != 0)
+        return;
+    assert_true(device->rdma);
+    assert_string_equal(device->provider, tested_provider());
+    ++*(int *)count;
+}
+
+static int listings(void)
+{
+    int count = 0;
+    assert_ok(xfer_list_devices(CONFIG(.devices = first_device()), NULL, count_listing, &count));
+    return count;
+}
+
+/* hwloc omits Soft-RoCE, which is on no bus. */
+TEST(a_device_that_agents_use_is_listed_once)
+{
+    assert_int_equal(listings(), 1);
+}
+
+static void list_as_iwarp(struct process *parent)
+{
+    (void)parent;
+    pretends_iwarp = true;
+    assert_int_equal(listings(), 0);
+}
+
+/* Its completions do not show that data has arrived. The libraries look at a device once in a process. */
+TEST(a_device_that_claims_to_be_iwarp_is_not_used_for_rdma)
+{
+    child_finish(child_start(list_as_iwarp));
+}

@@ -1,0 +1,163 @@
+/* What a key lets the NIC do. These drive the module itself, since the core refuses such access before it
+ * reaches the NIC. */
+#include "unit/provider_rig.h"
+#include "verbs/provider/fixtures.h"
+#include <sys/mman.h>
+
+#define LENGTH (64 * KIB)
+#define BOTH (XFER_READ | XFER_WRITE)
+enum { OURS = 1, THEIRS };
+
+/* Two ports in this process. */
+struct ports {
+    struct rig ours, theirs;
+    struct provider_endpoint *endpoint;
+    unsigned char *local;
+    struct provider_memory *local_memory;
+};
+
+struct target {
+    unsigned char *bytes;
+    struct provider_memory *memory;
+    struct provider_key *key;
+};
+
+static void ports_open(struct ports *ports)
+{
+    enum variant variant = testing_provider("ucx") ? VARIANT_UCX : VARIANT_OFI;
+    if (rig_try_open(&ports->ours, variant, first_device(), NULL) ||
+        rig_try_open(&ports->theirs, variant, first_device(), NULL))
+        fail_at(HERE, "%s", rig_error);
+    assert_true(ports->ours.traits.hardware_rma);
+    ports->endpoint = rig_connect(&ports->ours, &ports->theirs.traits);
+    ports->local = pages_patterned(LENGTH, OURS);
+    ports->local_memory = rig_register(&ports->ours, ports->local, LENGTH);
+}
+
+static void ports_close(struct ports *ports)
+{
+    const struct provider *provider = ports->ours.provider;
+    provider->disconnect(ports->endpoint);
+    provider->deregister_memory(ports->ours.port, ports->local_memory);
+    provider->close(ports->ours.port);
+    provider->close(ports->theirs.port);
+}
+
+static struct target grant(struct ports *ports, unsigned char *bytes, unsigned rights)
+{
+    const struct provider *provider = ports->ours.provider;
+    unsigned char key[PROVIDER_KEY_MAX];
+    struct target target = {.bytes = bytes};
+    if (provider->register_memory(ports->theirs.port, bytes, LENGTH, rights, XFER_MEMORY_HOST,
+                                  &target.memory))
+        fail_at(HERE, "%s", rig_error);
+    int length = provider->export_key(ports->theirs.port, target.memory, key);
+    assert_true(length > 0);
+    assert_int_equal(provider->import_key(ports->endpoint, key, (size_t)length, &target.key), 0);
+    return target;
+}
+
+static void deregister(struct ports *ports, struct target *target)
+{
+    ports->theirs.provider->deregister_memory(ports->theirs.port, target->memory);
+    target->memory = NULL;
+}
+
+static void release(struct ports *ports, struct target *target)
+{
+    ports->ours.provider->release_key(ports->endpoint, target->key);
+    if (target->memory)
+        deregister(ports, target);
+}
+
+static void note_end(struct provider_op *op, int status)
+{
+    ((struct job *)op)->status = status;
+}
+
+static void progress(struct ports *ports)
+{
+    ports->ours.provider->progress(ports->ours.port);
+    ports->theirs.provider->progress(ports->theirs.port);
+}
+
+static int transfer(struct ports *ports, const struct target *target, unsigned direction)
+{
+    struct job job = {.op = {ports->local, LENGTH, ports->local_memory, target->key, (uintptr_t)target->bytes,
+                             .write = direction == XFER_WRITE, .ended = note_end}};
+    pattern_fill(ports->local, LENGTH, OURS, 0);
+    while ((job.status = ports->ours.provider->rma(ports->endpoint, &job.op)) == -EAGAIN)
+        progress(ports);
+    while (job.status == -EINPROGRESS)
+        progress(ports);
+    return job.status;
+}
+
+static void assert_transfer(struct ports *ports, const struct target *target, unsigned direction, bool moves)
+{
+    assert_int_equal(transfer(ports, target, direction) == 0, moves);
+    assert_pattern(ports->local, LENGTH, moves && direction == XFER_READ ? THEIRS : OURS, 0);
+    assert_pattern(target->bytes, LENGTH, moves && direction == XFER_WRITE ? OURS : THEIRS, 0);
+}
+
+/* The refusal also stops the queue pair, and the next operation needs a new one. */
+TEST(a_key_dies_with_its_registration_and_other_keys_work_on)
+{
+    struct ports ports;
+    ports_open(&ports);
+    for (unsigned direction = XFER_READ; direction <= XFER_WRITE; direction <<= 1) {
+        struct target stale = grant(&ports, pages_patterned(LENGTH, THEIRS), BOTH);
+        struct target valid = grant(&ports, pages_patterned(LENGTH, THEIRS), BOTH);
+        assert_transfer(&ports, &stale, XFER_READ, true);
+        uint64_t pinned = pinned_bytes();
+        deregister(&ports, &stale);
+        assert_int_equal(pinned_bytes(), pinned - LENGTH);
+        assert_transfer(&ports, &stale, direction, false);
+        assert_transfer(&ports, &valid, direction, true);
+        release(&ports, &stale);
+        release(&ports, &valid);
+    }
+    ports_close(&ports);
+}
+
+/* A cache would give both the same key. */
+TEST(two_registrations_of_the_same_pages_have_their_own_keys)
+{
+    struct ports ports;
+    ports_open(&ports);
+    struct target first = grant(&ports, pages_patterned(LENGTH, THEIRS), BOTH);
+    struct target second = grant(&ports, first.bytes, BOTH);
+    deregister(&ports, &first);
+    assert_transfer(&ports, &first, XFER_WRITE, false);
+    assert_transfer(&ports, &second, XFER_WRITE, true);
+    release(&ports, &first);
+    release(&ports, &second);
+    ports_close(&ports);
+}
+
+/* Not on ucx, whose library registers all memory with every right. */
+TEST_ON("ofi", the_nic_enforces_each_right)
+{
+    struct ports ports;
+    ports_open(&ports);
+    for (unsigned right = XFER_READ; right <= XFER_WRITE; right <<= 1) {
+        struct target target = grant(&ports, pages_patterned(LENGTH, THEIRS), right);
+        assert_transfer(&ports, &target, BOTH & ~right, false);
+        assert_transfer(&ports, &target, right, true);
+        release(&ports, &target);
+    }
+    ports_close(&ports);
+}
+
+TEST_ON("ofi", the_nic_reads_read_only_pages)
+{
+    struct ports ports;
+    ports_open(&ports);
+    unsigned char *pages = pages_patterned(LENGTH, THEIRS);
+    assert_return_code(mprotect(pages, LENGTH, PROT_READ), errno);
+    struct target target = grant(&ports, pages, XFER_READ | PAGES_READ_ONLY);
+    assert_transfer(&ports, &target, XFER_WRITE, false);
+    assert_transfer(&ports, &target, XFER_READ, true);
+    release(&ports, &target);
+    ports_close(&ports);
+}
