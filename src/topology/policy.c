@@ -82,35 +82,27 @@ const struct provider_manifest *policy_find(const struct provider_set *set, cons
     return NULL;
 }
 
-struct ranked_choice {
-    struct choice choice;
-    int rank;
-};
-
 /* Ties are broken by name, since an index means nothing to the peer. */
 static int compare_choices(const void *first, const void *second)
 {
-    const struct ranked_choice *a = first, *b = second;
-    int by_name = strcmp(provider_name(a->choice.provider), provider_name(b->choice.provider));
-    return a->rank != b->rank ? a->rank - b->rank : by_name ? by_name : a->choice.fabric - b->choice.fabric;
+    const struct choice *a = first, *b = second;
+    int by_name = strcmp(provider_name(a->provider), provider_name(b->provider));
+    return a->rank != b->rank ? a->rank - b->rank : by_name ? by_name : a->fabric - b->fabric;
 }
 
 void policy_agree(const struct provider_set *ours, const struct provider_set *theirs, unsigned fabrics,
                   struct choices *choices)
 {
-    struct ranked_choice ranked[PROVIDERS_MAX * FABRICS_MAX];
     choices->count = 0;
     for (uint8_t provider = 0; provider < PROVIDERS_MAX; provider++) {
         const struct provider_manifest *here = &ours->at[provider], *there = policy_find(theirs, here->name);
         /* Two releases may rank a provider differently. The sum is the same on both sides. */
         for (uint8_t fabric = 0; there && fabric < FABRICS_MAX; fabric++)
             if (fabrics & 1U << fabric && here->ranks[fabric] && there->ranks[fabric])
-                ranked[choices->count++] =
-                    (struct ranked_choice){{fabric, provider}, here->ranks[fabric] + there->ranks[fabric]};
+                choices->at[choices->count++] =
+                    (struct choice){fabric, provider, here->ranks[fabric] + there->ranks[fabric]};
     }
-    qsort(ranked, choices->count, sizeof *ranked, compare_choices);
-    for (unsigned i = 0; i < choices->count; i++)
-        choices->at[i] = ranked[i].choice;
+    qsort(choices->at, choices->count, sizeof *choices->at, compare_choices);
 }
 
 static int compare_names(const void *a, const void *b)

@@ -28,6 +28,7 @@ extern const struct provider_set known_providers;
 
 struct choice {
     uint8_t fabric, provider;
+    uint16_t rank;
 };
 
 struct choices {

@@ -158,19 +158,17 @@ static void start_as_server(void)
 
 static void greet(const struct record *record)
 {
-    const struct agent_address *target = is_client() ? &control->local.address : &our_address;
-    struct greeting theirs = {0}, ours = is_resolve()
-                                             ? greeting_make(PURPOSE_RESOLVE, true, 0)
-                                             : greeting_make(PURPOSE_DIAL, false, target->incarnation);
+    const struct agent_address *agent = is_resolve()  ? NULL
+                                        : is_client() ? &control->local.address
+                                                      : &our_address;
+    struct greeting theirs = {0}, ours = greeting_make(&settings, agent);
     for (size_t i = 0; i < MIN(record->length, sizeof ours); i++)
         ((uint8_t *)&ours)[i] ^= record->bytes[i];
     socket_send(end.fd, &ours, sizeof ours, NULL);
     run_control();
     socket_receive(end.fd, &theirs, sizeof theirs, NULL);
     end.keys = (struct connection){.reactor = &control->reactor};
-    connection_derive_keys(&end.keys, is_resolve() ? settings.key : target->secret,
-                           is_resolve() ? sizeof settings.key : sizeof target->secret, &ours, &theirs,
-                           is_client());
+    connection_derive_keys(&end.keys, &settings, agent, &ours, &theirs, is_client());
 }
 
 static void send_sealed(const struct record *record)

@@ -133,7 +133,7 @@ UNIT(a_refused_connection_is_tried_again)
 
 UNIT(a_server_of_another_kind_is_named)
 {
-    struct greeting newer = greeting_make(PURPOSE_RESOLVE, false, 0);
+    struct greeting newer = greeting_make(&(struct settings){0}, NULL);
     newer.version++;
     const struct {
         const void *response;
@@ -164,7 +164,7 @@ UNIT(unauthenticated_connections_are_dropped_and_delay_nobody)
     struct {
         struct greeting greeting;
         uint64_t length;
-    } opening = {greeting_make(PURPOSE_RESOLVE, false, 0), 1 << 30};
+    } opening = {greeting_make(&b->settings, NULL), 1 << 30};
     assert_dropped(connect_and_send(b, &opening, sizeof opening));
     opening.greeting.version++;
     assert_dropped(connect_and_send(b, &opening, sizeof opening.greeting));

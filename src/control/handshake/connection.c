@@ -65,7 +65,8 @@ int connection_open(struct reactor *reactor, int fd, const struct socket_address
         process_close_fd(fd);
         return status;
     }
-    connection_set_reader(connection, ready, owner);
+    connection->ready = ready;
+    connection->owner = owner;
     connection->reactor = reactor;
     connection->local = remote->any.sa_family == AF_UNIX;
     socket_text(remote, connection->remote);
@@ -99,12 +100,6 @@ void connection_reset(struct connection *connection)
     connection_close(connection);
 }
 
-void connection_set_reader(struct connection *connection, void (*ready)(struct connection *), void *owner)
-{
-    connection->ready = ready;
-    connection->owner = owner;
-}
-
 void connection_stop_reading(struct connection *connection)
 {
     watch_stop(connection->reactor, &connection->watch);
@@ -115,13 +110,15 @@ void connection_stop_writing(struct connection *connection)
     shutdown(connection->watch.fd, SHUT_WR);
 }
 
-void connection_derive_keys(struct connection *connection, const void *secret, size_t length,
-                            const struct greeting *ours, const struct greeting *theirs, bool is_client)
+void connection_derive_keys(struct connection *connection, const struct settings *settings,
+                            const struct agent_address *agent, const struct greeting *ours,
+                            const struct greeting *theirs, bool is_client)
 {
     struct greeting both[2] = {is_client ? *ours : *theirs, is_client ? *theirs : *ours};
     unsigned char keys[2][crypto_secretbox_KEYBYTES];
-    crypto_generichash((unsigned char *)keys, sizeof keys, (const unsigned char *)both, sizeof both, secret,
-                       length);
+    crypto_generichash((unsigned char *)keys, sizeof keys, (const unsigned char *)both, sizeof both,
+                       agent ? agent->secret : settings->key,
+                       agent ? sizeof agent->secret : sizeof settings->key);
     memcpy(connection->sending.key, keys[is_client], sizeof *keys);
     memcpy(connection->receiving.key, keys[!is_client], sizeof *keys);
     sodium_memzero(keys, sizeof keys);

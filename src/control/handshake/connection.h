@@ -45,12 +45,13 @@ int connection_open(struct reactor *reactor, int fd, const struct socket_address
 void connection_close(struct connection *connection);
 /* Closes it so that the other end sees an error, and not an orderly end. */
 void connection_reset(struct connection *connection);
-void connection_set_reader(struct connection *connection, void (*ready)(struct connection *), void *owner);
 void connection_stop_reading(struct connection *connection);
 /* The other end sees an orderly end, and can still send. */
 void connection_stop_writing(struct connection *connection);
-void connection_derive_keys(struct connection *connection, const void *secret, size_t length,
-                            const struct greeting *ours, const struct greeting *theirs, bool is_client);
+/* The secret is that of the `agent` that is dialed, or XFER_KEY if it is NULL. */
+void connection_derive_keys(struct connection *connection, const struct settings *settings,
+                            const struct agent_address *agent, const struct greeting *ours,
+                            const struct greeting *theirs, bool is_client);
 
 /* A send that fails ends the connection, which the next read reports. */
 void connection_send_greeting(struct connection *connection, const struct greeting *greeting);

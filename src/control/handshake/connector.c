@@ -1,4 +1,4 @@
-/* The client side of the greeting. */
+/* The client side of the greeting, and of the first request. */
 #include "control/handshake/connector.h"
 #include "base/text.h"
 #include <sys/param.h>
@@ -20,6 +20,8 @@ void connector_stop(struct connector *connector)
         connector->attempts[i] = NULL;
     }
     connector->tried = 0;
+    connection_close(connector->connection);
+    connector->connection = NULL;
 }
 
 /* If the addresses fail in different ways, the status of the one that got furthest is reported. */
@@ -57,6 +59,20 @@ static int check_greeting(const struct greeting *ours, const struct greeting *th
     return 0;
 }
 
+static void read_response(struct connection *connection)
+{
+    struct connector *connector = connection->owner;
+    struct control_message response;
+    int status = connection_read(connection, &response);
+    if (status == -EAGAIN)
+        return;
+    if (status == -EACCES && !connector->agent)
+        error_set("the listener has another key (XFER_KEY)");
+    if (status)
+        error_set("cannot connect to %s: %s", connection->remote, xfer_error());
+    connector->ended(connector, status ? NULL : &response, status);
+}
+
 static void try_next(struct timer *timer);
 
 static void read_greeting(struct connection *connection)
@@ -78,14 +94,11 @@ static void read_greeting(struct connection *connection)
         try_next(&connector->timer);
         return;
     }
-    const struct settings *settings = connector->local->settings;
-    if (connector->agent)
-        connection_derive_keys(connection, connector->agent->secret, sizeof connector->agent->secret, ours,
-                               &theirs, true);
-    else
-        connection_derive_keys(connection, settings->key, sizeof settings->key, ours, &theirs, true);
+    connection_derive_keys(connection, connector->local->settings, connector->agent, ours, &theirs, true);
     connector_stop(connector);
-    connector->ended(connector, connection, 0);
+    connector->connection = connection;
+    connection->ready = read_response;
+    connector->send_request(connector);
 }
 
 static int attempt(struct connector *connector, size_t index)
@@ -98,9 +111,7 @@ static int attempt(struct connector *connector, size_t index)
                                           &connector->attempts[index]);
     if (status)
         return status;
-    connector->greetings[index] =
-        connector->agent ? greeting_make(PURPOSE_DIAL, false, connector->agent->incarnation)
-                         : greeting_make(PURPOSE_RESOLVE, local->settings->key_mode == KEY_SET, 0);
+    connector->greetings[index] = greeting_make(local->settings, connector->agent);
     connection_send_greeting(connector->attempts[index], &connector->greetings[index]);
     return 0;
 }

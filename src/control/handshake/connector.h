@@ -1,4 +1,4 @@
-/* Connects to the first of several socket addresses that responds, and exchanges greetings with it. The
+/* Connects to the first of several socket addresses that responds, and makes one request there. The
  * attempts overlap, so a silent address does not hold up the next. */
 #pragma once
 #include "control/handshake/local.h"
@@ -8,15 +8,18 @@
 #define CONNECTOR_RESETS_MAX 10
 
 struct connector {
-    /* The owner sets these four. */
+    /* The owner sets these five. */
     struct local_agent *local;
     struct targets targets;
     const struct agent_address *agent; /* the agent to dial, or NULL to reach an xfer_listen port */
-    /* Receives a connection that has its keys, or else a status and this thread's error: -ECONNREFUSED if
-     * nothing listens, -EPROTO for another version, -EBADMSG for another service, -ECONNRESET if the other
-     * end closed. The connector has stopped by then. */
-    void (*ended)(struct connector *connector, struct connection *connection, int status);
+    /* Sends the request on `connection`. */
+    void (*send_request)(struct connector *connector);
+    /* Gets the response, or NULL with a status and this thread's error: -ECONNREFUSED if nothing listens,
+     * -EPROTO for another version, -EBADMSG for another service, -EACCES for another secret, -ECONNRESET if
+     * the other end closed. It must stop or restart the connector. */
+    void (*ended)(struct connector *connector, const struct control_message *response, int status);
 
+    struct connection *connection; /* once greetings are exchanged. Set it to NULL to take it over */
     struct timer timer;
     size_t tried;
     struct connection *attempts[TARGETS_MAX];

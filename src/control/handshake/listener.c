@@ -8,7 +8,6 @@
 
 struct listen_socket {
     struct list node;
-    struct local_agent *local;
     struct pending_set *pending;
     struct service service;
     struct watch watch;
@@ -18,16 +17,16 @@ struct listen_socket {
 static void resume(struct timer *timer)
 {
     struct listen_socket *socket = CONTAINER(timer, struct listen_socket, pause);
-    watch_change(socket->local->reactor, &socket->watch, EPOLLIN);
+    watch_change(socket->pending->local->reactor, &socket->watch, EPOLLIN);
 }
 
 /* It accepts one connection at a time, so that a flood cannot starve the handshakes that are under way. */
 static void accept_one(struct watch *watch)
 {
     struct listen_socket *socket = CONTAINER(watch, struct listen_socket, watch);
-    struct reactor *reactor = socket->local->reactor;
+    struct reactor *reactor = socket->pending->local->reactor;
     struct socket_address from;
-    int fd = socket_accept(watch->fd, socket->local->settings->peer_timeout_ms, &from);
+    int fd = socket_accept(watch->fd, socket->pending->local->settings->peer_timeout_ms, &from);
     if (fd >= 0) {
         pending_add(socket->pending, &socket->service, fd, &from);
     } else if (fd != -EAGAIN && fd != -ECONNABORTED && !pending_evict_idle(socket->pending)) {
@@ -52,7 +51,6 @@ int listeners_add(struct listeners *listeners, struct socket_address *address, s
         process_close_fd(fd);
         return status;
     }
-    socket->local = local;
     socket->pending = &listeners->pending;
     socket->service = service;
     list_append(&listeners->sockets, &socket->node);
@@ -63,8 +61,8 @@ int listeners_add(struct listeners *listeners, struct socket_address *address, s
 static void close_socket(struct listen_socket *socket)
 {
     pending_drop_all(socket->pending, &socket->service);
-    timer_clear(&socket->local->reactor->timers, &socket->pause);
-    watch_stop(socket->local->reactor, &socket->watch);
+    timer_clear(&socket->pending->local->reactor->timers, &socket->pause);
+    watch_stop(socket->pending->local->reactor, &socket->watch);
     /* This frees the port even while a child that is between vfork and exec holds the socket. */
     shutdown(socket->watch.fd, SHUT_RDWR);
     process_close_fd(socket->watch.fd);

@@ -1,6 +1,5 @@
 /* This agent as its sockets need it: its thread, its settings, its identity and its interfaces. */
 #pragma once
-#include "control/handshake/address.h"
 #include "control/handshake/connection.h"
 #include "topology/allowed.h"
 

@@ -10,10 +10,12 @@
 
 static const char magic[4] = {'x', 'f', 'e', 'r'};
 
-struct greeting greeting_make(enum purpose purpose, bool keyed, uint64_t incarnation)
+struct greeting greeting_make(const struct settings *settings, const struct agent_address *agent)
 {
-    struct greeting greeting = {
-        .version = WIRE_VERSION, .purpose = (uint8_t)purpose, .keyed = keyed, .incarnation = incarnation};
+    struct greeting greeting = {.version = WIRE_VERSION,
+                                .purpose = agent ? PURPOSE_DIAL : PURPOSE_RESOLVE,
+                                .keyed = !agent && settings->key_mode == KEY_SET,
+                                .incarnation = agent ? agent->incarnation : 0};
     memcpy(greeting.magic, magic, sizeof magic);
     randombytes_buf(greeting.nonce, sizeof greeting.nonce);
     return greeting;

@@ -16,6 +16,7 @@
  *     At any time:                   ABORT ends the session, with a reason. */
 #pragma once
 #include "base/error.h"
+#include "control/handshake/address.h"
 #include "topology/pairing.h"
 #include "topology/policy.h"
 
@@ -104,13 +105,15 @@ struct control_message {
     };
 };
 
-struct greeting greeting_make(enum purpose purpose, bool keyed, uint64_t incarnation);
+/* `agent` is the one that is dialed, or NULL on an xfer_listen port. */
+struct greeting greeting_make(const struct settings *settings, const struct agent_address *agent);
 /* Whether these first bytes could be those of a greeting. */
 bool greeting_begins(const void *bytes, size_t length);
 
 /* A message whose reason is `status` and this thread's error. */
 struct control_message control_message_of_error(enum control_message_type type, int status);
 size_t control_message_length(const struct control_message *message);
-#define fail_out_of_turn() fail(-EPROTO, "a handshake message came out of turn")
+#define OUT_OF_TURN "a handshake message came out of turn"
+#define fail_out_of_turn() fail(-EPROTO, OUT_OF_TURN)
 /* If this succeeds, the counts are in range and the strings are terminated. */
 int control_message_parse(const void *bytes, size_t length, struct control_message *message);

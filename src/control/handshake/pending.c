@@ -79,17 +79,15 @@ static int check_greeting(const struct greeting *ours, const struct greeting *th
 static void read_greeting(struct connection *connection)
 {
     struct pending *pending = connection->owner;
-    const struct agent_address *address = &pending->set->local->address;
-    const struct settings *settings = pending->set->local->settings;
-    bool resolving = pending->service->purpose == PURPOSE_RESOLVE;
+    const struct local_agent *local = pending->set->local;
+    const struct agent_address *agent = pending->service->purpose == PURPOSE_DIAL ? &local->address : NULL;
     struct greeting ours, theirs;
     int status = connection_read_greeting(connection, &theirs);
     if (status == -EAGAIN)
         return;
     if (!status) {
         /* Respond even to a greeting that will be refused, so that the client can see why. */
-        ours = resolving ? greeting_make(PURPOSE_RESOLVE, settings->key_mode == KEY_SET, 0)
-                         : greeting_make(PURPOSE_DIAL, false, address->incarnation);
+        ours = greeting_make(local->settings, agent);
         connection_send_greeting(connection, &ours);
         status = check_greeting(&ours, &theirs);
     }
@@ -97,21 +95,14 @@ static void read_greeting(struct connection *connection)
         drop(pending, status);
         return;
     }
-    if (resolving)
-        connection_derive_keys(connection, settings->key, sizeof settings->key, &ours, &theirs, false);
-    else
-        connection_derive_keys(connection, address->secret, ADDRESS_SECRET_SIZE, &ours, &theirs, false);
+    connection_derive_keys(connection, local->settings, agent, &ours, &theirs, false);
     connection->ready = read_request;
-}
-
-static struct pending *oldest(struct pending_set *set)
-{
-    return LIST_FIRST(&set->connections, struct pending, node);
 }
 
 static void evict_oldest(struct pending_set *set)
 {
-    drop(oldest(set), fail(-ETIMEDOUT, "it was the oldest of too many unfinished handshakes"));
+    drop(LIST_FIRST(&set->connections, struct pending, node),
+         fail(-ETIMEDOUT, "it was the oldest of too many unfinished handshakes"));
 }
 
 void pending_add(struct pending_set *set, const struct service *service, int fd,
@@ -138,7 +129,8 @@ void pending_add(struct pending_set *set, const struct service *service, int fd,
 
 bool pending_evict_idle(struct pending_set *set)
 {
-    if (!set->count || clock_now() - oldest(set)->arrived < HANDSHAKE_TIME)
+    if (!set->count ||
+        clock_now() - LIST_FIRST(&set->connections, struct pending, node)->arrived < HANDSHAKE_TIME)
         return false;
     evict_oldest(set);
     return true;

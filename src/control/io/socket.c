@@ -54,6 +54,13 @@ struct socket_address socket_peer_address(int fd)
     return getpeername(fd, &address.any, &address.length) == 0 ? address : (struct socket_address){0};
 }
 
+struct ucred socket_credentials(int fd)
+{
+    struct ucred credentials = {.uid = (uid_t)-1};
+    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &credentials, &(socklen_t){sizeof credentials});
+    return credentials;
+}
+
 uint64_t socket_round_trip(int fd)
 {
     struct tcp_info info = {0};

@@ -21,6 +21,8 @@ const char *socket_text(const struct socket_address *address, char text[SOCKET_T
 struct socket_address socket_own_address(int fd);
 /* All zero unless it is connected. */
 struct socket_address socket_peer_address(int fd);
+/* Of the process at the other end of a unix socket. */
+struct ucred socket_credentials(int fd);
 /* In nanoseconds, or 0. */
 uint64_t socket_round_trip(int fd);
 /* The address from which the kernel would send there, or none if it has no route. Sends nothing. */

@@ -22,9 +22,14 @@ struct route {
 };
 
 struct control_sockets {
-    struct control_sockets_config config;
+    struct local_agent *local;
+    const char *peer_name;
+    void (*ready)(struct connection *connection);
+    void (*checked)(void *owner, int status);
+    void *owner;
     enum sockets_state state;
-    struct agent_address dialed;
+    bool dialed;
+    struct agent_address peer;  /* if this side dialed */
     uint64_t token;             /* shows that a joining socket belongs to this session */
     uint32_t working, required; /* a bit for each route: it passed the check; it counts for liveness */
     struct route *primary, routes[LINKS_MAX];
@@ -41,7 +46,7 @@ static void set_state(struct control_sockets *sockets, enum sockets_state next)
         [SOCKETS_ACTIVE] = TO(SOCKETS_ENDING),
         [SOCKETS_ENDING] = TO(SOCKETS_ENDING),
     };
-    check_transition(sockets->config.local->reactor->log, "socket set", transitions, sockets->state, next);
+    check_transition(sockets->local->reactor->log, "socket set", transitions, sockets->state, next);
     sockets->state = next;
 }
 
@@ -57,10 +62,10 @@ static uint32_t bit_of(const struct route *route)
 
 static void log_route(const struct route *route, const char *what, const char *why)
 {
-    const struct control_sockets_config *config = &route->sockets->config;
     char ours[INET6_ADDRSTRLEN], theirs[INET6_ADDRSTRLEN];
-    log_line(config->local->reactor->log, XFER_LOG_INFO, "with %s, the route from %s to %s %s%s",
-             config->peer_name, ip_text(&route->ours, ours), ip_text(&route->theirs, theirs), what, why);
+    log_line(route->sockets->local->reactor->log, XFER_LOG_INFO, "with %s, the route from %s to %s %s%s",
+             route->sockets->peer_name, ip_text(&route->ours, ours), ip_text(&route->theirs, theirs), what,
+             why);
 }
 
 static void read_addresses(struct route *route, const struct connection *connection)
@@ -76,8 +81,10 @@ static void replace_socket(struct route *route, struct connection *connection)
 {
     connection_reset(route->connection);
     route->connection = connection;
-    if (connection)
-        connection_set_reader(connection, route->sockets->config.readable, route->sockets->config.owner);
+    if (connection) {
+        connection->ready = route->sockets->ready;
+        connection->owner = route->sockets->owner;
+    }
 }
 
 void control_sockets_mark(struct control_sockets *sockets, struct candidates *candidates)
@@ -87,28 +94,33 @@ void control_sockets_mark(struct control_sockets *sockets, struct candidates *ca
             candidates_mark_reached(candidates, &route->ours, (uint8_t)(index_of(route) + 1));
 }
 
-struct control_sockets *control_sockets_open(const struct control_sockets_config *config,
-                                             struct connection *first)
+struct control_sockets *control_sockets_open(struct local_agent *local, struct connection *first,
+                                             const char *peer_name, const struct agent_address *dialed,
+                                             void (*checked)(void *owner, int status))
 {
     struct control_sockets *sockets = calloc(1, sizeof *sockets);
     if (!sockets)
         return NULL;
-    sockets->config = *config;
+    *sockets = (struct control_sockets){local,
+                                        peer_name,
+                                        first->ready,
+                                        checked,
+                                        first->owner,
+                                        .dialed = dialed,
+                                        .working = 1,
+                                        .required = UINT32_MAX,
+                                        .primary = sockets->routes};
     EACH_ROUTE (route, sockets)
         route->sockets = sockets;
-    sockets->working = 1;
-    sockets->required = UINT32_MAX;
-    sockets->primary = sockets->routes;
-    replace_socket(sockets->primary, first);
+    sockets->primary->connection = first;
     read_addresses(sockets->primary, first);
-    if (config->dialed) {
-        sockets->dialed = *config->dialed;
-        sockets->config.dialed = &sockets->dialed;
+    if (dialed) {
+        sockets->peer = *dialed;
         return sockets;
     }
     randombytes_buf(&sockets->token, sizeof sockets->token);
     struct control_message message = {.type = CTL_INTERFACES, .interfaces.token = sockets->token};
-    candidates_interfaces(&message.interfaces.candidates, &config->local->exported);
+    candidates_interfaces(&message.interfaces.candidates, &local->exported);
     control_sockets_mark(sockets, &message.interfaces.candidates);
     connection_send(first, &message, NULL);
     set_state(sockets, SOCKETS_CHECKING);
@@ -122,7 +134,7 @@ static void end_check(struct control_sockets *sockets, uint32_t working)
     EACH_ROUTE (route, sockets)
         if (!(sockets->working & bit_of(route)))
             replace_socket(route, NULL);
-    sockets->config.checked(sockets->config.owner, 0);
+    sockets->checked(sockets->owner, 0);
 }
 
 /* The dialer ends the check once every route has either connected or failed. */
@@ -138,49 +150,32 @@ static void end_check_if_done(struct control_sockets *sockets)
     end_check(sockets, message.checked);
 }
 
-static void stop_dialing(struct route *route)
-{
-    join_stop(route->join);
-    route->join = NULL;
-}
-
 static void end_join(void *owner, struct connection *connection)
 {
     struct route *route = owner;
     log_route(route, connection ? "works" : "is not taken: ", connection ? "" : xfer_error());
-    stop_dialing(route);
+    join_stop(&route->join);
     if (connection)
         replace_socket(route, connection);
     if (route->sockets->state == SOCKETS_CHECKING)
         end_check_if_done(route->sockets);
 }
 
-static uint64_t round_trip(void *owner)
-{
-    const struct route *route = owner;
-    return socket_round_trip(route->sockets->primary->connection->watch.fd);
-}
-
 static int dial(struct route *route)
 {
     struct control_sockets *sockets = route->sockets;
-    struct local_agent *local = sockets->config.local;
-    route->join = join_start(&(struct join_config){
-        .local = local,
-        .agent = &sockets->dialed,
-        .target = route->theirs,
-        .request = {local->address.incarnation, sockets->token, index_of(route), route->ours},
-        .round_trip = round_trip,
-        .persistent = sockets->state == SOCKETS_ACTIVE,
-        .ended = end_join,
-        .owner = route});
+    const struct ctl_join request = {sockets->local->address.incarnation, sockets->token, index_of(route),
+                                     route->ours};
+    route->join = join_start(&(struct join_config){sockets->local, &sockets->peer, route->theirs, request,
+                                                   socket_round_trip(sockets->primary->connection->watch.fd),
+                                                   sockets->state == SOCKETS_ACTIVE, end_join, route});
     return route->join ? 0 : fail_memory();
 }
 
 static int begin_check(struct control_sockets *sockets, const struct ctl_interfaces *theirs)
 {
     const struct interfaces *interfaces;
-    int status = local_interfaces(sockets->config.local, &interfaces);
+    int status = local_interfaces(sockets->local, &interfaces);
     if (status)
         return status;
     struct candidates ours;
@@ -204,7 +199,7 @@ static int begin_check(struct control_sockets *sockets, const struct ctl_interfa
 
 void control_sockets_receive(struct control_sockets *sockets, const struct control_message *message)
 {
-    if (!sockets->config.dialed && message->type == CTL_CHECKED) {
+    if (!sockets->dialed && message->type == CTL_CHECKED) {
         end_check(sockets, message->checked);
         return;
     }
@@ -212,7 +207,7 @@ void control_sockets_receive(struct control_sockets *sockets, const struct contr
                      ? begin_check(sockets, &message->interfaces)
                      : fail_out_of_turn();
     if (status)
-        sockets->config.checked(sockets->config.owner, status);
+        sockets->checked(sockets->owner, status);
     else
         end_check_if_done(sockets);
 }
@@ -228,7 +223,7 @@ static const char *interface_of(const struct interfaces *interfaces, const struc
 /* Providers connect in both directions, so a route must also work from the acceptor to the dialer. */
 static int check_reverse_route(const struct route *route, const struct ip *claimed)
 {
-    const struct interfaces *exported = &route->sockets->config.local->exported;
+    const struct interfaces *exported = &route->sockets->local->exported;
     struct ip source = socket_source_for(&route->theirs);
     if (!ip_equal(&route->theirs, claimed))
         return fail(-EHOSTUNREACH, "its address is translated on the way");
@@ -240,7 +235,7 @@ static int check_reverse_route(const struct route *route, const struct ip *claim
 int control_sockets_admit(struct control_sockets *sockets, struct connection *connection,
                           const struct ctl_join *request)
 {
-    if (!sockets || sockets->config.dialed || connection->local || sockets->token != request->token)
+    if (!sockets || sockets->dialed || connection->local || sockets->token != request->token)
         return fail(-ENOENT, "it has no such session");
     struct route *route = &sockets->routes[request->index];
     bool checking = sockets->state == SOCKETS_CHECKING;
@@ -289,7 +284,7 @@ bool control_sockets_survive(struct control_sockets *sockets, struct connection 
         sockets->primary = other;
     replace_socket(route, NULL);
     /* If there is no memory to redial it, the other sockets still serve. */
-    if (sockets->config.dialed && sockets->state == SOCKETS_ACTIVE)
+    if (sockets->dialed && sockets->state == SOCKETS_ACTIVE)
         dial(route);
     return true;
 }
@@ -298,7 +293,7 @@ void control_sockets_stop_dialing(struct control_sockets *sockets)
 {
     set_state(sockets, SOCKETS_ENDING);
     EACH_ROUTE (route, sockets)
-        stop_dialing(route);
+        join_stop(&route->join);
 }
 
 void control_sockets_close(struct control_sockets *sockets)

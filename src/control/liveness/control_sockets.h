@@ -9,20 +9,12 @@
 
 struct control_sockets;
 
-struct control_sockets_config {
-    struct local_agent *local;
-    const char *peer_name;
-    const struct agent_address *dialed; /* the peer's address if this side dialed, or NULL. It is copied */
-    /* Reads from any of the sockets, whose `owner` is the one below. */
-    void (*readable)(struct connection *connection);
-    /* The route check has ended. A status other than 0 comes with this thread's error. */
-    void (*checked)(void *owner, int status);
-    void *owner;
-};
-
-/* Starts the route check. It takes the connection, unless it returns NULL for lack of memory. */
-struct control_sockets *control_sockets_open(const struct control_sockets_config *config,
-                                             struct connection *first);
+/* Starts the route check, and takes the `first` socket unless it returns NULL for lack of memory. Further
+ * sockets get its `ready` and `owner`. `dialed` is the peer's address if this side dialed, or else NULL.
+ * `checked` is called with that owner when the check ends, with this thread's error if it failed. */
+struct control_sockets *control_sockets_open(struct local_agent *local, struct connection *first,
+                                             const char *peer_name, const struct agent_address *dialed,
+                                             void (*checked)(void *owner, int status));
 /* Handles a message that arrived during the route check. */
 void control_sockets_receive(struct control_sockets *sockets, const struct control_message *message);
 /* Serves CTL_JOIN, and takes the connection if it succeeds. `sockets` may be NULL. */

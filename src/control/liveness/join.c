@@ -14,7 +14,6 @@
 struct join {
     struct join_config config;
     struct connector connector;
-    struct connection *connection; /* on which the request was sent */
     struct timer timeout;
     uint64_t began;
     unsigned tries;
@@ -22,17 +21,18 @@ struct join {
 
 static void disconnect(struct join *join)
 {
+    connection_reset(join->connector.connection);
+    join->connector.connection = NULL;
     connector_stop(&join->connector);
-    connection_reset(join->connection);
-    join->connection = NULL;
     timer_clear(&join->config.local->reactor->timers, &join->timeout);
 }
 
-void join_stop(struct join *join)
+void join_stop(struct join **join)
 {
-    if (join)
-        disconnect(join);
-    free(join);
+    if (*join)
+        disconnect(*join);
+    free(*join);
+    *join = NULL;
 }
 
 static void time_out(struct timer *timer);
@@ -40,8 +40,8 @@ static void time_out(struct timer *timer);
 static void dial_at(struct join *join, uint64_t when)
 {
     const struct join_config *config = &join->config;
-    uint64_t timeout = (config->persistent ? REDIAL_TIME : CONNECT_TIME) +
-                       CONNECT_ROUND_TRIPS * config->round_trip(config->owner);
+    uint64_t timeout =
+        (config->persistent ? REDIAL_TIME : CONNECT_TIME) + CONNECT_ROUND_TRIPS * config->round_trip;
     disconnect(join);
     connector_start(&join->connector, when);
     timer_set(&config->local->reactor->timers, &join->timeout, when + timeout, time_out);
@@ -60,7 +60,8 @@ static void retry_or_fail(struct join *join, int status)
 static void time_out(struct timer *timer)
 {
     struct join *join = CONTAINER(timer, struct join, timeout);
-    const struct connection *connection = join->connection ? join->connection : join->connector.attempts[0];
+    const struct connection *connection =
+        join->connector.connection ? join->connector.connection : join->connector.attempts[0];
     bool connected = connection && socket_peer_address(connection->watch.fd).any.sa_family;
     if (connected && (join->config.persistent || clock_now() - join->began <= RESPONSE_TIME))
         timer_set(&join->config.local->reactor->timers, timer, clock_now() + REDIAL_TIME, time_out);
@@ -68,33 +69,26 @@ static void time_out(struct timer *timer)
         retry_or_fail(join, fail(-ETIMEDOUT, "it does not respond"));
 }
 
-static void read_response(struct connection *connection)
-{
-    struct join *join = connection->owner;
-    struct control_message response;
-    int status = connection_read(connection, &response);
-    if (status == -EAGAIN)
-        return;
-    if (!status && response.type != CTL_JOINED)
-        status = response.type == CTL_ABORT ? fail(-EPROTO, "%s", response.reason.text) : fail_out_of_turn();
-    if (status) {
-        retry_or_fail(join, status);
-        return;
-    }
-    join->connection = NULL;
-    join->config.ended(join->config.owner, connection);
-}
-
-static void send_request(struct connector *connector, struct connection *connection, int status)
+static void receive_response(struct connector *connector, const struct control_message *response, int status)
 {
     struct join *join = CONTAINER(connector, struct join, connector);
-    if (status) {
+    struct connection *connection = connector->connection;
+    if (!response) {
         retry_or_fail(join, status);
-        return;
+    } else if (response->type != CTL_JOINED) {
+        retry_or_fail(join,
+                      fail(-EPROTO, "%s", response->type == CTL_ABORT ? response->reason.text : OUT_OF_TURN));
+    } else {
+        connector->connection = NULL;
+        join->config.ended(join->config.owner, connection);
     }
-    join->connection = connection;
-    connection_set_reader(connection, read_response, join);
-    connection_send(connection, &(struct control_message){CTL_JOIN, .join = join->config.request}, NULL);
+}
+
+static void send_request(struct connector *connector)
+{
+    const struct join *join = CONTAINER(connector, struct join, connector);
+    connection_send(connector->connection, &(struct control_message){CTL_JOIN, .join = join->config.request},
+                    NULL);
 }
 
 struct join *join_start(const struct join_config *config)
@@ -104,10 +98,11 @@ struct join *join_start(const struct join_config *config)
         return NULL;
     join->config = *config;
     join->began = clock_now();
-    join->connector.local = config->local;
-    join->connector.targets = (struct targets){1, {ip_with_port(&config->target, config->agent->port)}};
-    join->connector.agent = config->agent;
-    join->connector.ended = send_request;
+    join->connector = (struct connector){config->local,
+                                         {1, {ip_with_port(&config->target, config->agent->port)}},
+                                         config->agent,
+                                         .send_request = send_request,
+                                         .ended = receive_response};
     dial_at(join, join->began);
     return join;
 }

@@ -2,16 +2,13 @@
 #pragma once
 #include "control/handshake/local.h"
 
-struct join;
-
 struct join_config {
     struct local_agent *local;
     const struct agent_address *agent;
     struct ip target;
     struct ctl_join request;
-    /* Returns the session's round-trip time, which extends the timeouts. */
-    uint64_t (*round_trip)(void *owner);
-    bool persistent; /* retry until it works, and never report a failure */
+    uint64_t round_trip; /* the session's, which extends the timeouts */
+    bool persistent;     /* retry until it works, and never report a failure */
     /* `connection` is NULL after a failure, which this thread's error describes. It must call join_stop. */
     void (*ended)(void *owner, struct connection *connection);
     void *owner;
@@ -19,5 +16,5 @@ struct join_config {
 
 /* Returns NULL if it is out of memory. */
 struct join *join_start(const struct join_config *config);
-/* Frees it. NULL is allowed. */
-void join_stop(struct join *join);
+/* Frees *join, if there is one, and sets it to NULL. */
+void join_stop(struct join **join);

@@ -22,7 +22,6 @@ struct dial {
     uint64_t listener;
     struct control_event *event; /* allocated ahead, so that reporting a failure cannot fail */
     struct connector connector;
-    struct connection *connection; /* in DIAL_HELLO_SENT */
     struct timer next_try, expiry;
     unsigned tries, resets;
 };
@@ -31,14 +30,6 @@ static struct dial *find(struct control *control, uint64_t incarnation)
 {
     struct map_node *node = map_first(&control->dials_by_incarnation, incarnation);
     return node ? CONTAINER(node, struct dial, by_incarnation) : NULL;
-}
-
-static void disconnect(struct dial *dial)
-{
-    connector_stop(&dial->connector);
-    connection_close(dial->connection);
-    dial->connection = NULL;
-    timer_clear(&dial->control->reactor.timers, &dial->next_try);
 }
 
 static void set_state(struct dial *dial, enum dial_state next)
@@ -52,8 +43,9 @@ static void set_state(struct dial *dial, enum dial_state next)
     };
     check_transition(dial->control->log, "dial", transitions, dial->state, next);
     dial->state = next;
+    timer_clear(&dial->control->reactor.timers, &dial->next_try);
     if (next == DIAL_WAITING || next == DIAL_IN_SESSION)
-        disconnect(dial);
+        connector_stop(&dial->connector);
 }
 
 /* Drops the session that this dial started, if it is still being set up. */
@@ -67,7 +59,8 @@ static void cancel_session(struct dial *dial)
 static void destroy(struct dial *dial)
 {
     struct control *control = dial->control;
-    disconnect(dial);
+    connector_stop(&dial->connector);
+    timer_clear(&control->reactor.timers, &dial->next_try);
     timer_clear(&control->reactor.timers, &dial->expiry);
     map_remove(&control->dials_by_incarnation, &dial->by_incarnation);
     list_remove(&dial->node);
@@ -122,41 +115,29 @@ static void retry_or_give_up(struct dial *dial, int status)
         give_up(dial, fail(-EHOSTUNREACH, "the agent is gone or unreachable: %s", xfer_error()));
 }
 
-static void read_hello(struct connection *connection)
-{
-    struct dial *dial = connection->owner;
-    struct control_message message;
-    int status = connection_read(connection, &message);
-    if (status == -EAGAIN)
-        return;
-    if (!status &&
-        (message.type == CTL_COLLISION || session_find(dial->control, dial->address.incarnation))) {
-        retry(dial);
-        return;
-    }
-    if (!status && (message.type != CTL_HELLO || message.hello.incarnation != dial->address.incarnation))
-        status = fail_out_of_turn();
-    if (status) {
-        retry_or_give_up(dial, fail(status, "cannot connect to %s: %s", connection->remote, xfer_error()));
-        return;
-    }
-    dial->connection = NULL;
-    set_state(dial, DIAL_IN_SESSION);
-    establish_session(dial->control, connection, &message.hello, &dial->address);
-}
-
-static void send_hello(struct connector *connector, struct connection *connection, int status)
+static void receive_hello(struct connector *connector, const struct control_message *response, int status)
 {
     struct dial *dial = CONTAINER(connector, struct dial, connector);
-    if (status) {
+    struct connection *connection = connector->connection;
+    if (!response) {
         retry_or_give_up(dial, status);
-        return;
+    } else if (response->type == CTL_COLLISION || session_find(dial->control, dial->address.incarnation)) {
+        retry(dial);
+    } else if (response->type != CTL_HELLO || response->hello.incarnation != dial->address.incarnation) {
+        retry_or_give_up(dial, fail(-EPROTO, "cannot connect to %s: " OUT_OF_TURN, connection->remote));
+    } else {
+        connector->connection = NULL;
+        set_state(dial, DIAL_IN_SESSION);
+        establish_session(dial->control, connection, &response->hello, &dial->address);
     }
-    dial->connection = connection;
+}
+
+static void send_hello(struct connector *connector)
+{
+    struct dial *dial = CONTAINER(connector, struct dial, connector);
+    struct control_message hello = establish_hello(dial->control, connector->connection, dial->listener);
     set_state(dial, DIAL_HELLO_SENT);
-    connection_set_reader(connection, read_hello, dial);
-    struct control_message hello = establish_hello(dial->control, connection, dial->listener);
-    connection_send(connection, &hello, NULL);
+    connection_send(connector->connection, &hello, NULL);
 }
 
 enum locality { IN_OUR_SUBNET, ROUTED, OUR_OWN };
@@ -217,11 +198,6 @@ static void try_now(struct timer *timer)
     }
 }
 
-static void set_deadline(struct dial *dial, uint64_t deadline)
-{
-    timer_set(&dial->control->reactor.timers, &dial->expiry, deadline, expire);
-}
-
 /* The data side would mistake the failure of an earlier dial for that of a later one. */
 static void drop_old_failures(struct control *control, uint64_t incarnation)
 {
@@ -239,7 +215,7 @@ static int start(struct control *control, const struct agent_address *address, u
     struct dial *dial = find(control, address->incarnation);
     if (dial) {
         if (deadline > dial->expiry.due)
-            set_deadline(dial, deadline);
+            timer_set(&control->reactor.timers, &dial->expiry, deadline, expire);
         return 0;
     }
     dial = calloc(1, sizeof *dial);
@@ -249,15 +225,16 @@ static int start(struct control *control, const struct agent_address *address, u
     }
     dial->event->incarnation = address->incarnation;
     dial->control = control;
-    dial->connector.local = &control->local;
     dial->address = *address;
     dial->listener = listener;
-    dial->connector.agent = &dial->address;
-    dial->connector.ended = send_hello;
+    dial->connector = (struct connector){.local = &control->local,
+                                         .agent = &dial->address,
+                                         .send_request = send_hello,
+                                         .ended = receive_hello};
     list_append(&control->dials, &dial->node);
     map_add(&control->dials_by_incarnation, &dial->by_incarnation, address->incarnation);
     timer_set(&control->reactor.timers, &dial->next_try, 0, try_now);
-    set_deadline(dial, deadline);
+    timer_set(&control->reactor.timers, &dial->expiry, deadline, expire);
     return 0;
 }
 

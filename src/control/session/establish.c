@@ -1,12 +1,17 @@
 /* Chooses a session's transport, runs the steps that come before its setup, and dispatches its messages. */
 #include "control/session/establish.h"
 #include "base/limits.h"
-#include "control/liveness/credentials.h"
 #include "control/session/negotiation.h"
 #include "control/session/shm_setup.h"
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/syscall.h>
 #include <unistd.h>
+
+static bool has_same_user(const struct connection *connection)
+{
+    return !connection || (connection->local && socket_credentials(connection->watch.fd).uid == geteuid());
+}
 
 struct control_message establish_hello(const struct control *control, const struct connection *connection,
                                        uint64_t listener)
@@ -18,7 +23,7 @@ struct control_message establish_hello(const struct control *control, const stru
                                                 .unexpected_limit = settings->unexpected_limit,
                                                 .fabrics = control->fabrics,
                                                 .rma = settings->rma,
-                                                .same_user = !connection || credentials_same_user(connection),
+                                                .same_user = has_same_user(connection),
                                                 .providers = control->providers}};
     memcpy(message.hello.name, settings->name, strlen(settings->name));
     return message;
@@ -30,7 +35,7 @@ static int choose_transport(struct control_session *session, const struct ctl_he
     const struct provider_set *ours = &session->control->providers;
     const struct connection *connection = session->connection;
     bool both_allow_shm = policy_find(ours, "shm") && policy_find(&theirs->providers, "shm");
-    if (both_allow_shm && theirs->same_user && (!connection || credentials_same_user(connection))) {
+    if (both_allow_shm && theirs->same_user && has_same_user(connection)) {
         session->base.shm = true;
         session->setup = &shm_setup;
         return 0;
@@ -81,14 +86,15 @@ static void on_process_exit(struct watch *watch)
     session_fail(session, fail(-ECONNRESET, "the process of %s has exited", session->base.name));
 }
 
-/* CTL_FDS carries the transport's fds, and then a pidfd if there is one. */
+/* CTL_FDS carries the transport's fds and then a pidfd, which shows an exit even before the process is
+ * reaped, and across PID namespaces. If the kernel has no pidfds, the closing of the socket shows it. */
 static int send_fds(struct control_session *session)
 {
     struct passed_fds fds = {0};
     int status = session->setup->give_fds ? session->setup->give_fds(session, &fds) : 0;
     if (status)
         return status;
-    int pidfd = credentials_pidfd(session->connection);
+    int pidfd = session->base.pid == getpid() ? -1 : (int)syscall(SYS_pidfd_open, getpid(), 0);
     if (pidfd >= 0)
         fds.at[fds.count++] = pidfd;
     connection_send(session->connection, &(struct control_message){.type = CTL_FDS}, &fds);
@@ -111,7 +117,6 @@ static int receive_fds(struct control_session *session)
     if (fds->count > due)
         status = watch_start(&session->control->reactor, &session->process, fds->at[due], on_process_exit);
     fds->count = 0;
-    session->base.pid = credentials_pid(session->connection);
     return status || session->base.dialed ? status : send_fds(session);
 }
 
@@ -153,20 +158,15 @@ static void read_message(struct connection *connection)
 static int start_passing_fds(struct control_session *session)
 {
     session_set_state(session, SESSION_PASSING_FDS);
-    connection_set_reader(session->connection, read_message, session);
+    session->base.pid = socket_credentials(session->connection->watch.fd).pid;
     return session->base.dialed ? send_fds(session) : 0;
 }
 
 static int start_route_check(struct control_session *session, const struct agent_address *dialed)
 {
-    const struct control_sockets_config config = {.local = &session->control->local,
-                                                  .peer_name = session->base.name,
-                                                  .dialed = dialed,
-                                                  .readable = read_message,
-                                                  .checked = start_linking,
-                                                  .owner = session};
     session_set_state(session, SESSION_CHECKING_ROUTES);
-    session->sockets = control_sockets_open(&config, session->connection);
+    session->sockets = control_sockets_open(&session->control->local, session->connection, session->base.name,
+                                            dialed, start_linking);
     if (!session->sockets)
         return fail_memory();
     session->connection = NULL;
@@ -195,6 +195,8 @@ void establish_session(struct control *control, struct connection *connection, c
             fail(-ENOBUFS, "it holds %zu MiB of unreceived messages from ended peers, which is the limit",
                  LEFT_BEHIND_LIMIT / MIB);
     } else {
+        connection->ready = read_message;
+        connection->owner = session;
         status = connection->local ? start_passing_fds(session) : start_route_check(session, dialed);
     }
     if (status)

@@ -12,41 +12,11 @@
 /* Long enough for TCP to repeat a lost SYN. */
 #define STALL_TIMEOUT_MS 2500
 
-struct negotiation {
-    struct choices choices;
-    unsigned current;    /* the choice that is in use, or being tried */
-    struct round *round; /* in SESSION_LINKING and SESSION_RELINKING */
-    struct round_history history;
-    unsigned stalls;     /* how many CTL_STALLED this side has sent for the current choice */
-    bool awaiting_stall; /* it is the peer's turn to send one */
-};
-
-int negotiation_open(struct control_session *session, const struct ctl_hello *theirs)
-{
-    const struct control *control = session->control;
-    struct negotiation *negotiation = session->setup_data = calloc(1, sizeof *negotiation);
-    if (!negotiation)
-        return fail_memory();
-    list_init(&negotiation->history.addresses);
-    policy_agree(&control->providers, &theirs->providers, control->fabrics & theirs->fabrics,
-                 &negotiation->choices);
-    return negotiation->choices.count ? 0 : -ENOTSUP;
-}
-
-static void stop(struct control_session *session)
-{
-    struct negotiation *negotiation = session->setup_data;
-    if (!negotiation)
-        return;
-    round_free(negotiation->round);
-    negotiation->round = NULL;
-}
-
 static void post_links(struct control_session *session)
 {
     struct negotiation *negotiation = session->setup_data;
-    struct control_event *event = round_finish(negotiation->round);
-    const char *reasons = negotiation->history.reasons;
+    struct control_event *event = round_finish(negotiation);
+    const char *reasons = negotiation->reasons;
     char devices[ERROR_MAX] = "";
     for (size_t i = 0; i < event->link_count; i++)
         text_append(devices, sizeof devices, ",", "%s%s", event->links[i].port->device.name,
@@ -55,7 +25,6 @@ static void post_links(struct control_session *session)
              "connected to %s over %s on %s%s%s", session->base.name,
              provider_name(negotiation->choices.at[negotiation->current].provider), devices,
              *reasons ? ", after giving up " : "", reasons);
-    negotiation->round = NULL;
     negotiation->stalls = 0;
     negotiation->awaiting_stall = false;
     session_post_links(session, event);
@@ -66,10 +35,7 @@ static void advance(struct control_session *session)
 {
     struct negotiation *negotiation = session->setup_data;
     for (; negotiation->current < negotiation->choices.count; negotiation->current++) {
-        if (!negotiation->round)
-            negotiation->round = round_new(session, negotiation->choices.at[negotiation->current],
-                                           &negotiation->history, advance);
-        if (!negotiation->round) {
+        if (!negotiation->round && round_begin(negotiation) != 0) {
             session_abort(session, fail_memory());
             return;
         }
@@ -78,10 +44,30 @@ static void advance(struct control_session *session)
             post_links(session);
         if (outcome != ROUND_FAILED)
             return;
-        stop(session);
+        round_end(negotiation);
     }
     session_fail(session, fail(session->state == SESSION_RELINKING ? -EHOSTUNREACH : -ENOTSUP,
-                               "no path to %s: %s", session->base.name, negotiation->history.reasons));
+                               "no path to %s: %s", session->base.name, negotiation->reasons));
+}
+
+static void resume(struct port_waiter *waiter)
+{
+    advance(CONTAINER(waiter, struct negotiation, waiter)->session);
+}
+
+int negotiation_open(struct control_session *session, const struct ctl_hello *theirs)
+{
+    const struct control *control = session->control;
+    struct negotiation *negotiation = session->setup_data = calloc(1, sizeof *negotiation);
+    if (!negotiation)
+        return fail_memory();
+    negotiation->session = session;
+    negotiation->waiter.retry = resume;
+    list_init(&negotiation->waiter.node);
+    list_init(&negotiation->addresses);
+    policy_agree(&control->providers, &theirs->providers, control->fabrics & theirs->fabrics,
+                 &negotiation->choices);
+    return negotiation->choices.count ? 0 : -ENOTSUP;
 }
 
 /* A provider that runs out of fds may abort the process, as UCX does, or stop accepting for good. */
@@ -110,8 +96,7 @@ static void start(struct control_session *session)
 static void give_up_links(struct control_session *session, const char *side, const char *reason)
 {
     struct negotiation *negotiation = session->setup_data;
-    round_note_failure(session, negotiation->choices.at[negotiation->current], &negotiation->history, side,
-                       reason);
+    round_note_failure(negotiation, side, reason);
     negotiation->current++;
     session_set_state(session, SESSION_RELINKING);
     advance(session);
@@ -179,11 +164,18 @@ static void stalled(struct control_session *session)
     }
 }
 
+static void stop(struct control_session *session)
+{
+    if (session->setup_data)
+        round_end(session->setup_data);
+}
+
 static void release(struct control_session *session)
 {
     struct negotiation *negotiation = session->setup_data;
     if (negotiation)
-        round_history_free(&negotiation->history);
+        LIST_EACH (address, &negotiation->addresses, struct kept_address, node)
+            free(address);
     free(negotiation);
 }
 

@@ -14,7 +14,6 @@ struct resolve {
     struct control_event *event;
     struct lookup *lookup;
     struct connector connector;
-    struct connection *connection;
     struct timer expiry;
     uint64_t retries_end;
     unsigned tries, resets;
@@ -38,7 +37,6 @@ static void destroy(struct resolve *resolve)
     if (resolve->lookup)
         resolve->lookup->job.abandoned = true;
     connector_stop(&resolve->connector);
-    connection_close(resolve->connection);
     timer_clear(&resolve->control->reactor.timers, &resolve->expiry);
     list_remove(&resolve->node);
     control_event_free(resolve->event);
@@ -86,41 +84,25 @@ static void retry_or_fail(struct resolve *resolve, int status)
     finish(resolve, status == -EBADMSG ? -EPROTO : status);
 }
 
-static void read_address(struct connection *connection)
-{
-    struct resolve *resolve = connection->owner;
-    struct control_message message;
-    int status = connection_read(connection, &message);
-    if (status == -EAGAIN)
-        return;
-    if (!status && message.type == CTL_ADDRESS) {
-        finish_with(resolve, message.address.bytes, message.address.listener);
-        return;
-    }
-    if (status == -EACCES)
-        error_set("the listener has another key (XFER_KEY)");
-    else if (!status && message.type == CTL_ABORT)
-        status = fail(message.reason.status, "the listener says: %s", message.reason.text);
-    else if (!status)
-        status = fail_out_of_turn();
-    error_set("cannot connect to %s: %s", connection->remote, xfer_error());
-    connection_close(connection);
-    resolve->connection = NULL;
-    retry_or_fail(resolve, status);
-}
-
-static void request_address(struct connector *connector, struct connection *connection, int status)
+static void receive_address(struct connector *connector, const struct control_message *response, int status)
 {
     struct resolve *resolve = CONTAINER(connector, struct resolve, connector);
-    if (status) {
+    if (!response)
         retry_or_fail(resolve, status);
-        return;
-    }
-    resolve->connection = connection;
-    connection_set_reader(connection, read_address, resolve);
-    connection_send(
-        connection,
-        &(struct control_message){.type = CTL_RESOLVE, .host = resolve->control->local.address.host}, NULL);
+    else if (response->type == CTL_ADDRESS)
+        finish_with(resolve, response->address.bytes, response->address.listener);
+    else if (response->type == CTL_ABORT)
+        retry_or_fail(resolve, fail(response->reason.status, "cannot connect to %s: the listener says: %s",
+                                    connector->connection->remote, response->reason.text));
+    else
+        retry_or_fail(resolve,
+                      fail(-EPROTO, "cannot connect to %s: " OUT_OF_TURN, connector->connection->remote));
+}
+
+static void request_address(struct connector *connector)
+{
+    const struct control_message request = {CTL_RESOLVE, .host = connector->local->address.host};
+    connection_send(connector->connection, &request, NULL);
 }
 
 static int look_up_host(struct job *job)
@@ -202,7 +184,8 @@ static int start(struct control *control, const char *where, const struct host_p
         return fail_memory();
     resolve->control = control;
     resolve->connector.local = &control->local;
-    resolve->connector.ended = request_address;
+    resolve->connector.send_request = request_address;
+    resolve->connector.ended = receive_address;
     list_append(&control->resolves, &resolve->node);
     snprintf(resolve->where, sizeof resolve->where, "%s", where);
     resolve->event = control_event_new();
@@ -221,7 +204,7 @@ int control_resolve(struct control *control, const char *where, uint64_t ticket,
     struct host_port host;
     int unparsed = host_port_parse(where, &host);
     if (!unparsed && !host.port)
-        unparsed = fail(-EINVAL, "\"%.300s\" has port 0, which only a listener can ask for", where);
+        unparsed = fail(-EINVAL, "\"%.300s\" has port 0, which only a listener can request", where);
     if (unparsed && (!where || !*where))
         return unparsed;
     if (unparsed && !control->directory)

@@ -39,9 +39,7 @@ static const enum round_state transitions[][ROUND_INPUTS] = {
 struct round {
     struct control_session *session;
     struct choice choice;
-    struct round_history *history;
-    void (*resume)(struct control_session *session);
-    struct port_waiter waiter;
+    struct negotiation *negotiation;
     enum round_state state;
     bool rejected;               /* by either side. The exchange is still completed, to stay in step */
     struct control_event *event; /* its links are filled in as the round goes */
@@ -49,11 +47,6 @@ struct round {
     uint8_t devices[LINKS_MAX]; /* for each link, an index into `ours` */
     size_t links_received;
     char versions[LINKS_MAX][64]; /* the peer's */
-};
-
-struct kept_address {
-    struct list node;
-    unsigned char bytes[];
 };
 
 static bool expects(const struct round *round, enum round_input input)
@@ -69,21 +62,22 @@ static int change_state(struct round *round, enum round_input input)
     return 0;
 }
 
-void round_note_failure(const struct control_session *session, struct choice choice,
-                        struct round_history *history, const char *side, const char *text)
+void round_note_failure(struct negotiation *negotiation, const char *side, const char *text)
 {
+    const struct control_session *session = negotiation->session;
+    struct choice choice = negotiation->choices.at[negotiation->current];
     char reason[ERROR_MAX];
     snprintf(reason, sizeof reason, "%s on %s%s: %.400s", provider_name(choice.provider),
              fabric_name(choice.fabric), side, text);
     log_line(session->control->log, XFER_LOG_INFO, "with %s, giving up %s", session->base.name, reason);
-    text_append(history->reasons, sizeof history->reasons, "; ", "%s", reason);
+    text_append(negotiation->reasons, sizeof negotiation->reasons, "; ", "%s", reason);
 }
 
 /* Both sides often fail for the same reason. It is noted once, because an error has little room. */
 static void note_rejection(struct round *round, const char *side, const char *text)
 {
-    if (!round->rejected || !strstr(round->history->reasons, text))
-        round_note_failure(round->session, round->choice, round->history, side, text);
+    if (!round->rejected || !strstr(round->negotiation->reasons, text))
+        round_note_failure(round->negotiation, side, text);
     round->rejected = true;
 }
 
@@ -92,7 +86,7 @@ static int receive_link(struct round *round, const struct ctl_link *link)
     struct kept_address *address = malloc(sizeof *address + link->address_length);
     if (!address)
         return fail_memory();
-    list_append(&round->history->addresses, &address->node);
+    list_append(&round->negotiation->addresses, &address->node);
     struct link_plan *plan = &round->event->links[round->links_received];
     plan->remote_token = link->token;
     plan->address_length = link->address_length;
@@ -130,9 +124,9 @@ static int send_proposal(struct round *round)
     struct control_sockets *sockets = round->session->sockets;
     const struct device_list *list;
     const struct interfaces *interfaces;
-    int status = port_set_devices(control, round->choice.provider, &round->waiter, &list);
+    int status = port_set_devices(control, round->choice.provider, &round->negotiation->waiter, &list);
     if (!status && (sockets || round->choice.fabric != FABRIC_TCP))
-        status = port_set_topology(control, &round->waiter);
+        status = port_set_topology(control, &round->negotiation->waiter);
     if (!status)
         status = local_interfaces(&control->local, &interfaces);
     if (status)
@@ -182,8 +176,8 @@ static int open_ports(struct round *round)
         struct provider_device device = {.fabric = round->choice.fabric};
         memcpy(device.name, candidate->name, sizeof device.name);
         struct port **port = &round->event->links[i].port;
-        int status =
-            port_set_open(control, round->choice.provider, &device, &candidate->ip, &round->waiter, port);
+        int status = port_set_open(control, round->choice.provider, &device, &candidate->ip,
+                                   &round->negotiation->waiter, port);
         if (status)
             return status;
         if (control->settings->rma == RMA_NATIVE && !(*port)->traits.rma_max)
@@ -244,7 +238,7 @@ enum round_outcome round_advance(struct round *round)
         if (round->rejected)
             return ROUND_FAILED;
         if ((last ? compare_versions(round) : pair_proposals(round)) != 0) {
-            round_note_failure(round->session, round->choice, round->history, "", xfer_error());
+            round_note_failure(round->negotiation, "", xfer_error());
             return ROUND_FAILED;
         }
         if (last)
@@ -252,28 +246,16 @@ enum round_outcome round_advance(struct round *round)
     }
 }
 
-static void retry(struct port_waiter *waiter)
+int round_begin(struct negotiation *negotiation)
 {
-    struct round *round = CONTAINER(waiter, struct round, waiter);
-    round->resume(round->session);
-}
-
-struct round *round_new(struct control_session *session, struct choice choice, struct round_history *history,
-                        void (*resume)(struct control_session *session))
-{
-    struct round *round = calloc(1, sizeof *round);
-    if (!round || !(round->event = control_event_new())) {
-        free(round);
-        return NULL;
-    }
-    round->session = session;
-    round->choice = choice;
-    round->history = history;
-    round->resume = resume;
+    struct round *round = negotiation->round = calloc(1, sizeof *round);
+    if (!round || !(round->event = control_event_new()))
+        return fail_memory();
+    round->negotiation = negotiation;
+    round->session = negotiation->session;
+    round->choice = negotiation->choices.at[negotiation->current];
     round->state = ROUND_PROPOSING;
-    round->waiter.retry = retry;
-    list_init(&round->waiter.node);
-    return round;
+    return 0;
 }
 
 /* A bit for each control socket that shares its route with a link. If all of these are silent the peer is
@@ -288,27 +270,22 @@ static uint32_t sockets_of_links(const struct round *round)
     return bits;
 }
 
-struct control_event *round_finish(struct round *round)
+struct control_event *round_finish(struct negotiation *negotiation)
 {
+    struct round *round = negotiation->round;
     struct control_event *event = round->event;
     if (round->session->sockets)
         control_sockets_require(round->session->sockets, sockets_of_links(round));
     round->event = NULL;
-    round_free(round);
+    round_end(negotiation);
     return event;
 }
 
-void round_free(struct round *round)
+void round_end(struct negotiation *negotiation)
 {
-    if (!round)
-        return;
-    list_remove(&round->waiter.node);
-    control_event_free(round->event);
-    free(round);
-}
-
-void round_history_free(struct round_history *history)
-{
-    LIST_EACH (address, &history->addresses, struct kept_address, node)
-        free(address);
+    list_remove(&negotiation->waiter.node);
+    if (negotiation->round)
+        control_event_free(negotiation->round->event);
+    free(negotiation->round);
+    negotiation->round = NULL;
 }

@@ -7,28 +7,33 @@
 
 enum round_outcome { ROUND_WAITING, ROUND_AGREED, ROUND_FAILED };
 
-/* What the rounds of one session leave behind. */
-struct round_history {
-    char reasons[ERROR_MAX]; /* why earlier choices were given up */
-    struct list addresses;   /* the memory behind every link_plan.address */
+/* What the rounds of one session share. It is the session's setup_data. */
+struct negotiation {
+    struct control_session *session;
+    struct choices choices;
+    unsigned current;          /* the choice that is in use, or being tried */
+    struct round *round;       /* in SESSION_LINKING and SESSION_RELINKING */
+    struct port_waiter waiter; /* resumes a round that waits for a provider to load, or a port to open */
+    char reasons[ERROR_MAX];   /* why earlier choices were given up */
+    struct list addresses;     /* the memory behind every link_plan.address */
+    unsigned stalls;           /* how many CTL_STALLED this side has sent for the current choice */
+    bool awaiting_stall;       /* it is the peer's turn to send one */
 };
 
-struct round;
+struct kept_address {
+    struct list node;
+    unsigned char bytes[];
+};
 
-/* Returns NULL if it is out of memory. `resume` is called when a round that was waiting for a provider to
- * load, or for a port to open, should be advanced again. */
-struct round *round_new(struct control_session *session, struct choice choice, struct round_history *history,
-                        void (*resume)(struct control_session *session));
+/* Makes negotiation->round, for the current choice. */
+int round_begin(struct negotiation *negotiation);
 /* Records a message from the peer, or fails if it is out of turn. round_advance should follow. */
 int round_receive(struct round *round, const struct control_message *message);
 /* Goes as far as it can without waiting. */
 enum round_outcome round_advance(struct round *round);
-/* After ROUND_AGREED: frees the round, and returns the event that has its links. */
-struct control_event *round_finish(struct round *round);
-/* NULL is allowed. */
-void round_free(struct round *round);
-
-/* Logs why a choice is given up, and adds that to the history. `side` is ", here", ", there" or "". */
-void round_note_failure(const struct control_session *session, struct choice choice,
-                        struct round_history *history, const char *side, const char *text);
-void round_history_free(struct round_history *history);
+/* After ROUND_AGREED: ends the round, and returns the event that has its links. */
+struct control_event *round_finish(struct negotiation *negotiation);
+/* Frees negotiation->round, if there is one. */
+void round_end(struct negotiation *negotiation);
+/* Logs why the current choice is given up, and adds that to the reasons. `side` says where it failed. */
+void round_note_failure(struct negotiation *negotiation, const char *side, const char *text);
