@@ -2,6 +2,7 @@
 #include "control/io/job.h"
 #include "control/session/accept.h"
 #include "control/session/dial.h"
+#include "control/session/ports.h"
 #include "control/session/resolve.h"
 #include "control/session/session.h"
 #include "module/directory.h"

@@ -2,7 +2,18 @@
 #pragma once
 #include "control/control.h"
 #include "control/handshake/listener.h"
-#include "control/session/ports.h"
+
+/* See ports.h. */
+struct port_set {
+    struct device_list *lists[PROVIDERS_MAX];
+    struct topo *topo; /* or NULL */
+    bool topo_tried;
+    struct port_task *opened[PORTS_MAX];
+    struct port_task *running;
+    /* Set only while its waiters are told. Later requests try again, since the cause may have passed. */
+    struct port_task *failed;
+    struct list waiters;
+};
 
 struct control {
     struct control_config config;

@@ -1,7 +1,6 @@
 /* Loads providers and opens ports on a job's thread, and tells the rounds that wait for them. */
 #include "control/session/ports.h"
 #include "control/io/job.h"
-#include "control/session/context.h"
 #include "module/loader.h"
 #include "topology/topology.h"
 #include <stdlib.h>

@@ -1,24 +1,7 @@
 /* An agent's providers and ports, loaded and opened when first needed, one at a time and off the control
  * thread: libfabric takes a third of a second. */
 #pragma once
-#include "base/list.h"
-#include "topology/ip.h"
-#include "topology/policy.h"
-#include "topology/port.h"
-
-struct control;
-struct port_task;
-
-struct port_set {
-    struct device_list *lists[PROVIDERS_MAX];
-    struct topo *topo; /* or NULL */
-    bool topo_tried;
-    struct port_task *opened[PORTS_MAX];
-    struct port_task *running;
-    /* Set only while its waiters are told. Later requests try again, since the cause may have passed. */
-    struct port_task *failed;
-    struct list waiters;
-};
+#include "control/session/context.h"
 
 /* To stop waiting, call list_remove on its node. */
 struct port_waiter {

@@ -3,6 +3,7 @@
  * Each side proposes its candidate devices. Both pair the two proposals in the same way, open their ports,
  * and send an address for each link. A side that cannot do its part sends CTL_REJECT instead. */
 #pragma once
+#include "control/session/ports.h"
 #include "control/session/session.h"
 
 enum round_outcome { ROUND_WAITING, ROUND_AGREED, ROUND_FAILED };
