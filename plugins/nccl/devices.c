@@ -25,8 +25,8 @@ static void note_fact(void *context, const xfer_fact *fact)
     if (strcmp(fact->kind, "module") == 0 && strcmp(fact->name, "cuda") == 0)
         found->has_cuda = strcmp(fact->value, "loaded") == 0;
     if (strcmp(fact->kind, "setting") == 0 && strcmp(fact->name, "XFER_RMA") == 0) {
-        found->native_forced = strcmp(fact->value, "native") == 0;
-        found->native_forbidden = strcmp(fact->value, "served") == 0;
+        found->native_forced = strcasecmp(fact->value, "native") == 0;
+        found->native_forbidden = strcasecmp(fact->value, "served") == 0;
     }
 }
 

@@ -1,6 +1,7 @@
 /* The properties of RDMA devices. This program stands in for xfer_list_devices to invent some. */
 #include "nccl/rig.h"
 #include <dlfcn.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define NIC(...)                                                                                             \
@@ -73,4 +74,20 @@ TEST(the_best_class_of_devices_is_described_truly)
         host_close(&host);
     }
     inventing = false;
+}
+
+static void load_with_served_transfers(struct process *parent)
+{
+    (void)parent;
+    setenv("XFER_RMA", " Served\r", 1);
+    inventing = true;
+    struct host host = host_open(NEWEST_VERSION);
+    check_device(&host, 0, "mlx5_0", 1, 200000, POINTER_HOST);
+    host_close(&host);
+}
+
+/* Only a NIC's own reads reach GPU memory. */
+TEST(served_transfers_rule_out_gpu_memory_however_the_setting_is_typed)
+{
+    child_start(load_with_served_transfers);
 }
