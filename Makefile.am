@@ -38,7 +38,7 @@ bin_PROGRAMS =
 check_PROGRAMS =
 dist_man_MANS =
 TESTS =
-EXTRA_DIST = README.md bootstrap test/fuzz/run.sh
+EXTRA_DIST = README.md bootstrap test/fuzz/run.sh test/support/conda
 CLEANFILES =
 
 # Automake allows this only once.

@@ -227,8 +227,7 @@ TEST(a_killed_peer_ends_its_requests_and_no_others)
     };
     xfer_request *put = post_rma(XFER_WRITE, entry, NULL);
     xfer_request *from_anyone = post_recv((struct side){.agent = side.agent}, 2, NULL, 0, NULL);
-    /* Only direct access on one host needs nothing of the target. */
-    bool direct = testing_provider("shm") && strcmp(tested_rma(), "served") != 0;
+    bool direct = testing_passive_target();
     if (direct)
         assert_done(put);
     child_kill(child);

@@ -36,9 +36,14 @@ static void connect_on_host(const char *host)
 TEST(an_agent_is_reached_at_its_host_over_ipv4)
 {
     xfer_agent *agent = agent_open(NULL);
-    /* The harness allows no other device. */
-    assert_string_equal(agent_info(agent).host, "127.0.0.1");
-    connect_on_host(agent_info(agent).host);
+    const char *host = agent_info(agent).host;
+    /* The harness allows only loopback, or RDMA devices, for which any interface may carry the control
+     * socket. */
+    if (testing_rdma())
+        assert_int_equal(inet_pton(AF_INET, host, &(struct in_addr){0}), 1);
+    else
+        assert_string_equal(host, "127.0.0.1");
+    connect_on_host(host);
     agent_close(agent);
 }
 
@@ -405,7 +410,7 @@ TEST(a_peer_reports_its_path_and_counters)
         assert_non_null(ours.devices);
     } else {
         assert_non_null(ours.native_handle);
-        assert_string_equal(ours.devices, "lo");
+        assert_string_equal(ours.devices, tested_devices());
     }
     pair_close(&arena.pair);
 }

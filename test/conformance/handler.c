@@ -240,8 +240,9 @@ static void keep_the_stream_going(void *context, const xfer_result *result)
 {
     struct visit *visit = context;
     (void)result;
+    /* A cancelled receive ends at once, where a send on an RDMA device would wait for the NIC. */
     if (!visit->calls++)
-        assert_ok(xfer_send(visit->pair.b.peer, 1, NULL, 0, NOTING(&visit->other), NULL));
+        assert_ok(xfer_cancel(post_recv(visit->pair.b, 1, NULL, 0, NOTING(&visit->other))));
     if (!visit->other.count && visit->calls < STREAM_LENGTH)
         queue_active(&visit->pair, 0);
 }

@@ -82,7 +82,9 @@ static int try_config(const xfer_config *config, xfer_agent *other, char error[T
 
 TEST(provider_options_reach_only_their_agent_and_provider)
 {
-    const char *good = "UCX.tls = TCP; ofi.Provider=TCP", *bad = "ucx.TLS=pigeon;ofi.provider=pigeon";
+    const char *good =
+        testing_rdma() ? "UCX.tls = IB; ofi.Provider=VERBS" : "UCX.tls = TCP; ofi.Provider=TCP";
+    const char *bad = "ucx.TLS=pigeon;ofi.provider=pigeon";
     char error[TEXT_MAX];
     xfer_agent *other = agent_open(CONFIG(.provider_options = good));
     int status = try_config(CONFIG(.provider_options = bad), other, error);

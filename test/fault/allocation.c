@@ -61,8 +61,9 @@ static void fail_each_in_turn(bool dials)
     end_close(&first);
     size_t fds = usage_now().fds;
     interposer_install();
-    int spared = 0;
-    for (; converse_short_of_memory(&other, dials, spared, 1); spared++)
+    /* A slow machine takes a sample, which TEST_SEED shifts. */
+    int stride = slowed(1), spared = (int)(test_seed() % (unsigned)stride);
+    for (; converse_short_of_memory(&other, dials, spared, 1); spared += stride)
         if (is_thorough() || setup_count() > 1)
             converse_short_of_memory(&other, dials, spared, BURST);
     assert_in_range(spared, 10, 1000);

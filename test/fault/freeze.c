@@ -1,6 +1,5 @@
 /* A request ends while its peer is stopped, and its buffer is then the caller's. */
 #include "work.h"
-#include <string.h>
 
 #define DEADLINE_MS 10
 #define MESSAGE_TAG 5
@@ -32,7 +31,7 @@ static void let_it_catch_up(struct duo *duo)
     area_close(&spare);
 }
 
-/* On one host a copy may need no help from the peer, and so succeed. */
+/* On one host, or by a NIC, a copy may need no help from the peer, and so succeed. */
 static void expect_end(struct duo *duo, xfer_request *request, int expected, bool may_succeed)
 {
     struct end *end = &duo->end;
@@ -52,11 +51,6 @@ static void expect_end(struct duo *duo, xfer_request *request, int expected, boo
     pattern_fill(end->data, end->setup.length, AREA_SEED, 0);
 }
 
-static bool copies_directly(void)
-{
-    return testing_provider("shm") && strcmp(tested_rma(), "served") != 0;
-}
-
 TEST(a_deadline_ends_each_kind_of_request)
 {
     EACH_SETUP (setup) {
@@ -65,7 +59,7 @@ TEST(a_deadline_ends_each_kind_of_request)
             assert_ok(work_try(&duo.end, work, PATIENCE_MS));
             child_freeze(duo.other.process);
             expect_end(&duo, work_post(&duo.end, work, OPTIONS(.deadline_ms = DEADLINE_MS)), -ETIMEDOUT,
-                       copies_directly() && work != WORK_SEND);
+                       testing_passive_target() && work != WORK_SEND);
         }
         work_all(&duo.end);
         duo_close(&duo);
@@ -108,7 +102,7 @@ TEST(a_deadline_ends_a_receive_that_has_matched)
         xfer_request *receive =
             post_recv((struct side){end->agent, end->peer}, MESSAGE_TAG, end->data, end->setup.length,
                       OPTIONS(.flags = setup.request_flags, .deadline_ms = DEADLINE_MS));
-        expect_end(&duo, receive, -ETIMEDOUT, copies_directly());
+        expect_end(&duo, receive, -ETIMEDOUT, testing_provider("shm") && testing_passive_target());
         duo_close(&duo);
     }
 }

@@ -72,12 +72,12 @@ static void run_cycles(struct setup setup, int cycles, bool renews_agent)
 TEST_WITHIN(between_two_agents, 900)
 {
     bool is_quick = testing_provider("shm") && setup_count() > 1;
-    run_cycles((struct setup){0}, is_quick || is_thorough() ? FULL_CYCLES : 96, false);
+    run_cycles((struct setup){0}, is_quick || is_thorough() ? FULL_CYCLES : thinned(96 / 8, 3) * 8, false);
     if (is_quick)
         run_cycles((struct setup){.allocated = true}, is_thorough() ? FULL_CYCLES : 96, false);
 }
 
 TEST_WITHIN(with_a_new_agent_each_time, 900)
 {
-    run_cycles((struct setup){0}, is_thorough() ? FULL_CYCLES : 24, true);
+    run_cycles((struct setup){0}, is_thorough() ? FULL_CYCLES : thinned(24 / 8, 1) * 8, true);
 }

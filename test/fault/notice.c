@@ -1,7 +1,7 @@
 /* A notice never overtakes the data that it announces. */
 #include "work.h"
 
-#define ROUNDS 400
+#define ROUNDS ((uint64_t)thinned(400, 40))
 #define AREA (512 * KIB)
 
 static int64_t check_each_round(struct end *end, struct process *parent, int64_t unused)

@@ -28,7 +28,7 @@ int work_try_post(const struct end *end, enum work work, const xfer_options *giv
     if (work == WORK_GET || work == WORK_PUT)
         return xfer_batch(direction, &(xfer_entry){end->region, 0, end->remote, 0, length}, 1, &options,
                           request);
-    bool emulated = !testing_provider("shm") && strcmp(tested_rma(), "native") == 0;
+    bool emulated = testing_native_network() && !testing_rdma();
     uint64_t piece = emulated ? length / EMULATED_PIECES : SMALL_PIECE;
     /* The even pieces and then the odd ones, so that none merge. */
     xfer_entry halves[] = {{end->region, 0, end->remote, 0, piece},

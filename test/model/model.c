@@ -10,10 +10,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define MODES 7
-#define DEFAULT_SECONDS 7
+#define MODES 9
+#define DEFAULT_SECONDS slowed(9)
 #define STORMS_IN_A_ROUND 12
-#define STORM_MS 200
+#define STORM_MS slowed(200)
 
 struct board *board;
 
@@ -191,7 +191,7 @@ static void play(const char *provider, const char *rma)
 }
 
 #define MODE(provider, rma)                                                                                  \
-    TEST_WITHIN(provider##_##rma, seconds_for_a_mode() + 6 * patience_ms() / 1000)                           \
+    TEST_WITHIN(provider##_##rma, seconds_for_a_mode() + 6 * patience_ms() / slowed(1000))                   \
     {                                                                                                        \
         play(#provider, #rma);                                                                               \
     }
@@ -200,10 +200,12 @@ MODE(shm, auto)
 MODE(shm, native)
 MODE(shm, served)
 #ifdef HAVE_UCX
+MODE(ucx, auto)
 MODE(ucx, native)
 MODE(ucx, served)
 #endif
 #ifdef HAVE_LIBFABRIC
+MODE(ofi, auto)
 MODE(ofi, native)
 MODE(ofi, served)
 #endif

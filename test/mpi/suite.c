@@ -84,7 +84,8 @@ static void run_group(const char *name)
 int main(int argc, char **argv)
 {
     int wanted = MPI_THREAD_SINGLE, provided;
-    alarm(WATCHDOG_SECONDS);
+    const char *slowness = getenv("TEST_SLOWNESS");
+    alarm(WATCHDOG_SECONDS * (slowness ? (unsigned)strtoul(slowness, NULL, 10) : 1));
     setvbuf(stdout, NULL, _IOLBF, 0);
     for (int i = 1; i < argc; i++)
         if (strcmp(argv[i], "threads") == 0)

@@ -37,5 +37,6 @@ $(NCCL_RUNS): Makefile
 check_PROGRAMS += test/nccl/links
 test_nccl_links_CPPFLAGS = $(test_nccl_suite_CPPFLAGS)
 test_nccl_links_LDADD = $(HARNESS_LIBS)
-test_nccl_links_SOURCES = test/nccl/host.c test/nccl/links.c test/nccl/rig.c test/paths/hosts.c
+test_nccl_links_SOURCES = test/nccl/host.c test/nccl/links.c test/nccl/rig.c \
+	test/paths/cables.c test/paths/hosts.c
 TESTS += test/nccl/links

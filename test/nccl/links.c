@@ -1,19 +1,16 @@
 /* Fused devices, between two hosts with two cables. */
 #include "nccl/rig.h"
 #include "paths/hosts.h"
-#include <fcntl.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #define STEPS 8
 #define ROUNDS 4
 
-static int fuse_both(struct host *host, char side)
+static int fuse_both(struct host *host, bool on_a)
 {
     struct properties first, second, fused;
-    char name[16];
+    char name[128];
     int count, device;
     assert_ok(host_devices(host, &count));
     assert_int_equal(count, 2); /* and not loopback */
@@ -22,7 +19,8 @@ static int fuse_both(struct host *host, char side)
     assert_ok(host_properties(host, 1, &second));
     assert_ok(host_properties(host, device, &fused));
     assert_int_not_equal(first.guid, second.guid);
-    assert_int_equal(first.name[0], side);
+    if (on_a)
+        assert_string_equal(first.name, cable_device(0));
     snprintf(name, sizeof name, "%s+%s", first.name, second.name);
     assert_string_equal(fused.name, name);
     assert_int_equal(fused.speed, first.speed + second.speed);
@@ -49,9 +47,9 @@ static void move_steps(struct end *end, uint64_t seed, struct process *b)
 /* Host A sends, and has `b`. */
 static void run_job(struct process *other, struct process *b)
 {
-    for (int version = 9; version <= NEWEST_VERSION; version++) {
+    for (int version = 9; version <= NEWEST_VERSION; version += slowed(1) > 1 ? NEWEST_VERSION - 9 : 1) {
         struct host host = host_open(version);
-        struct end end = end_open(&host, fuse_both(&host, b ? 'a' : 'b'), other, b, STEPS * LONG_MESSAGE);
+        struct end end = end_open(&host, fuse_both(&host, b), other, b, STEPS * LONG_MESSAGE);
         uint64_t before[2] = {b ? cable_bytes(0, "tx") : 0, b ? cable_bytes(1, "tx") : 0};
         for (uint64_t round = 0; round < ROUNDS; round++)
             move_steps(&end, round, NULL);
@@ -67,21 +65,9 @@ static void run_job(struct process *other, struct process *b)
     }
 }
 
-static void join(uint64_t pid, const char *kind)
-{
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/ns/%s", (int)pid, kind);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    assert_return_code(fd, errno);
-    assert_return_code(setns(fd, 0), errno);
-    close(fd);
-}
-
 static void receive_on_b(struct process *a)
 {
-    uint64_t b = hear_number(a);
-    join(b, "net");
-    join(b, "mnt");
+    hosts_join_b((pid_t)hear_number(a));
     run_job(a, NULL);
 }
 

@@ -1,10 +1,34 @@
 /* Loading, devices and contexts. */
 #include "nccl/rig.h"
 #include <dlfcn.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-static void check_loopback(struct host *host)
+static void read_attribute(const char *name, char text[64])
+{
+    char path[128];
+    snprintf(path, sizeof path, "/sys/class/infiniband/%s/%s", tested_devices(), name);
+    FILE *file = fopen(path, "re");
+    assert_true(file && fgets(text, 64, file));
+    fclose(file);
+}
+
+/* The kernel writes a GUID as "b859:9f03:00d4:5f6e", and a rate as "200 Gb/sec (4X HDR)". */
+static void check_against_sysfs(const struct properties *device)
+{
+    char text[64];
+    uint64_t guid = 0;
+    read_attribute("node_guid", text);
+    for (size_t at = 0; at < 20; at += 5)
+        guid = guid << 16 | strtoull(text + at, NULL, 16);
+    assert_int_equal(device->guid, guid);
+    read_attribute("ports/1/rate", text);
+    assert_int_equal(device->speed, (int)(1000 * strtod(text, NULL)));
+    assert_true(device->pointer_kinds & POINTER_HOST);
+}
+
+static void check_the_device(struct host *host)
 {
     struct properties device;
     int count;
@@ -12,13 +36,14 @@ static void check_loopback(struct host *host)
     assert_int_equal(count, 1);
     assert_ok(host_properties(host, 0, &device));
     assert_false(device.overran);
-    assert_string_equal(device.name, testing_provider("shm") ? "shm" : "lo");
-    assert_null(device.pci_path);
-    assert_int_equal(device.guid, 0);
-    assert_int_equal(device.pointer_kinds, POINTER_HOST);
+    assert_string_equal(device.name, testing_provider("shm") ? "shm" : tested_devices());
+    if (testing_rdma())
+        check_against_sysfs(&device);
+    else
+        assert_true(!device.pci_path && device.guid == 0 && device.speed == 10000 &&
+                    device.pointer_kinds == POINTER_HOST);
     assert_int_equal(device.global, 1);
     assert_int_equal(device.force_flush, 0);
-    assert_int_equal(device.speed, 10000);
     assert_int_equal(device.port, 1);
     assert_true(device.latency == 0);
     assert_in_range(device.max_comms, 1 << 16, 1 << 24);
@@ -44,7 +69,7 @@ TEST(every_version_describes_its_device)
         char handle[HANDLE_SIZE];
         void *listener;
         assert_string_equal(host_name(&host), "xfer");
-        check_loopback(&host);
+        check_the_device(&host);
         assert_int_equal(host_logged(false, "NET/xfer: device 0 is"), 1);
         assert_status(host_properties(&host, 1, &device), RESULT_ARGUMENT);
         assert_status(host_listen(&host, -1, handle, &listener), RESULT_ARGUMENT);
@@ -60,7 +85,7 @@ TEST(fused_devices_last_until_the_library_is_unloaded)
     for (int version = 9; version <= NEWEST_VERSION; version++) {
         struct host host = host_open(version);
         int count, fused;
-        check_loopback(&host);
+        check_the_device(&host);
         assert_status(host_fuse(&host, (int[]){0, 0}, 2, &fused), RESULT_USAGE);
         assert_status(host_fuse(&host, (int[]){0, 1}, 2, &fused), RESULT_USAGE);
         assert_status(host_fuse(&host, (int[]){0}, 0, &fused), RESULT_USAGE);

@@ -12,11 +12,13 @@ test_paths_links_CPPFLAGS += -DSTAND_IN='"$(abs_top_builddir)/test/gpu/stand_in/
 endif
 test_paths_links_LDADD = $(HARNESS_LIBS)
 test_paths_links_SOURCES = \
+	test/paths/cables.c \
 	test/paths/failover.c \
 	test/paths/hosts.c \
 	test/paths/hosts.h \
 	test/paths/nearness.c \
 	test/paths/selection.c \
+	test/paths/striping.c \
 	test/paths/traffic.c \
 	test/paths/traffic.h
 EXTRA_DIST += test/paths/two_sockets.xml test/paths/unequal.xml

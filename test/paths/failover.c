@@ -7,9 +7,9 @@
 /* A link may also be suspended because the machine stalls, so these tests go by the last word on each. */
 static bool is_suspended(int cable)
 {
-    char down[32], up[32];
-    snprintf(down, sizeof down, "a%d is suspended", cable);
-    snprintf(up, sizeof up, "a%d is back", cable);
+    char down[96], up[96];
+    snprintf(down, sizeof down, "%s is suspended", cable_device(cable));
+    snprintf(up, sizeof up, "%s is back", cable_device(cable));
     return lines_logged(down) > lines_logged(up);
 }
 
@@ -38,7 +38,7 @@ static void lose_each_link(struct process *b, struct setup setup)
     cables_lay(b, 2);
     struct traffic traffic = traffic_connect(b, &setup);
     assert_string_equal(peer_info(traffic.side.peer).provider, setup.providers);
-    assert_string_equal(peer_info(traffic.side.peer).devices, "a0,a1");
+    assert_string_equal(peer_info(traffic.side.peer).devices, testing_rdma() ? tested_devices() : "a0,a1");
     traffic_round(&traffic);
     assert_string_equal(traffic.read_method, setup.rma);
     for (int cable = 0; cable < 2; cable++) {
@@ -73,14 +73,24 @@ HOSTS_TEST(either_link_may_be_lost_on_ofi_native)
 }
 
 /* The connection for native reads is made at the first, and libfabric takes no operation until it is. */
-HOSTS_TEST(a_link_may_be_lost_before_its_first_read)
+static void lose_a_link_before_its_first_read(struct process *b, struct setup setup)
 {
     cables_lay(b, 2);
-    struct traffic traffic = traffic_connect(b, &(struct setup){.providers = "ofi", .rma = "native"});
+    struct traffic traffic = traffic_connect(b, &setup);
     cable_cut(b, 0);
     traffic_round(&traffic);
     traffic_round(&traffic);
     traffic_finish(b, &traffic);
+}
+
+HOSTS_TEST(a_link_may_be_lost_before_its_first_read_on_ucx)
+{
+    lose_a_link_before_its_first_read(b, (struct setup){.providers = "ucx", .rma = "native"});
+}
+
+HOSTS_TEST(a_link_may_be_lost_before_its_first_read_on_ofi)
+{
+    lose_a_link_before_its_first_read(b, (struct setup){.providers = "ofi", .rma = "native"});
 }
 
 static struct traffic connect_with_standby(struct process *b, struct setup setup)
@@ -215,4 +225,16 @@ HOSTS_TEST(a_death_is_seen_on_the_link_that_is_left)
     child_kill(b);
     assert_ends(receive, -ECONNRESET);
     agent_close(traffic.side.agent);
+}
+
+/* Over TCP the control sockets fall silent too. Beside RDMA devices they go on answering. */
+HOSTS_TEST(a_peer_that_no_link_reaches_is_lost)
+{
+    struct side a;
+    cables_lay(b, 2);
+    assert_ok(hosts_connect(b, &(struct setup){.peer_timeout_ms = slowed(2000)}, NULL, &a));
+    cable_cut(b, 0);
+    cable_cut(b, 1);
+    assert_ends(post_send(a.peer, 1, NULL, 0, OPTIONS(.flags = XFER_SYNC)), -ECONNRESET);
+    hosts_finish(b, a);
 }

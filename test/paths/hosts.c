@@ -1,4 +1,5 @@
 #include "paths/hosts.h"
+#include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -10,6 +11,8 @@
 
 #define TEXT_MAX 1024
 
+static const struct process *outside;
+static char outer_sysfs[32];
 static atomic_int events[XFER_EVENT_LINK_UP + 1];
 static char log_text[256 * TEXT_MAX];
 static pthread_mutex_t log_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -89,6 +92,47 @@ static bool become_host(void)
            mount("sysfs", "/sys", "sysfs", 0, NULL) == 0 && succeeds("ip link set lo up");
 }
 
+bool hosts_are_apart(void)
+{
+    return !testing_rdma() || testing_provider("ucx");
+}
+
+const struct process *hosts_outside(void)
+{
+    return hosts_are_apart() ? outside : NULL;
+}
+
+const char *hosts_outer_sysfs(void)
+{
+    return outer_sysfs;
+}
+
+static void take_far_devices(void)
+{
+    const char *devices = getenv("TEST_FAR_DEVICES");
+    if (testing_rdma() && devices)
+        setenv("XFER_DEVICES", devices, 1);
+}
+
+static void join(pid_t pid, const char *kind)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/ns/%s", pid, kind);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    assert_return_code(fd, errno);
+    assert_return_code(setns(fd, 0), errno);
+    close(fd);
+}
+
+void hosts_join_b(pid_t b)
+{
+    if (hosts_are_apart()) {
+        join(b, "net");
+        join(b, "mnt");
+    }
+    take_far_devices();
+}
+
 static xfer_agent *open_agent(const struct setup *setup, char *host, const char *devices)
 {
     return agent_open(CONFIG(.name = host, .providers = setup->providers, .rma = setup->rma,
@@ -101,7 +145,8 @@ static void be_host_b(struct process *a)
 {
     struct setup setup;
     char address[XFER_ADDRESS_SIZE];
-    assert_true(become_host());
+    assert_true(!hosts_are_apart() || become_host());
+    take_far_devices();
     barrier(a);
     hear(a, &setup, sizeof setup);
     struct side side = {.agent = open_agent(&setup, "B", setup.b_devices)};
@@ -134,23 +179,30 @@ void hosts_finish(struct process *b, struct side a)
     child_finish(b);
 }
 
+static bool can_lay_cables(void)
+{
+    return succeeds(
+        "ip link add x type veth peer name y && tc qdisc add dev x root tbf rate 1mbit burst 2k limit 2k && "
+        "ip link del x && nft add table inet test && command -v nsenter >/dev/null");
+}
+
 struct process *hosts_start(struct process *parent)
 {
     char path[4 * TEXT_MAX];
     snprintf(path, sizeof path, "/usr/sbin:/sbin:%s", getenv("PATH") ? getenv("PATH") : "/usr/bin");
     setenv("PATH", path, 1);
-    bool possible =
-        become_host() &&
-        succeeds(
-            "ip link add x type veth peer name y && tc qdisc add dev x root tbf rate 1mbit "
-            "burst 2k limit 2k && ip link del x && nft add table inet test && command -v nsenter >/dev/null");
+    outside = parent;
+    snprintf(outer_sysfs, sizeof outer_sysfs, "/proc/self/fd/%d", open("/sys", O_PATH | O_CLOEXEC));
+    bool possible = !hosts_are_apart() || (become_host() && can_lay_cables());
     tell_number(parent, possible);
     if (!possible)
         exit(0);
     /* The harness pins everything to loopback, which a namespace makes needless. */
-    unsetenv("XFER_PROVIDERS");
-    unsetenv("XFER_DEVICES");
-    unsetenv("UCX_NET_DEVICES");
+    if (!testing_rdma()) {
+        unsetenv("XFER_PROVIDERS");
+        unsetenv("XFER_DEVICES");
+        unsetenv("UCX_NET_DEVICES");
+    }
     struct process *b = child_start(be_host_b);
     barrier(b);
     return b;
@@ -174,77 +226,4 @@ void hosts_run(child_main *a)
     child_finish(child);
     if (!possible)
         test_skip("it needs network namespaces, with veth, tbf, ip, tc, nft and nsenter");
-}
-
-/* Slow enough for the links, and not the CPU, to set the pace. */
-static void plug(const struct process *host, char letter, int cable)
-{
-    shell(host,
-          "i=%c%d; ip address add 10.9.%d.%d/24 dev $i && ip link set $i up && "
-          "tc qdisc add dev $i root tbf rate 400mbit burst 128k latency 20ms",
-          letter, cable, cable, letter - 'a' + 1);
-}
-
-/* The kernel takes up to a second to report a carrier, and providers skip an interface without one. */
-static void await_carrier(const struct process *host, char letter, int cable)
-{
-    shell(host,
-          "for i in $(seq 400); do ip link show %c%d | grep -q 'state UP' && exit; sleep 0.05; done; false",
-          letter, cable);
-}
-
-void cables_lay(struct process *b, int count)
-{
-    for (int cable = 0; cable < count; cable++) {
-        shell(NULL, "ip link add a%d type veth peer name b%d netns %d", cable, cable, b->pid);
-        plug(NULL, 'a', cable);
-        plug(b, 'b', cable);
-    }
-    for (int cable = 0; cable < count; cable++) {
-        await_carrier(NULL, 'a', cable);
-        await_carrier(b, 'b', cable);
-    }
-}
-
-static void filter(struct process *b, const char *match, const char *verdict)
-{
-    for (int on_b = 0; on_b <= 1; on_b++)
-        shell(on_b ? b : NULL,
-              "nft 'add table inet test; add chain inet test in { type filter hook input priority 0; }; add "
-              "rule inet test in %s %s'",
-              match, verdict);
-}
-
-void packets_drop(struct process *b, const char *match)
-{
-    filter(b, match, "drop");
-}
-
-void packets_reset(struct process *b, const char *match)
-{
-    filter(b, match, "tcp flags & rst == 0 reject with tcp reset");
-}
-
-void cable_cut(struct process *b, int cable)
-{
-    char match[64];
-    snprintf(match, sizeof match, "iifname { a%d, b%d }", cable, cable);
-    packets_drop(b, match);
-}
-
-void cables_mend(struct process *b)
-{
-    shell(NULL, "nft flush table inet test");
-    shell(b, "nft flush table inet test");
-}
-
-uint64_t cable_bytes(int cable, const char *direction)
-{
-    char path[128], text[32];
-    snprintf(path, sizeof path, "/sys/class/net/a%d/statistics/%s_bytes", cable, direction);
-    FILE *file = fopen(path, "re");
-    assert_non_null(file);
-    assert_non_null(fgets(text, sizeof text, file));
-    fclose(file);
-    return strtoull(text, NULL, 10);
 }

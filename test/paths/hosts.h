@@ -1,5 +1,8 @@
 /* Two hosts, A and B: processes in network namespaces of their own, which vanish with them.
- * Cable N joins aN, at 10.9.N.1/24, to bN, at 10.9.N.2/24. */
+ * Cable N joins aN, at 10.9.N.1/24, to bN, at 10.9.N.2/24.
+ *
+ * With TEST_DEVICES, cable N joins the Nth of those RDMA devices to the Nth of TEST_FAR_DEVICES, or to
+ * itself, and the command in TEST_CABLE cuts it. See xfer-verbs(7). */
 #pragma once
 #include "support/harness.h"
 
@@ -18,10 +21,21 @@
 
 void hosts_run(child_main *a);
 struct process *hosts_start(struct process *parent);
+/* False on RDMA devices under libfabric, where A and B are two processes of this host. It connects through
+ * the device's IP address, which no other namespace has. */
+bool hosts_are_apart(void);
+/* For shell(): the host on which the test was started. */
+const struct process *hosts_outside(void);
+/* A path to its /sys, which alone has the counters of RDMA devices. */
+const char *hosts_outer_sysfs(void);
+/* Has a child of A become a further process of the host that has this process id. */
+void hosts_join_b(pid_t b);
 
 /* Runs a shell command on that host, or with NULL on this one. It must succeed. */
 void shell(const struct process *host, const char *format, ...) __attribute__((format(printf, 2, 3)));
 void cables_lay(struct process *b, int count);
+/* The device at A's end. */
+const char *cable_device(int cable);
 /* Both hosts silently drop the arriving packets that match this nftables expression. */
 void packets_drop(struct process *b, const char *match);
 /* The same, but they answer TCP with a reset. */

@@ -40,6 +40,11 @@ bool testing_native_network(void)
            (testing_rdma() ? strcmp(tested_rma(), "served") != 0 : strcmp(tested_rma(), "native") == 0);
 }
 
+bool testing_passive_target(void)
+{
+    return (testing_provider("shm") || testing_rdma()) && strcmp(tested_rma(), "served") != 0;
+}
+
 void check_method(struct place place, const char *method)
 {
     if (!method)

@@ -12,6 +12,8 @@ bool testing_rdma(void);
 const char *tested_devices(void);
 /* Whether the provider's own RMA is preferred to served transfers, as it is by default on an RDMA device. */
 bool testing_native_network(void);
+/* Whether a put or a get can end while its target is stopped: by direct access on one host, or by a NIC. */
+bool testing_passive_target(void);
 
 /* Asserts that a put, a get or a rendezvous moved by a method of the path under test. */
 void check_method(struct place place, const char *method);

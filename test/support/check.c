@@ -54,6 +54,11 @@ int slowed(int limit)
     return limit * (int)slowness;
 }
 
+int thinned(int count, int least)
+{
+    return count / slowed(1) > least ? count / slowed(1) : least;
+}
+
 int64_t now_ms(void)
 {
     return (int64_t)(clock_now() / MILLISECOND);

@@ -58,6 +58,8 @@ xfer_result check_end(struct place place, xfer_request *request, int expected);
 
 /* A time limit, multiplied by TEST_SLOWNESS. That is 1 by default, and more on an emulated machine. */
 int slowed(int limit);
+/* How often to repeat something: `count` divided by TEST_SLOWNESS, but no less than `least`. */
+int thinned(int count, int least);
 int64_t now_ms(void);
 void sleep_ms(int milliseconds);
 
