@@ -61,15 +61,9 @@ step_check() {
     need build && attempt_tests build ./bootstrap check
 }
 
-# conda_prefix NAME PACKAGE...
-conda_prefix() {
-    [[ -x $scratch/$1/bin/mpirun ]] ||
-        quietly micromamba create -q -y -p "$scratch/$1" --override-channels -c conda-forge "${@:2}"
-}
-
 step_conda() {
-    attempt "install the newer UCX, libfabric and Open MPI" conda_prefix newer ucx=1.22 libfabric=2.6 openmpi=5
-    attempt "install MPICH" conda_prefix mpich mpich
+    attempt "install the newer UCX, libfabric and Open MPI" quietly test/support/conda newer
+    attempt "install MPICH" quietly test/support/conda mpich
 }
 
 # loads_from PREFIX MODULE LIBRARY

@@ -1,6 +1,7 @@
 # Every page and alias is in dist_man_MANS.
 dist_man_MANS += man/xfer-etcd.7
 dist_man_MANS += man/xfer-gpu.7
+dist_man_MANS += man/xfer-verbs.7
 dist_man_MANS += man/xfer_perf.1
 
 # The overview pages and the calls.
