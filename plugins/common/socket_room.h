@@ -1,7 +1,10 @@
-/* A packet may end only when it needs no further call. Over TCP, both libraries report a send complete while
- * they hold what the socket had no room for, and asking for proof costs another message. But while the bytes
- * that the peer has not confirmed would fit any socket, nothing can be held. So small packets go without
- * proof. The peer's own packets confirm them on a lone link. Failing that, a probe does now and then. */
+/* A packet may end only once its delivery needs no further call. Over TCP, both libraries report a send as
+ * complete while they still hold the part that did not fit the socket, and confirming it costs another
+ * message.
+ *
+ * While the unconfirmed bytes are few enough to fit any socket buffer, nothing can be held, so small packets
+ * need no confirmation. On a single link the peer's own packets confirm what it has read. Otherwise a probe
+ * is sent now and then. */
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,5 +1,5 @@
-/* Sending packets. FI_TRANSMIT_COMPLETE proves that one needs no further call. tcp and net pay for it with a
- * reply from the peer, so there it is asked for only when socket_room.h says so. */
+/* Sending packets. FI_TRANSMIT_COMPLETE confirms that one needs no further call. tcp and net pay for it with
+ * a reply from the peer, so there it is asked for only when socket_room.h says so. */
 #include "ofi.h"
 
 #define ORPHANS_MAX 16

@@ -29,9 +29,11 @@ static int map(struct provider_port *port, void *address, size_t length, unsigne
                 (rights & XFER_WRITE ? UCP_MEM_MAP_PROT_REMOTE_WRITE : 0),
         .memory_type = kind == XFER_MEMORY_CUDA ? UCS_MEMORY_TYPE_CUDA : UCS_MEMORY_TYPE_HOST,
     };
+    ucx_begin_pinning();
     ucx_hush();
     ucs_status_t status = ucp_mem_map(port->context, &params, &memory->handle);
     ucx_unhush();
+    ucx_end_pinning();
     if (status != UCS_OK) {
         free(memory);
         if (port->network->pins_memory && kind == XFER_MEMORY_HOST &&

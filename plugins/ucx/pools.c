@@ -13,10 +13,14 @@
 #define BUFFERS_MAX 2048
 #define LIMIT_PER_BUFFER (1 << 19) /* so that a port takes about an eighth of the limit */
 #define SPARE_RECEIVES 16
-#define SEND_QUEUE_MAX 256 /* UCX's default */
+#define FIRST_DATAGRAMS 128 /* receives that a new worker posts */
+#define SEND_QUEUE_MAX 256  /* UCX's default */
 /* A worker has a connected transport with buffers of 8 KiB, and a datagram one with buffers of 4 KiB. */
 #define BUFFER_PAIR_BYTES ((size_t)13 * 1024)
-#define OTHER_BYTES ((size_t)512 * 1024)
+#define DATAGRAM_BYTES ((size_t)4 * 1024)
+/* The pool of headers for messages that are not copied, whose size is fixed. */
+#define HEADERS 128
+#define HEADER_BYTES ((size_t)1040 * 1024)
 #define WARM_UP_TIME (3 * SECOND)
 #define COPIED_LENGTH 256
 #define UNCOPIED_LENGTH LARGE_PACKET
@@ -27,10 +31,34 @@ static size_t buffers(void)
     return MAX(BUFFERS_MIN, MIN(BUFFERS_MAX, locked_limit() / LIMIT_PER_BUFFER));
 }
 
-/* The least that it takes. A device with several transports pins more. */
 static size_t worker_bytes(void)
 {
-    return (2 * buffers() + SPARE_RECEIVES) * BUFFER_PAIR_BYTES + OTHER_BYTES;
+    return (2 * buffers() + SPARE_RECEIVES) * BUFFER_PAIR_BYTES;
+}
+
+/* The sample of the warm-up is registered for a moment, and then the core registers a packet. */
+static size_t port_bytes(void)
+{
+    return 2 * worker_bytes() + HEADER_BYTES + LARGE_PACKET;
+}
+
+/* UCX 1.22 crashes if it cannot pin more headers. */
+bool ucx_may_send_more(const struct provider_port *port)
+{
+    return port->packets < HEADERS || locked_room() >= HEADER_BYTES;
+}
+
+/* Registrations must not take the room that a warm-up has counted on. */
+static pthread_rwlock_t pinning = PTHREAD_RWLOCK_INITIALIZER;
+
+void ucx_begin_pinning(void)
+{
+    pthread_rwlock_rdlock(&pinning);
+}
+
+void ucx_end_pinning(void)
+{
+    pthread_rwlock_unlock(&pinning);
 }
 
 int ucx_check_room_for_worker(void)
@@ -108,21 +136,36 @@ static void warm_up(struct provider_port *port, const struct provider_traits *tr
         send_sample(port, self->rma_ep, COPIED_LENGTH, deadline);
 }
 
+/* Creating the workers has pinned their queues, whose size depends on the device, and their datagram
+ * receives. The rest is checked first, since UCX may crash or spin if it runs out of memory while it sends.
+ */
+static int pin_pools(struct provider_port *port, const struct provider_traits *traits, size_t room_before)
+{
+    size_t rest = port_bytes() - 2 * MIN(buffers(), FIRST_DATAGRAMS) * DATAGRAM_BYTES;
+    pthread_rwlock_wrlock(&pinning);
+    size_t room = locked_room();
+    if (rest <= room)
+        warm_up(port, traits);
+    pthread_rwlock_unlock(&pinning);
+    return rest <= room
+               ? 0
+               : locked_fail(ucx_services, MAX(room_before, room) - room + rest, room_before, "a UCX port");
+}
+
 int ucx_start_within_limit(port_starter *start, struct provider_port *port,
                            const struct provider_config *config, struct provider_traits *traits)
 {
     /* Two agents that opened ports at once would count the same room. */
     static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
     pthread_mutex_lock(&opening);
-    size_t needed = 2 * worker_bytes();
-    int status = locked_check(ucx_services, needed, "a UCX port");
+    size_t room = locked_room();
+    int status = port_bytes() <= room ? 0 : locked_fail(ucx_services, port_bytes(), room, "a UCX port");
     if (!status) {
-        size_t room = locked_room();
         ucx_hush();
         if (!(status = start(port, config, traits)))
-            warm_up(port, traits);
-        if (ucx_ran_out_of_memory())
-            status = locked_fail(ucx_services, room + worker_bytes(), room, "a UCX port");
+            status = pin_pools(port, traits, room);
+        if (ucx_ran_out_of_memory()) /* it needs more than there was, by an amount that is not known */
+            status = locked_fail(ucx_services, room + port_bytes(), room, "a UCX port");
         ucx_unhush();
     }
     pthread_mutex_unlock(&opening);

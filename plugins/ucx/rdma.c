@@ -84,6 +84,8 @@ static void flush_briefly(struct provider_port *port)
 static int send_packet(struct provider_endpoint *endpoint, struct provider_op *op, struct iovec no_tail)
 {
     (void)no_tail;
+    if (!ucx_may_send_more(endpoint->remote->port))
+        return -EAGAIN;
     ucs_status_t status = ucx_post_packet(endpoint->remote, op);
     return status == UCS_OK ? ucx_packet_accepted(op) : ucx_fail(status, "send");
 }

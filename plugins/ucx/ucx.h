@@ -184,6 +184,10 @@ int ucx_tune_pools(const struct editor *editor);
 int ucx_start_within_limit(port_starter *start, struct provider_port *port,
                            const struct provider_config *config, struct provider_traits *traits);
 int ucx_check_room_for_worker(void);
+bool ucx_may_send_more(const struct provider_port *port);
+/* Around a registration. */
+void ucx_begin_pinning(void);
+void ucx_end_pinning(void);
 
 /* gpu.c */
 enum gpu_route ucx_gpu_route(ucp_context_h context, const ucp_config_t *settings,

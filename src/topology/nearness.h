@@ -4,8 +4,8 @@
 #include "topology/topology.h"
 
 #define LOCATION_UNKNOWN SIZE_MAX
-/* Of a virtual interface beside a better one, over which it probably runs. No two other grades add up to it.
- */
+/* The grade of a virtual interface beside a better one, over which it probably runs. It is greater than the
+ * sum of any two other grades. */
 #define GRADE_OVERLAY UINT8_MAX
 
 size_t location_of_node(const struct topo *topo, int node);

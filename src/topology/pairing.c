@@ -163,7 +163,7 @@ size_t pair_interfaces(const struct candidates *dialer, const struct candidates 
     match_all(&matching, same_socket);
     size_t reached = matching.count;
     match_routed(&matching, sources, same_subnet);
-    /* A default route claims every address, so across a router only a like interface is worth a try. */
+    /* A default route matches every address, so across a router only equal names are tried. */
     match_routed(&matching, sources, same_name);
     size_t count = MIN(matching.count - reached, room);
     memcpy(pairs, matching.pairs + reached, count * sizeof *pairs);

@@ -118,8 +118,8 @@ static void choose_least_used(const struct ranker *ranker, struct topo_rank *res
     ranker->loads[chosen.nic - nics]++;
 }
 
-/* Deals out the first places, then the second, and so on. Those who have no choice go first, so that the
- * others can avoid them. */
+/* Breaks ties so that GPUs and nodes spread over the NICs. It fills every ranking's first place, then every
+ * second place, and so on. Rankings with no tie go first, so that the others can avoid their NICs. */
 static void spread_ties(const struct ranker *ranker, struct topo_rank **rankings, size_t ranking_count)
 {
     size_t count = ranker->topo->nic_count;

@@ -42,15 +42,11 @@ static void assert_no_write_reaches(struct arena *arena, xfer_region *remote, ui
         -EACCES);
 }
 
-/* With XFER_RMA=native nothing is served, and UCX cannot register such pages with a NIC. */
 static void assert_readable(struct arena *arena, xfer_region *remote, uint64_t offset, uint64_t length)
 {
-    bool possible = !testing_rdma() || !testing_provider("ucx") || strcmp(tested_rma(), "native") != 0;
     buffer_blank(arena->near, length);
-    xfer_request *get = post_rma(XFER_READ, (xfer_entry){arena->local, 0, remote, offset, length}, NULL);
-    assert_ends(get, possible ? 0 : -ENOTSUP);
-    if (possible)
-        assert_pattern(arena->near, length, SEED, 0);
+    assert_done(post_rma(XFER_READ, (xfer_entry){arena->local, 0, remote, offset, length}, NULL));
+    assert_pattern(arena->near, length, SEED, 0);
 }
 
 TEST(peers_may_read_them_and_never_write_them_whatever_the_rights)
@@ -96,13 +92,9 @@ TEST(their_owner_may_put_from_them_but_not_get_into_them)
     xfer_region *local = region_register(arena.pair.a.agent, data, length, ACCESS(.flags = XFER_LOCAL));
     assert_status(xfer_get(local, 0, arena.remote, 0, length, NULL, &request), -EACCES);
     assert_error_names("read-only");
-    /* No library registers them with a NIC for the local side. */
-    bool possible = !testing_rdma() || strcmp(tested_rma(), "native") != 0;
-    assert_ends(post_rma(XFER_WRITE, (xfer_entry){local, 0, arena.remote, 0, length}, NULL),
-                possible ? 0 : -ENOTSUP);
+    assert_done(post_rma(XFER_WRITE, (xfer_entry){local, 0, arena.remote, 0, length}, NULL));
     agent_synchronise(arena.pair.b.agent);
-    if (possible)
-        assert_pattern(arena.far, length, SEED, 0);
+    assert_pattern(arena.far, length, SEED, 0);
     pair_close(&arena.pair);
     munmap(data, length);
 }

@@ -1,4 +1,5 @@
-/* What the core tells a provider about its packets. The provider here only takes notes. */
+/* What the network transport asks of a provider. The provider here only takes notes, and has the smallest
+ * packets that one may have. */
 #include "unit/unit.h"
 
 #include "transport/net/net.h"
@@ -8,8 +9,13 @@
 static struct loop loop;
 static struct net_hub hub;
 static struct net *net;
-static int refusal;
-static struct provider_op offered;
+static int refusal, registration_status;
+static struct provider_op offered, *in_flight;
+static struct port port;
+static struct {
+    unsigned ups, failures, closes, registrations;
+    size_t longest;
+} seen;
 
 static int connect_endpoint(struct provider_port *port, const void *address, size_t length, void *owner,
                             struct provider_endpoint **endpoint)
@@ -23,7 +29,53 @@ static int note_packet(struct provider_endpoint *endpoint, struct provider_op *o
 {
     (void)endpoint;
     offered = *op;
+    in_flight = op;
+    if (op->length > seen.longest)
+        seen.longest = op->length;
     return refusal;
+}
+
+static int register_memory(struct provider_port *handle, void *address, size_t length, unsigned rights,
+                           xfer_memory kind, struct provider_memory **memory)
+{
+    (void)handle, (void)rights, (void)kind;
+    assert_int_equal(length, SMALLEST_PACKET);
+    if (registration_status)
+        return registration_status;
+    seen.registrations++;
+    *memory = address;
+    return 0;
+}
+
+static void deregister_memory(struct provider_port *handle, struct provider_memory *memory)
+{
+    (void)handle, (void)memory;
+    seen.registrations--;
+}
+
+static bool find_nothing(struct provider_port *handle)
+{
+    (void)handle;
+    return false;
+}
+
+static void note_close(struct provider_port *handle)
+{
+    (void)handle;
+    assert_int_equal(seen.registrations, 0);
+    seen.closes++;
+}
+
+static void note_up(void *owner)
+{
+    (void)owner;
+    seen.ups++;
+}
+
+static void note_failure(void *owner, const char *reason)
+{
+    (void)owner, (void)reason;
+    seen.failures++;
 }
 
 static void ignore(void *owner)
@@ -38,17 +90,38 @@ static void hear(uint32_t signals, uint32_t awaited)
     net_flush(net);
 }
 
-static int open_links(size_t count)
+/* The port has the hold of a link plan. */
+static void start_links(size_t count)
 {
-    static const struct provider provider = {.connect = connect_endpoint, .send = note_packet};
-    static const struct transport_user user = {.up = ignore};
-    static struct port port = {
-        .provider = &provider, .traits = {.fd = -1, .packet_max = SMALLEST_PACKET}, .holds = 1};
+    static const struct provider provider = {.connect = connect_endpoint,
+                                             .send = note_packet,
+                                             .register_memory = register_memory,
+                                             .deregister_memory = deregister_memory,
+                                             .progress = find_nothing,
+                                             .close = note_close};
+    static const struct transport_user user = {.up = note_up, .failed = note_failure, .writable = ignore};
+    port = (struct port){.provider = &provider,
+                         .traits = {.fd = -1, .packet_max = SMALLEST_PACKET, .registers_packets = true},
+                         .holds = 1};
+    memset(&seen, 0, sizeof seen);
+    refusal = registration_status = 0;
     assert_ok(loop_init(&loop, false));
     net_hub_open(&hub, &loop, NULL);
     struct link_plan plans[] = {{&port, TOKEN, TOKEN, 1, (unsigned char *)"", false},
                                 {&port, TOKEN + 1, TOKEN + 1, 1, (unsigned char *)"", false}};
     assert_ok(net_open(&hub, plans, count, &user, NULL, &net));
+}
+
+static int start_net(void **unused)
+{
+    (void)unused;
+    start_links(1);
+    return 0;
+}
+
+static int open_links(size_t count)
+{
+    start_links(count);
     hear(SIGNAL_PONG, 0);
     return 0;
 }
@@ -65,10 +138,17 @@ static int open_striped_net(void **unused)
     return open_links(2);
 }
 
+static void close_links(void)
+{
+    if (net)
+        net->transport.kind->close(&net->transport);
+    net = NULL;
+}
+
 static int close_net(void **unused)
 {
     (void)unused;
-    net->transport.kind->close(&net->transport);
+    close_links();
     net_hub_close(&hub);
     loop_destroy(&loop);
     return 0;
@@ -128,13 +208,100 @@ UNIT(no_arrival_is_told_with_several_links)
     assert_false(send_frame());
 }
 
+UNIT(frames_fit_the_providers_packets)
+{
+    const struct transport *transport = &net->transport;
+    assert_true(transport->eager_max < SMALLEST_PACKET && transport->chunk < SMALLEST_PACKET);
+    assert_true(transport->frame_sure >= LINKS_MAX * (sizeof(uint16_t) + PROVIDER_KEY_MAX) + 256);
+    /* Each of these leaves too little room for the next. */
+    const size_t least[] = {8, transport->frame_sure, transport->eager_max + 128, 1000, 1};
+    for (size_t i = 0; i < COUNT_OF(least); i++) {
+        size_t length = i ? LARGE_PACKET : least[i];
+        void *room = net_reserve(&net->transport, least[i], &length);
+        assert_non_null(room);
+        assert_true(length >= least[i]);
+        memset(room, 0, length);
+        net_commit(&net->transport, length, NULL);
+    }
+    net_flush(net);
+    assert_int_equal(seen.longest, SMALLEST_PACKET);
+}
+
+/* A program may stop calling the library once it is up, so its own packets must be getting through by then.
+ */
+UNIT(a_ping_alone_does_not_bring_a_link_up)
+{
+    net_flush(net);
+    hear(SIGNAL_PING, 0);
+    assert_int_equal(seen.ups, 0);
+    assert_int_equal(((const struct packet_header *)offered.data)->number, SIGNAL_PING | SIGNAL_PONG);
+    hear(SIGNAL_PONG, 0);
+    assert_int_equal(seen.ups, 1);
+}
+
+UNIT(packets_that_cannot_be_registered_take_turns_in_the_bounce_buffer)
+{
+    registration_status = -ENOMEM;
+    refusal = -EINPROGRESS;
+    send_frame(); /* in the packet that the first ping registered */
+    struct provider_op *first = in_flight;
+    send_frame();
+    struct provider_op *second = in_flight;
+    assert_ptr_equal(second->memory, second->data);
+    send_frame();
+    assert_ptr_equal(in_flight, second);
+
+    second->ended(second, 0);
+    net_flush(net);
+    assert_ptr_not_equal(in_flight, second);
+    assert_ptr_equal(in_flight->data, second->data);
+    assert_int_equal(((const struct packet_header *)in_flight->data)->number, 2);
+    assert_ptr_not_equal(first->data, second->data);
+    assert_int_equal(seen.failures, 0);
+}
+
+static void run_timers(void)
+{
+    timers_fire(&loop.timers, timer_is_set(&hub.port_review) ? hub.port_review.due : clock_now());
+}
+
+UNIT(a_port_that_reached_no_peer_closes_with_its_last_hold)
+{
+    refusal = -EINPROGRESS;
+    net_flush(net);
+    close_links();
+    run_timers();
+    assert_int_equal(seen.closes, 0);
+    port_release(&port);
+    run_timers();
+    assert_int_equal(seen.closes, 1);
+    assert_false(port_try_hold(&port));
+    assert_int_equal(hub.port_count, 0);
+    assert_false(list_empty(&hub.spare_packets)); /* the ping that the provider never ended */
+}
+
+UNIT(a_port_that_reached_a_peer_stays_open)
+{
+    port_release(&port);
+    close_links();
+    run_timers();
+    assert_int_equal(seen.closes, 0);
+}
+
+#define STARTING_TEST(name) cmocka_unit_test_setup_teardown(name, start_net, close_net)
 #define NET_TEST(name) cmocka_unit_test_setup_teardown(name, open_net, close_net)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        NET_TEST(only_the_latest_packets_arrival_is_told), NET_TEST(a_signal_is_never_known_to_have_arrived),
+        NET_TEST(only_the_latest_packets_arrival_is_told),
+        NET_TEST(a_signal_is_never_known_to_have_arrived),
         NET_TEST(a_refused_packet_is_not_the_previous_one),
+        NET_TEST(frames_fit_the_providers_packets),
+        STARTING_TEST(a_ping_alone_does_not_bring_a_link_up),
+        NET_TEST(packets_that_cannot_be_registered_take_turns_in_the_bounce_buffer),
+        STARTING_TEST(a_port_that_reached_no_peer_closes_with_its_last_hold),
+        NET_TEST(a_port_that_reached_a_peer_stays_open),
         cmocka_unit_test_setup_teardown(no_arrival_is_told_with_several_links, open_striped_net, close_net)};
     unit_start();
     return cmocka_run_group_tests(tests, NULL, NULL);

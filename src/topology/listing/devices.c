@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 struct walk {
-    const struct survey *survey;
+    const struct inventory *inventory;
     void (*visit)(void *context, const xfer_device *device);
     void *context;
     const char *near;
@@ -16,17 +16,17 @@ struct walk {
 };
 
 /* By the kernel modules that let a NIC pin NVIDIA's memory. */
-static bool reaches_gpu_memory(const struct verdict *verdict)
+static bool reaches_gpu_memory(const struct usage *usage)
 {
     char text[32];
-    switch (verdict->choice.fabric) {
+    switch (usage->choice.fabric) {
     case FABRIC_INFINIBAND:
     case FABRIC_ROCE:
         return access("/sys/module/nvidia_peermem", F_OK) == 0 ||
                access("/sys/module/nv_peer_mem", F_OK) == 0;
     case FABRIC_EFA:
-        return *file_text(text, sizeof text, "/sys/class/infiniband/%s/device/gdr", verdict->name) == '1' ||
-               *file_text(text, sizeof text, "/sys/class/infiniband/%s/device/p2p", verdict->name);
+        return *file_text(text, sizeof text, "/sys/class/infiniband/%s/device/gdr", usage->name) == '1' ||
+               *file_text(text, sizeof text, "/sys/class/infiniband/%s/device/p2p", usage->name);
     default:
         return false;
     }
@@ -34,25 +34,25 @@ static bool reaches_gpu_memory(const struct verdict *verdict)
 
 static void step(struct walk *walk, const struct topo_nic *nic, unsigned tier, const char *distance)
 {
-    const struct survey *survey = walk->survey;
-    const struct verdict *verdict = &survey->verdicts[nic - survey->topo->nics];
+    const struct inventory *inventory = walk->inventory;
+    const struct usage *usage = &inventory->usages[nic - inventory->topo->nics];
     char resolved[PATH_MAX];
-    if (verdict->unused)
+    if (usage->unused)
         return;
     walk->tiers += !walk->tiers || tier != walk->last_tier;
     walk->last_tier = tier;
     walk->visit(
         walk->context,
         &(xfer_device){.size = sizeof(xfer_device),
-                       .name = verdict->name,
-                       .fabric = fabric_name(verdict->choice.fabric),
-                       .provider = provider_name(verdict->choice.provider),
+                       .name = usage->name,
+                       .fabric = fabric_name(usage->choice.fabric),
+                       .provider = provider_name(usage->choice.provider),
                        .pci = nic->pci,
-                       .sysfs_path = survey->live && realpath(nic->sysfs_path, resolved) ? resolved : "",
+                       .sysfs_path = inventory->live && realpath(nic->sysfs_path, resolved) ? resolved : "",
                        .speed_mbps = nic->speed_mbps,
                        .guid = nic->guid,
-                       .rdma = verdict->choice.fabric != FABRIC_TCP,
-                       .gpu_direct = survey->live && reaches_gpu_memory(verdict),
+                       .rdma = usage->choice.fabric != FABRIC_TCP,
+                       .gpu_direct = inventory->live && reaches_gpu_memory(usage),
                        .near = walk->near,
                        .distance = distance,
                        .tier = walk->tiers - 1});
@@ -60,11 +60,11 @@ static void step(struct walk *walk, const struct topo_nic *nic, unsigned tier, c
 
 static void walk_by_class(struct walk *walk)
 {
-    const struct topo *topo = walk->survey->topo;
+    const struct topo *topo = walk->inventory->topo;
     for (enum nic_class class = NIC_RDMA; class <= NIC_DOWN; class ++) {
         for (size_t i = 0; i < topo->nic_count; i++) {
             const struct topo_nic *nic = &topo->nics[i];
-            bool demoted = nic->fabric != walk->survey->verdicts[i].choice.fabric;
+            bool demoted = nic->fabric != walk->inventory->usages[i].choice.fabric;
             if ((demoted ? NIC_ETHERNET : nic->class) == class)
                 step(walk, nic, class, NULL);
         }
@@ -74,23 +74,23 @@ static void walk_by_class(struct walk *walk)
 int xfer_list_devices(const xfer_config *config, const char *topology,
                       void (*visit)(void *context, const xfer_device *device), void *context)
 {
-    struct survey *survey;
-    int status =
-        visit ? survey_open(config, topology, &survey) : fail(-EINVAL, "%s: the visitor is NULL", __func__);
+    struct inventory *inventory;
+    int status = visit ? inventory_open(config, topology, &inventory)
+                       : fail(-EINVAL, "%s: the visitor is NULL", __func__);
     if (status)
         return status;
-    const struct topo *topo = survey->topo;
-    walk_by_class(&(struct walk){.survey = survey, .visit = visit, .context = context});
+    const struct topo *topo = inventory->topo;
+    walk_by_class(&(struct walk){.inventory = inventory, .visit = visit, .context = context});
     for (size_t location = 0; location < topo_location_count(topo); location++) {
         char name[LOCATION_NAME_MAX];
-        struct walk walk = {.survey = survey,
+        struct walk walk = {.inventory = inventory,
                             .visit = visit,
                             .context = context,
-                            .near = survey_location_name(survey, location, name)};
+                            .near = inventory_location_name(inventory, location, name)};
         const struct topo_rank *ranking = topo_ranking(topo, location);
         for (const struct topo_rank *rank = ranking; rank < ranking + topo->nic_count; rank++)
             step(&walk, rank->nic, rank->tier, distance_name(rank->distance));
     }
-    survey_close(survey);
+    inventory_close(inventory);
     return 0;
 }

@@ -1,4 +1,4 @@
-/* What a container or a login can withhold, at a cost in speed. */
+/* The limits that a container or a login sets, and that can make xfer slower. */
 #include "base/file.h"
 #include "topology/listing/inventory.h"
 #include <glob.h>
@@ -13,18 +13,18 @@
 /* A peer takes a few fds on each link. */
 #define OPEN_FILES_ENOUGH 4096
 
-static void tell_rlimit(const struct fact_visitor *visitor, const char *name, int resource, rlim_t enough,
-                        const char *remedy)
+static void report_rlimit(const struct fact_visitor *visitor, const char *name, int resource, rlim_t enough,
+                          const char *remedy)
 {
     struct rlimit limit = {0};
     char value[32] = "unlimited";
     getrlimit(resource, &limit);
     if (limit.rlim_cur != RLIM_INFINITY)
         snprintf(value, sizeof value, "%llu", (unsigned long long)limit.rlim_cur);
-    tell_fact(visitor, "limit", name, value, limit.rlim_cur < enough ? remedy : "");
+    report_fact(visitor, "limit", name, value, limit.rlim_cur < enough ? remedy : "");
 }
 
-static void tell_cross_process_copy(const struct fact_visitor *visitor)
+static void report_cross_process_copy(const struct fact_visitor *visitor)
 {
     char from = 0, to, scope[8];
     const char *value = "allowed", *remedy = "";
@@ -37,7 +37,7 @@ static void tell_cross_process_copy(const struct fact_visitor *visitor)
         remedy = "without CAP_SYS_PTRACE, large transfers on one host are copied twice: set "
                  "kernel.yama.ptrace_scope to 0, or take the memory from xfer_allocate";
     }
-    tell_fact(visitor, "limit", "cross-process copy", value, remedy);
+    report_fact(visitor, "limit", "cross-process copy", value, remedy);
 }
 
 /* In CPUs, or 0 for none. A container sees its own cgroup as the root, of either version. */
@@ -53,36 +53,39 @@ static double cpu_quota(void)
     return quota > 0 && period > 0 ? quota / period : 0;
 }
 
-static void tell_cpus(const struct fact_visitor *visitor)
+static void report_cpus(const struct fact_visitor *visitor)
 {
     cpu_set_t allowed;
     char value[32];
     long count = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed)
                                                                      : sysconf(_SC_NPROCESSORS_ONLN);
     snprintf(value, sizeof value, "%ld", count);
-    tell_fact(visitor, "limit", "CPUs", value,
-              count < 2 ? "the progress thread shares a CPU with the program: allow two (taskset, docker run "
-                          "--cpuset-cpus)"
-                        : "");
+    report_fact(visitor, "limit", "CPUs", value,
+                count < 2
+                    ? "the progress thread shares a CPU with the program: allow two (taskset, docker run "
+                      "--cpuset-cpus)"
+                    : "");
     double quota = cpu_quota();
     snprintf(value, sizeof value, "%.2f", quota);
-    tell_fact(visitor, "limit", "CPU quota", quota > 0 ? value : "unlimited",
-              quota > 0 && quota < (double)count ? "a process that spends its quota is paused: give it whole "
-                                                   "CPUs (docker run --cpuset-cpus, not --cpus)"
-                                                 : "");
+    report_fact(visitor, "limit", "CPU quota", quota > 0 ? value : "unlimited",
+                quota > 0 && quota < (double)count
+                    ? "a process that spends its quota is paused: give it whole "
+                      "CPUs (docker run --cpuset-cpus, not --cpus)"
+                    : "");
 }
 
-static void tell_placement(const struct fact_visitor *visitor)
+static void report_placement(const struct fact_visitor *visitor)
 {
     bool denied = syscall(SYS_move_pages, 0, 0, NULL, NULL, NULL, 0) != 0;
     bool matters = access("/sys/devices/system/node/node1", F_OK) == 0;
-    tell_fact(visitor, "limit", "NUMA calls", denied ? "denied" : "allowed",
-              denied && matters
-                  ? "data may take a NIC on another socket: allow move_pages and mbind in the seccomp profile"
-                  : "");
+    report_fact(
+        visitor, "limit", "NUMA calls", denied ? "denied" : "allowed",
+        denied && matters
+            ? "data may take a NIC on another socket: allow move_pages and mbind in the seccomp profile"
+            : "");
 }
 
-static void tell_rdma_access(const struct fact_visitor *visitor)
+static void report_rdma_access(const struct fact_visitor *visitor)
 {
     glob_t found;
     if (glob("/sys/class/infiniband_verbs/uverbs*", 0, NULL, &found) != 0)
@@ -95,23 +98,23 @@ static void tell_rdma_access(const struct fact_visitor *visitor)
     }
     char value[64];
     snprintf(value, sizeof value, "%zu of %zu", open, found.gl_pathc);
-    tell_fact(visitor, "limit", "RDMA device files", value,
-              open < found.gl_pathc
-                  ? "a NIC without its file carries only TCP: docker run --device /dev/infiniband"
-                  : "");
+    report_fact(visitor, "limit", "RDMA device files", value,
+                open < found.gl_pathc
+                    ? "a NIC without its file carries only TCP: docker run --device /dev/infiniband"
+                    : "");
     globfree(&found);
 }
 
-void tell_limits(const struct fact_visitor *visitor)
+void report_limits(const struct fact_visitor *visitor)
 {
-    tell_rlimit(visitor, "locked memory", RLIMIT_MEMLOCK, RLIM_INFINITY,
-                "an RDMA NIC can register only this many bytes: ulimit -l unlimited (docker run --ulimit "
-                "memlock=-1)");
-    tell_rlimit(
+    report_rlimit(visitor, "locked memory", RLIMIT_MEMLOCK, RLIM_INFINITY,
+                  "an RDMA NIC can register only this many bytes: ulimit -l unlimited (docker run --ulimit "
+                  "memlock=-1)");
+    report_rlimit(
         visitor, "open files", RLIMIT_NOFILE, OPEN_FILES_ENOUGH,
         "each peer and each xfer_allocate takes some: raise ulimit -n (docker run --ulimit nofile=65536)");
-    tell_cross_process_copy(visitor);
-    tell_cpus(visitor);
-    tell_placement(visitor);
-    tell_rdma_access(visitor);
+    report_cross_process_copy(visitor);
+    report_cpus(visitor);
+    report_placement(visitor);
+    report_rdma_access(visitor);
 }

@@ -42,7 +42,7 @@ int net_rank_links(struct net *net)
 size_t net_locate_host_memory(const struct net *net, const void *address)
 {
     int node = -1;
-    /* With no destination this only asks, and faults nothing in. */
+    /* With no target node, move_pages only reports where the page is. */
     syscall(SYS_move_pages, 0, 1UL, &address, NULL, &node, 0);
     return location_of_node(net->links->port->topo, node);
 }

@@ -10,7 +10,7 @@
 #define STALL_TIME (250 * MILLISECOND)
 #define ANSWER_TIME (250 * MILLISECOND)
 #define RECONNECT_TIME SECOND
-/* A provider that fails this often in a row on every link is not waiting for a busy peer. */
+/* The peer is lost once every link has failed this many times in a row. */
 #define FAILURES_MAX 5
 /* The most that a packet should take on the slowest link, and the least on the fastest. */
 #define PACKET_SECONDS_MAX 1e-3
@@ -20,7 +20,7 @@
 
 double net_link_rate(const struct net_link *link)
 {
-    /* A link with no record is taken to be fast, so that it gets one. */
+    /* A link that has not been measured counts as fast, so that it gets work and is measured. */
     return (link->drained_bytes + RATE_SAMPLE_MIN) / (link->drained_seconds + 1e-6);
 }
 
@@ -37,14 +37,14 @@ void net_link_expect(struct net_link *link)
     net_schedule_health_check(link->net);
 }
 
-/* A provider that connects over a dead link says "later" for ever, which is a stall like any other. */
+/* A provider that is connecting over a dead link returns -EAGAIN for ever, so that counts as stalled work. */
 void net_link_refused(struct net_link *link)
 {
     net_link_expect(link);
     link->refusing = link->usable && net_is_striped(link->net);
 }
 
-/* A transfer ends with its last packet, so on slow links only smaller ones can be shared out evenly. */
+/* Slow links get smaller packets. Otherwise a transfer would wait long for its last packet on one of them. */
 static void choose_chunk(struct net *net)
 {
     double slowest = DBL_MAX, fastest = 0;
@@ -204,7 +204,7 @@ static void check_link(struct net_link *link, uint64_t now)
     if (!link->usable)
         ping(link, now);
     if (link->usable && !has_work(link)) {
-        /* Forget a bad record, or the link would never get the work to improve on it. */
+        /* Forget a low rate, or the link would never get work again and be measured anew. */
         link->drained_bytes /= 2;
         link->drained_seconds /= 2;
     }
@@ -231,7 +231,8 @@ static void check_links(struct timer *timer)
     }
 }
 
-/* Timers fire only in a pass, so their count measures this side's progress, where the clock would not. */
+/* This counts ticks and not time. Timers fire only while the agent makes progress, so a program that is busy
+ * elsewhere does not report a stall. */
 static void tick(struct timer *timer)
 {
     struct net *net = CONTAINER(timer, struct net, setup_watchdog);

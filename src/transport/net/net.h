@@ -31,8 +31,8 @@ struct packet_header {
     uint32_t number;
     uint32_t awaited; /* all before this one have arrived */
     union {
-        uint64_t held; /* with several links: and so has awaited + i, for each bit i */
-        uint64_t sent; /* with one: the sender's packets before this one are on their way */
+        uint64_t held; /* with several links: bit i says that packet awaited + i has arrived too */
+        uint64_t sent; /* with one link: how many packets the sender has put on their way */
     };
 };
 
@@ -46,7 +46,7 @@ struct packet {
     uint32_t number;
     uint32_t preferred;       /* the links nearest to its data */
     size_t capacity;          /* of `bytes` */
-    int numa_node;            /* that its pages prefer, or -1 */
+    int numa_node;            /* where its pages should be, or -1 */
     struct hub_port *lent_to; /* while the provider has it */
     bool on_its_way, acknowledged;
     bool stale; /* not taken since the last review of the spares */
@@ -68,7 +68,7 @@ struct hub_port {
     struct packet *bounce;
     const struct packet *bounced;     /* the one that is there now */
     const struct net *bounced_for;    /* only compared, since it may have closed */
-    uint64_t bounced_at, register_at; /* no packet is registered before the second */
+    uint64_t bounced_at, register_at; /* since when it is there; when to try registering again */
 };
 
 /* All the network links of one agent. */
@@ -79,7 +79,7 @@ struct net_hub {
     struct port *ports[PORTS_MAX];
     size_t port_count;
     struct map links;     /* by local token */
-    struct list retrying; /* transports whose provider said "later" */
+    struct list retrying; /* transports whose provider returned -EAGAIN */
     struct list spare_packets, all_packets;
     size_t packet_count, packets_used; /* without the bounce buffers */
     struct timer spare_review, port_review;
@@ -99,12 +99,12 @@ struct net_link {
     bool usable;   /* it was heard from, and is not suspended */
     bool broken;   /* the provider gave up on the endpoint */
     bool standby;  /* for when no other is usable */
-    bool dormant;  /* a standby is not connected until another link is up, lest it hide that none comes up */
+    bool dormant;  /* a standby that waits for another link, so that it cannot hide a failed connect */
     bool reported_down;
-    bool returned;     /* since it was reported down, though perhaps not for long */
+    bool returned;     /* it has come back since it was reported down */
     unsigned failures; /* of its endpoints, since it was last heard from */
     bool pinged;       /* and not answered yet */
-    bool refusing;     /* the provider has said "later" since the link was last heard from */
+    bool refusing;     /* the provider has returned -EAGAIN since the link was last heard from */
     bool signalled;    /* its last packet was only a header, which nothing acknowledges */
 
     /* With several links only. */
@@ -112,8 +112,8 @@ struct net_link {
     size_t native_bytes, native_ops;
     uint64_t moved_at; /* when its work last advanced, or began */
     uint64_t heard_at, answered_at, connected_at;
-    uint64_t pinged_at, repinged_at;       /* the first and the last since it answered */
-    double drained_bytes, drained_seconds; /* fading sums, whose ratio is its rate */
+    uint64_t pinged_at, repinged_at;       /* the first and the last ping since it answered */
+    double drained_bytes, drained_seconds; /* decaying sums, whose ratio is its rate */
 };
 
 struct net {
@@ -168,7 +168,7 @@ static inline bool net_is_striped(const struct net *net)
     return net->link_count > 1;
 }
 
-/* With several links a packet must stay whole, to go again. */
+/* With several links there is no tail, since a packet may have to be sent again. */
 static inline size_t net_tail_max(const struct net *net)
 {
     return net_is_striped(net) ? 0 : net->links->port->traits.tail_max;
@@ -187,7 +187,7 @@ static inline size_t net_main_links(const struct net *net)
 }
 
 void net_hub_open(struct net_hub *hub, struct loop *loop, const struct log *log);
-/* The first comes before the ports are closed, and the second after. */
+/* Call packets_deregister before the ports are closed, and net_hub_close after. */
 void packets_deregister(struct net_hub *hub);
 void net_hub_close(struct net_hub *hub);
 /* Takes in what has arrived by now. Never from a provider's callback. */
@@ -209,8 +209,8 @@ void net_nudged(struct net *net);
 void net_link_expect(struct net_link *link);
 void net_link_refused(struct net_link *link);
 void net_link_moved(struct net_link *link, size_t bytes);
-/* The link that would deliver this much more first, even if that means waiting for its window. It is one of
- * `near` unless none of those is usable, and the standby only if no other is. NULL if none at all is. */
+/* The link that would deliver `length` more bytes soonest, even if its window is full now. It tries the links
+ * in `near`, then the others, then the standby. NULL if no link is usable. */
 struct net_link *net_choose_link(struct net *net, uint32_t near, size_t length);
 
 /* Whether a reserved frame that ends with this many bytes at `to` may leave them where they are. */
@@ -248,7 +248,7 @@ void net_flush(struct net *net);
 /* Frames wait for the next pass, or until they fill a packet. */
 void net_cork(struct net *net);
 void net_signal(struct net_link *link, unsigned signals);
-/* Tells the peer, if that can be done at once. */
+/* Tells the peer that we have suspended a link, unless the provider cannot take a packet now. */
 void net_tell_silent(struct net_link *through, const struct net_link *silent);
 void net_acknowledged(struct net *net, const struct packet_header *header);
 /* Gives the link's unacknowledged packets to the others. Returns false if memory ran out first. */

@@ -4,7 +4,8 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* Small packets weigh this much at least, so that some are acknowledged before the sender's span is full. */
+/* An acknowledgement is due after ACK_WEIGHT bytes. A small packet counts as PACKET_WEIGHT, so that one is
+ * sent before the sender has PACKET_SPAN packets outstanding. */
 #define PACKET_WEIGHT (8 * KIB)
 #define ACK_WEIGHT (128 * KIB)
 #define ACK_DELAY (10 * MILLISECOND)

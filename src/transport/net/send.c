@@ -199,7 +199,7 @@ ON_HOT_PATH void *net_reserve(struct transport *transport, size_t least, size_t 
     return net->open->bytes + net->open->op.length + sizeof(uint64_t);
 }
 
-/* Padding would come after the tail. */
+/* The frame must end on a multiple of 8, since no padding can follow a tail. */
 bool net_takes_tail(const struct net *net, const void *to, size_t length)
 {
     return length >= NET_TAIL_MIN && length <= net_tail_max(net) && ((uintptr_t)to + length) % 8 == 0;
@@ -270,7 +270,7 @@ bool net_recall(struct net_link *link)
     LIST_EACH (packet, &net->sealed, struct packet, node) {
         if (packet->link != link || packet->acknowledged)
             continue;
-        /* The provider may never give the old one back. */
+        /* A copy, since the provider may never end the send of the original. */
         struct packet *copy = packet_get(net, packet->numa_node);
         if (!copy)
             return false;

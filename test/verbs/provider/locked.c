@@ -107,6 +107,31 @@ TEST(at_64_kib_a_connect_names_the_limit_or_takes_tcp_and_the_peer_closes_its_po
     agent_close(first);
 }
 
+/* Both agents are in this process, so each device is opened twice, and the limit runs out part of the way. */
+static void connect_with_every_device(struct process *parent)
+{
+    char address[XFER_ADDRESS_SIZE];
+    uint64_t limit = accept_limit(parent);
+    struct pair pair = {.a.agent = agent_open(NULL), .b.agent = agent_open(NULL)};
+    assert_ok(xfer_agent_address(pair.b.agent, address));
+    if (xfer_connect_address(pair.a.agent, address, sizeof address, PATIENCE_MS, &pair.a.peer)) {
+        assert_names_limit(xfer_error(), limit);
+        assert_soon(pinned_bytes() == 0);
+    } else {
+        assert_ok(xfer_peer_find(pair.b.agent, NULL, PATIENCE_MS, &pair.b.peer));
+        pair_exchange(&pair);
+    }
+    pair_close(&pair);
+}
+
+TEST(a_further_port_works_or_names_the_limit_and_the_others_are_closed)
+{
+    /* The second lets UCX create a further port's workers, but not pin all their pools. */
+    const uint64_t limits[] = {4 * MIB, 11 * MIB + MIB / 4, 24 * MIB};
+    for (size_t i = 0; i < COUNT_OF(limits); i++)
+        child_finish(start_limited(connect_with_every_device, limits[i]));
+}
+
 /* Only its start is ever touched. */
 static unsigned char *sparse_pages(uint64_t length, uint64_t seed)
 {
