@@ -128,7 +128,8 @@ static int add_memory(struct provider_port *port, void *address, size_t length, 
     *memory = (struct provider_memory){.range = {address, length}, .rights = rights, .kind = kind};
     bool exact = !dmabuf && needs_exact_key(port, memory);
     /* GPU memory goes to libfabric in any case, which checks that a NIC may use it. */
-    int status = exact && kind == XFER_MEMORY_HOST ? 0 : register_with_libfabric(port, memory, dmabuf, rights);
+    int status =
+        exact && kind == XFER_MEMORY_HOST ? 0 : register_with_libfabric(port, memory, dmabuf, rights);
     if (!status && exact && (status = ofi_register_exactly(port, memory)) && memory->mr)
         fi_close(&memory->mr->fid);
     if (status) {
