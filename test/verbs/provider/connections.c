@@ -16,13 +16,49 @@ void *ibv_create_srq(void *domain, void *attributes)
     return hides_shared_receives ? NULL : real(domain, attributes);
 }
 
+/* The receiver makes progress only if it is given. */
+static void send_packet(struct rig *sender, struct provider_endpoint *endpoint, struct job *job, struct rig *receiver)
+{
+    job->status = -EAGAIN;
+    while (job->status == -EAGAIN || job->status == -EINPROGRESS) {
+        if (job->status == -EAGAIN)
+            job->status = sender->provider->send(endpoint, &job->op);
+        sender->provider->progress(sender->port);
+        if (receiver)
+            receiver->provider->progress(receiver->port);
+    }
+    assert_int_equal(job->status, 0);
+}
+
+/* Soft-RoCE keeps the completions of a queue pair that is destroyed, and libfabric's RxM crashes on them. */
+TEST(a_port_closes_with_packets_that_it_has_not_looked_at)
+{
+    const size_t length = 100;
+    struct rig sender, receiver;
+    rig_open_on_device(&sender);
+    rig_open_on_device(&receiver);
+    struct provider_endpoint *endpoint = rig_connect(&sender, &receiver.traits);
+    struct job job = {.op = {.data = pages_patterned(length, length), .length = length, .ended = job_ended}};
+    job.op.memory = rig_register(&sender, job.op.data, length);
+    send_packet(&sender, endpoint, &job, &receiver);
+    rig_run_until(&receiver, receiver.received == 1);
+    for (int i = 0; i < 4; i++)
+        send_packet(&sender, endpoint, &job, NULL);
+
+    receiver.provider->close(receiver.port);
+    assert_int_equal(receiver.received, 1);
+    sender.provider->disconnect(endpoint);
+    sender.provider->deregister_memory(sender.port, job.op.memory);
+    sender.provider->close(sender.port);
+    assert_int_equal(pinned_bytes(), 0);
+}
+
 static void send_burst(xfer_peer *peer, const unsigned char *data)
 {
     for (uint64_t tag = 0; tag < MESSAGES; tag++)
         assert_ok(xfer_send(peer, tag, data, LENGTH, NULL, NULL));
 }
 
-/* Soft-RoCE keeps the completions of a queue pair that is destroyed, and libfabric's RxM crashed on them. */
 static void close_during_bursts(void)
 {
     const xfer_config *config = CONFIG(.devices = first_device());

@@ -13,6 +13,18 @@ const char *first_device(void)
     return name;
 }
 
+void rig_open_on_device(struct rig *rig)
+{
+    if (rig_try_open(rig, testing_provider("ucx") ? VARIANT_UCX : VARIANT_OFI, first_device(), NULL))
+        fail_at(HERE, "%s", rig_error);
+    assert_true(rig->traits.hardware_rma);
+}
+
+void job_ended(struct provider_op *op, int status)
+{
+    ((struct job *)op)->status = status;
+}
+
 uint64_t pinned_bytes(void)
 {
     char line[256];

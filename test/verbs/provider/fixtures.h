@@ -1,6 +1,6 @@
 /* What the tests of a provider on an RDMA device share. */
 #pragma once
-#include "support/harness.h"
+#include "unit/provider_rig.h"
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,6 +18,10 @@
 
 /* The first of TEST_DEVICES. */
 const char *first_device(void);
+/* Opens it with the module under test. */
+void rig_open_on_device(struct rig *rig);
+/* For the operation of a struct job. */
+void job_ended(struct provider_op *op, int status);
 uint64_t pinned_bytes(void);
 /* Whole pages, which no other test's registration touches. */
 unsigned char *pages_patterned(size_t length, uint64_t seed);

@@ -1,6 +1,5 @@
 /* What a key lets the NIC do. These drive the module itself, since the core refuses such access before it
  * reaches the NIC. */
-#include "unit/provider_rig.h"
 #include "verbs/provider/fixtures.h"
 #include <sys/mman.h>
 
@@ -24,11 +23,8 @@ struct target {
 
 static void ports_open(struct ports *ports)
 {
-    enum variant variant = testing_provider("ucx") ? VARIANT_UCX : VARIANT_OFI;
-    if (rig_try_open(&ports->ours, variant, first_device(), NULL) ||
-        rig_try_open(&ports->theirs, variant, first_device(), NULL))
-        fail_at(HERE, "%s", rig_error);
-    assert_true(ports->ours.traits.hardware_rma);
+    rig_open_on_device(&ports->ours);
+    rig_open_on_device(&ports->theirs);
     ports->endpoint = rig_connect(&ports->ours, &ports->theirs.traits);
     ports->local = pages_patterned(LENGTH, OURS);
     ports->local_memory = rig_register(&ports->ours, ports->local, LENGTH);
@@ -70,11 +66,6 @@ static void release(struct ports *ports, struct target *target)
         deregister(ports, target);
 }
 
-static void note_end(struct provider_op *op, int status)
-{
-    ((struct job *)op)->status = status;
-}
-
 static void progress(struct ports *ports)
 {
     ports->ours.provider->progress(ports->ours.port);
@@ -84,7 +75,7 @@ static void progress(struct ports *ports)
 static int transfer(struct ports *ports, const struct target *target, unsigned direction)
 {
     struct job job = {.op = {ports->local, LENGTH, ports->local_memory, target->key, (uintptr_t)target->bytes,
-                             .write = direction == XFER_WRITE, .ended = note_end}};
+                             .write = direction == XFER_WRITE, .ended = job_ended}};
     pattern_fill(ports->local, LENGTH, OURS, 0);
     while ((job.status = ports->ours.provider->rma(ports->endpoint, &job.op)) == -EAGAIN)
         progress(ports);
