@@ -6,10 +6,13 @@ libxfer_core_la_SOURCES += \
     src/agent/events.c \
     src/agent/lifecycle.c \
     src/agent/objects/agent.h \
+    src/agent/objects/frames.c \
     src/agent/objects/frames.h \
-    src/agent/objects/gpu.c \
-    src/agent/objects/gpu.h \
+    src/agent/objects/gpu_request.c \
+    src/agent/objects/gpu_request.h \
+    src/agent/objects/life.h \
     src/agent/objects/outbox.c \
+    src/agent/objects/outbox.h \
     src/agent/objects/peer.c \
     src/agent/objects/peer.h \
     src/agent/objects/request.c \

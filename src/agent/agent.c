@@ -12,58 +12,37 @@ const char *xfer_version(void)
     return PACKAGE_VERSION;
 }
 
-static void for_each_map(xfer_agent *agent, void (*act)(struct map *))
-{
-    struct map *maps[] = {&agent->exact_receives,
-                          &agent->wildcard_receives,
-                          &agent->messages_by_source,
-                          &agent->messages_by_tag,
-                          &agent->messages_by_channel,
-                          &agent->offers,
-                          &agent->handlers,
-                          &agent->regions,
-                          &agent->region_names,
-                          &agent->remote_regions,
-                          &agent->holders,
-                          &agent->peers_by_incarnation,
-                          &agent->peers_by_name};
-    for (size_t i = 0; i < sizeof maps / sizeof(struct map *); i++)
-        act(maps[i]);
-}
-
+/* Nothing here can fail, so `destroy` can undo it whatever follows. */
 static void init(xfer_agent *agent, const xfer_config *config)
 {
-    struct list *lists[] = {&agent->claimed,      &agent->all_handlers,     &agent->local_regions,
-                            &agent->tables,       &agent->finders,          &agent->peers,
-                            &agent->unseen_peers, &agent->spare_native_ops, &agent->listeners,
-                            &agent->gated,        &agent->unflushed,        &agent->unreported};
-    for (size_t i = 0; i < sizeof lists / sizeof(struct list *); i++)
-        list_init(lists[i]);
-    for_each_map(agent, map_init);
+    list_init(&agent->peers);
+    list_init(&agent->unseen_peers);
+    list_init(&agent->listeners);
+    list_init(&agent->awaiting_gpu);
+    map_init(&agent->peers_by_incarnation);
+    map_init(&agent->peers_by_name);
     agent->generation = process_generation;
     agent->on_event = config->on_event;
     agent->context = config->context;
-    agent->news = (struct source){
+    agent->control_events = (struct source){
         .only_if = &agent->has_control_events, .poll = control_events_poll, .arm = control_events_arm};
-    agent->shm.doorbell_fd = -1;
     gpus_open(&agent->gpus);
-    net_hub_open(&agent->net, &agent->loop, &agent->settings.log);
+    transports_init(&agent->transports, &agent->loop, &agent->settings.log);
+    regions_open(agent);
+    transfers_open(agent, &notice_sender);
+    messages_open(agent);
 }
 
 static int start(xfer_agent *agent)
 {
-    int status = loop_init(&agent->loop, !(agent->settings.flags & XFER_SINGLE_THREAD));
-    if (status || (status = shm_hub_open(&agent->shm, &agent->loop, &agent->settings.log)))
-        return status;
-    list_append(&agent->loop.sources, &agent->news.node);
     struct control_config control = {.settings = &agent->settings,
-                                     .wake_fd = agent->loop.wake_fd,
-                                     .has_control_events = &agent->has_control_events,
-                                     .doorbell_fds = {agent->shm.doorbell_fd, agent->loop.wake_fd},
-                                     .owner = &agent->net,
-                                     .received = net_packet_received,
-                                     .endpoint_failed = net_endpoint_failed};
+                                     .has_control_events = &agent->has_control_events};
     struct control *opened;
+    int status = loop_init(&agent->loop, !(agent->settings.flags & XFER_SINGLE_THREAD));
+    if (status || (status = transports_open(&agent->transports, &control)))
+        return status;
+    list_append(&agent->loop.sources, &agent->control_events.node);
+    control.wake_fd = agent->loop.wake_fd;
     status = control_open(&control, &opened);
     if (status)
         return status;
@@ -77,17 +56,18 @@ static int start(xfer_agent *agent)
 /* No thread runs, and no object is left but withdrawn regions. */
 static void destroy(xfer_agent *agent)
 {
-    packets_deregister(&agent->net);
+    transports_leave_ports(&agent->transports);
     if (agent->control)
         control_close(agent->control);
-    /* Only now, since a software provider serves native writes until its port has closed. */
-    LIST_EACH (region, &agent->local_regions, xfer_region, list_node)
-        region_destroy_local(region);
-    net_hub_close(&agent->net);
-    shm_hub_close(&agent->shm);
+    /* Regions are freed only now, since a software provider serves native writes until its port has closed.
+     */
+    regions_close(agent);
+    transports_close(&agent->transports);
     gpus_close(&agent->gpus);
-    native_free_spares(agent);
-    for_each_map(agent, map_free);
+    transfers_close(agent);
+    messages_close(agent);
+    map_free(&agent->peers_by_incarnation);
+    map_free(&agent->peers_by_name);
     loop_destroy(&agent->loop);
     settings_free(&agent->settings);
     free(agent);
@@ -130,9 +110,9 @@ static int check_nothing_lives(xfer_agent *agent)
 {
     size_t held = 0, own_requests = 0;
     const char *name = NULL;
-    LIST_EACH (peer, &agent->peers, xfer_peer, node) {
-        held += peer->held;
-        name = peer->held && !name ? peer->name : name;
+    LIST_EACH (peer, &agent->peers, xfer_peer, life.node) {
+        if (peer->life.handle == HANDLE_HELD && !held++)
+            name = peer->name;
         LIST_EACH (request, &peer->requests, xfer_request, node)
             own_requests += request->internal;
     }
@@ -143,12 +123,12 @@ static int check_nothing_lives(xfer_agent *agent)
         {length_of(&agent->listeners), "listener",
          list_empty(&agent->listeners) ? NULL : LIST_FIRST(&agent->listeners, xfer_listener, node)->address},
         {held, "peer", name},
-        {length_of(&agent->local_regions) + agent->remote_handles, "region",
-         list_empty(&agent->local_regions) ? NULL
-                                           : LIST_FIRST(&agent->local_regions, xfer_region, list_node)->name},
-        {length_of(&agent->tables), "table", NULL},
+        {length_of(&agent->regions.own) + agent->regions.peers_handles, "region",
+         list_empty(&agent->regions.own) ? NULL
+                                         : LIST_FIRST(&agent->regions.own, xfer_region, list_node)->name},
+        {length_of(&agent->transfers.tables), "table", NULL},
         {agent->requests - own_requests, "request", NULL},
-        {length_of(&agent->claimed), "claimed message", NULL}};
+        {length_of(&agent->messages.claimed), "claimed message", NULL}};
     char text[ERROR_MAX] = "";
     size_t at = 0;
     for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++) {
@@ -167,7 +147,7 @@ static int check_nothing_lives(xfer_agent *agent)
 /* Each act may free its own peer, but no other. */
 static void for_each_peer(xfer_agent *agent, void (*act)(xfer_peer *))
 {
-    LIST_EACH (peer, &agent->peers, xfer_peer, node)
+    LIST_EACH (peer, &agent->peers, xfer_peer, life.node)
         act(peer);
 }
 
@@ -178,24 +158,25 @@ static void abort_peer(xfer_peer *peer)
 
 static bool all_peers_ended(void *argument)
 {
-    LIST_EACH (peer, &((xfer_agent *)argument)->peers, xfer_peer, node)
-        if (!peer->ended)
+    LIST_EACH (peer, &((xfer_agent *)argument)->peers, xfer_peer, life.node)
+        if (!peer_has_reached(peer, PEER_ENDED))
             return false;
     return true;
 }
 
-/* A network peer's keys die with the ports, so only a visit can outlast the agent. */
-static const xfer_peer *visitor_of(const xfer_agent *agent)
+/* An ended peer keeps its transport only while it is in the middle of a copy. A peer that holds keys is not
+ * waited for, since those die with the ports. */
+static const xfer_peer *copying_peer(const xfer_agent *agent)
 {
-    LIST_EACH (peer, &agent->peers, xfer_peer, node)
-        if (peer->shm && !peer->quiet)
+    LIST_EACH (peer, &agent->peers, xfer_peer, life.node)
+        if (peer->transport)
             return peer;
     return NULL;
 }
 
-static bool has_no_visitor(void *agent)
+static bool no_peer_copies(void *agent)
 {
-    return !visitor_of(agent);
+    return !copying_peer(agent);
 }
 
 static bool has_no_callbacks(void *argument)
@@ -215,19 +196,10 @@ static int end_peers(xfer_agent *agent, unsigned flags, int timeout_ms)
     }
     for_each_peer(agent, abort_peer);
     uint64_t soonest = clock_now() + DIRECT_COPY_TIME;
-    if (!loop_poll_until(&agent->loop, has_no_visitor, agent, MAX(deadline, soonest)))
+    if (!loop_poll_until(&agent->loop, no_peer_copies, agent, MAX(deadline, soonest)))
         return fail(-EBUSY, "peer %s is stopped in the middle of a copy to or from our memory",
-                    visitor_of(agent)->name);
+                    copying_peer(agent)->name);
     return finished ? 0 : -ETIMEDOUT;
-}
-
-static void close_remote_regions(xfer_peer *peer)
-{
-    peer_get(peer);
-    LIST_EACH (region, &peer->regions, xfer_region, list_node)
-        for (size_t opens = region->opens; opens; opens--)
-            region_close_remote(region);
-    peer_put(peer);
 }
 
 static void free_objects(xfer_agent *agent)
@@ -237,15 +209,14 @@ static void free_objects(xfer_agent *agent)
     for_each_peer(agent, peer_become_quiet);
     control_stop(agent->control);
     requests_free(agent);
-    LIST_EACH (message, &agent->claimed, xfer_message, node)
+    LIST_EACH (message, &agent->messages.claimed, xfer_message, node)
         message_free(message);
-    LIST_EACH (table, &agent->tables, xfer_table, node)
+    LIST_EACH (table, &agent->transfers.tables, xfer_table, node)
         table_destroy(table);
-    for_each_peer(agent, close_remote_regions);
+    for_each_peer(agent, regions_close_handles);
     for_each_peer(agent, peer_release);
-    LIST_EACH (region, &agent->local_regions, xfer_region, list_node)
+    LIST_EACH (region, &agent->regions.own, xfer_region, list_node)
         region_leave_ports(region);
-    handlers_free(agent);
 }
 
 int xfer_agent_close(xfer_agent *agent, unsigned flags, int timeout_ms)
@@ -282,10 +253,10 @@ int xfer_agent_query(xfer_agent *agent, xfer_agent_info *info)
         return status;
     xfer_agent_info ours = {.name = agent->settings.name,
                             .host = control_host(agent->control),
-                            .regions = agent->regions.count,
+                            .regions = agent->regions.by_id.count,
                             .requests = agent->requests};
-    LIST_EACH (peer, &agent->peers, xfer_peer, node)
-        ours.peers += peer->connected && !peer->status;
+    LIST_EACH (peer, &agent->peers, xfer_peer, life.node)
+        ours.peers += peer->life.was_connected && !peer->status;
     sized_write(info, &ours, sizeof ours);
     return agent_leave(agent, 0);
 }

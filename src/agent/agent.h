@@ -9,24 +9,32 @@ struct xfer_listener {
     char address[LISTENER_ADDRESS_MAX];
 };
 
-/* Hands a transport's frames and event to its peer. */
+/* Hands a transport's frames and reports to its peer. */
 extern const struct transport_user peer_transport_user;
 
-/* A peer with no session yet, or NULL. */
-xfer_peer *peer_start(xfer_agent *agent, uint64_t incarnation);
+/* A peer in PEER_CONNECTING, with no session yet. NULL if there is no memory. */
+xfer_peer *peer_create(xfer_agent *agent, uint64_t incarnation);
 /* The oldest that is open or awaits a session. */
 xfer_peer *peer_of_incarnation(const xfer_agent *agent, uint64_t incarnation);
 void peer_dial(xfer_peer *peer);
+/* Gives it a transport, in place of any that it has. With NULL it has none. */
+void peer_set_transport(xfer_peer *peer, struct transport *transport);
+/* Its transport has come up. */
 void peer_connected(xfer_peer *peer);
-/* Ends it soon, once what it had already sent has arrived. A later call only changes the reason. */
+/* Its process or its link is gone. It breaks once what it had already sent has been read. */
 void peer_lose(xfer_peer *peer, int status, const char *reason);
 void peer_begin_close(xfer_peer *peer);
-/* Neither is for a provider's callback. The first is for one that is broken. */
+/* Breaks it as a success. */
+void peer_finish(xfer_peer *peer, enum peer_outcome outcome);
+/* These two do not wait for the next pass, so a provider's callback must not call them. The first is for a
+ * peer that is broken already. */
 void peer_end_now(xfer_peer *peer);
 void peer_abort(xfer_peer *peer, int status, const char *reason);
 /* Stops waiting for proof that it can no longer touch our memory. */
 void peer_become_quiet(xfer_peer *peer);
+/* Closes the user's handle. */
 void peer_release(xfer_peer *peer);
+void peer_forget_name(xfer_peer *peer);
 
 bool control_events_poll(struct source *source);
 int control_events_arm(struct source *source);

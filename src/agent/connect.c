@@ -4,7 +4,8 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* The control side's reason for a timeout is better than ours, so it gets this long to give it. */
+/* The control side knows better why a connect timed out, so after the timeout we wait this long for its
+ * reason. */
 #define REASON_TIME (200 * MILLISECOND)
 
 int xfer_listen(xfer_agent *agent, const char *host_and_port, xfer_listener **opened)
@@ -59,12 +60,12 @@ static void stop_resolving(xfer_request *request)
     control_forget(request->agent->control, request->id);
 }
 
-/* Nobody else wants a peer that only this request has asked for. */
+/* A peer that only this request wanted ends with it. */
 static void stop_connecting(xfer_request *request)
 {
     xfer_peer *peer = request->result.peer;
     list_remove(&request->node);
-    if (!peer->held && !peer->connected && list_empty(&peer->requests))
+    if (peer->life.handle != HANDLE_HELD && !peer->life.was_connected && list_empty(&peer->requests))
         peer_break(peer, -ECANCELED, "the connect was given up");
     request->result.peer = NULL;
     peer_put(peer);
@@ -76,7 +77,7 @@ static const struct stage connecting = {stop_connecting, NULL};
 static void give(xfer_peer *peer)
 {
     peer_hold(peer);
-    peer->connects++;
+    peer->life.connects++;
 }
 
 void connects_end(xfer_peer *peer)
@@ -89,12 +90,12 @@ void connects_end(xfer_peer *peer)
         }
 }
 
-/* Those that are closing keep their place until they have a session, in which their queued sends go. */
+/* A peer that is closing stays in the map until it has a session, but must not be given to a new connect. */
 static xfer_peer *open_peer_of(const xfer_agent *agent, uint64_t incarnation)
 {
     MAP_EACH (node, &agent->peers_by_incarnation, incarnation) {
-        xfer_peer *peer = CONTAINER(node, xfer_peer, incarnation_node);
-        if (!peer->closing)
+        xfer_peer *peer = CONTAINER(node, xfer_peer, life.incarnation_node);
+        if (!peer->refusal)
             return peer;
     }
     return NULL;
@@ -110,12 +111,12 @@ static int reach(xfer_agent *agent, const void *address, size_t length, uint64_t
     if (agent->closing)
         return fail(-ESHUTDOWN, "the agent is being closed");
     xfer_peer *peer = open_peer_of(agent, incarnation);
-    if (!peer && !(peer = peer_start(agent, incarnation)))
+    if (!peer && !(peer = peer_create(agent, incarnation)))
         return fail_memory();
-    memcpy(peer->address, address, sizeof peer->address);
-    peer->dial_listener = listener;
-    peer->dial_deadline = MAX(peer->dial_deadline, deadline);
-    if (!peer->session)
+    memcpy(peer->life.dial.address, address, sizeof peer->life.dial.address);
+    peer->life.dial.listener = listener;
+    peer->life.dial.deadline = MAX(peer->life.dial.deadline, deadline);
+    if (!peer->life.session)
         peer_dial(peer);
     *reached = peer;
     return 0;
@@ -125,7 +126,7 @@ static void await(xfer_request *request, xfer_peer *peer)
 {
     request->stage = &connecting;
     request_set_peer(request, peer);
-    if (peer->connected)
+    if (peer->life.was_connected)
         connects_end(peer);
 }
 
@@ -135,8 +136,8 @@ void connects_start_over(xfer_peer *closed)
         xfer_peer *peer = NULL;
         if (request->stage != &connecting)
             continue;
-        int status = reach(closed->agent, closed->address, sizeof closed->address, closed->dial_listener,
-                           closed->dial_deadline, &peer);
+        int status = reach(closed->agent, closed->life.dial.address, sizeof closed->life.dial.address,
+                           closed->life.dial.listener, closed->life.dial.deadline, &peer);
         if (status) {
             request_fail(request, status);
             continue;
@@ -179,11 +180,11 @@ static int wait_for_peer(xfer_request *request, int timeout_ms, xfer_peer **peer
 {
     struct loop *loop = &request->agent->loop;
     if (!loop_wait(loop, request_has_ended, request, timeout_ms) &&
-        !(request->result.peer && request->result.peer->session))
+        !(request->result.peer && request->result.peer->life.session))
         loop_wait(loop, request_has_ended, request, timeout_ms ? REASON_TIME / MILLISECOND : 0);
     if (request->stage)
         request_fail(request, fail(-ETIMEDOUT, "%s within %d ms",
-                                   request->result.peer && request->result.peer->session
+                                   request->result.peer && request->result.peer->life.session
                                        ? "the peer passed the handshake, but its link did not come up"
                                        : "the peer did not answer",
                                    timeout_ms));

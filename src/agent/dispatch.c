@@ -1,44 +1,43 @@
 /* From a transport to the code that handles each of its frames and reports. */
 #include "agent/agent.h"
-#include "transfer/atomic.h"
 #include <stdio.h>
 
 static void on_finish(xfer_peer *peer, const void *frame, size_t length)
 {
     (void)frame;
     (void)length;
-    peer->graceful = peer->finished = true;
-    peer_break(peer, -ESHUTDOWN, "it closed the connection");
+    peer_finish(peer, PEER_CLOSED_BY_ITSELF);
 }
 
 #define NOTE sizeof(struct frame_note)
 
 static const struct {
-    void (*handle)(xfer_peer *peer, const void *frame, size_t length);
+    frame_handler *handle;
     size_t shortest;
 } handlers[FRAME_TYPES] = {
     [FRAME_MESSAGE] = {on_message, sizeof(struct frame_message)},
     [FRAME_RENDEZVOUS] = {on_any_message, sizeof(struct frame_rendezvous)},
-    [FRAME_RENDEZVOUS_CANCEL] = {on_withdraw, NOTE},
-    [FRAME_RENDEZVOUS_DONE] = {on_taken, NOTE},
+    [FRAME_RENDEZVOUS_CANCEL] = {on_rendezvous_cancel, NOTE},
+    [FRAME_RENDEZVOUS_DONE] = {on_rendezvous_done, NOTE},
     [FRAME_CREDIT] = {on_credit, NOTE},
-    [FRAME_READ] = {on_ask, sizeof(struct frame_pieces)},
-    [FRAME_HELP] = {on_ask, sizeof(struct frame_pieces)},
-    [FRAME_READ_RESPONSE] = {on_answer, sizeof(struct frame_head)},
-    [FRAME_WRITE] = {on_put, sizeof(struct frame_pieces)},
-    [FRAME_WRITE_DONE] = {on_put_done, NOTE},
-    [FRAME_ATOMIC] = {on_update, sizeof(struct frame_atomic)},
-    [FRAME_ATOMIC_RESULT] = {on_updated, NOTE},
+    [FRAME_READ] = {on_read, sizeof(struct frame_pieces)},
+    [FRAME_HELP] = {on_help, sizeof(struct frame_help)},
+    [FRAME_READ_RESPONSE] = {on_read_response, sizeof(struct frame_head)},
+    [FRAME_WRITE] = {on_write, sizeof(struct frame_pieces)},
+    [FRAME_WRITE_DONE] = {on_write_done, NOTE},
+    [FRAME_HELP_DONE] = {on_help_done, sizeof(struct frame_head)},
     [FRAME_FIND] = {on_find, NOTE},
     [FRAME_FOUND] = {on_found, NOTE},
     [FRAME_PUBLISHED] = {on_published, NOTE},
-    [FRAME_GRANT_REQUEST] = {on_attach, sizeof(struct frame_grant_request)},
+    [FRAME_GRANT_REQUEST] = {on_grant_request, sizeof(struct frame_grant_request)},
     [FRAME_SHARE] = {on_share, NOTE},
     [FRAME_GRANT] = {on_grant, sizeof(struct frame_grant)},
     [FRAME_REVOKE] = {on_revoke, NOTE},
     [FRAME_RELEASE] = {on_release, NOTE},
     [FRAME_FENCE] = {on_fence, NOTE},
-    [FRAME_FENCED] = {on_fenced, NOTE},
+    [FRAME_FENCE_DONE] = {on_fence_done, NOTE},
+    [FRAME_ATOMIC] = {on_atomic, sizeof(struct frame_atomic)},
+    [FRAME_ATOMIC_RESULT] = {on_atomic_result, NOTE},
     [FRAME_CLOSING] = {on_closing, NOTE},
     [FRAME_FINISH] = {on_finish, NOTE},
 };
@@ -76,10 +75,10 @@ static void failed(void *owner, const char *reason)
 {
     xfer_peer *peer = owner;
     char text[ERROR_MAX];
-    if (peer->status || peer->doom)
+    if (peer_has_reached(peer, PEER_LOST))
         return;
-    if (!peer->connected) {
-        control_relink(peer->agent->control, peer->session, reason);
+    if (!peer->life.was_connected) {
+        control_relink(peer->agent->control, peer->life.session, reason);
         return;
     }
     snprintf(text, sizeof text, "its link failed: %s", reason);
@@ -90,12 +89,10 @@ static void link_changed(void *owner, size_t link, const char *device, const cha
 {
     xfer_peer *peer = owner;
     char text[ERROR_MAX];
-    if (reason) {
-        native_abort(peer, link);
-        grants_forget_link(peer, link);
-    }
+    if (reason)
+        transfers_link_down(peer, link);
     outbox_resume(peer);
-    if (peer->status || peer->doom)
+    if (peer_has_reached(peer, PEER_LOST))
         return;
     snprintf(text, sizeof text, "peer %s: the link on %s is %s%s", peer->name, device,
              reason ? "suspended, since " : "back", reason ? reason : "");
@@ -106,10 +103,10 @@ static void link_changed(void *owner, size_t link, const char *device, const cha
 static void stalled(void *owner)
 {
     xfer_peer *peer = owner;
-    if (peer->connected)
-        control_nudge(peer->agent->control, peer->session);
+    if (peer->life.was_connected)
+        control_nudge(peer->agent->control, peer->life.session);
     else
-        control_stalled(peer->agent->control, peer->session);
+        control_stalled(peer->agent->control, peer->life.session);
 }
 
 const struct transport_user peer_transport_user = {received, writable,     delivered, up,

@@ -13,12 +13,12 @@ struct posted_event {
 static xfer_listener *listener_of(const xfer_peer *peer)
 {
     LIST_EACH (listener, &peer->agent->listeners, xfer_listener, node)
-        if (peer->session_listener == listener->id)
+        if (peer->life.our_listener == listener->id)
             return listener;
     return NULL;
 }
 
-/* Ends a reference to the event's peer. */
+/* Calls the user, and then drops the reference that kept the event's peer alive. */
 static void tell(xfer_agent *agent, xfer_event event)
 {
     event.size = sizeof event;
@@ -35,15 +35,15 @@ static void tell(xfer_agent *agent, xfer_event event)
 
 static void tell_connected(struct task *task)
 {
-    xfer_peer *peer = CONTAINER(task, xfer_peer, tell_connected);
+    xfer_peer *peer = CONTAINER(task, xfer_peer, life.connected_event);
     tell(peer->agent, (xfer_event){.type = XFER_EVENT_CONNECTED, .peer = peer, .text = "connected"});
 }
 
 static void tell_closed(struct task *task)
 {
-    xfer_peer *peer = CONTAINER(task, xfer_peer, tell_closed);
+    xfer_peer *peer = CONTAINER(task, xfer_peer, life.closed_event);
     tell(peer->agent, (xfer_event){.type = XFER_EVENT_CLOSED,
-                                   .status = peer->graceful ? 0 : peer->status,
+                                   .status = peer->life.outcome == PEER_FAILED ? peer->status : 0,
                                    .peer = peer,
                                    .text = peer->reason});
 }
@@ -52,15 +52,17 @@ void event_of_peer(xfer_peer *peer, xfer_event_type type)
 {
     xfer_agent *agent = peer->agent;
     bool connected = type == XFER_EVENT_CONNECTED;
-    struct task *task = connected ? &peer->tell_connected : &peer->tell_closed;
+    struct task *task = connected ? &peer->life.connected_event : &peer->life.closed_event;
     if (connected)
         log_line(&agent->settings.log, XFER_LOG_INFO, "peer %s: connected through %s%s%s", peer->name,
-                 peer->info.provider, peer->devices ? " on " : "", peer->devices ? peer->devices : "");
+                 peer->info.provider, peer->life.devices ? " on " : "",
+                 peer->life.devices ? peer->life.devices : "");
     else
         log_line(&agent->settings.log,
-                 peer->graceful || peer->status == -ECANCELED ? XFER_LOG_INFO : XFER_LOG_WARN, "peer %s: %s",
-                 peer->name, peer->reason);
-    if (!agent->on_event || (!peer->connected && !peer->held))
+                 peer->life.outcome != PEER_FAILED || peer->status == -ECANCELED ? XFER_LOG_INFO
+                                                                                 : XFER_LOG_WARN,
+                 "peer %s: %s", peer->name, peer->reason);
+    if (!agent->on_event || (!peer->life.was_connected && peer->life.handle != HANDLE_HELD))
         return;
     peer_get(peer);
     task_init(task, connected ? tell_connected : tell_closed);

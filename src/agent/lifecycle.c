@@ -1,99 +1,209 @@
-/* A peer's way from connecting to open, closing, ended and quiet. */
+/* Taking a peer through its states, which objects/life.h lists. */
 #include "agent/agent.h"
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 /* The control socket can report a peer's end before its last packets have arrived. */
 #define LAST_PACKETS_TIME (100 * MILLISECOND)
-#define VISIT_POLL_TIME (5 * MILLISECOND)
+#define ACCESS_POLL_TIME (5 * MILLISECOND)
 
 static void review(struct task *task);
 
-xfer_peer *peer_start(xfer_agent *agent, uint64_t incarnation)
+static void set_timer(xfer_peer *peer, uint64_t pause, void (*fire)(struct timer *))
 {
-    xfer_peer *peer = peer_create(agent, incarnation);
-    if (peer)
-        task_init(&peer->review, review);
+    timer_set(&peer->agent->loop.timers, &peer->life.timer, pause ? clock_now() + pause : 1, fire);
+}
+
+static xfer_peer *peer_of_timer(struct timer *timer)
+{
+    return CONTAINER(timer, xfer_peer, life.timer);
+}
+
+/* ---- Connecting */
+
+void peer_forget_name(xfer_peer *peer)
+{
+    if (peer->life.by_name)
+        map_remove(&peer->agent->peers_by_name, &peer->life.name_node);
+    peer->life.by_name = false;
+    list_remove(&peer->life.unseen_node);
+}
+
+static void destroy(xfer_peer *peer)
+{
+    peer_forget_name(peer);
+    list_remove(&peer->life.node);
+    messages_free_peer(peer);
+    transfers_free_peer(peer);
+    free(peer->life.devices);
+    free(peer);
+}
+
+xfer_peer *peer_create(xfer_agent *agent, uint64_t incarnation)
+{
+    xfer_peer *peer = calloc(1, sizeof *peer);
+    if (!peer)
+        return NULL;
+    peer->agent = agent;
+    peer->references = 1; /* until it is quiet */
+    peer->incarnation = incarnation;
+    peer->info.method = peer->info.provider = "";
+    snprintf(peer->name, sizeof peer->name, "%016llx", (unsigned long long)incarnation);
+    list_init(&peer->requests);
+    outbox_init(peer);
+    regions_init_peer(peer);
+    transfers_init_peer(peer);
+    messages_init_peer(peer);
+
+    struct peer_life *life = &peer->life;
+    life->destroy = destroy;
+    task_init(&life->review, review);
+    list_init(&life->unseen_node);
+    list_append(&agent->peers, &life->node);
+    map_add(&agent->peers_by_incarnation, &life->incarnation_node, incarnation);
+    life->by_incarnation = true;
     return peer;
 }
 
 xfer_peer *peer_of_incarnation(const xfer_agent *agent, uint64_t incarnation)
 {
     struct map_node *node = map_first(&agent->peers_by_incarnation, incarnation);
-    return node ? CONTAINER(node, xfer_peer, incarnation_node) : NULL;
+    return node ? CONTAINER(node, xfer_peer, life.incarnation_node) : NULL;
 }
 
 void peer_dial(xfer_peer *peer)
 {
-    int status = control_dial(peer->agent->control, peer->address, peer->dial_listener, peer->dial_deadline);
+    const struct peer_life *life = &peer->life;
+    int status =
+        control_dial(peer->agent->control, life->dial.address, life->dial.listener, life->dial.deadline);
     if (status)
         peer_break(peer, status, xfer_error());
+}
+
+static void close_transport(xfer_peer *peer)
+{
+    if (peer->transport)
+        peer->transport->kind->close(peer->transport);
+    peer->transport = NULL;
+}
+
+void peer_set_transport(xfer_peer *peer, struct transport *transport)
+{
+    if (peer->transport)
+        transfers_disconnect_peer(peer);
+    close_transport(peer);
+    if (!transport)
+        return;
+    peer->transport = transport;
+    peer->info.provider = transport->provider;
+    free(peer->life.devices);
+    peer->life.devices = transport->devices ? strdup(transport->devices) : NULL;
+    transfers_connect_peer(peer);
 }
 
 void peer_connected(xfer_peer *peer)
 {
     xfer_agent *agent = peer->agent;
-    uint64_t threshold = agent->settings.rendezvous_threshold;
-    if (peer->status)
+    struct peer_life *life = &peer->life;
+    if (peer_has_reached(peer, PEER_BROKEN))
         return;
-    peer->connected = peer->sendable = true;
-    peer->eager_below = threshold == 1 ? 0 : threshold ? threshold : UINT64_MAX;
-    if (!peer->released) {
-        map_add(&agent->peers_by_name, &peer->name_node, map_key_of_text(peer->name));
-        peer->by_name = true;
-        if (!peer->held)
-            list_append(&agent->unseen_peers, &peer->unseen_node);
+    peer_set_state(peer, PEER_OPEN); /* one that is closing or lost stays so */
+    life->was_connected = true;
+    if (life->handle != HANDLE_CLOSED) {
+        map_add(&agent->peers_by_name, &life->name_node, map_key_of_text(peer->name));
+        life->by_name = true;
     }
+    if (life->handle == HANDLE_NOT_GIVEN)
+        list_append(&agent->unseen_peers, &life->unseen_node);
     event_of_peer(peer, XFER_EVENT_CONNECTED);
     connects_end(peer);
-    outbox_resume(peer);
+    if (!life->hung_up)
+        outbox_start(peer);
     peer_review(peer);
 }
 
-void peer_become_quiet(xfer_peer *peer)
+/* ---- Closing */
+
+void peer_begin_close(xfer_peer *peer)
 {
-    xfer_agent *agent = peer->agent;
-    if (peer->quiet)
+    if (!peer_set_state(peer, PEER_CLOSING))
         return;
-    peer->quiet = true;
-    agent->loop.changed = true;
-    list_remove(&peer->review.node);
-    timer_clear(&agent->loop.timers, &peer->ending);
-    asks_drop_all(peer);
-    holders_drop_for_peer(peer);
-    if (peer->transport)
-        peer->transport->kind->close(peer->transport);
-    if (peer->session)
-        control_release(agent->control, peer->session);
-    peer->transport = NULL;
-    peer->shm = NULL;
-    peer->session = NULL;
-    peer_put(peer);
+    receives_cancel_unmatched(peer);
+    peer_send_note(peer, (struct frame_head){.type = FRAME_CLOSING}, 0, 0);
+    peer_review(peer);
 }
 
-static void settled(struct timer *timer)
+void peer_finish(xfer_peer *peer, enum peer_outcome outcome)
 {
-    xfer_peer *peer = CONTAINER(timer, xfer_peer, ending);
-    net_hub_drain(&peer->agent->net);
-    peer_become_quiet(peer);
+    if (peer_has_reached(peer, PEER_BROKEN))
+        return;
+    peer->life.outcome = outcome;
+    peer_break(peer, -ESHUTDOWN,
+               outcome == PEER_CLOSED_BY_US ? "the connection was closed" : "it closed the connection");
 }
 
-static void look_again(struct timer *timer)
+static bool has_sent_finish(const xfer_peer *peer)
 {
-    peer_review(CONTAINER(timer, xfer_peer, ending));
+    return (peer->life.state == PEER_FINISHING || peer->life.state == PEER_LOST_FINISHING) &&
+           outbox_has_sent_all_frames(peer);
 }
 
-/* A peer that has ended may still be in the middle of a copy, or hold a provider's keys. */
-static void await_quiet(xfer_peer *peer)
+static void advance_close(xfer_peer *peer)
 {
-    struct timers *timers = &peer->agent->loop.timers;
-    bool holds_keys = !peer->shm && !list_empty(&peer->holders) && (!peer->finished || peer->fences_owed);
-    if (peer->shm && !peer->gone && shm_is_accessed(peer->shm))
-        timer_set(timers, &peer->ending, clock_now() + VISIT_POLL_TIME, look_again);
-    else if (!holds_keys)
-        peer_become_quiet(peer);
-    else if (peer->gone && !timer_is_set(&peer->ending))
-        timer_set(timers, &peer->ending, clock_now() + NATIVE_SETTLE_TIME, settled);
+    if (peer->life.state == PEER_CLOSING && list_empty(&peer->requests)) {
+        if (!peer->life.session)
+            peer_finish(peer, PEER_CLOSED_BY_US);
+        else if (outbox_is_empty(peer) && peer_set_state(peer, PEER_FINISHING))
+            peer_send_note(peer, (struct frame_head){.type = FRAME_FINISH}, 0, 0);
+    }
+    /* On any other transport we wait for the peer to hang up, which shows that it has read everything. */
+    if (has_sent_finish(peer) && peer->transport && peer->transport->kind->delivers_on_commit)
+        peer_finish(peer, PEER_CLOSED_BY_US);
 }
+
+/* ---- Being lost */
+
+static void read_last_frames(struct timer *timer)
+{
+    xfer_peer *peer = peer_of_timer(timer);
+    struct transport *transport = peer->transport;
+    uint64_t before = peer->life.arrivals;
+    if (transport)
+        transport->kind->drain(transport);
+    if (transport && !transport->kind->delivers_on_commit)
+        peer->life.arrivals = transport->kind->arrivals(transport);
+    if (peer->life.hung_up && peer->life.arrivals != before)
+        set_timer(peer, LAST_PACKETS_TIME, read_last_frames);
+    else
+        peer_break(peer, peer->life.lost_status, peer->reason);
+}
+
+void peer_lose(xfer_peer *peer, int status, const char *reason)
+{
+    struct peer_life *life = &peer->life;
+    struct transport *transport = peer->transport;
+    if (peer_has_reached(peer, PEER_BROKEN)) {
+        peer_review(peer);
+    } else if (life->hung_up && has_sent_finish(peer)) {
+        peer_finish(peer, PEER_CLOSED_BY_US);
+    } else if (!transport) {
+        peer_break(peer, status, reason);
+    } else {
+        /* If it was lost already, it only gets the newer reason. */
+        peer_set_state(peer, life->state == PEER_FINISHING ? PEER_LOST_FINISHING : PEER_LOST);
+        life->lost_status = status;
+        snprintf(peer->reason, sizeof peer->reason, "%s", reason);
+        /* When a write fails, UCX closes the socket and discards what we have not read from it yet. */
+        if (life->hung_up)
+            outbox_stop(peer);
+        bool all_is_here = transport->kind->delivers_on_commit;
+        life->arrivals = all_is_here ? 0 : transport->kind->arrivals(transport);
+        set_timer(peer, all_is_here ? 0 : LAST_PACKETS_TIME, read_last_frames);
+    }
+}
+
+/* ---- Ending */
 
 static void end_requests(xfer_peer *peer)
 {
@@ -102,8 +212,8 @@ static void end_requests(xfer_peer *peer)
     list_splice(&failing, &peer->requests);
     while (!list_empty(&failing)) {
         xfer_request *request = LIST_POP(&failing, xfer_request, node);
-        /* The peer may have answered a send and closed before the provider reported it gone out. */
-        if (peer->finished && request->staged) {
+        /* The peer may have received a send and closed before our provider reported the send as gone. */
+        if (peer->life.outcome == PEER_CLOSED_BY_ITSELF && request->in_transport) {
             list_remove(&request->outgoing.node);
             request_end(request);
         } else {
@@ -115,129 +225,94 @@ static void end_requests(xfer_peer *peer)
 static void end(xfer_peer *peer)
 {
     xfer_agent *agent = peer->agent;
-    peer->ended = true;
-    agent->loop.changed = true;
-    if (peer->shm)
-        shm_link_shut(peer->shm);
+    struct transport *transport = peer->transport;
+    bool watches_accesses = transport && transport->kind->shut;
+    if (watches_accesses)
+        transport->kind->shut(transport);
     end_requests(peer);
-    native_abort(peer, SIZE_MAX);
-    grants_release_all(peer);
+    if (transport)
+        transfers_disconnect_peer(peer);
     outbox_drop_all(peer);
     messages_drop(peer, false);
-    messages_leave_behind(peer);
-    list_remove(&peer->finder_node);
-    timer_clear(&agent->loop.timers, &peer->settle);
-    timer_clear(&agent->loop.timers, &peer->native_retry);
-    timer_clear(&agent->loop.timers, &peer->ending);
-    if (peer->net) {
-        peer->transport->kind->close(peer->transport);
-        peer->transport = NULL;
-        peer->net = NULL;
-    }
-    /* Only now, since the peer takes it as proof that we no longer touch its memory. */
-    if (peer->session)
-        control_hang_up(agent->control, peer->session);
+    messages_orphan(peer);
+    regions_end_peer(peer);
+    timer_clear(&agent->loop.timers, &peer->life.timer);
+    if (!watches_accesses)
+        close_transport(peer);
+    /* We hang up only now, since the peer takes that as proof that we no longer touch its memory. */
+    if (peer->life.session)
+        control_hang_up(agent->control, peer->life.session);
 
-    /* A connect that came while this one was closing could not dial yet. */
+    /* A connect that came while this peer was closing could not dial yet. */
     xfer_peer *successor = peer_of_incarnation(agent, peer->incarnation);
-    if (successor && !successor->session)
+    if (successor && !successor->life.session)
         peer_dial(successor);
-    else if (!peer->session)
+    else if (!peer->life.session)
         control_stop_dialing(agent->control, peer->incarnation);
     event_of_peer(peer, XFER_EVENT_CLOSED);
 }
 
-static void close_gracefully(xfer_peer *peer)
+void peer_become_quiet(xfer_peer *peer)
 {
-    peer->graceful = !peer->status;
-    peer_break(peer, -ESHUTDOWN, "the connection was closed");
+    xfer_agent *agent = peer->agent;
+    if (!peer_set_state(peer, PEER_QUIET))
+        return;
+    list_remove(&peer->life.review.node);
+    timer_clear(&agent->loop.timers, &peer->life.timer);
+    transfers_quiet_peer(peer);
+    holders_drop_for_peer(peer);
+    close_transport(peer);
+    if (peer->life.session)
+        control_release(agent->control, peer->life.session);
+    peer->life.session = NULL;
+    peer_put(peer);
 }
 
-static void advance_close(xfer_peer *peer)
+static void take_last_writes(struct timer *timer)
 {
-    if (!list_empty(&peer->requests))
-        return;
-    if (!peer->session) {
-        close_gracefully(peer);
-        return;
-    }
-    if (peer->closing == CLOSING_DRAINS && outbox_is_empty(peer)) {
-        peer->closing = CLOSING_FINISHED;
-        outbox_note(peer, (struct frame_head){.type = FRAME_FINISH}, 0, 0);
-    }
-    /* Shared memory outlives us. Over a network the peer hangs up, to say that it has it all. */
-    if (peer->closing == CLOSING_FINISHED && peer->shm && list_empty(&peer->queues[QUEUE_ORDERED]))
-        close_gracefully(peer);
+    xfer_peer *peer = peer_of_timer(timer);
+    transports_drain(&peer->agent->transports);
+    peer_become_quiet(peer);
+}
+
+static void look_again(struct timer *timer)
+{
+    peer_review(peer_of_timer(timer));
+}
+
+/* A peer that has ended may be in the middle of a copy, which its transport can see. Or it may hold keys, and
+ * then we need its word: FRAME_FINISH, or a hang-up and some time for its last writes to land. */
+static void await_quiet(xfer_peer *peer)
+{
+    struct transport *transport = peer->transport;
+    bool has_stopped = peer->life.outcome == PEER_CLOSED_BY_ITSELF && !transfers_may_land_late(peer);
+    if (transport && !peer->life.hung_up && transport->kind->is_accessed(transport))
+        set_timer(peer, ACCESS_POLL_TIME, look_again);
+    else if (transport || !peer_is_a_holder(peer) || has_stopped)
+        peer_become_quiet(peer);
+    else if (peer->life.hung_up && !timer_is_set(&peer->life.timer))
+        set_timer(peer, NATIVE_SETTLE_TIME, take_last_writes);
 }
 
 static void review(struct task *task)
 {
-    xfer_peer *peer = CONTAINER(task, xfer_peer, review);
-    if (peer->close_after && peer->receives_ended >= peer->close_after)
+    xfer_peer *peer = CONTAINER(task, xfer_peer, life.review);
+    if (messages_reached_close_count(peer))
         peer_begin_close(peer);
-    if (peer->closing && !peer->status)
-        advance_close(peer);
-    if (peer->status && !peer->ended)
+    advance_close(peer);
+    if (peer_set_state(peer, PEER_ENDED)) /* which only a broken peer can reach */
         end(peer);
-    if (peer->ended)
+    if (peer->life.state == PEER_ENDED)
         await_quiet(peer);
-}
-
-void peer_begin_close(xfer_peer *peer)
-{
-    if (peer->closing || peer->status)
-        return;
-    peer->closing = CLOSING_DRAINS;
-    peer->refusal = -ESHUTDOWN;
-    /* Without a session it keeps its place, since its queued sends wait for one. */
-    if (peer->session)
-        peer_forget_incarnation(peer);
-    receives_cancel_unmatched(peer);
-    outbox_note(peer, (struct frame_head){.type = FRAME_CLOSING}, 0, 0);
-    peer_review(peer);
 }
 
 void peer_end_now(xfer_peer *peer)
 {
-    if (!peer->quiet)
-        review(&peer->review);
+    review(&peer->life.review);
 }
 
 void peer_abort(xfer_peer *peer, int status, const char *reason)
 {
     peer_break(peer, status, reason);
     peer_end_now(peer);
-}
-
-static void stop_listening(struct timer *timer)
-{
-    xfer_peer *peer = CONTAINER(timer, xfer_peer, ending);
-    peer->transport->kind->drain(peer->transport);
-    if (peer->net && peer->net->packets_received != peer->packets_at_doom && peer->gone) {
-        peer->packets_at_doom = peer->net->packets_received;
-        timer_set(&peer->agent->loop.timers, timer, clock_now() + LAST_PACKETS_TIME, stop_listening);
-        return;
-    }
-    peer_break(peer, peer->doom, peer->reason);
-}
-
-void peer_lose(xfer_peer *peer, int status, const char *reason)
-{
-    if (peer->status) {
-        peer_review(peer);
-    } else if (peer->gone && peer->closing == CLOSING_FINISHED && list_empty(&peer->queues[QUEUE_ORDERED])) {
-        close_gracefully(peer);
-    } else if (!peer->transport) {
-        peer_break(peer, status, reason);
-    } else {
-        peer->doom = status;
-        /* UCX answers a failed write by closing the socket, with all that is still to be read from it. */
-        peer->sendable &= !peer->gone;
-        snprintf(peer->reason, sizeof peer->reason, "%s", reason);
-        peer_forget_incarnation(peer);
-        if (peer->net)
-            peer->packets_at_doom = peer->net->packets_received;
-        timer_set(&peer->agent->loop.timers, &peer->ending, peer->net ? clock_now() + LAST_PACKETS_TIME : 1,
-                  stop_listening);
-    }
 }

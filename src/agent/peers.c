@@ -10,24 +10,24 @@ struct search {
     xfer_peer *found;
 };
 
-/* One that has ended still counts while its messages wait and nobody has had it. */
+/* A peer that has ended can still be found, if it left messages and the user has never had its handle. */
 static bool is_findable(const xfer_peer *peer)
 {
-    return !peer->refusal || (!peer->held && !list_empty(&peer->messages));
+    return !peer->refusal || (peer->life.handle != HANDLE_HELD && messages_are_waiting(peer));
 }
 
 static bool is_found(void *argument)
 {
     struct search *search = argument;
     if (!search->name) {
-        LIST_EACH (peer, &search->agent->unseen_peers, xfer_peer, unseen_node)
+        LIST_EACH (peer, &search->agent->unseen_peers, xfer_peer, life.unseen_node)
             if (is_findable(peer))
                 return (search->found = peer);
         return false;
     }
     /* The newest, since a restarted peer may be here before its old self is known to be dead. */
     MAP_EACH (node, &search->agent->peers_by_name, map_key_of_text(search->name)) {
-        xfer_peer *peer = CONTAINER(node, xfer_peer, name_node);
+        xfer_peer *peer = CONTAINER(node, xfer_peer, life.name_node);
         if (is_findable(peer) && strcmp(peer->name, search->name) == 0)
             search->found = peer;
     }
@@ -58,12 +58,12 @@ int xfer_peer_query(xfer_peer *peer, xfer_peer_info *info)
     if (status || (status = agent_enter(peer->agent)))
         return status;
     xfer_peer_info ours = peer->info;
-    const struct net_link *link = peer->net ? peer->net->links : NULL;
-    ours.status = peer->status ? peer_refuse(peer) : peer->connected ? 0 : -EINPROGRESS;
-    ours.name = peer->session || peer->connected ? peer->name : "";
-    ours.devices = peer->devices && peer->connected ? peer->devices : "";
-    if (link && link->endpoint)
-        ours.native_handle = link->port->provider->native_handle(link->endpoint);
+    struct transport *transport = peer->transport;
+    ours.status = peer->status ? peer_refuse(peer) : peer->life.was_connected ? 0 : -EINPROGRESS;
+    ours.name = peer->life.session || peer->life.was_connected ? peer->name : "";
+    ours.devices = peer->life.devices && peer->life.was_connected ? peer->life.devices : "";
+    if (transport && transport->kind->native_handle)
+        ours.native_handle = transport->kind->native_handle(transport);
     sized_write(info, &ours, sizeof ours);
     return agent_leave(peer->agent, 0);
 }
@@ -87,19 +87,16 @@ static int check_closable(const xfer_peer *peer)
 
 static int close_after(xfer_peer *peer, uint64_t receives, bool from_start)
 {
-    uint64_t ended = peer->receives_ended;
     int status = check_closable(peer);
     if (status)
         return status;
-    if (peer->close_after || peer->closing)
+    if (peer->life.state == PEER_CLOSING || peer->life.state == PEER_FINISHING ||
+        peer->life.outcome == PEER_CLOSED_BY_US)
         return fail(-EALREADY, "peer %s is already set to close", peer->name);
-    if (from_start && receives < ended)
-        return fail(-EINVAL, "%llu receives from peer %s have already ended, which is more than %llu",
-                    (unsigned long long)ended, peer->name, (unsigned long long)receives);
-    peer->close_after = from_start ? receives : ended + MIN(receives, UINT64_MAX - ended);
-    if (peer->close_after == ended)
+    status = messages_set_close_count(peer, receives, from_start);
+    if (!status && messages_reached_close_count(peer))
         peer_begin_close(peer);
-    return 0;
+    return status;
 }
 
 int xfer_peer_close_after(xfer_peer *peer, uint64_t receives, unsigned flags)
@@ -112,24 +109,22 @@ int xfer_peer_close_after(xfer_peer *peer, uint64_t receives, unsigned flags)
 
 void peer_release(xfer_peer *peer)
 {
-    bool held = peer->held;
-    peer_get(peer);
-    peer->released = true;
-    peer->held = false;
+    if (peer->life.handle != HANDLE_HELD) /* otherwise we take over the handle's reference */
+        peer_get(peer);
+    peer->life.handle = HANDLE_CLOSED;
     peer_forget_name(peer);
     messages_drop(peer, true);
-    peer->references -= held;
     peer_put(peer);
 }
 
 static bool has_ended(void *peer)
 {
-    return ((xfer_peer *)peer)->ended;
+    return peer_has_reached(peer, PEER_ENDED);
 }
 
 static bool is_quiet(void *peer)
 {
-    return ((xfer_peer *)peer)->quiet;
+    return peer_has_reached(peer, PEER_QUIET);
 }
 
 static int close_peer(xfer_peer *peer, unsigned flags, int timeout_ms)
@@ -166,9 +161,9 @@ int xfer_peer_close(xfer_peer *peer, unsigned flags, int timeout_ms)
         return status;
     if ((status = check_closable(peer)))
         return agent_leave(agent, status);
-    if (peer->connects > 1) {
-        peer->connects--;
-    } else if (!peer->released) { /* as it may be in the callback that tells of this very close */
+    if (peer->life.connects > 1) {
+        peer->life.connects--;
+    } else if (peer->life.handle != HANDLE_CLOSED) { /* the event that reports a close may close it again */
         status = close_peer(peer_get(peer), flags, timeout_ms);
         peer_put(peer);
     }

@@ -1,71 +1,44 @@
 /* Acting on what the control side reports. */
 #include "agent/agent.h"
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-static void open_links(xfer_peer *peer, const struct control_event *event)
+static void open_transport(xfer_peer *peer, const struct control_event *event)
 {
     xfer_agent *agent = peer->agent;
-    if (peer->net)
-        peer->transport->kind->close(peer->transport);
-    peer->net = NULL;
-    peer->transport = NULL;
-    if (net_open(&agent->net, event->links, event->link_count, &peer_transport_user, peer, &peer->net)) {
-        control_relink(agent->control, peer->session, xfer_error());
-        return;
-    }
-    peer->transport = &peer->net->transport;
-    peer->info.provider = event->links->port->provider->module.name;
-    free(peer->devices);
-    peer->devices = strdup(peer->net->devices);
-}
-
-static void open_shm(xfer_peer *peer)
-{
-    int status = shm_link_open(&peer->agent->shm, peer->session, &peer_transport_user, peer, &peer->shm);
-    if (status) {
+    struct transport *transport = NULL;
+    peer_set_transport(peer, NULL);
+    int status = transports_connect(&agent->transports, event, &peer_transport_user, peer, &transport);
+    peer_set_transport(peer, transport);
+    if (!status)
+        peer_connected(peer);
+    else if (status == -EAGAIN)
+        control_relink(agent->control, peer->life.session, xfer_error());
+    else if (status != -EINPROGRESS)
         peer_abort(peer, status, xfer_error());
-        return;
-    }
-    peer->transport = &peer->shm->transport;
-    peer->info.provider = "shm";
-    peer_connected(peer);
 }
 
-static void turn_away(xfer_agent *agent, struct session *session)
-{
-    if (session->shm) {
-        close(session->link_fd);
-        close(session->doorbell_fds[0]);
-        close(session->doorbell_fds[1]);
-    }
-    control_release(agent->control, session);
-}
-
+/* The session goes to the peer that is waiting for it, or else to a new one. */
 static void connected(xfer_agent *agent, const struct control_event *event)
 {
     struct session *session = event->session;
     xfer_peer *peer = peer_of_incarnation(agent, session->incarnation);
-    if (peer && peer->session)
+    if (peer && peer->life.session)
         peer_forget_incarnation(peer);
-    if (!peer || peer->session)
-        peer = agent->closing ? NULL : peer_start(agent, session->incarnation);
+    if (!peer || peer->life.session)
+        peer = agent->closing ? NULL : peer_create(agent, session->incarnation);
     if (!peer) {
-        turn_away(agent, session);
+        transports_decline(session);
+        control_release(agent->control, session);
         return;
     }
-    if (peer->closing)
+    if (peer->life.state == PEER_CLOSING)
         peer_forget_incarnation(peer);
     session->owner = peer;
-    peer->session = session;
-    peer->session_listener = session->listener;
-    peer->credit = session->unexpected_limit;
+    peer->life.session = session;
+    peer->life.our_listener = session->listener;
     memcpy(peer->name, session->name, sizeof peer->name);
-    if (session->shm)
-        open_shm(peer);
-    else
-        open_links(peer, event);
+    messages_connect_peer(peer, session->unexpected_limit);
+    open_transport(peer, event);
 }
 
 static void act_on(xfer_agent *agent, const struct control_event *event)
@@ -77,7 +50,7 @@ static void act_on(xfer_agent *agent, const struct control_event *event)
         break;
     case CONTROL_DIAL_FAILED:
         peer = peer_of_incarnation(agent, event->incarnation);
-        if (peer && !peer->session)
+        if (peer && !peer->life.session)
             peer_abort(peer, event->status, event->text);
         break;
     case CONTROL_CONNECTED:
@@ -85,19 +58,19 @@ static void act_on(xfer_agent *agent, const struct control_event *event)
         break;
     case CONTROL_RELINKED:
         peer = event->session->owner;
-        if (peer->connected)
+        if (peer->life.was_connected)
             peer_lose(peer, -ECONNRESET, "its side of the link failed");
         else if (!peer->status)
-            open_links(peer, event);
+            open_transport(peer, event);
         break;
     case CONTROL_NUDGED:
         peer = event->session->owner;
-        if (peer->net)
-            net_nudged(peer->net);
+        if (peer->transport && peer->transport->kind->nudged)
+            peer->transport->kind->nudged(peer->transport);
         break;
     case CONTROL_GONE:
         peer = event->session->owner;
-        peer->gone = true;
+        peer->life.hung_up = true;
         /* -ETIMEDOUT is kept for deadlines, so that one status means a lost peer. */
         peer_lose(peer, event->status == -ETIMEDOUT ? -ECONNRESET : event->status, event->text);
         break;
@@ -109,7 +82,7 @@ static void act_on(xfer_agent *agent, const struct control_event *event)
 
 bool control_events_poll(struct source *source)
 {
-    xfer_agent *agent = CONTAINER(source, xfer_agent, news);
+    xfer_agent *agent = CONTAINER(source, xfer_agent, control_events);
     for (struct control_event *event; (event = control_take_event(agent->control)); control_event_free(event))
         act_on(agent, event);
     return true;
@@ -117,5 +90,5 @@ bool control_events_poll(struct source *source)
 
 int control_events_arm(struct source *source)
 {
-    return CONTAINER(source, xfer_agent, news)->has_control_events ? -EAGAIN : 0;
+    return CONTAINER(source, xfer_agent, control_events)->has_control_events ? -EAGAIN : 0;
 }

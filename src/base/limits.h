@@ -40,6 +40,7 @@
 #define DIRECT_SLICE (512 * KIB) /* copied under one hold of the agent's lock */
 #define HELP_SLICE_MIN (32 * KIB)
 #define HELP_PIECES 256
+#define HELPS_AHEAD 2 /* one at work and one waiting, so that the helper never idles */
 /* A peer that runs leaves a direct copy well within this, so even a close that does not wait succeeds. */
 #define DIRECT_COPY_TIME (10 * MILLISECOND)
 
@@ -48,7 +49,7 @@
 /* With its headers, a chunk stays within 512 KiB, since spilling into one more TCP buffer cost a tenth of the
  * rate. Half the size moved scattered reads at as little as half the rate. */
 #define NET_CHUNK (508 * KIB)
-/* A run from this length is not staged, if its packet goes at once and the provider can do without. */
+/* A run from this length is not in_transport, if its packet goes at once and the provider can do without. */
 #define NET_TAIL_MIN (64 * KIB)
 #define NET_PACKETS_SHARED 128 /* in use by one agent, beyond the one that each peer may always have */
 #define NET_SPARE_TIME (500 * MILLISECOND) /* a packet that is unused for this long is freed */
@@ -56,14 +57,18 @@
 #define NATIVE_WINDOW_OPS 256
 #define NATIVE_WINDOW_BYTES (8 * MIB)
 #define NATIVE_PIECE_MIN (2 * KIB) /* an estimate: no RDMA NIC has been measured */
-#define REGISTRATION_PAUSE SECOND  /* after one has failed, which may have taken long */
+/* Requests of up to this length may pass a full window, with this many operations to one peer. */
+#define NATIVE_SMALL_REQUEST (16 * KIB)
+#define NATIVE_SMALL_OPS 32
+#define LOOKUPS_MAX 16            /* of raw addresses, that one peer has not replied to */
+#define REGISTRATION_PAUSE SECOND /* after one has failed, which may have taken long */
 #define NATIVE_DRAIN_TIME (100 * MILLISECOND)
 #define NATIVE_SETTLE_TIME (20 * MILLISECOND)
 
 /* GPUs. An estimate: none has been measured. */
 #define IPC_SLICE (256 * MIB) /* copied under one hold of the agent's lock */
 
-/* Served reads. The window bounds the target's memory, and what a cancelled read still has to discard. */
+/* Packed reads. The window bounds the target's memory, and what a cancelled read still has to discard. */
 #define READ_PIECES 2048
 #define READ_BYTES (2 * MIB)
 #define READ_WINDOW (8 * MIB)
@@ -73,5 +78,5 @@
 #define HASHED_MASKS 8 /* at once; receives with any further mask are searched in order */
 #define PENDING_SENDS_PER_CHANNEL 65536
 #define PENDING_SENDS_PER_PEER (4 * PENDING_SENDS_PER_CHANNEL)
-#define LEFT_BEHIND_LIMIT (256 * MIB) /* of ended peers' messages; from there on, callers are refused */
-#define ABSORB_LIMIT (64 * MIB)       /* fetched from a closing peer for receives not yet posted */
+#define ORPHANED_LIMIT (256 * MIB)  /* of ended peers' messages; from there on, callers are refused */
+#define READ_AHEAD_LIMIT (64 * MIB) /* fetched from a closing peer for receives not yet posted */

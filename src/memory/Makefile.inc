@@ -10,4 +10,6 @@ libxfer_core_la_SOURCES += \
     src/memory/region/names.c \
     src/memory/region/pages.c \
     src/memory/region/pages.h \
-    src/memory/region/region.h
+    src/memory/region/region.h \
+    src/memory/region/state.c \
+    src/memory/region/state.h

@@ -1,9 +1,12 @@
 libxfer_core_la_SOURCES += \
-    src/message/absorb.c \
     src/message/arrive.c \
     src/message/handler.c \
     src/message/match.c \
     src/message/message.h \
+    src/message/pending.c \
+    src/message/read_ahead.c \
     src/message/receive.c \
     src/message/rendezvous.c \
-    src/message/send.c
+    src/message/send.c \
+    src/message/state.c \
+    src/message/state.h

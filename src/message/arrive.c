@@ -16,8 +16,8 @@ static bool parts_add_up(const struct arrival *arrival)
 
 static bool parse(const struct frame_message *frame, size_t length, struct arrival *arrival)
 {
-    const struct frame_rendezvous *offer = frame->type == FRAME_RENDEZVOUS ? (const void *)frame : NULL;
-    size_t head = offer ? sizeof *offer : sizeof *frame;
+    const struct frame_rendezvous *rendezvous = frame->type == FRAME_RENDEZVOUS ? (const void *)frame : NULL;
+    size_t head = rendezvous ? sizeof *rendezvous : sizeof *frame;
     size_t table = frame->parts == 1 ? 0 : frame->parts * sizeof(struct wire_number);
     if (frame->parts > XFER_MAX_PARTS || head + table > length)
         return false;
@@ -27,14 +27,15 @@ static bool parse(const struct frame_message *frame, size_t length, struct arriv
                                 .immediate = frame->immediate,
                                 .length = length - head - table,
                                 .payload = (const char *)frame + head + table};
-    if (offer) {
-        if (arrival->length || !offer->id || offer->memory >= MEMORY_KINDS || offer->length > INT64_MAX)
+    if (rendezvous) {
+        if (arrival->length || !rendezvous->id || rendezvous->memory >= MEMORY_KINDS ||
+            rendezvous->length > INT64_MAX)
             return false;
         arrival->sync = frame->flags & FLAG_SYNC;
-        arrival->length = offer->length;
-        arrival->offer = offer->id;
-        arrival->address = offer->address;
-        arrival->memory = (xfer_memory)offer->memory;
+        arrival->length = rendezvous->length;
+        arrival->rendezvous = rendezvous->id;
+        arrival->address = rendezvous->address;
+        arrival->memory = (xfer_memory)rendezvous->memory;
     }
     if (frame->parts == 1)
         return true;
@@ -44,20 +45,20 @@ static bool parse(const struct frame_message *frame, size_t length, struct arriv
 
 void message_credit_due(xfer_peer *peer)
 {
-    outbox_note(peer, (struct frame_head){.type = FRAME_CREDIT}, 0, peer->credit_to_return);
-    peer->credit_to_return = 0;
+    peer_send_note(peer, (struct frame_head){.type = FRAME_CREDIT}, 0, peer->messages.credit_to_return);
+    peer->messages.credit_to_return = 0;
 }
 
-static uint64_t offer_key(const xfer_peer *peer, uint64_t offer)
+static uint64_t rendezvous_key(const xfer_peer *peer, uint64_t rendezvous)
 {
-    return map_mix((uintptr_t)peer, offer);
+    return map_mix((uintptr_t)peer, rendezvous);
 }
 
 static xfer_message *hold(xfer_peer *peer, const struct arrival *arrival, size_t cost)
 {
     size_t count = arrival->part_count,
            table = arrival->part_lengths ? count * sizeof(struct wire_number) : 0;
-    size_t payload = arrival->offer ? 0 : arrival->length;
+    size_t payload = arrival->rendezvous ? 0 : arrival->length;
     xfer_message *message = malloc(sizeof *message + count * sizeof(xfer_part) + table + payload);
     if (!message)
         return NULL;
@@ -65,9 +66,9 @@ static xfer_message *hold(xfer_peer *peer, const struct arrival *arrival, size_t
     message->arrival = *arrival;
     message->place = MESSAGE_LOOSE;
     message->cost = cost;
-    message->left_behind = 0;
-    message->absorber = message->waiter = NULL;
-    message->absorbed = NULL;
+    message->orphaned = 0;
+    message->reading_ahead = message->waiter = NULL;
+    message->payload_read_ahead = NULL;
     message->lost = 0;
     list_init(&message->node);
     for (size_t i = 0; i < count; i++)
@@ -76,10 +77,11 @@ static xfer_message *hold(xfer_peer *peer, const struct arrival *arrival, size_t
     if (table)
         message->arrival.part_lengths =
             memcpy((char *)(message->parts + count) + payload, arrival->part_lengths, table);
-    peer->credit_used += cost;
-    if (arrival->offer) {
-        peer->offer_weight += offer_weight(count);
-        map_add(&peer->agent->offers, &message->by_offer, offer_key(peer, arrival->offer));
+    peer->messages.credit_used += cost;
+    if (arrival->rendezvous) {
+        peer->messages.rendezvous_weight += rendezvous_weight(count);
+        map_add(&peer->agent->messages.by_rendezvous, &message->by_rendezvous,
+                rendezvous_key(peer, arrival->rendezvous));
     }
     return message;
 }
@@ -92,15 +94,15 @@ void message_move(xfer_message *message, enum message_place place)
     list_remove(&message->node);
     message->place = place;
     if (place == MESSAGE_UNEXPECTED) {
-        list_append(&peer->messages, &message->node);
+        list_append(&peer->messages.unexpected, &message->node);
         match_add_message(message);
         peer->agent->loop.changed = true;
-        if (peer->absorbing)
-            absorb(message);
+        if (peer->messages.reading_ahead)
+            read_ahead(message);
     } else if (place == MESSAGE_CLAIMED) {
-        list_append(&peer->agent->claimed, &message->node);
-    } else if (place == MESSAGE_ACTIVE) {
-        list_append(&peer->active, &message->node);
+        list_append(&peer->agent->messages.claimed, &message->node);
+    } else if (place == MESSAGE_FOR_HANDLER) {
+        list_append(&peer->messages.for_handlers, &message->node);
         handlers_wake(peer);
     }
 }
@@ -122,8 +124,8 @@ ON_HOT_PATH void on_any_message(xfer_peer *peer, const void *frame, size_t lengt
         peer_break_protocol(peer, "a message is malformed");
         return;
     }
-    size_t cost = arrival.offer ? 0 : length + MESSAGE_OVERHEAD;
-    bool handled = agent->handlers.count && handler_exists(agent, arrival.channel);
+    size_t cost = arrival.rendezvous ? 0 : length + MESSAGE_OVERHEAD;
+    bool handled = agent->messages.handlers.count && handler_exists(agent, arrival.channel);
     peer->info.messages_received++;
     peer->info.bytes_received += arrival.length;
     xfer_request *request = handled ? NULL : match_take_receive(peer, arrival.channel, arrival.tag);
@@ -133,42 +135,42 @@ ON_HOT_PATH void on_any_message(xfer_peer *peer, const void *frame, size_t lengt
         return;
     }
     /* Notices are counted only once their transfer has ended, so they may exceed the sender's limit. */
-    if (peer->credit_used + cost > agent->settings.unexpected_limit ||
-        peer->offer_weight > 4 * PENDING_SENDS_PER_PEER) {
+    if (peer->messages.credit_used + cost > agent->settings.unexpected_limit ||
+        peer->messages.rendezvous_weight > 4 * PENDING_SENDS_PER_PEER) {
         peer_break_protocol(peer, "it sent more than its credit allows");
         return;
     }
     xfer_message *message = hold(peer, &arrival, cost);
     if (message)
-        message_move(message, handled ? MESSAGE_ACTIVE : MESSAGE_UNEXPECTED);
+        message_move(message, handled ? MESSAGE_FOR_HANDLER : MESSAGE_UNEXPECTED);
     else
         peer_break(peer, -ENOMEM, "out of memory for its messages");
 }
 
-void message_forget_offer(xfer_message *message)
+void message_forget_rendezvous(xfer_message *message)
 {
-    if (!message->arrival.offer)
+    if (!message->arrival.rendezvous)
         return;
-    map_remove(&message->peer->agent->offers, &message->by_offer);
-    message->peer->offer_weight -= offer_weight(message->arrival.part_count);
-    message->arrival.offer = 0;
+    map_remove(&message->peer->agent->messages.by_rendezvous, &message->by_rendezvous);
+    message->peer->messages.rendezvous_weight -= rendezvous_weight(message->arrival.part_count);
+    message->arrival.rendezvous = 0;
 }
 
-static void count_left_behind(xfer_message *message, uint64_t bytes)
+static void count_orphaned(xfer_message *message, uint64_t bytes)
 {
     xfer_agent *agent = message->peer->agent;
-    bool was_full = agent->left_behind >= LEFT_BEHIND_LIMIT;
-    agent->left_behind += bytes - message->left_behind;
-    message->left_behind = bytes;
-    if (was_full != (agent->left_behind >= LEFT_BEHIND_LIMIT))
+    bool was_full = agent->messages.orphaned >= ORPHANED_LIMIT;
+    agent->messages.orphaned += bytes - message->orphaned;
+    message->orphaned = bytes;
+    if (was_full != (agent->messages.orphaned >= ORPHANED_LIMIT))
         control_set_full(agent->control, !was_full);
 }
 
-void messages_leave_behind(xfer_peer *peer)
+void messages_orphan(xfer_peer *peer)
 {
     size_t of_peer = sizeof *peer; /* which they keep alive */
-    LIST_EACH (message, &peer->messages, xfer_message, node) {
-        count_left_behind(message, message->arrival.length + MESSAGE_OVERHEAD + of_peer);
+    LIST_EACH (message, &peer->messages.unexpected, xfer_message, node) {
+        count_orphaned(message, message->arrival.length + MESSAGE_OVERHEAD + of_peer);
         of_peer = 0;
     }
 }
@@ -176,13 +178,13 @@ void messages_leave_behind(xfer_peer *peer)
 void message_free(xfer_message *message)
 {
     xfer_peer *peer = message->peer;
-    if (message->left_behind)
-        count_left_behind(message, 0);
+    if (message->orphaned)
+        count_orphaned(message, 0);
     message_move(message, MESSAGE_LOOSE);
-    message_forget_offer(message);
-    peer->credit_used -= message->cost;
+    message_forget_rendezvous(message);
+    peer->messages.credit_used -= message->cost;
     return_credit(peer, message->cost);
-    free(message->absorbed);
+    free(message->payload_read_ahead);
     free(message);
     peer_put(peer);
 }
@@ -201,18 +203,17 @@ void message_describe(const xfer_message *message, xfer_result *result)
                             .method = "eager"};
 }
 
-void on_withdraw(xfer_peer *peer, const void *frame, size_t length)
+void on_rendezvous_cancel(xfer_peer *peer, const void *frame, size_t length)
 {
     const struct frame_note *note = frame;
     (void)length;
-    if (peer->shm && note->head.flags & FLAG_REVOKES)
-        peer->shm->transport.revocations_read++;
-    MAP_EACH (node, &peer->agent->offers, offer_key(peer, note->id)) {
-        xfer_message *message = CONTAINER(node, xfer_message, by_offer);
-        if (message->peer != peer || message->arrival.offer != note->id)
+    peer_read_revocation(peer, &note->head);
+    MAP_EACH (node, &peer->agent->messages.by_rendezvous, rendezvous_key(peer, note->id)) {
+        xfer_message *message = CONTAINER(node, xfer_message, by_rendezvous);
+        if (message->peer != peer || message->arrival.rendezvous != note->id)
             continue;
-        /* One that someone has taken up learns of it when its payload is asked for. */
-        if (message->place == MESSAGE_UNEXPECTED || message->place == MESSAGE_ACTIVE)
+        /* A claimed message stays. Its receive fails when the sender refuses the read request. */
+        if (message->place == MESSAGE_UNEXPECTED || message->place == MESSAGE_FOR_HANDLER)
             message_free(message);
         else
             message->arrival.address = 0;
@@ -223,15 +224,15 @@ void on_withdraw(xfer_peer *peer, const void *frame, size_t length)
 static void drop_from(struct list *list, bool all)
 {
     LIST_EACH (message, list, xfer_message, node) {
-        if (message->absorber && all)
-            message_move(message, MESSAGE_LOOSE); /* its absorber frees it */
-        else if (all || message->arrival.offer)
+        if (message->reading_ahead && all)
+            message_move(message, MESSAGE_LOOSE); /* freed when that read ends */
+        else if (all || message->arrival.rendezvous)
             message_free(message);
     }
 }
 
 void messages_drop(xfer_peer *peer, bool all)
 {
-    drop_from(&peer->messages, all);
-    drop_from(&peer->active, all);
+    drop_from(&peer->messages.unexpected, all);
+    drop_from(&peer->messages.for_handlers, all);
 }

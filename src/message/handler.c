@@ -14,7 +14,7 @@ struct handler {
 
 static struct handler *handler_of(const xfer_agent *agent, uint32_t channel)
 {
-    struct map_node *node = map_first(&agent->handlers, channel);
+    struct map_node *node = map_first(&agent->messages.handlers, channel);
     return node ? CONTAINER(node, struct handler, node) : NULL;
 }
 
@@ -23,7 +23,7 @@ bool handler_exists(const xfer_agent *agent, uint32_t channel)
     return handler_of(agent, channel);
 }
 
-/* The message is loose, so nothing else can free it while the lock is dropped. */
+/* The message is in no list, so nothing else can free it while the lock is dropped. */
 static void call(xfer_message *message, xfer_result result, void *data)
 {
     struct loop *loop = &message->peer->agent->loop;
@@ -33,12 +33,12 @@ static void call(xfer_message *message, xfer_result result, void *data)
     result.data = data;
     result.parts = message->parts;
     peer_hold(message->peer);
-    message->peer->receives_ended++;
+    message->peer->messages.receives_ended++;
     loop_unlock(loop);
     message->handler(message->handler_context, &result);
     loop_lock(loop);
     /* Only now, so that the last call before a counted close can still reply. */
-    if (message->peer->close_after)
+    if (message->peer->messages.close_after)
         peer_review(message->peer);
 }
 
@@ -48,11 +48,11 @@ static void payload_arrived(void *context, const xfer_result *result)
 {
     xfer_message *message = context;
     xfer_peer *peer = message->peer;
-    /* A failure is worth a call only to give a buffer back. */
+    /* After a failure the handler is called only if it has to get the allocator's buffer back. */
     if (message->placed || !result->status)
         call(message, *result, message->placed ? message->placed : result->data);
     message_free(message);
-    peer->handler_busy = false;
+    peer->messages.handler_busy = false;
     run_queue(peer);
 }
 
@@ -60,8 +60,8 @@ static void fetch(xfer_message *message)
 {
     xfer_peer *peer = message->peer;
     xfer_agent *agent = peer->agent;
-    struct allocator allocator = agent->allocators[message->arrival.memory];
-    peer->handler_busy = true;
+    struct allocator allocator = agent->messages.allocators[message->arrival.memory];
+    peer->messages.handler_busy = true;
     message->placed = NULL;
     if (allocator.allocate && message->arrival.length) {
         xfer_result envelope;
@@ -76,7 +76,7 @@ static void fetch(xfer_message *message)
     struct arrival arrival = message->arrival;
     xfer_request *request =
         receive_internally(agent, message->placed, arrival.length, payload_arrived, message);
-    message_forget_offer(message);
+    message_forget_rendezvous(message);
     if (request) {
         receive_arrival(request, peer, &arrival);
         return;
@@ -88,26 +88,26 @@ static void fetch(xfer_message *message)
         call(message, failure, message->placed);
     peer_break(peer, -ENOMEM, "out of memory for its messages");
     message_free(message);
-    peer->handler_busy = false;
+    peer->messages.handler_busy = false;
 }
 
 static void run_queue(xfer_peer *peer)
 {
-    for (int calls = 0; !peer->handler_busy && !list_empty(&peer->active); calls++) {
+    for (int calls = 0; !peer->messages.handler_busy && !list_empty(&peer->messages.for_handlers); calls++) {
         /* Not once the peer has ended: the event that tells of that must come after its messages. */
-        if (calls >= CALLS_IN_A_ROW && !peer->ended) {
+        if (calls >= CALLS_IN_A_ROW && !peer_has_reached(peer, PEER_ENDED)) {
             handlers_wake(peer);
             return;
         }
-        xfer_message *message = LIST_FIRST(&peer->active, xfer_message, node);
+        xfer_message *message = LIST_FIRST(&peer->messages.for_handlers, xfer_message, node);
         const struct handler *handler = handler_of(peer->agent, message->arrival.channel);
         xfer_result result;
-        if (message->absorber)
+        if (message->reading_ahead)
             return;
         message_move(message, MESSAGE_LOOSE);
         message->handler = handler->call;
         message->handler_context = handler->context;
-        if (message->arrival.offer) {
+        if (message->arrival.rendezvous) {
             fetch(message);
             continue;
         }
@@ -120,39 +120,39 @@ static void run_queue(xfer_peer *peer)
 
 static void run_handlers(struct task *task)
 {
-    xfer_peer *peer = CONTAINER(task, xfer_peer, run_handlers);
+    xfer_peer *peer = CONTAINER(task, xfer_peer, messages.run_handlers);
     run_queue(peer);
     peer_put(peer);
 }
 
 void handlers_wake(xfer_peer *peer)
 {
-    if (list_linked(&peer->run_handlers.node))
+    if (list_linked(&peer->messages.run_handlers.node))
         return;
-    peer_get(peer)->run_handlers.run = run_handlers;
-    task_queue(&peer->agent->loop.callbacks, &peer->run_handlers);
+    peer_get(peer)->messages.run_handlers.run = run_handlers;
+    task_queue(&peer->agent->loop.callbacks, &peer->messages.run_handlers);
 }
 
 static void remove_handler(xfer_agent *agent, struct handler *handler)
 {
-    map_remove(&agent->handlers, &handler->node);
+    map_remove(&agent->messages.handlers, &handler->node);
     list_remove(&handler->list_node);
     free(handler);
 }
 
 void handlers_free(xfer_agent *agent)
 {
-    LIST_EACH (handler, &agent->all_handlers, struct handler, list_node)
+    LIST_EACH (handler, &agent->messages.all_handlers, struct handler, list_node)
         remove_handler(agent, handler);
 }
 
-/* At once, or later messages would overtake these. */
+/* Gives the channel's queued messages to receives now, before later ones can overtake them. */
 static void return_to_matching(xfer_peer *peer, uint32_t channel)
 {
-    if (list_empty(&peer->active))
+    if (list_empty(&peer->messages.for_handlers))
         return;
     handlers_wake(peer);
-    LIST_EACH (message, &peer->active, xfer_message, node)
+    LIST_EACH (message, &peer->messages.for_handlers, xfer_message, node)
         if (message->arrival.channel == channel)
             message_route(message);
 }
@@ -163,7 +163,7 @@ static int set_handler(xfer_agent *agent, uint32_t channel, xfer_callback *callb
     if (!callback) {
         if (handler) {
             remove_handler(agent, handler);
-            LIST_EACH (peer, &agent->peers, xfer_peer, node)
+            LIST_EACH (peer, &agent->peers, xfer_peer, life.node)
                 return_to_matching(peer, channel);
         }
         return 0;
@@ -172,13 +172,13 @@ static int set_handler(xfer_agent *agent, uint32_t channel, xfer_callback *callb
         handler = malloc(sizeof *handler);
         if (!handler)
             return fail_memory();
-        map_add(&agent->handlers, &handler->node, channel);
-        list_append(&agent->all_handlers, &handler->list_node);
+        map_add(&agent->messages.handlers, &handler->node, channel);
+        list_append(&agent->messages.all_handlers, &handler->list_node);
     }
     handler->call = callback;
     handler->context = context;
     for (xfer_message *message; (message = match_find_message(agent, NULL, channel, 0, 0));)
-        message_move(message, MESSAGE_ACTIVE);
+        message_move(message, MESSAGE_FOR_HANDLER);
     return 0;
 }
 
@@ -195,6 +195,6 @@ int xfer_set_allocator(xfer_agent *agent, xfer_memory memory, xfer_allocator *al
     int status = agent ? agent_enter(agent) : fail_null("the agent");
     if (status)
         return status;
-    agent->allocators[memory] = (struct allocator){allocator, context};
+    agent->messages.allocators[memory] = (struct allocator){allocator, context};
     return agent_leave(agent, 0);
 }

@@ -17,13 +17,13 @@ static uint8_t choose_mask(xfer_agent *agent, uint64_t mask)
 {
     uint8_t unused = 0;
     for (uint8_t i = 0; i < HASHED_MASKS; i++) {
-        if (agent->masks[i].mask == mask)
+        if (agent->messages.masks[i].mask == mask)
             return i;
-        if (!unused && !agent->masks[i].receives)
+        if (!unused && !agent->messages.masks[i].receives)
             unused = i;
     }
     if (unused)
-        agent->masks[unused].mask = mask;
+        agent->messages.masks[unused].mask = mask;
     return unused;
 }
 
@@ -32,30 +32,31 @@ void match_hash_receive(xfer_request *request)
     xfer_agent *agent = request->agent;
     const xfer_result *wanted = &request->result;
     request->receive.hashed = true;
-    agent->hashed_receives[wanted->channel % CHANNEL_GROUPS]++;
+    agent->messages.hashed_receives[wanted->channel % CHANNEL_GROUPS]++;
     if (request->receive.mask != XFER_EXACT_TAG) {
         request->receive.mask_use = choose_mask(agent, request->receive.mask);
-        struct mask_use *use = &agent->masks[request->receive.mask_use];
+        struct mask_use *use = &agent->messages.masks[request->receive.mask_use];
         use->receives++;
-        map_add(&agent->wildcard_receives, &request->receive.node,
+        map_add(&agent->messages.wildcard_receives, &request->receive.node,
                 key_of(wanted->peer, wanted->channel, wanted->tag & use->mask));
         return;
     }
-    map_add(&agent->exact_receives, &request->receive.node,
+    map_add(&agent->messages.exact_receives, &request->receive.node,
             key_of(wanted->peer, wanted->channel, wanted->tag));
-    agent->any_source_receives += !wanted->peer;
+    agent->messages.any_source_receives += !wanted->peer;
 }
 
 static void unhash_receive(xfer_request *request)
 {
     xfer_agent *agent = request->agent;
     bool exact = request->receive.mask == XFER_EXACT_TAG;
-    map_remove(exact ? &agent->exact_receives : &agent->wildcard_receives, &request->receive.node);
+    map_remove(exact ? &agent->messages.exact_receives : &agent->messages.wildcard_receives,
+               &request->receive.node);
     if (exact)
-        agent->any_source_receives -= !request->result.peer;
+        agent->messages.any_source_receives -= !request->result.peer;
     else
-        agent->masks[request->receive.mask_use].receives--;
-    agent->hashed_receives[request->result.channel % CHANNEL_GROUPS]--;
+        agent->messages.masks[request->receive.mask_use].receives--;
+    agent->messages.hashed_receives[request->result.channel % CHANNEL_GROUPS]--;
 }
 
 inline void match_remove_receive(xfer_request *request)
@@ -83,8 +84,8 @@ static inline xfer_request *older_receive(xfer_request *best, const struct map *
 
 static xfer_request *directed_receive(xfer_peer *peer, uint32_t channel, uint64_t tag)
 {
-    const struct map *map = &peer->agent->exact_receives;
-    struct list *fresh = &peer->fresh_receives;
+    const struct map *map = &peer->agent->messages.exact_receives;
+    struct list *fresh = &peer->messages.fresh_receives;
     xfer_request *found =
         map->count ? older_receive(NULL, map, key_of(peer, channel, tag), peer, channel, tag) : NULL;
     while (!found && !list_empty(fresh)) {
@@ -101,11 +102,12 @@ xfer_request *match_take_receive(xfer_peer *peer, uint32_t channel, uint64_t tag
 {
     const xfer_agent *agent = peer->agent;
     xfer_request *best = directed_receive(peer, channel, tag);
-    if (agent->any_source_receives)
-        best = older_receive(best, &agent->exact_receives, key_of(NULL, channel, tag), peer, channel, tag);
-    const struct map *wildcards = &agent->wildcard_receives;
+    if (agent->messages.any_source_receives)
+        best = older_receive(best, &agent->messages.exact_receives, key_of(NULL, channel, tag), peer, channel,
+                             tag);
+    const struct map *wildcards = &agent->messages.wildcard_receives;
     size_t left = wildcards->count;
-    for (const struct mask_use *use = agent->masks; left; left -= use++->receives) {
+    for (const struct mask_use *use = agent->messages.masks; left; left -= use++->receives) {
         if (!use->receives)
             continue;
         best = older_receive(best, wildcards, key_of(peer, channel, tag & use->mask), peer, channel, tag);
@@ -120,33 +122,33 @@ void match_add_message(xfer_message *message)
 {
     xfer_agent *agent = message->peer->agent;
     const struct arrival *arrival = &message->arrival;
-    map_add(&agent->messages_by_source, &message->by_source,
+    map_add(&agent->messages.by_source, &message->by_source,
             key_of(message->peer, arrival->channel, arrival->tag));
-    map_add(&agent->messages_by_tag, &message->by_tag, key_of(NULL, arrival->channel, arrival->tag));
-    map_add(&agent->messages_by_channel, &message->by_channel, arrival->channel);
+    map_add(&agent->messages.by_tag, &message->by_tag, key_of(NULL, arrival->channel, arrival->tag));
+    map_add(&agent->messages.by_channel, &message->by_channel, arrival->channel);
 }
 
 void match_remove_message(xfer_message *message)
 {
     xfer_agent *agent = message->peer->agent;
-    map_remove(&agent->messages_by_source, &message->by_source);
-    map_remove(&agent->messages_by_tag, &message->by_tag);
-    map_remove(&agent->messages_by_channel, &message->by_channel);
+    map_remove(&agent->messages.by_source, &message->by_source);
+    map_remove(&agent->messages.by_tag, &message->by_tag);
+    map_remove(&agent->messages.by_channel, &message->by_channel);
 }
 
 xfer_message *match_find_message(const xfer_agent *agent, const xfer_peer *from, uint32_t channel,
                                  uint64_t tag, uint64_t mask)
 {
-    const struct map *map = &agent->messages_by_channel;
+    const struct map *map = &agent->messages.by_channel;
     size_t member = offsetof(xfer_message, by_channel);
     uint64_t key = channel;
     if (mask == XFER_EXACT_TAG) {
-        map = from ? &agent->messages_by_source : &agent->messages_by_tag;
+        map = from ? &agent->messages.by_source : &agent->messages.by_tag;
         member = from ? offsetof(xfer_message, by_source) : offsetof(xfer_message, by_tag);
         key = key_of(from, channel, tag);
     }
     /* The peer's own queue is in the same order, so walking both in step costs as little as the shorter. */
-    const struct list *own = from && mask != XFER_EXACT_TAG ? &from->messages : NULL;
+    const struct list *own = from && mask != XFER_EXACT_TAG ? &from->messages.unexpected : NULL;
     MAP_EACH (node, map, key) {
         xfer_message *message = (void *)((char *)node - member);
         if (accepts(from, channel, tag, mask, message->peer, message->arrival.channel, message->arrival.tag))
@@ -154,7 +156,7 @@ xfer_message *match_find_message(const xfer_agent *agent, const xfer_peer *from,
         if (!own)
             continue;
         own = own->next;
-        if (own == &from->messages)
+        if (own == &from->messages.unexpected)
             break;
         message = CONTAINER(own, xfer_message, node);
         if (accepts(from, channel, tag, mask, from, message->arrival.channel, message->arrival.tag))

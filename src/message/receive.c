@@ -9,9 +9,9 @@
 static void abandon_reading(xfer_request *request)
 {
     transfer_abandon(request);
-    outbox_note(request->result.peer, (struct frame_head){.type = FRAME_RENDEZVOUS_DONE},
-                request->transfer.offer, 0);
-    if (!request->loans)
+    peer_send_note(request->result.peer, (struct frame_head){.type = FRAME_RENDEZVOUS_DONE},
+                   request->transfer.rendezvous.id, 0);
+    if (!request->accesses)
         request->result.length = 0;
 }
 
@@ -31,7 +31,7 @@ static const struct stage reading = {abandon_reading, finish_reading};
 
 static void receive_count(xfer_peer *peer)
 {
-    if (++peer->receives_ended == peer->close_after)
+    if (++peer->messages.receives_ended == peer->messages.close_after)
         peer_review(peer);
 }
 
@@ -54,11 +54,10 @@ static void end_receive(xfer_request *request)
 static void payload_read(xfer_request *request)
 {
     const struct transfer *transfer = &request->transfer;
-    /* The last ask of a served read tells the sender by itself. */
-    bool direct = transfer->way != WAY_SERVED;
-    if (direct || !request->piece_count)
-        outbox_note(request->result.peer, (struct frame_head){.type = FRAME_RENDEZVOUS_DONE}, transfer->offer,
-                    direct);
+    bool direct = request->piece_count != 0;
+    if (!transfer_was_packed(request))
+        peer_send_note(request->result.peer, (struct frame_head){.type = FRAME_RENDEZVOUS_DONE},
+                       transfer->rendezvous.id, direct);
     transfer_finish(request);
     request->stage = &matched;
     end_receive(request);
@@ -82,7 +81,7 @@ static bool allocate(xfer_request *request, const struct arrival *arrival)
     return !request_set_parts(request, &(xfer_part){data, arrival->length}, 1, &request->receive.room);
 }
 
-static void read_offer(xfer_request *request, xfer_peer *peer, const struct arrival *arrival)
+static void read_rendezvous(xfer_request *request, xfer_peer *peer, const struct arrival *arrival)
 {
     size_t count = 0;
     for (; count < request->piece_count && request->pieces[count].remote < request->result.length; count++) {
@@ -90,14 +89,15 @@ static void read_offer(xfer_request *request, xfer_peer *peer, const struct arri
         piece->length = MIN(piece->length, request->result.length - piece->remote);
     }
     request->piece_count = count;
-    request->result.method = peer->shm ? "ring" : "served";
+    request->result.method = peer->status ? "" : peer->transport->kind->packed_name;
     request->stage = &reading;
     request->flags |= AWAITS_PAYLOAD;
     transfer_init(request, false, payload_read);
-    request->transfer.offer = arrival->offer;
-    request->transfer.offer_address = arrival->address;
-    request->transfer.offer_on_gpu = arrival->memory != XFER_MEMORY_HOST;
-    request->transfer.retractions = peer->shm ? peer->shm->transport.revocations_read : 0;
+    request->transfer.rendezvous =
+        (struct rendezvous){.id = arrival->rendezvous,
+                            .address = arrival->address,
+                            .revocations = peer->status ? 0 : peer->transport->revocations_read,
+                            .on_gpu = arrival->memory != XFER_MEMORY_HOST};
     if (peer->status)
         request_fail(request, peer_refuse(peer));
     else
@@ -123,8 +123,8 @@ static void fill(xfer_request *request, xfer_peer *peer, const struct arrival *a
     xfer_result *result = &request->result;
     struct gpus *gpus = &request->agent->gpus;
     result->length = MIN(arrival->length, request->receive.room);
-    if (arrival->offer) {
-        read_offer(request, peer, arrival);
+    if (arrival->rendezvous) {
+        read_rendezvous(request, peer, arrival);
         return;
     }
     result->method = "eager";
@@ -142,11 +142,11 @@ NOT_INLINED static void allocate_or_stage(xfer_request *request, xfer_peer *peer
                                           const struct arrival *arrival)
 {
     if (request->flags & XFER_ANY_LENGTH && !allocate(request, arrival)) {
-        /* No receive of the user's would tell of the loss, so the end of the peer has to. */
+        /* An internal receive has no user to report the lost message to, so the peer is ended instead. */
         if (request->internal)
             peer_break(peer, -ENOMEM, "out of memory for its messages");
-        else if (arrival->offer)
-            outbox_note(peer, (struct frame_head){.type = FRAME_RENDEZVOUS_DONE}, arrival->offer, 0);
+        else if (arrival->rendezvous)
+            peer_send_note(peer, (struct frame_head){.type = FRAME_RENDEZVOUS_DONE}, arrival->rendezvous, 0);
         request_fail(request, fail(-ENOMEM, "out of memory for a message of %llu bytes",
                                    (unsigned long long)arrival->length));
         return;
@@ -163,13 +163,14 @@ ON_HOT_PATH void receive_arrival(xfer_request *request, xfer_peer *peer, const s
         fill(request, peer, arrival, false);
 }
 
-/* Most messages come whole and in one part, for the oldest receive, whose one buffer is long enough. */
+/* A short cut past on_any_message for the usual case: an eager message of one part, for the oldest receive,
+ * whose one buffer is long enough. xfer-internals(7) says what it saves. */
 ON_HOT_PATH void on_message(xfer_peer *peer, const void *frame, size_t length)
 {
     const struct frame_message *head = frame;
     size_t payload = length - sizeof *head;
     xfer_request *request = match_obvious_receive(peer, head->channel, head->tag);
-    if (!usually(request && head->parts == 1 && !peer->agent->handlers.count) ||
+    if (!usually(request && head->parts == 1 && !peer->agent->messages.handlers.count) ||
         !usually(request->piece_count == 1 && payload && payload <= request->receive.room) ||
         !usually(!(request->flags & (XFER_EXACT_LENGTH | XFER_ANY_LENGTH | ON_GPU)))) {
         on_any_message(peer, frame, length);
@@ -184,7 +185,7 @@ ON_HOT_PATH void on_message(xfer_peer *peer, const void *frame, size_t length)
     result->method = "eager";
     peer->info.messages_received++;
     peer->info.bytes_received += payload;
-    list_pop(&peer->fresh_receives);
+    list_pop(&peer->messages.fresh_receives);
     receive_count(peer);
     request_end(request);
     return_credit(peer, length + MESSAGE_OVERHEAD);
@@ -193,9 +194,9 @@ ON_HOT_PATH void on_message(xfer_peer *peer, const void *frame, size_t length)
 void receive_message(xfer_request *request, xfer_message *message)
 {
     message_move(message, MESSAGE_LOOSE);
-    if (message->absorber) {
+    if (message->reading_ahead) {
         take_envelope(request, message->peer, &message->arrival);
-        absorb_wait(request, message);
+        read_ahead_await(request, message);
         return;
     }
     if (message->lost) {
@@ -245,7 +246,7 @@ static int post(xfer_agent *agent, xfer_peer *from, uint64_t tag, uint64_t mask,
         return fail(-EINVAL, "options.message is not a claimed message of this agent");
     if (message)
         from = NULL;
-    else if (agent->messages_by_channel.count)
+    else if (agent->messages.by_channel.count)
         message = match_find_message(agent, from, options->channel, tag, mask);
     if (!message && from && from->refusal)
         return peer_refuse(from);

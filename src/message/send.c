@@ -1,8 +1,7 @@
-/* Sending a message: whole if it is short and the receiver has room for it, and otherwise as an offer. */
+/* Sending a message: eagerly if it is short and we have the credit for it, and otherwise as a rendezvous. */
 #include "message/message.h"
-#include "transport/net/net.h"
 
-const struct stage sending = {NULL, send_finish};
+static const struct stage sending = {NULL, send_finish};
 
 static size_t table_length(const xfer_request *request)
 {
@@ -29,78 +28,75 @@ static void count_sent(xfer_peer *peer, uint64_t length)
     peer->info.bytes_sent += length;
 }
 
-static bool fits_whole(const xfer_peer *peer, uint64_t length, size_t table)
+static bool fits_eagerly(const xfer_peer *peer, uint64_t length, size_t table)
 {
-    return usually(length < peer->eager_below && length + table <= peer->transport->eager_max &&
-                   sizeof(struct frame_message) + length + table + MESSAGE_OVERHEAD <= peer->credit);
+    return usually(length < peer->messages.eager_below && length + table <= peer->transport->eager_max &&
+                   sizeof(struct frame_message) + length + table + MESSAGE_OVERHEAD <= peer->messages.credit);
 }
 
-static bool goes_whole(const xfer_peer *peer, const xfer_request *request)
+static bool goes_eagerly(const xfer_peer *peer, const xfer_request *request)
 {
-    return fits_whole(peer, request->send.length, table_length(request)) && !(request->flags & XFER_SYNC);
+    return fits_eagerly(peer, request->send.length, table_length(request)) && !(request->flags & XFER_SYNC);
 }
 
-static enum pumped send_whole(xfer_peer *peer, xfer_request *request, bool on_gpu)
+static enum step send_eagerly(xfer_peer *peer, xfer_request *request, bool on_gpu)
 {
     size_t table = table_length(request),
            length = sizeof(struct frame_message) + table + request->send.length;
     struct frame_message *frame = peer_reserve(peer, length, &length);
     if (!frame)
-        return PUMPED_NONE;
+        return STEP_NO_ROOM;
     write_envelope(request, frame, FRAME_MESSAGE, (void *)(frame + 1));
     char *payload = (char *)(frame + 1) + table;
     if (!on_gpu) {
         cursor_gather(&request->cursor, payload, request->send.length,
                       peer_streams(peer, request->send.length));
-    } else if (staging_gather(&peer->agent->gpus, &request->reader, &request->cursor, payload,
+    } else if (staging_gather(&peer->agent->gpus, &request->staging_reader, &request->cursor, payload,
                               request->send.length)) {
         peer_commit_nothing(peer, frame);
         request_fail(request, -EIO);
-        return PUMPED_ALL;
+        return STEP_DONE;
     }
     bool delivered = peer_commit(peer, length, &request->outgoing.node);
-    peer->credit -= length + MESSAGE_OVERHEAD;
+    peer->messages.credit -= length + MESSAGE_OVERHEAD;
     count_sent(peer, request->send.length);
-    request->staged = true;
+    request->in_transport = true;
     if (!request->send.notice)
         request->result.method = "eager";
     if (delivered)
         request_end(request);
-    return PUMPED_ALL;
+    return STEP_DONE;
 }
 
-static enum pumped send_offer(xfer_peer *peer, xfer_request *request)
+static enum step send_rendezvous(xfer_peer *peer, xfer_request *request)
 {
     size_t length = sizeof(struct frame_rendezvous) + table_length(request);
     struct frame_rendezvous *frame = peer_reserve(peer, length, &length);
     if (!frame)
-        return PUMPED_NONE;
-    request->send.direct = peer->shm && request->piece_count == 1 && peer->agent->settings.rma != RMA_SERVED;
-    /* A peer keeps the GPU memory that it opens, and only closing a region takes that back. */
-    bool on_gpu = request->flags & ON_GPU;
-    if (on_gpu && !gpu_region_covering(peer->agent, (uintptr_t)request->pieces->local, request->send.length))
-        request->send.direct = false;
-    request->stage = &offered;
+        return STEP_NO_ROOM;
+    request->send.exposing_method = transfer_exposing_method(request);
+    request->stage = &awaiting_read;
+    request->flags |= PEER_MAY_READ;
     if (!request->send.notice)
-        request->result.method = peer->shm ? "ring" : "served";
-    *frame =
-        (struct frame_rendezvous){.id = request->id,
-                                  .length = request->send.length,
-                                  .address = request->send.direct ? (uintptr_t)request->pieces->local : 0,
-                                  .memory = on_gpu ? XFER_MEMORY_CUDA : XFER_MEMORY_HOST};
+        request->result.method = peer->transport->kind->packed_name;
+    *frame = (struct frame_rendezvous){
+        .id = request->id,
+        .length = request->send.length,
+        .address = request->send.exposing_method ? (uintptr_t)request->pieces->local : 0,
+        .memory = request->flags & ON_GPU ? XFER_MEMORY_CUDA : XFER_MEMORY_HOST};
     write_envelope(request, &frame->message, FRAME_RENDEZVOUS, (void *)(frame + 1));
     peer_commit(peer, length, NULL);
     count_sent(peer, request->send.length);
-    return PUMPED_ALL;
+    return STEP_DONE;
 }
 
-static enum pumped pump(xfer_peer *peer, struct outgoing *outgoing)
+static enum step step(xfer_peer *peer, struct outgoing *outgoing)
 {
     xfer_request *request = request_of(outgoing);
-    if (goes_whole(peer, request) && send_whole(peer, request, request->flags & ON_GPU) == PUMPED_ALL)
-        return PUMPED_ALL;
-    /* Having no room may have lowered the transport's limit. */
-    return goes_whole(peer, request) ? PUMPED_NONE : send_offer(peer, request);
+    if (goes_eagerly(peer, request) && send_eagerly(peer, request, request->flags & ON_GPU) == STEP_DONE)
+        return STEP_DONE;
+    /* A transport that finds no room may lower eager_max, and the message is then a rendezvous. */
+    return goes_eagerly(peer, request) ? STEP_NO_ROOM : send_rendezvous(peer, request);
 }
 
 static void queue_send(xfer_request *request)
@@ -110,35 +106,53 @@ static void queue_send(xfer_request *request)
         request_fail(request, status);
         return;
     }
-    request->outgoing.pump = pump;
+    request->outgoing.step = step;
     outbox_add(request->result.peer, QUEUE_ORDERED, &request->outgoing, true);
 }
 
-void send_start(xfer_request *request)
+static void send_start(xfer_request *request)
 {
     xfer_peer *peer = request->result.peer;
-    if (!outbox_is_clear(peer, QUEUE_ORDERED) || !goes_whole(peer, request) ||
-        send_whole(peer, request, false) != PUMPED_ALL)
+    if (!outbox_is_clear(peer, QUEUE_ORDERED) || !goes_eagerly(peer, request) ||
+        send_eagerly(peer, request, false) != STEP_DONE)
         queue_send(request);
 }
+
+static void send_notice(xfer_request *request, xfer_part notice)
+{
+    request->stage = &sending;
+    request->flags &= ~ON_GPU;
+    memset(&request->send, 0, sizeof request->send);
+    request->send.notice = notice.data;
+    request_set_parts(request, &notice, 1, &request->send.length);
+    send_start(request);
+}
+
+const struct notice_sender notice_sender = {sends_check_room, send_notice};
 
 NOT_INLINED static int accept_with_gpu(xfer_request *request, const xfer_options *options,
                                        xfer_request **handle)
 {
     void *event;
     int status = request_locate_pieces(request);
-    if (status || (status = gate_check(request->agent, options, &event)))
+    if (status || (status = gpu_event_check(request->agent, options, &event)))
         return request_reject(request, status);
     request_accept(request, options, handle);
-    request->reader = 0;
-    gate_pass(request, event, true, request->flags & ON_GPU ? queue_send : send_start);
+    request->staging_reader = 0;
+    gpu_event_await(request, event, true, request->flags & ON_GPU ? queue_send : send_start);
     return 0;
 }
 
 void on_credit(xfer_peer *peer, const void *frame, size_t length)
 {
     (void)length;
-    peer->credit += ((const struct frame_note *)frame)->value;
+    peer->messages.credit += ((const struct frame_note *)frame)->value;
+}
+
+static void cork(const xfer_peer *peer)
+{
+    if (peer->transport && peer->transport->kind->cork)
+        peer->transport->kind->cork(peer->transport);
 }
 
 static void describe(xfer_request *request, uint64_t tag, uint64_t length, const xfer_options *options)
@@ -155,8 +169,9 @@ static int post(xfer_peer *peer, uint64_t tag, const xfer_part *parts, size_t co
 {
     if (peer->refusal)
         return peer_refuse(peer);
-    int status =
-        peer->pending_send_weight >= PENDING_SENDS_PER_CHANNEL ? sends_check_room(peer, options->channel) : 0;
+    int status = peer->messages.pending_send_weight >= PENDING_SENDS_PER_CHANNEL
+                     ? sends_check_room(peer, options->channel)
+                     : 0;
     if (status)
         return status;
     xfer_request *request = request_create(peer->agent, peer, &sending);
@@ -168,8 +183,8 @@ static int post(xfer_peer *peer, uint64_t tag, const xfer_part *parts, size_t co
     if (status)
         return request_reject(request, status);
     describe(request, tag, request->send.length, options);
-    if (options->flags & XFER_MORE && peer->net)
-        net_cork(peer->net);
+    if (options->flags & XFER_MORE)
+        cork(peer);
     if (needs_gpu_care(peer->agent, options))
         return accept_with_gpu(request, options, handle);
     request_accept(request, options, handle);
@@ -193,8 +208,9 @@ NOT_INLINED int xfer_sendv(xfer_peer *peer, uint64_t tag, const xfer_part *parts
 static bool may_go_at_once(const xfer_peer *peer, uint64_t length, const xfer_options *options)
 {
     return usually(outbox_is_clear(peer, QUEUE_ORDERED) && !peer->refusal) &&
-           usually(peer->pending_send_weight < PENDING_SENDS_PER_CHANNEL) && fits_whole(peer, length, 0) &&
-           usually(!peer_streams(peer, length)) && !needs_gpu_care(peer->agent, options);
+           usually(peer->messages.pending_send_weight < PENDING_SENDS_PER_CHANNEL) &&
+           fits_eagerly(peer, length, 0) && usually(!peer_streams(peer, length)) &&
+           !needs_gpu_care(peer->agent, options);
 }
 
 /* Returns the length of the frame, which is still to be committed, or 0 if there is no room for it. */
@@ -207,20 +223,21 @@ static size_t write_short(xfer_peer *peer, uint64_t tag, const void *data, uint6
         return 0;
     *frame = (struct frame_message){FRAME_MESSAGE, 0, 1, options->channel, tag, options->immediate};
     copy_run(frame + 1, data, length);
-    peer->credit -= size + MESSAGE_OVERHEAD;
+    peer->messages.credit -= size + MESSAGE_OVERHEAD;
     count_sent(peer, length);
     return size;
 }
 
-/* The usual small message leaves before its request is filled in, which for most then has nothing to do. */
+/* A short cut past xfer_sendv for the usual small message. The frame leaves before the request is filled in,
+ * so the receiver does not wait for that. xfer-internals(7) says what it saves. */
 static bool send_at_once(xfer_peer *peer, uint64_t tag, const void *data, uint64_t length,
                          const xfer_options *options, xfer_request **handle)
 {
     size_t size = write_short(peer, tag, data, length, options);
     if (!size)
         return false;
-    if (options->flags & XFER_MORE && peer->net)
-        net_cork(peer->net);
+    if (options->flags & XFER_MORE)
+        cork(peer);
     xfer_request *request = request_take(peer->agent);
     bool delivered = peer_commit(peer, size, &request->outgoing.node);
 
@@ -234,7 +251,7 @@ static bool send_at_once(xfer_peer *peer, uint64_t tag, const void *data, uint64
         return true;
     }
     request_begin(request, peer, &sending);
-    request->staged = true;
+    request->in_transport = true;
     request->send.counted = NULL;
     request->send.notice = NULL;
     request_accept(request, options, handle);
@@ -268,8 +285,8 @@ ON_HOT_PATH int xfer_try_send(xfer_peer *peer, uint64_t tag, const void *data, u
     int status = options_read(&options, &copy, XFER_MORE, "xfer_try_send");
     if (status || (status = agent_enter(agent)))
         return status;
-    /* Only a ring delivers a frame as it is committed. */
-    bool may_go = usually(peer->shm && data) && may_go_at_once(peer, length, options);
+    bool may_go = usually(data) && may_go_at_once(peer, length, options) &&
+                  usually(peer->transport->kind->delivers_on_commit);
     size_t size = may_go ? write_short(peer, tag, data, length, options) : 0;
     if (size)
         peer_commit(peer, size, NULL);

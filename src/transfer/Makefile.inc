@@ -1,23 +1,39 @@
 libxfer_core_la_SOURCES += \
     src/transfer/affinity.c \
+    src/transfer/affinity.h \
     src/transfer/atomic.c \
     src/transfer/atomic.h \
     src/transfer/batch.c \
     src/transfer/batch.h \
     src/transfer/direct/direct.c \
+    src/transfer/direct/direct.h \
+    src/transfer/direct/help.c \
+    src/transfer/fence.c \
+    src/transfer/fence.h \
     src/transfer/flush.c \
     src/transfer/flush.h \
     src/transfer/grant.c \
+    src/transfer/grant.h \
+    src/transfer/grant_owner.c \
     src/transfer/ipc/ipc.c \
+    src/transfer/ipc/ipc.h \
     src/transfer/ipc/share.c \
+    src/transfer/method.h \
+    src/transfer/native/keys.c \
     src/transfer/native/native.c \
+    src/transfer/native/native.h \
+    src/transfer/packed/packed.c \
+    src/transfer/packed/packed.h \
     src/transfer/packed/read.c \
     src/transfer/packed/respond.c \
     src/transfer/packed/write.c \
+    src/transfer/peer.c \
     src/transfer/signal_wait.c \
+    src/transfer/state.h \
     src/transfer/table.c \
     src/transfer/table.h \
     src/transfer/table_blob.c \
+    src/transfer/target.c \
     src/transfer/transfer.c \
     src/transfer/transfer.h \
     src/transfer/word.c \

@@ -1,8 +1,9 @@
 #include "transfer/atomic.h"
+#include "transfer/fence.h"
 
-static const char *name_of(const struct update *update)
+static const char *name_of(const struct atomic *atomic)
 {
-    return update->rights == RIGHTS ? "the atomic's word" : "the signal word";
+    return atomic->rights == RIGHTS ? "the atomic's word" : "the signal word";
 }
 
 static int refuse(const xfer_request *request, int status)
@@ -13,122 +14,136 @@ static int refuse(const xfer_request *request, int status)
                       : status == -EINVAL  ? "its address is not a multiple of its width"
                                            : NULL;
     return fail(why ? status : -ESTALE, "%s, at offset %llu of peer %s, is refused: %s",
-                name_of(&request->update), (unsigned long long)request->update.wire.offset,
+                name_of(&request->atomic), (unsigned long long)request->atomic.wire.offset,
                 request->result.peer->name, why ? why : "no open region of the peer's holds it");
 }
 
-int update_aim(xfer_request *request, xfer_region *region, unsigned rights)
+int atomic_check(xfer_request *request, xfer_region *region, unsigned rights)
 {
-    struct update *update = &request->update;
-    update->rights = rights;
+    struct atomic *atomic = &request->atomic;
+    atomic->rights = rights;
     if (region->peer != request->result.peer)
-        return fail(-EINVAL, "%s is not in a region of peer %s", name_of(update), request->result.peer->name);
+        return fail(-EINVAL, "%s is not in a region of peer %s", name_of(atomic), request->result.peer->name);
     int status = (region->flags & rights) != rights                                ? -EACCES
-                 : !region_covers(region, update->wire.offset, update->wire.width) ? -ERANGE
+                 : !region_covers(region, atomic->wire.offset, atomic->wire.width) ? -ERANGE
                  : region->memory != XFER_MEMORY_HOST                              ? -ENOTSUP
-                 : (region->address + update->wire.offset) % update->wire.width    ? -EINVAL
+                 : (region->address + atomic->wire.offset) % atomic->wire.width    ? -EINVAL
                                                                                    : 0;
     if (status)
         return refuse(request, status);
-    update->wire.region = region->id;
-    update->region = region;
-    update->sent = false;
+    atomic->wire.region = region->id;
+    atomic->region = region;
+    atomic->state = ATOMIC_CHECKED;
     region->uses++;
     return 0;
 }
 
-static bool update_directly(xfer_peer *peer, xfer_request *request)
+/* It must overtake neither an earlier atomic nor an abandoned write. */
+static bool apply_without_frame(xfer_peer *peer, xfer_request *request)
 {
-    struct update *update = &request->update;
-    xfer_region *region = update->region;
-    if (!peer->shm || !region->allocated || peer->agent->settings.rma == RMA_SERVED)
+    if (peer->transfers.atomics_sent || fence_is_pending(peer))
         return false;
-    grant_ask(region);
-    /* It must overtake neither an earlier update nor an abandoned write. */
-    if (!region->mapping || peer->updates || peer->fences || !shm_access_begin(peer->shm))
-        return false;
-    uint64_t previous = word_update(region->mapping + update->wire.offset, &update->wire);
-    shm_access_end(peer->shm);
-    shm_ring_bell_if_unwatched(peer->shm);
-    if (update->rights == RIGHTS) {
-        request->result.previous = previous;
-        request->result.method = "mapped";
-    }
-    return true;
+    EACH_METHOD (method, peer, apply_atomic)
+        if (method->apply_atomic(peer, request))
+            return true;
+    return false;
 }
 
-static enum pumped pump(xfer_peer *peer, struct outgoing *outgoing)
+static void set_state(xfer_request *request, enum atomic_state state)
+{
+    size_t *queued = &request->result.peer->transfers.atomics_queued;
+    *queued = *queued - (request->atomic.state == ATOMIC_QUEUED) + (state == ATOMIC_QUEUED);
+    request->atomic.state = state;
+}
+
+static enum step step(xfer_peer *peer, struct outgoing *outgoing)
 {
     xfer_request *request = request_of(outgoing);
-    struct update *update = &request->update;
+    struct atomic *atomic = &request->atomic;
     size_t length = sizeof(struct frame_atomic);
-    if (update_directly(peer, request)) {
-        update->updated(request);
-        return PUMPED_ALL;
+    if (apply_without_frame(peer, request)) {
+        atomic->applied(request);
+        return STEP_DONE;
     }
     struct frame_atomic *frame = peer_reserve(peer, length, &length);
     if (!frame)
-        return PUMPED_NONE;
+        return STEP_NO_ROOM;
     *frame =
-        (struct frame_atomic){{.type = FRAME_ATOMIC, .flags = update->rights == RIGHTS ? 0 : FLAG_SIGNAL},
+        (struct frame_atomic){{.type = FRAME_ATOMIC, .flags = atomic->rights == RIGHTS ? 0 : FLAG_SIGNAL},
                               request->id,
-                              update->wire};
+                              atomic->wire};
     peer_commit(peer, length, NULL);
-    peer->updates++;
-    update->sent = true;
-    if (update->rights == RIGHTS)
-        request->result.method = peer->shm ? "ring" : "served";
-    return PUMPED_ALL;
+    peer->transfers.atomics_sent++;
+    set_state(request, ATOMIC_SENT);
+    if (atomic->rights == RIGHTS)
+        request->result.method = peer->transport->kind->packed_name;
+    return STEP_DONE;
 }
 
-void update_start(xfer_request *request, void (*updated)(xfer_request *))
+void atomic_start(xfer_request *request, void (*applied)(xfer_request *))
 {
-    request->update.updated = updated;
-    request->outgoing.pump = pump;
-    outbox_add(request->result.peer, QUEUE_ORDERED, &request->outgoing, true);
+    xfer_peer *peer = request->result.peer;
+    /* One that needs no frame does not queue behind messages that wait for room. */
+    if (!peer->transfers.atomics_queued && apply_without_frame(peer, request)) {
+        applied(request);
+        return;
+    }
+    set_state(request, ATOMIC_QUEUED);
+    request->atomic.applied = applied;
+    request->outgoing.step = step;
+    outbox_add(peer, QUEUE_ORDERED, &request->outgoing, true);
 }
 
-void on_update(xfer_peer *peer, const void *frame, size_t length)
+void atomic_drop(xfer_request *request)
 {
-    const struct frame_atomic *asked = frame;
-    bool is_signal = asked->head.flags & FLAG_SIGNAL;
+    set_state(request, ATOMIC_CHECKED);
+    region_put(request->atomic.region);
+    request->atomic.region = NULL;
+}
+
+void on_atomic(xfer_peer *peer, const void *frame, size_t length)
+{
+    const struct frame_atomic *received = frame;
+    bool is_signal = received->head.flags & FLAG_SIGNAL;
     uint64_t previous = 0;
     (void)length;
-    int status = word_serve(peer->agent, &asked->update, is_signal ? XFER_WRITE : RIGHTS, &previous);
-    outbox_note(peer, (struct frame_head){.type = FRAME_ATOMIC_RESULT, .status = status}, asked->id,
-                is_signal ? 0 : previous);
+    int status = word_serve(peer->agent, &received->atomic, is_signal ? XFER_WRITE : RIGHTS, &previous);
+    peer_send_note(peer, (struct frame_head){.type = FRAME_ATOMIC_RESULT, .status = status}, received->id,
+                   is_signal ? 0 : previous);
 }
 
-void on_updated(xfer_peer *peer, const void *frame, size_t length)
+void on_atomic_result(xfer_peer *peer, const void *frame, size_t length)
 {
     const struct frame_note *note = frame;
     xfer_request *request = request_find(peer->agent, note->id);
     (void)length;
-    if (!peer->updates ||
-        (request && (request->result.peer != peer || !request->update.region || !request->update.sent))) {
-        peer_break_protocol(peer, "it answered an atomic that was not made");
+    if (!peer->transfers.atomics_sent ||
+        (request &&
+         (request->result.peer != peer || !request->atomic.region || request->atomic.state != ATOMIC_SENT))) {
+        peer_break_protocol(peer, "it gave the result of an atomic that was not made");
         return;
     }
-    peer->updates--;
+    peer->transfers.atomics_sent--;
     if (request && note->head.status) {
         request_fail(request, refuse(request, note->head.status));
     } else if (request) {
         request->result.previous = note->value;
-        request->update.updated(request);
+        request->atomic.applied(request);
     }
 }
 
 static void finish_atomic(xfer_request *request)
 {
-    update_drop(request);
+    if (request->atomic.region)
+        atomic_drop(request);
     flush_forget(request);
 }
 
-static const struct stage updating = {NULL, finish_atomic};
+static const struct stage applying = {NULL, finish_atomic};
 
 static void end_atomic(xfer_request *request)
 {
-    request->result.length = request->update.wire.width;
+    request->result.length = request->atomic.wire.width;
     request->result.peer->info.method = request->result.method;
     request_end(request);
 }
@@ -139,16 +154,16 @@ static int post(xfer_region *remote, struct wire_atomic wire, const xfer_options
     xfer_peer *peer = remote->peer;
     if (peer->refusal)
         return peer_refuse(peer);
-    xfer_request *request = request_create(peer->agent, peer, &updating);
+    xfer_request *request = request_create(peer->agent, peer, &applying);
     if (!request)
         return -ENOMEM;
     flush_track(request);
-    request->update.wire = wire;
-    int status = update_aim(request, remote, RIGHTS);
+    request->atomic.wire = wire;
+    int status = atomic_check(request, remote, RIGHTS);
     if (status)
         return request_reject(request, status);
     request_accept(request, options, handle);
-    update_start(request, end_atomic);
+    atomic_start(request, end_atomic);
     return 0;
 }
 

@@ -32,7 +32,8 @@ static void close_transfer(xfer_request *request)
 
 static void finish_signalling(xfer_request *request)
 {
-    update_drop(request);
+    if (request->atomic.region)
+        atomic_drop(request);
     flush_forget(request);
     if (request->batch.notice)
         free(request->batch.notice);
@@ -53,12 +54,7 @@ NOT_INLINED static void send_notice(xfer_request *request)
     request->batch.notice = NULL;
     finish_signalling(request);
     request_drop_pieces(request);
-    request->stage = &sending;
-    request->flags &= ~ON_GPU;
-    memset(&request->send, 0, sizeof request->send);
-    request->send.notice = notice.data;
-    request_set_parts(request, &notice, 1, &request->send.length);
-    send_start(request);
+    request->agent->transfers.notices->send(request, notice);
 }
 
 static void notify(xfer_request *request)
@@ -75,19 +71,19 @@ ON_HOT_PATH static void moved(xfer_request *request)
     *(request->transfer.write ? &info->bytes_written : &info->bytes_read) += request->result.length;
     close_transfer(request);
     request->stage = &signalling;
-    if (request->update.region && !request->transfer.signalled)
-        update_start(request, notify);
+    if (request->atomic.region && !request->transfer.signalled)
+        atomic_start(request, notify);
     else
         notify(request);
 }
 
-static int aim_signal(xfer_request *request, const xfer_options *options)
+static int check_signal(xfer_request *request, const xfer_options *options)
 {
-    request->update.wire = (struct wire_atomic){.offset = options->signal_offset,
+    request->atomic.wire = (struct wire_atomic){.offset = options->signal_offset,
                                                 .operand = options->signal_value,
                                                 .op = options->flags & XFER_SIGNAL_ADD ? XFER_SUM : XFER_SWAP,
                                                 .width = sizeof(uint64_t)};
-    return update_aim(request, options->signal, XFER_WRITE);
+    return atomic_check(request, options->signal, XFER_WRITE);
 }
 
 static int check(xfer_peer *peer, unsigned direction, size_t count, const xfer_options *options)
@@ -105,7 +101,7 @@ static int check(xfer_peer *peer, unsigned direction, size_t count, const xfer_o
         return fail(-EINVAL, "the notice is NULL, with a length of %zu", options->notice_length);
     if (peer->refusal)
         return peer_refuse(peer);
-    return options->notice ? sends_check_room(peer, options->channel) : 0;
+    return options->notice ? peer->agent->transfers.notices->check_room(peer, options->channel) : 0;
 }
 
 int batch_begin(struct batch *batch, xfer_peer *peer, unsigned direction, size_t count,
@@ -118,14 +114,14 @@ int batch_begin(struct batch *batch, xfer_peer *peer, unsigned direction, size_t
     if (!request)
         return -ENOMEM;
     memset(&request->batch, 0, sizeof request->batch);
-    request->batch.began = handle || options->on_end ? clock_now() : 0; /* else nobody sees the result */
+    request->batch.began = handle || options->on_end ? clock_now() : 0; /* only if someone will see it */
     request->batch.entries = count;
     transfer_init(request, direction == XFER_WRITE, moved);
     flush_track(request);
     size_t pieces = count * MAX(options->repeat, 1);
     status = pieces > 1 ? request_reserve_pieces(request, pieces) : 0;
     if (!status && options->signal)
-        status = aim_signal(request, options);
+        status = check_signal(request, options);
     if (!status && options->notice && !(request->batch.notice = malloc(options->notice_length + 1)))
         status = fail_memory();
     if (status) {
@@ -142,7 +138,7 @@ int batch_end(struct batch *batch, int status, xfer_request **handle)
     xfer_request *request = batch->request;
     const xfer_options *options = batch->options;
     void *event = NULL;
-    if (status || (options->cuda_event && (status = gate_check(request->agent, options, &event))))
+    if (status || (options->cuda_event && (status = gpu_event_check(request->agent, options, &event))))
         return request_reject(request, status);
     if (options->notice)
         memcpy(request->batch.notice, options->notice, options->notice_length);
@@ -155,7 +151,7 @@ int batch_end(struct batch *batch, int status, xfer_request **handle)
     request->result.immediate = options->immediate;
     request_accept(request, options, handle);
     if (event)
-        gate_pass(request, event, false, transfer_start);
+        gpu_event_await(request, event, false, transfer_start);
     else
         transfer_start(request);
     return 0;
@@ -181,7 +177,7 @@ int batch_use_regions(struct batch *batch, uint32_t index, xfer_region *local, x
     batch->remote = remote;
     batch->mergeable = false;
     int status = transfer_add_region(request, local);
-    if (!status && local->place && !batch->local_places && !remote->peer->shm) {
+    if (!status && local->place && !batch->local_places) {
         batch->local_places = request->transfer.local_places =
             calloc(request->batch.entries, sizeof(uint32_t));
         status = batch->local_places ? 0 : fail_memory();

@@ -1,6 +1,6 @@
 /* Checking a put's or a get's entries, and merging them into pieces. */
 #pragma once
-#include "message/message.h"
+#include "transfer/transfer.h"
 
 #define BATCH_FLAGS (XFER_UNCANCELLABLE | XFER_SIGNAL_ADD)
 

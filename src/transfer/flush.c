@@ -11,18 +11,19 @@ struct flush {
 void flush_keep_failure(xfer_request *request)
 {
     xfer_peer *peer = request->result.peer;
-    if (list_linked(&peer->unreported.node))
+    if (list_linked(&peer->transfers.unreported.node))
         return;
-    peer->unreported.status = request->result.status;
-    peer->unreported.error = request->error;
+    peer->transfers.unreported.status = request->result.status;
+    peer->transfers.unreported.error = request->error;
     request->error = NULL;
-    list_append(&peer->agent->unreported, &peer->unreported.node);
+    list_append(&peer->agent->transfers.unreported, &peer->transfers.unreported.node);
 }
 
 static bool is_flushed(void *argument)
 {
     const struct flush *flush = argument;
-    const struct list *pending = flush->peer ? &flush->peer->unflushed : &flush->agent->unflushed;
+    const struct list *pending =
+        flush->peer ? &flush->peer->transfers.unflushed : &flush->agent->transfers.unflushed;
     if (list_empty(pending))
         return true;
     const xfer_request *oldest = flush->peer ? LIST_FIRST(pending, xfer_request, flush.peer_node)
@@ -32,11 +33,11 @@ static bool is_flushed(void *argument)
 
 static int report(xfer_peer *peer)
 {
-    int status = peer->unreported.status;
-    error_set("%s", peer->unreported.error ? peer->unreported.error : strerror(-status));
-    free(peer->unreported.error);
-    peer->unreported.error = NULL;
-    list_remove(&peer->unreported.node);
+    int status = peer->transfers.unreported.status;
+    error_set("%s", peer->transfers.unreported.error ? peer->transfers.unreported.error : strerror(-status));
+    free(peer->transfers.unreported.error);
+    peer->transfers.unreported.error = NULL;
+    list_remove(&peer->transfers.unreported.node);
     return status;
 }
 
@@ -49,13 +50,13 @@ int xfer_flush(xfer_agent *agent, xfer_peer *peer, int timeout_ms)
     int status = agent_enter(agent);
     if (status)
         return status;
-    struct flush flush = {agent, peer ? peer_get(peer) : NULL, agent->one_sided_posts};
+    struct flush flush = {agent, peer ? peer_get(peer) : NULL, agent->transfers.one_sided_posts};
     if (!loop_wait(&agent->loop, is_flushed, &flush, timeout_ms))
         status = fail(-EINPROGRESS, "some puts, gets or atomics have not ended yet");
-    else if (peer && list_linked(&peer->unreported.node))
+    else if (peer && list_linked(&peer->transfers.unreported.node))
         status = report(peer);
-    else if (!peer && !list_empty(&agent->unreported))
-        status = report(LIST_FIRST(&agent->unreported, xfer_peer, unreported.node));
+    else if (!peer && !list_empty(&agent->transfers.unreported))
+        status = report(LIST_FIRST(&agent->transfers.unreported, xfer_peer, transfers.unreported.node));
     if (peer)
         peer_put(peer);
     return agent_leave(agent, status);

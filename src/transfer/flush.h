@@ -5,9 +5,9 @@
 static inline void flush_track(xfer_request *request)
 {
     xfer_agent *agent = request->agent;
-    request->flush.order = ++agent->one_sided_posts;
-    list_append(&agent->unflushed, &request->flush.agent_node);
-    list_append(&request->result.peer->unflushed, &request->flush.peer_node);
+    request->flush.order = ++agent->transfers.one_sided_posts;
+    list_append(&agent->transfers.unflushed, &request->flush.agent_node);
+    list_append(&request->result.peer->transfers.unflushed, &request->flush.peer_node);
 }
 
 void flush_keep_failure(xfer_request *request);

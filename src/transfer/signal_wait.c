@@ -1,4 +1,5 @@
-/* Waiting for a word of our own. A peer on this host changes it with no frame, so the wait is a source. */
+/* Waiting for a word of our own. A peer on this host changes it without sending a frame, so the loop polls
+ * it. */
 #include "memory/region/region.h"
 
 struct watch {
@@ -18,7 +19,7 @@ static bool is_over(void *argument)
     return watch->seen >= watch->value || hopeless;
 }
 
-/* Another thread may be driving, and has to wake the one that waits. */
+/* The change counts as work, so that another thread that drives the loop wakes the one that waits. */
 static bool poll_word(struct source *source)
 {
     struct watch *watch = CONTAINER(source, struct watch, source);
@@ -74,7 +75,7 @@ int xfer_signal_wait(xfer_region *region, uint64_t offset, uint64_t value, xfer_
                           .word = (const _Atomic uint64_t *)(uintptr_t)(region->address + offset),
                           .value = value};
     region->uses++;
-    /* Last, so that it looks at the word after the links have asked their peers to ring. */
+    /* Last, so that it looks at the word only after each peer has been told to ring our doorbell. */
     list_append(&agent->loop.sources, &watch.source.node);
     loop_wait(&agent->loop, is_over, &watch, timeout_ms);
     list_remove(&watch.source.node);

@@ -39,7 +39,7 @@ int table_create(xfer_agent *agent, const xfer_span *spans, size_t count, xfer_t
     if (!table)
         return fail_memory();
     *table = (xfer_table){.agent = agent, .peer = spans->region->peer};
-    list_append(&agent->tables, &table->node);
+    list_append(&agent->transfers.tables, &table->node);
     for (size_t i = 0; i < count && !status; i++)
         status = add_span(table, &spans[i]);
     if (status)

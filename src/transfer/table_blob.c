@@ -22,7 +22,7 @@ static size_t blob_length(size_t keys, size_t spans)
 
 static int export(const xfer_table *table, void **bytes, size_t *length)
 {
-    uint64_t stamp = ++table->agent->posts;
+    uint64_t stamp = ++table->agent->transfers.begun;
     uint32_t keys = 0;
     for (const struct span *span = table->spans; span < table->spans + table->count; span++)
         if (span->region->stamp != stamp) {

@@ -1,34 +1,33 @@
-/* Choosing a transfer's way, and seeing it through. */
-#include "transfer/transfer.h"
+/* Seeing a transfer through: choosing its method, falling back to the next, and ending it. */
+#include "transfer/method.h"
 #include <stdlib.h>
 #include <string.h>
 
-/* More than this is left to the next pass, so that a post returns soon. */
+/* A longer transfer that copies on this CPU is left to the next pass, so that its post returns soon. */
 #define COPIED_IN_POST (64 * KIB)
 
 void transfer_init(xfer_request *request, bool write, void (*moved)(xfer_request *))
 {
     struct transfer *transfer = &request->transfer;
     /* Compilers clear a struct of this size with an instruction that is slower to start than these stores. */
-    transfer->way = WAY_SERVED;
+    transfer->method = NULL;
     transfer->write = write;
-    transfer->streaming = transfer->issued = transfer->signalled = transfer->draining = false;
-    transfer->asks = transfer->left = 0;
+    transfer->streaming = transfer->issued = transfer->falls_back = transfer->signalled = false;
+    transfer->responses = 0;
     transfer->redo.piece = transfer->looked_up = transfer->failed = NULL;
-    transfer->offer = transfer->offer_address = transfer->retractions = 0;
-    transfer->offer_on_gpu = false;
+    transfer->rendezvous = (struct rendezvous){0};
     transfer->regions = transfer->two_regions;
     transfer->region_room = 2;
     transfer->region_count = transfer->local_regions = 0;
     transfer->local_places = NULL;
     transfer->moved = moved;
-    request->agent->posts++;
+    request->agent->transfers.begun++;
 }
 
 int transfer_add_region(xfer_request *request, xfer_region *region)
 {
     struct transfer *transfer = &request->transfer;
-    if (region->stamp == request->agent->posts)
+    if (region->stamp == request->agent->transfers.begun)
         return 0;
     if (transfer->region_count == transfer->region_room) {
         xfer_region **regions = reallocarray(NULL, 4 * transfer->region_room, sizeof(xfer_region *));
@@ -42,7 +41,7 @@ int transfer_add_region(xfer_request *request, xfer_region *region)
     }
     region->uses++;
     transfer->local_regions += !region->peer;
-    region->stamp = request->agent->posts;
+    region->stamp = request->agent->transfers.begun;
     region->place = (uint32_t)transfer->region_count;
     transfer->regions[transfer->region_count++] = region;
     return 0;
@@ -59,151 +58,102 @@ void transfer_finish(xfer_request *request)
         free(transfer->regions);
     if (transfer->local_places)
         free(transfer->local_places);
-    if (transfer->draining)
-        request->agent->native_drains--;
     transfer->moved = NULL;
 }
 
 void transfer_abandon(xfer_request *request)
 {
-    const struct transfer *transfer = &request->transfer;
-    if (transfer->way == WAY_NATIVE && request->loans)
-        native_abandon(request);
-    /* Its frames are still on their way, and would land on a later write that overtook them. */
-    if (transfer->way == WAY_SERVED && transfer->write && transfer->asks) {
-        request->result.peer->fences++;
-        outbox_note(request->result.peer, (struct frame_head){.type = FRAME_FENCE}, 0, 1);
-    }
+    const struct method *const *method = request->transfer.method;
+    if (method && (*method)->abandon)
+        (*method)->abandon(request);
 }
 
-static bool is_mappable(const struct transfer *transfer)
+bool transfer_was_packed(const xfer_request *request)
 {
-    for (size_t i = 0; i < transfer->region_count; i++)
-        if (transfer->regions[i]->peer && !transfer->regions[i]->allocated)
-            return false;
-    return !transfer->offer;
+    return request->transfer.method && *request->transfer.method == &packed_method;
 }
 
-static bool touches_gpu(const xfer_request *request)
+/* Takes the first method that suits the request, from this place in its peer's list. */
+static void choose_method(xfer_request *request, const struct method *const *place)
 {
-    const struct transfer *transfer = &request->transfer;
-    for (size_t i = 0; i < transfer->region_count; i++)
-        if (transfer->regions[i]->memory != XFER_MEMORY_HOST)
-            return true;
-    return request->flags & ON_GPU || transfer->offer_on_gpu;
+    while (!(*place)->suits(request))
+        place++;
+    const struct method *method = *place;
+    request->transfer.method = place;
+    request->result.method = method->name ? method->name : request->result.peer->transport->kind->packed_name;
+    if (method->start)
+        method->start(request);
 }
 
-static enum way way_on_one_host(const xfer_request *request, enum rma_mode mode, uint64_t piece_length)
-{
-    const struct transfer *transfer = &request->transfer;
-    if (touches_gpu(request))
-        return WAY_SERVED;
-    if (is_mappable(transfer))
-        return WAY_DIRECT;
-    if (request->result.peer->shm->cma_denied || (transfer->offer && !transfer->offer_address))
-        return WAY_SERVED;
-    bool pays = piece_length >= CMA_PIECE_MIN || request->piece_count <= CMA_FEW_PIECES;
-    uint64_t ring_from = request->flags & XFER_UNCANCELLABLE ? HELPED_CMA_MAX : STREAMED_TRANSFER;
-    if (request->result.length >= ring_from && shm_peer_is_polling(request->result.peer->shm))
-        pays = false;
-    return mode == RMA_NATIVE || pays ? WAY_DIRECT : WAY_SERVED;
-}
-
-static enum way way_over_network(const xfer_request *request, enum rma_mode mode, uint64_t piece_length)
-{
-    const struct net *net = request->result.peer->net;
-    const struct provider_traits *traits = &net->links[0].port->traits;
-    /* A socket may deliver a write long after its link was given up, and after what replaced it. */
-    bool could_land_late = request->transfer.write && net_is_striped(net) && !traits->hardware_rma;
-    if (request->transfer.offer || !traits->rma_max || could_land_late ||
-        (request->flags & ON_GPU && !traits->gpu_direct))
-        return WAY_SERVED;
-    bool pays = traits->hardware_rma && (piece_length >= NATIVE_PIECE_MIN || request->piece_count == 1);
-    return mode == RMA_NATIVE || pays ? WAY_NATIVE : WAY_SERVED;
-}
-
-static void take_way(xfer_request *request, enum way way)
-{
-    request->transfer.way = way;
-    request->transfer.issued = false;
-    request->result.method = way == WAY_NATIVE           ? "native"
-                             : way == WAY_IPC            ? "ipc"
-                             : way == WAY_DIRECT         ? "cma"
-                             : request->result.peer->shm ? "ring"
-                                                         : "served";
-}
-
-static enum pumped pump(xfer_peer *peer, struct outgoing *outgoing)
+static enum step step(xfer_peer *peer, struct outgoing *outgoing)
 {
     xfer_request *request = request_of(outgoing);
-    if (request->transfer.way == WAY_DIRECT)
-        return direct_pump(peer, request);
-    if (request->transfer.way == WAY_NATIVE)
-        return native_pump(peer, request);
-    if (request->transfer.way == WAY_IPC)
-        return ipc_pump(peer, request);
-    return request->transfer.write ? put_pump(peer, request) : ask_pump(peer, request);
+    return (*request->transfer.method)->step(peer, request);
 }
 
-/* The way is chosen once the peer is connected. */
-ON_HOT_PATH static enum pumped first_pump(xfer_peer *peer, struct outgoing *outgoing)
+/* Not before the peer is connected, since it has no methods until then. */
+static void choose_first_method(xfer_peer *peer, xfer_request *request)
+{
+    uint64_t length = request->result.length;
+    request->transfer.streaming = length >= STREAMED_TRANSFER && peer_streams(peer, length);
+    request->outgoing.step = step;
+    choose_method(request, peer->transfers.methods);
+}
+
+ON_HOT_PATH static enum step first_step(xfer_peer *peer, struct outgoing *outgoing)
 {
     xfer_request *request = request_of(outgoing);
-    struct transfer *transfer = &request->transfer;
-    enum rma_mode mode = peer->agent->settings.rma;
     if (!request->piece_count)
         return transfer_stepped(request);
-    uint64_t piece_length = request->result.length / request->piece_count;
-    take_way(request, mode == RMA_SERVED   ? WAY_SERVED
-                      : ipc_suits(request) ? WAY_IPC
-                      : peer->shm          ? way_on_one_host(request, mode, piece_length)
-                                           : way_over_network(request, mode, piece_length));
-    for (size_t i = 0; transfer->way != WAY_SERVED && i < transfer->region_count; i++)
-        if (transfer->regions[i]->peer && transfer->regions[i]->grant == GRANT_NONE)
-            grant_ask(transfer->regions[i]);
-    outgoing->pump = pump;
-    return pump(peer, outgoing);
+    choose_first_method(peer, request);
+    return step(peer, outgoing);
 }
 
 void transfer_start(xfer_request *request)
 {
     xfer_peer *peer = request->result.peer;
-    uint64_t length = request->result.length;
+    bool steps_in_post = request->result.length <= COPIED_IN_POST;
     request->cursor = cursor_over(request->pieces, request->piece_count);
-    request->transfer.left = length;
-    request->reader = 0;
-    request->transfer.streaming = length >= STREAMED_TRANSFER && peer->shm;
-    request->outgoing.pump = first_pump;
-    outbox_add(peer, QUEUE_TRANSFERS, &request->outgoing,
-               length <= COPIED_IN_POST || (peer->net && !request->transfer.write));
+    request->staging_reader = 0;
+    request->outgoing.step = first_step;
+    if (!steps_in_post && !request->transfer.write && outbox_is_clear(peer, QUEUE_TRANSFERS)) {
+        choose_first_method(peer, request);
+        steps_in_post = (*request->transfer.method)->reads_without_copying;
+    }
+    outbox_add(peer, QUEUE_TRANSFERS, &request->outgoing, steps_in_post);
 }
 
-enum pumped transfer_stepped(xfer_request *request)
+enum step transfer_stepped(xfer_request *request)
 {
     struct transfer *transfer = &request->transfer;
     if (!transfer->issued && !cursor_at_end(&request->cursor))
-        return PUMPED_SOME;
+        return STEP_MORE;
     transfer->issued = true;
     transfer_review(request);
-    return PUMPED_ALL;
+    return STEP_DONE;
 }
 
-void transfer_fall_back(xfer_request *request, struct cursor from)
+void transfer_repeat(xfer_request *request, struct cursor from)
 {
     struct transfer *transfer = &request->transfer;
     const struct cursor *redo = &transfer->redo;
     if (!redo->piece || from.piece < redo->piece || (from.piece == redo->piece && from.offset < redo->offset))
         transfer->redo = from;
     transfer->issued = true;
-    list_remove(&request->outgoing.node);
-    outbox_resume(request->result.peer);
+    outbox_remove(request->result.peer, &request->outgoing);
+}
+
+void transfer_fall_back(xfer_request *request, struct cursor from)
+{
+    request->transfer.falls_back = true;
+    transfer_repeat(request, from);
 }
 
 void transfer_review(xfer_request *request)
 {
     struct transfer *transfer = &request->transfer;
     xfer_peer *peer = request->result.peer;
-    if (!transfer->issued || transfer->asks || request->loans)
+    if (!transfer->issued || transfer->responses || request->accesses)
         return;
     if (request->flags & ON_GPU && gpus_settle(&request->agent->gpus)) {
         request_fail(request, -EIO);
@@ -215,12 +165,10 @@ void transfer_review(xfer_request *request)
         return;
     }
     request->cursor = transfer->redo;
+    if (transfer->falls_back)
+        choose_method(request, transfer->method + 1);
     transfer->redo.piece = NULL;
-    /* A GPU on another host that cannot be viewed may still be in a NIC's reach. */
-    take_way(request, transfer->way == WAY_IPC && peer->net
-                          ? way_over_network(request, peer->agent->settings.rma,
-                                             request->result.length / request->piece_count)
-                          : WAY_SERVED);
+    transfer->issued = transfer->falls_back = false;
     outbox_add(peer, QUEUE_TRANSFERS, &request->outgoing, false);
 }
 
@@ -231,7 +179,7 @@ void transfer_refused(xfer_request *request, const struct piece *piece, int stat
         request_fail(request, fail(-EIO, "peer %s could not copy its GPU memory", peer));
         return;
     }
-    if (request->transfer.offer) {
+    if (request->transfer.rendezvous.id) {
         request_fail(request, fail(-ECANCELED, "peer %s cancelled the send of this message", peer));
         return;
     }
@@ -243,21 +191,4 @@ void transfer_refused(xfer_request *request, const struct piece *piece, int stat
     request->transfer.failed = piece;
     request_fail(request, fail(status == -EACCES || status == -ERANGE ? status : -ESTALE,
                                "entry %u: peer %s refused it: %s", piece->entry, peer, why));
-}
-
-size_t resolve_pieces(xfer_agent *agent, const struct wire_piece *wire, size_t count, unsigned right,
-                      struct piece *pieces, int *status)
-{
-    xfer_region *region = NULL;
-    for (size_t i = 0; i < count; i++) {
-        bool as_before =
-            region && wire[i].region == region->id && region_covers(region, wire[i].offset, wire[i].length);
-        if (!as_before && !(region = region_resolve(agent, &wire[i], right, status)))
-            return i;
-        uint64_t address = wire[i].offset + (wire[i].region ? region->address : 0);
-        pieces[i] = (struct piece){
-            .local = (char *)(uintptr_t)address, .length = wire[i].length, .device = region->device};
-    }
-    *status = 0;
-    return count;
 }

@@ -1,11 +1,11 @@
 #include "transfer/word.h"
 
 #define DEFINE_UPDATE(bits)                                                                                  \
-    static uint64_t update_##bits(_Atomic uint##bits##_t *word, const struct wire_atomic *update)            \
+    static uint64_t update_##bits(_Atomic uint##bits##_t *word, const struct wire_atomic *atomic)            \
     {                                                                                                        \
-        uint##bits##_t operand = (uint##bits##_t)update->operand;                                            \
-        uint##bits##_t found = (uint##bits##_t)update->expected;                                             \
-        switch (update->op) {                                                                                \
+        uint##bits##_t operand = (uint##bits##_t)atomic->operand;                                            \
+        uint##bits##_t found = (uint##bits##_t)atomic->expected;                                             \
+        switch (atomic->op) {                                                                                \
         case XFER_SUM:                                                                                       \
             return atomic_fetch_add(word, operand);                                                          \
         case XFER_AND:                                                                                       \
@@ -24,25 +24,25 @@
 DEFINE_UPDATE(32)
 DEFINE_UPDATE(64)
 
-uint64_t word_update(void *word, const struct wire_atomic *update)
+uint64_t word_update(void *word, const struct wire_atomic *atomic)
 {
-    return update->width == sizeof(uint32_t) ? update_32(word, update) : update_64(word, update);
+    return atomic->width == sizeof(uint32_t) ? update_32(word, atomic) : update_64(word, atomic);
 }
 
-int word_serve(xfer_agent *agent, const struct wire_atomic *update, unsigned rights, uint64_t *previous)
+int word_serve(xfer_agent *agent, const struct wire_atomic *atomic, unsigned rights, uint64_t *previous)
 {
     int status;
-    if (!word_op_exists(update->op) || (update->width != 4 && update->width != 8))
+    if (!word_op_exists(atomic->op) || (atomic->width != 4 && atomic->width != 8))
         return -EINVAL;
-    struct wire_piece piece = {update->region, update->offset, update->width};
+    struct wire_piece piece = {atomic->region, atomic->offset, atomic->width};
     const xfer_region *region = region_resolve(agent, &piece, rights, &status);
     if (!region)
         return status;
     uint64_t address = piece.offset + (piece.region ? region->address : 0);
     if (region->device)
         return -ENOTSUP;
-    if (address % update->width)
+    if (address % atomic->width)
         return -EINVAL;
-    *previous = word_update((void *)(uintptr_t)address, update);
+    *previous = word_update((void *)(uintptr_t)address, atomic);
     return 0;
 }

@@ -3,9 +3,9 @@
 #include "memory/region/region.h"
 
 /* `word` is aligned. Returns what it held. */
-uint64_t word_update(void *word, const struct wire_atomic *update);
-/* For a peer: checks the update against our regions, and applies it. */
-int word_serve(xfer_agent *agent, const struct wire_atomic *update, unsigned rights, uint64_t *previous);
+uint64_t word_update(void *word, const struct wire_atomic *atomic);
+/* For a peer: checks the atomic against our regions, and applies it. */
+int word_serve(xfer_agent *agent, const struct wire_atomic *atomic, unsigned rights, uint64_t *previous);
 
 static inline bool word_op_exists(unsigned op)
 {

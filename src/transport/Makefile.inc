@@ -13,4 +13,6 @@ libxfer_core_la_SOURCES += \
     src/transport/shm/layout.h \
     src/transport/shm/link.c \
     src/transport/shm/shm.h \
-    src/transport/transport.h
+    src/transport/transport.h \
+    src/transport/transports.c \
+    src/transport/transports.h

@@ -38,11 +38,12 @@ struct transport_kind {
     /* A count that rises whenever something arrives. Needed unless `delivers_on_commit`. */
     uint64_t (*arrivals)(struct transport *transport);
 
-    /* These three are for a transport whose peer copies to and from our memory with its own CPU. */
+    /* These four are for a transport whose peer copies to and from our memory with its own CPU. */
     /* Refuses new copies until the peer has read one more frame with FLAG_REVOKES. Returns a mark. */
     uint32_t (*revoke)(struct transport *transport);
     /* Whether the copy that was running at that mark, if any, has ended. */
     bool (*access_is_over)(struct transport *transport, uint32_t mark);
+    bool (*is_accessed)(struct transport *transport);
     /* Stops frames and new copies for good, but stays open so that a running copy can be watched. */
     void (*shut)(struct transport *transport);
 };
@@ -58,10 +59,11 @@ struct transport {
     const struct transport_kind *kind;
 
     size_t frame_sure;
-    size_t chunk;              /* the best amount of bulk data in one frame */
-    size_t eager_max;          /* `reserve` may change it */
-    size_t streamed_from;      /* payloads of this length or more are best written past the cache */
-    uint32_t revocations_read; /* the peer's frames with FLAG_REVOKES, which the owner counts */
+    size_t chunk;                   /* the best amount of bulk data in one frame */
+    size_t eager_max;               /* `reserve` may change it */
+    size_t streamed_from;           /* payloads of this length or more are best written past the cache */
+    uint32_t revocations_read;      /* the peer's frames with FLAG_REVOKES, which the owner counts */
+    const char *provider, *devices; /* for xfer_peer_info; the second is a comma list, or NULL */
     const struct transport_user *user;
     void *owner;
 };

@@ -28,6 +28,7 @@ test_fault_suite_SOURCES = \
 	test/fault/unauthenticated.c \
 	test/fault/usage.c \
 	test/fault/usage.h \
+	test/fault/waiting.c \
 	test/fault/withdraw.c \
 	test/fault/work.c \
 	test/fault/work.h

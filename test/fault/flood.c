@@ -66,9 +66,9 @@ TEST_WITHIN(over_one_connection_after_another_is_refused_until_there_is_room, 12
 {
     struct end end = end_open((struct setup){0});
     struct other receiver = other_start(end.setup);
-    for (uint64_t left = 0; left < LEFT_BEHIND_LIMIT; left += ABSORB_LIMIT) {
+    for (uint64_t left = 0; left < ORPHANED_LIMIT; left += READ_AHEAD_LIMIT) {
         end_dial(&end, &receiver.card);
-        for (uint64_t sent = 0; sent < ABSORB_LIMIT; sent += LARGE_AREA)
+        for (uint64_t sent = 0; sent < READ_AHEAD_LIMIT; sent += LARGE_AREA)
             assert_ok(xfer_send(end.peer, 0, end.data, LARGE_AREA, NULL, NULL));
         assert_ok(xfer_peer_close(end.peer, 0, PATIENCE_MS));
         errand_run(&receiver, await_no_peers, 0);

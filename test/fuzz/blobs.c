@@ -19,7 +19,7 @@ void fuzz_start(void)
     xfer_config config = {
         .size = sizeof config, .flags = XFER_SINGLE_THREAD, .providers = "shm", .devices = "lo"};
     require(!xfer_agent_open(&config, &agent));
-    require((peer = peer_start(agent, OWNER)));
+    require((peer = peer_create(agent, OWNER)));
 }
 
 void fuzz_seeds(void)
@@ -100,7 +100,8 @@ static void try_all(const uint8_t *blob, size_t length)
     try_address(blob, length);
     try_key(blob, length);
     try_table(blob, length);
-    require(list_empty(&peer->regions) && list_empty(&agent->tables) && peer->references == 1);
+    require(list_empty(&peer->regions.known) && list_empty(&agent->transfers.tables) &&
+            peer->references == 1);
 }
 
 static void reseal(uint8_t *blob, size_t length)

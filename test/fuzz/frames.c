@@ -164,7 +164,8 @@ static void probe(void)
 
 static xfer_message *oldest_claimed(void)
 {
-    return list_empty(&agent->claimed) ? NULL : LIST_FIRST(&agent->claimed, xfer_message, node);
+    return list_empty(&agent->messages.claimed) ? NULL
+                                                : LIST_FIRST(&agent->messages.claimed, xfer_message, node);
 }
 
 static bool may_be_read(enum own_region which)
@@ -259,9 +260,9 @@ static void pass_time(void)
 static void close_everything(void)
 {
     mallocs_until_failure = 0;
-    run.peer->gone = true;
+    run.peer->life.hung_up = true;
     peer_lose(run.peer, -ECONNRESET, "the input has ended");
-    for (int turns = 0; !run.peer->quiet; turns++) {
+    for (int turns = 0; run.peer->life.state != PEER_QUIET; turns++) {
         require(turns < 8);
         pass_time();
     }
@@ -282,10 +283,10 @@ static void close_everything(void)
     for (enum own_region which = 0; which < OWN_REGIONS; which++)
         deregister(which);
     network_finish();
-    require(!agent->requests && !run.placed && list_empty(&agent->peers) &&
-            list_empty(&agent->local_regions));
-    timer_clear(&agent->loop.timers, &agent->net.spare_review); /* the one that outlives the peers */
-    require(!agent->net.packets_used && !agent->native_drains && !agent->loop.timers.first);
+    require(!agent->requests && !run.placed && list_empty(&agent->peers) && list_empty(&agent->regions.own));
+    timer_clear(&agent->loop.timers,
+                &agent->transports.net.spare_review); /* the one that outlives the peers */
+    require(!agent->transports.net.packets_used && !agent->loop.timers.first);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)

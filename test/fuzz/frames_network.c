@@ -93,7 +93,7 @@ static void deliver(size_t link, const struct record *record)
                   bytes[sizeof(struct frame_note) + 1]);
     /* Or the input could write the secret into a region, and read it back. */
     if (!memmem(packet, length, SECRET, 2))
-        net_packet_received(&network.agent->net, packet, length);
+        net_packet_received(&network.agent->transports.net, packet, length);
     free(packet);
 }
 
@@ -105,7 +105,7 @@ static bool progress(struct provider_port *port)
     if (!input_take(&rest, KINDS, &record) || record.kind > BREAK_LINK)
         return false;
     *network.input = rest;
-    struct net *net = network.peer->net;
+    struct net *net = network.peer->transport ? net_of(network.peer->transport) : NULL;
     size_t link = net ? record.argument % net->link_count : 0;
     if (record.kind == END_OP && network.held_count)
         end_held(record.argument / 2 % network.held_count, record.argument % 2 ? -EIO : 0);
@@ -225,10 +225,11 @@ xfer_peer *network_connect(xfer_agent *agent, unsigned with, struct input *input
     struct link_plan plans[LINKS] = {{&port, 1, 1, 1, (unsigned char *)"", false},
                                      {&port, 2, 2, 1, (unsigned char *)"", false}};
     static struct transport_user user;
+    struct net *net;
     user = peer_transport_user;
     user.stalled = ignore_stall;
     size_t links = with & WITH_TWO_LINKS ? LINKS : 1;
-    xfer_peer *peer = peer_start(agent, PEER_INCARNATION);
+    xfer_peer *peer = peer_create(agent, PEER_INCARNATION);
     port.traits.hardware_rma = with & WITH_NATIVE_RMA;
     memset(&network, 0, sizeof network);
     memset(aliases, 0, sizeof aliases);
@@ -236,14 +237,15 @@ xfer_peer *network_connect(xfer_agent *agent, unsigned with, struct input *input
     network.agent = agent;
     network.peer = peer;
     network.next_alias = ALIAS_REQUESTS;
-    require(peer && !net_open(&agent->net, plans, links, &user, peer, &peer->net));
-    peer->transport = &peer->net->transport;
-    peer->credit = 4 * KIB;
+    require(peer && !net_open(&agent->transports.net, plans, links, &user, peer, &net));
+    peer_set_transport(peer, &net->transport);
+    messages_connect_peer(peer, 4 * KIB);
     peer_hold(peer);
     for (size_t link = 0; link < links; link++)
-        net_packet_received(&agent->net, &(struct packet_header){.token = link + 1, .number = SIGNAL_ACK},
+        net_packet_received(&agent->transports.net,
+                            &(struct packet_header){.token = link + 1, .number = SIGNAL_ACK},
                             sizeof(struct packet_header));
-    require(peer->connected);
+    require(peer->life.state == PEER_OPEN);
     return peer;
 }
 

@@ -29,20 +29,20 @@ static void message(uint32_t channel, uint64_t tag)
           payload, 16);
 }
 
-static void offer(uint32_t channel, uint64_t tag, uint64_t id)
+static void rendezvous(uint32_t channel, uint64_t tag, uint64_t id)
 {
     struct frame_rendezvous head = {{FRAME_RENDEZVOUS, 0, 2, channel, tag, 0}, id, BUFFER_LENGTH, 0, 0, 0};
     frame(&head, sizeof head, (uint64_t[]){16, BUFFER_LENGTH - 16}, 2 * sizeof(uint64_t));
 }
 
-static void answer(void)
+static void read_response(void)
 {
     frame(&(struct frame_head){.type = FRAME_READ_RESPONSE}, sizeof(struct frame_head), payload, 8);
     frame(&(struct frame_head){FRAME_READ_RESPONSE, FLAG_LAST, 0, 0}, sizeof(struct frame_head), payload,
           BUFFER_LENGTH - 8);
 }
 
-static void ask(unsigned flags, uint64_t id, struct wire_piece piece)
+static void read_request(unsigned flags, uint64_t id, struct wire_piece piece)
 {
     frame(&(struct frame_pieces){{FRAME_READ, flags, 1, 0}, id, 0}, sizeof(struct frame_pieces), &piece,
           sizeof piece);
@@ -68,21 +68,21 @@ static void receives(void)
     happen(POST, POST_RECV);
     happen(POST, POST_RECV_ANY);
     message(0, 1);
-    offer(0, 2, 1);
-    answer();
-    offer(0, 3, 2);
+    rendezvous(0, 2, 1);
+    read_response();
+    rendezvous(0, 3, 2);
     note(FRAME_RENDEZVOUS_CANCEL, 2, 0);
-    offer(0, 3, 3);
+    rendezvous(0, 3, 3);
     happen(PROBE, 0);
     happen(POST, POST_RECV_ALLOCATE);
-    answer();
+    read_response();
 }
 
 static void handlers(void)
 {
-    offer(HANDLER_CHANNEL, 1, 1);
+    rendezvous(HANDLER_CHANNEL, 1, 1);
     message(HANDLER_CHANNEL, 1);
-    answer();
+    read_response();
     message(0, 1);
     happen(SET_HANDLER, 1);
 }
@@ -94,7 +94,8 @@ static void sends(void)
     happen(POST, POST_SEND);
     note(FRAME_CREDIT, 0, 1000);
     note(FRAME_RENDEZVOUS_DONE, ALIAS(ALIAS_REQUESTS), 0);
-    ask(FLAG_RENDEZVOUS | FLAG_LAST, ALIAS(ALIAS_REQUESTS + 1), (struct wire_piece){0, 0, BUFFER_LENGTH});
+    read_request(FLAG_RENDEZVOUS | FLAG_LAST, ALIAS(ALIAS_REQUESTS + 1),
+                 (struct wire_piece){0, 0, BUFFER_LENGTH});
     happen(POST, POST_SEND_SYNC);
     happen(CANCEL, 3);
 }
@@ -102,14 +103,14 @@ static void sends(void)
 static void accesses(void)
 {
     for (enum own_region which = 0; which < OWN_REGIONS; which++) {
-        ask(FLAG_LAST, 0, (struct wire_piece){ALIAS(which), REGION_LENGTH - 16, 16});
+        read_request(FLAG_LAST, 0, (struct wire_piece){ALIAS(which), REGION_LENGTH - 16, 16});
         put((struct wire_piece){ALIAS(which), REGION_LENGTH - 16, 16});
         frame(&(struct frame_atomic){{.type = FRAME_ATOMIC},
                                      1,
                                      {ALIAS(which), REGION_LENGTH - 8, 1, 0, XFER_SUM, 8}},
               sizeof(struct frame_atomic), "", 0);
     }
-    ask(0, 0, (struct wire_piece){0, ALIAS(ALIAS_ADDRESS), REGION_LENGTH});
+    read_request(0, 0, (struct wire_piece){0, ALIAS(ALIAS_ADDRESS), REGION_LENGTH});
     put((struct wire_piece){0, ALIAS(ALIAS_ADDRESS), 8});
 }
 
@@ -128,7 +129,7 @@ static void served_transfers(void)
 {
     happen(POST, POST_GET);
     happen(POST, POST_PUT_NOTICE);
-    answer();
+    read_response();
     note(FRAME_WRITE_DONE, ALIAS(ALIAS_REQUESTS), 2);
     happen(POST, POST_GET);
     frame(&(struct frame_head){FRAME_READ_RESPONSE, FLAG_LAST, 1, -ESTALE}, sizeof(struct frame_head),
@@ -143,7 +144,7 @@ static void native_transfers(void)
     happen(END_OP, 1);
     happen(CANCEL, 0);
     happen(PASS_TIME, 20);
-    note(FRAME_FENCED, 0, 1);
+    note(FRAME_FENCE_DONE, 0, 1);
     happen(POST, POST_GET_BY_ADDRESS);
     grant(FLAG_BY_ADDRESS);
     note(FRAME_REVOKE, THEIR_REGION.id, 0);
@@ -167,13 +168,13 @@ static void names(void)
 
 static void closing(void)
 {
-    offer(0, 1, 1);
-    offer(0, 1, 2);
+    rendezvous(0, 1, 1);
+    rendezvous(0, 1, 2);
     happen(PROBE, 0);
     note(FRAME_CLOSING, 0, 0);
     happen(POST, POST_RECV);
-    answer();
-    answer();
+    read_response();
+    read_response();
     happen(CLOSE, 1);
     note(FRAME_FINISH, 0, 0);
 }

@@ -3,7 +3,7 @@
 #include "support/check.h"
 #undef fail /* CMocka's, and the library has its own */
 #include "topology/topology.h"
-#include "transfer/transfer.h"
+#include "transfer/affinity.h"
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -43,7 +43,13 @@ static int by_dmabuf(struct provider_port *port, void *address, size_t length, u
     return seen.dmabuf_status;
 }
 
-static const struct provider provider = {.register_memory = by_address, .register_dmabuf = by_dmabuf};
+static void deregister(struct provider_port *port, struct provider_memory *registered)
+{
+    (void)port, (void)registered;
+}
+
+static const struct provider provider = {
+    .deregister_memory = deregister, .register_memory = by_address, .register_dmabuf = by_dmabuf};
 static const struct port port = {.provider = &provider, .traits.gpu_direct = true};
 
 static int open_agent(void **state)
@@ -130,7 +136,7 @@ static void a_region_takes_the_links_of_its_own_gpu(void **state)
     assert_non_null(net);
     net->links->port = &near;
     net->nearest = nearest;
-    assert_int_equal(links_near_region(&(xfer_peer){.agent = agent, .net = net}, region,
+    assert_int_equal(links_near_region(&(xfer_peer){.agent = agent}, net, region,
                                        &(struct piece){memory + INSIDE, 1, .device = region->device}),
                      2);
     free(net);

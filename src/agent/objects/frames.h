@@ -4,49 +4,54 @@
 
 #define WIRE __attribute__((packed, may_alias))
 
+/* Each comment gives the frame's layout, and then its meaning. A note is a struct frame_note. */
 enum frame_type {
-    FRAME_MESSAGE = 1, /* frame_message, part lengths unless there is one part, payload */
-    FRAME_RENDEZVOUS,  /* frame_rendezvous, part lengths: the receiver reads the payload once it has a buffer
-                        */
-    FRAME_RENDEZVOUS_CANCEL, /* note: offer `id` is cancelled */
-    FRAME_RENDEZVOUS_DONE,   /* note: offer `id` is no longer needed; `value` if it was read directly */
+    /* Messages */
+    FRAME_MESSAGE = 1,       /* frame_message, part lengths unless there is one part, payload */
+    FRAME_RENDEZVOUS,        /* frame_rendezvous, part lengths: read the payload once you have a buffer */
+    FRAME_RENDEZVOUS_CANCEL, /* note: the sender has cancelled send `id` */
+    FRAME_RENDEZVOUS_DONE,   /* note: the receiver is done with send `id`; `value` if it read it directly */
     FRAME_CREDIT,            /* note: `value` bytes of eager messages have been consumed */
 
-    FRAME_READ,          /* frame_pieces, wire_pieces: send these. Answered in order */
-    FRAME_HELP,          /* frame_pieces, wire_pieces, an address for each, wire_memfd: copy these */
-    FRAME_READ_RESPONSE, /* frame_head, payload. On failure `count` is the piece of the ask */
+    /* The packed method, and help with the direct one */
+    FRAME_READ,          /* frame_pieces, wire_pieces: send me these */
+    FRAME_HELP,          /* frame_help, wire_help_pieces: copy these yourself */
+    FRAME_READ_RESPONSE, /* frame_head, payload: for the oldest read. On failure `count` is the piece refused
+                          */
     FRAME_WRITE,         /* frame_pieces, wire_pieces, payload */
-    FRAME_WRITE_DONE,    /* note: request `id` has ended; on failure at piece `value` */
+    FRAME_WRITE_DONE,    /* note: write `id` has ended; on failure at piece `value` */
+    FRAME_HELP_DONE,     /* frame_head: for the oldest request for help */
 
-    FRAME_FIND,          /* note, name: for request `id` */
+    /* Regions */
+    FRAME_FIND,          /* note, name: look this up, for request `id` */
     FRAME_FOUND,         /* note, and a key unless it failed */
-    FRAME_PUBLISHED,     /* note: find again */
-    FRAME_GRANT_REQUEST, /* frame_grant_request: asks for direct or native access */
+    FRAME_PUBLISHED,     /* note: a name has been published, so look yours up again */
+    FRAME_GRANT_REQUEST, /* frame_grant_request */
+    FRAME_SHARE,         /* note, and some of the GPU handles of the grant that follows */
     FRAME_GRANT,         /* frame_grant, and for each network link a 16-bit length and a provider's key */
-    FRAME_REVOKE,        /* note: of region `id` */
+    FRAME_REVOKE,        /* note: give back your grants of region `id` */
     FRAME_RELEASE,       /* note: gives back `value` grants of region `id` */
-    FRAME_FENCE,         /* note: operations were abandoned, so take in what is left. `value` if served */
-    FRAME_FENCED,        /* note */
+    FRAME_FENCE,         /* note: see transfer/fence.h; `value` is an enum fence */
+    FRAME_FENCE_DONE,    /* note: confirms `value` fences */
 
-    FRAME_CLOSING, /* note: no more messages follow, but for notices */
-    FRAME_FINISH,  /* note: nothing follows */
-
-    FRAME_SHARE, /* note, and some of the GPU handles of the grant that follows */
-
-    FRAME_ATOMIC,        /* frame_atomic. Answered in order */
+    FRAME_ATOMIC,        /* frame_atomic */
     FRAME_ATOMIC_RESULT, /* note: the word of request `id` held `value` */
+
+    FRAME_CLOSING, /* note: no more messages follow, except notices */
+    FRAME_FINISH,  /* note: nothing follows */
     FRAME_TYPES
 };
 
 enum frame_flag {
-    FLAG_LAST = 1,        /* of its request, or of its answer */
-    FLAG_RENDEZVOUS = 2,  /* the pieces lie in offer `id`, not in regions. Attach: to read an offer */
-    FLAG_WRITE = 4,       /* help: into your regions */
-    FLAG_STREAMING = 8,   /* put, help: part of a transfer too large for the cache */
-    FLAG_REVOKES = 16,    /* withdraw, revoke: counted by shm_revoke */
-    FLAG_SYNC = 32,       /* offer */
-    FLAG_BY_ADDRESS = 64, /* grant: answers an attach by address */
-    FLAG_SIGNAL = 128, /* update: only writes. Put: is whole, and a wire_atomic follows. Put done: applied */
+    FLAG_LAST = 1,        /* the last frame of its transfer, or of its response */
+    FLAG_RENDEZVOUS = 2,  /* read, help, grant request: the bytes lie in one of your sends, not in regions */
+    FLAG_WRITE = 4,       /* help: copy into your regions */
+    FLAG_STREAMING = 8,   /* write, help: part of a transfer too large for the cache */
+    FLAG_REVOKES = 16,    /* revoke, rendezvous cancel: it was counted by the transport's `revoke` */
+    FLAG_SYNC = 32,       /* rendezvous: sent with XFER_SYNC */
+    FLAG_BY_ADDRESS = 64, /* grant: it replies to a lookup of a raw address */
+    FLAG_SIGNAL =
+        128, /* atomic: it is a signal. Write: a wire_atomic follows. Write done: that was applied */
 };
 
 struct WIRE frame_head {
@@ -86,7 +91,7 @@ struct WIRE wire_piece {
 struct WIRE frame_pieces {
     struct frame_head head;
     uint64_t id;
-    uint64_t first; /* put: the place of these pieces in their request */
+    uint64_t first; /* write: the place of these pieces in their request */
 };
 
 struct WIRE wire_atomic {
@@ -97,12 +102,12 @@ struct WIRE wire_atomic {
 struct WIRE frame_atomic {
     struct frame_head head;
     uint64_t id;
-    struct wire_atomic update;
+    struct wire_atomic atomic;
 };
 
 struct WIRE frame_grant_request {
-    struct frame_head head; /* `count` has the rights wanted */
-    struct wire_piece piece;
+    struct frame_head head;  /* `count` has the rights wanted */
+    struct wire_piece piece; /* with FLAG_RENDEZVOUS, `region` is the id of the send */
 };
 
 struct WIRE wire_region {
@@ -116,6 +121,17 @@ struct WIRE wire_region {
 struct WIRE wire_memfd {
     uint64_t address, length, inode;
     int32_t fd, reserved;
+};
+
+struct WIRE frame_help {
+    struct frame_head head;
+    uint64_t id; /* of the send, with FLAG_RENDEZVOUS */
+    struct wire_memfd memfd;
+};
+
+struct WIRE wire_help_piece {
+    struct wire_piece piece;
+    uint64_t address; /* in the initiator's process */
 };
 
 struct WIRE frame_grant {

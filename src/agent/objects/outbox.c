@@ -1,140 +1,197 @@
-/* Feeding a peer's transport from its queues. */
 #include "agent/objects/peer.h"
 #include <stdlib.h>
-#include <string.h>
 
-/* Of bulk data, in one pass, so that other peers and other threads get their turn. */
+/* The most steps that one queue takes in a pass, so that other peers and other threads get their turn. A bulk
+ * step is one after which its work has more to do. */
 #define BULK_STEPS 4
 #define SMALL_STEPS 256
-/* Transfers mostly end in the order posted, but a huge one does not hold up the rest. */
+/* A transfer goes to the back after this many steps. So most end in the order posted, but a huge one does not
+ * hold up the rest. */
 #define STEPS_IN_A_ROW 32
 
-struct stored_frame {
-    struct outgoing outgoing;
-    size_t length;
-    unsigned char bytes[];
-};
-
-void outbox_resume(xfer_peer *peer)
+static void schedule(xfer_peer *peer)
 {
-    if (peer->sendable && !outbox_is_empty(peer))
-        task_queue(&peer->agent->loop.deferred, &peer->pump);
+    if (peer->outbox.started && !outbox_is_empty(peer))
+        task_queue(&peer->agent->loop.deferred, &peer->outbox.task);
+}
+
+static enum step step_transfer(xfer_peer *peer, struct outgoing *transfer)
+{
+    enum step step = transfer->step(peer, transfer);
+    return step == STEP_NO_ROOM ? outbox_park(&peer->outbox.room.parked, transfer) : step;
+}
+
+static enum step step_in(xfer_peer *peer, enum queue queue, struct outgoing *outgoing)
+{
+    return queue == QUEUE_TRANSFERS ? step_transfer(peer, outgoing) : outgoing->step(peer, outgoing);
+}
+
+static void put_back(struct list *queue, struct outgoing *outgoing, bool at_the_back)
+{
+    list_remove(&outgoing->node); /* a wait queue may have been woken during its own turn */
+    (at_the_back ? list_append : list_prepend)(queue, &outgoing->node);
+}
+
+static enum step step_parked(xfer_peer *peer, struct outgoing *turn)
+{
+    struct outbox *outbox = &peer->outbox;
+    struct wait_queue *queue = CONTAINER(turn, struct wait_queue, turn);
+    for (int steps = 0; !list_empty(&queue->parked); steps++) {
+        if (steps == SMALL_STEPS || outbox->turn_over || !outbox->started)
+            return STEP_MORE;
+        struct outgoing *first = LIST_POP(&queue->parked, struct outgoing, node);
+        outbox->stepping = queue;
+        enum step step = step_transfer(peer, first);
+        outbox->stepping = NULL;
+        if (step == STEP_MORE) {
+            put_back(&queue->parked, first, ++queue->steps % STEPS_IN_A_ROW == 0);
+            return STEP_MORE;
+        }
+        if (step == STEP_PARKED && queue->parked.prev == &first->node) {
+            put_back(&queue->parked, first, false);
+            break;
+        }
+    }
+    return STEP_DONE;
 }
 
 /* Returns whether there is more to do at once. */
-static bool pump_queue(xfer_peer *peer, enum queue which)
+static bool run_queue(xfer_peer *peer, enum queue which)
 {
-    struct list *queue = &peer->queues[which];
-    int bulk = 0;
-    peer->turn_over = false;
-    for (int step = 0; step < SMALL_STEPS && !peer->turn_over; step++) {
-        if (list_empty(queue) || !peer->sendable)
+    struct outbox *outbox = &peer->outbox;
+    struct list *queue = &outbox->queues[which];
+    int bulk_steps = 0;
+    outbox->turn_over = false;
+    for (int steps = 0; steps < SMALL_STEPS && !outbox->turn_over; steps++) {
+        if (list_empty(queue) || !outbox->started)
             return false;
-        struct outgoing *outgoing = LIST_POP(queue, struct outgoing, node);
-        enum pumped pumped = outgoing->pump(peer, outgoing);
-        if (pumped == PUMPED_ALL)
-            continue;
-        if (pumped == PUMPED_NONE) {
-            list_prepend(queue, &outgoing->node);
+        struct outgoing *first = LIST_POP(queue, struct outgoing, node);
+        enum step step = step_in(peer, which, first);
+        if (step == STEP_NO_ROOM) {
+            put_back(queue, first, false);
             return false;
         }
-        peer->turn_over |= ++bulk == BULK_STEPS;
-        bool rotate = which == QUEUE_TRANSFERS && ++peer->transfer_steps % STEPS_IN_A_ROW == 0;
-        (rotate ? list_append : list_prepend)(queue, &outgoing->node);
+        if (step == STEP_MORE) {
+            outbox->turn_over |= ++bulk_steps == BULK_STEPS;
+            put_back(queue, first,
+                     which == QUEUE_TRANSFERS && ++outbox->transfer_steps % STEPS_IN_A_ROW == 0);
+        }
     }
     return true;
 }
 
-static void pump(struct task *task)
+static void run(struct task *task)
 {
-    xfer_peer *peer = CONTAINER(task, xfer_peer, pump);
-    /* Answers and puts both fill the transport, so they take turns at going first. */
-    bool more = pump_queue(peer, QUEUE_ORDERED);
-    peer->answers_first = !peer->answers_first;
-    more |= pump_queue(peer, peer->answers_first ? QUEUE_ANSWERS : QUEUE_TRANSFERS);
-    more |= pump_queue(peer, peer->answers_first ? QUEUE_TRANSFERS : QUEUE_ANSWERS);
+    xfer_peer *peer = CONTAINER(task, xfer_peer, outbox.task);
+    bool more = run_queue(peer, QUEUE_ORDERED);
+    /* Responses and puts can each fill the transport, so they take turns at going first. */
+    bool responses_first = peer->outbox.responses_first = !peer->outbox.responses_first;
+    more |= run_queue(peer, responses_first ? QUEUE_RESPONSES : QUEUE_TRANSFERS);
+    more |= run_queue(peer, responses_first ? QUEUE_TRANSFERS : QUEUE_RESPONSES);
     if (more)
-        outbox_resume(peer);
-    if (peer->closing && outbox_is_empty(peer))
+        schedule(peer);
+    if (peer->refusal && outbox_is_empty(peer))
         peer_review(peer);
 }
 
-void outbox_open(xfer_peer *peer)
+void wait_queue_init(struct wait_queue *queue)
+{
+    *queue = (struct wait_queue){.turn.step = step_parked};
+    list_init(&queue->parked);
+    list_init(&queue->turn.node);
+}
+
+void outbox_init(xfer_peer *peer)
 {
     for (int queue = 0; queue < QUEUES; queue++)
-        list_init(&peer->queues[queue]);
-    task_init(&peer->pump, pump);
+        list_init(&peer->outbox.queues[queue]);
+    task_init(&peer->outbox.task, run);
+    wait_queue_init(&peer->outbox.room);
 }
 
-void outbox_add(xfer_peer *peer, enum queue queue, struct outgoing *outgoing, bool eagerly)
+void outbox_start(xfer_peer *peer)
 {
-    if (eagerly && outbox_is_clear(peer, queue) && outgoing->pump(peer, outgoing) == PUMPED_ALL)
-        return;
-    list_append(&peer->queues[queue], &outgoing->node);
-    outbox_resume(peer);
+    peer->outbox.started = true;
+    schedule(peer);
 }
 
-bool outbox_is_empty(const xfer_peer *peer)
+void outbox_stop(xfer_peer *peer)
 {
-    return list_empty(&peer->queues[QUEUE_ORDERED]) && list_empty(&peer->queues[QUEUE_ANSWERS]) &&
-           list_empty(&peer->queues[QUEUE_TRANSFERS]);
+    peer->outbox.started = false;
 }
 
 void outbox_drop_all(xfer_peer *peer)
 {
-    list_remove(&peer->pump.node);
+    list_remove(&peer->outbox.task.node);
     for (int queue = 0; queue < QUEUES; queue++)
-        LIST_EACH (outgoing, &peer->queues[queue], struct outgoing, node) {
+        LIST_EACH (outgoing, &peer->outbox.queues[queue], struct outgoing, node) {
             list_remove(&outgoing->node);
             if (outgoing->allocated)
                 free(outgoing);
         }
 }
 
-static void join(unsigned char *to, const void *frame, size_t length, const void *tail, size_t tail_length)
+bool outbox_is_empty(const xfer_peer *peer)
 {
-    memcpy(to, frame, length);
-    if (tail_length)
-        memcpy(to + length, tail, tail_length);
+    const struct list *queues = peer->outbox.queues;
+    return list_empty(&queues[QUEUE_ORDERED]) && list_empty(&queues[QUEUE_RESPONSES]) &&
+           list_empty(&queues[QUEUE_TRANSFERS]);
 }
 
-static bool send_now(xfer_peer *peer, const void *frame, size_t length, const void *tail, size_t tail_length)
+bool outbox_has_sent_all_frames(const xfer_peer *peer)
 {
-    size_t total = length + tail_length;
-    unsigned char *room = peer_reserve(peer, total, &total);
-    if (!room)
-        return false;
-    join(room, frame, length, tail, tail_length);
-    peer_commit(peer, total, NULL);
-    return true;
+    return list_empty(&peer->outbox.queues[QUEUE_ORDERED]);
 }
 
-static enum pumped pump_stored(xfer_peer *peer, struct outgoing *outgoing)
+void outbox_add(xfer_peer *peer, enum queue queue, struct outgoing *outgoing, bool eagerly)
 {
-    struct stored_frame *stored = CONTAINER(outgoing, struct stored_frame, outgoing);
-    if (!send_now(peer, stored->bytes, stored->length, NULL, 0))
-        return PUMPED_NONE;
-    free(stored);
-    return PUMPED_ALL;
-}
-
-void outbox_frame(xfer_peer *peer, const void *frame, size_t length, const void *tail, size_t tail_length)
-{
-    if (peer->status ||
-        (outbox_is_clear(peer, QUEUE_ORDERED) && send_now(peer, frame, length, tail, tail_length)))
+    enum step step = eagerly && outbox_is_clear(peer, queue) ? step_in(peer, queue, outgoing) : STEP_MORE;
+    if (step == STEP_DONE || step == STEP_PARKED)
         return;
-    struct stored_frame *stored = malloc(sizeof *stored + length + tail_length);
-    if (!stored) {
-        peer_break(peer, -ENOMEM, "out of memory for a frame to it");
-        return;
-    }
-    *stored = (struct stored_frame){{.pump = pump_stored, .allocated = true}, length + tail_length};
-    join(stored->bytes, frame, length, tail, tail_length);
-    outbox_add(peer, QUEUE_ORDERED, &stored->outgoing, false);
+    list_append(&peer->outbox.queues[queue], &outgoing->node);
+    schedule(peer);
 }
 
-void outbox_note(xfer_peer *peer, struct frame_head head, uint64_t id, uint64_t value)
+void outbox_remove(xfer_peer *peer, struct outgoing *outgoing)
 {
-    struct frame_note note = {head, id, value};
-    outbox_frame(peer, &note, sizeof note, NULL, 0);
+    if (!list_linked(&outgoing->node))
+        return;
+    list_remove(&outgoing->node);
+    outbox_resume(peer); /* what came after it may need less room */
+}
+
+void outbox_resume(xfer_peer *peer)
+{
+    outbox_wake(peer, &peer->outbox.room);
+    schedule(peer);
+}
+
+bool outbox_room_is_awaited(const xfer_peer *peer)
+{
+    return !list_empty(&peer->outbox.room.parked) && peer->outbox.stepping != &peer->outbox.room;
+}
+
+bool outbox_has_ready_transfers(const xfer_peer *peer)
+{
+    return !list_empty(&peer->outbox.queues[QUEUE_TRANSFERS]);
+}
+
+void outbox_end_turn(xfer_peer *peer)
+{
+    peer->outbox.turn_over = true;
+}
+
+/* Those that were parked go first, since they were posted first. */
+void outbox_wake(xfer_peer *peer, struct wait_queue *queue)
+{
+    if (list_empty(&queue->parked) || list_linked(&queue->turn.node))
+        return;
+    list_prepend(&peer->outbox.queues[QUEUE_TRANSFERS], &queue->turn.node);
+    schedule(peer);
+}
+
+void outbox_wake_all(xfer_peer *peer, struct list *parked)
+{
+    list_splice(peer->outbox.queues[QUEUE_TRANSFERS].next, parked);
+    schedule(peer);
 }

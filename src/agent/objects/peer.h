@@ -1,107 +1,28 @@
-/* A peer's state, and the queues of what is to be sent to it. */
+/* A peer: what every layer may read, and one part for each layer, which only that layer touches. */
 #pragma once
 #include "agent/objects/agent.h"
 #include "agent/objects/frames.h"
-
-enum pumped {
-    PUMPED_ALL,  /* it has left the queue, and may be gone */
-    PUMPED_SOME, /* it has more */
-    PUMPED_NONE, /* it waits, and so does its queue, until outbox_resume */
-};
-
-struct outgoing {
-    struct list node;
-    /* Called while it is in no queue. */
-    enum pumped (*pump)(xfer_peer *peer, struct outgoing *outgoing);
-    bool allocated; /* by malloc, and freed when it is dropped */
-};
-
-/* No queue waits behind another. */
-enum queue {
-    QUEUE_ORDERED,   /* messages and notes */
-    QUEUE_ANSWERS,   /* to the peer's asks, in their order */
-    QUEUE_TRANSFERS, /* ours, which take turns */
-    QUEUES
-};
-
-enum closing { NOT_CLOSING, CLOSING_DRAINS, CLOSING_FINISHED };
+#include "agent/objects/life.h"
 
 struct xfer_peer {
     xfer_agent *agent;
-    struct transport *transport; /* one of the next two */
-    struct shm_link *shm;
-    struct net *net;
-    bool sendable;
-    int refusal; /* of new posts; 0 while connecting or open */
-    int status;  /* why it has to end, or has */
+    struct transport *transport; /* NULL until there is a session, and again at the end */
+    int refusal;                 /* what a new post returns; 0 until it is closing or broken */
+    int status;                  /* why it ended; 0 until it is broken */
     size_t references;
     struct list requests;
+    struct outbox outbox;
 
-    struct list queues[QUEUES];
-    struct task pump;
-    bool answers_first, turn_over;
-    unsigned transfer_steps;
-
-    uint64_t credit, credit_to_return, credit_used;
-    uint64_t eager_below;
-    struct map pending_sends; /* a count for each channel */
-    size_t pending_send_weight, offer_weight;
-    struct list fresh_receives; /* from it alone, and not hashed yet */
-    struct list messages;       /* unexpected and unclaimed */
-    struct list active;         /* messages for handlers */
-    struct task run_handlers;
-    bool handler_busy, absorbing;
-    uint64_t absorbed; /* bytes */
-    uint64_t receives_ended, close_after;
-
-    struct list asks;
-    size_t ask_cost, helps, answer_cost;
-    bool helpless; /* it cannot copy into this process */
-    struct list regions, holders, finder_node;
-    struct range *addressed;        /* regions granted by address */
-    struct memory_share next_share; /* for the grant that follows */
-    size_t lookups, fences, fences_owed;
-    struct timer settle, native_retry;
-    uint64_t native_patience;
-    bool started_since_fence;
-    struct list native_ops;
-    size_t updates; /* sent and not answered */
-    struct list unflushed;
-    struct {
-        struct list node;
-        int status;
-        char *error;
-    } unreported; /* the first failure of a request that nobody watched */
-
-    struct session *session;
-    uint64_t incarnation;
-    uint64_t session_listener, dial_listener; /* ours that it came through, and its own that we go through */
-    unsigned char address[XFER_ADDRESS_SIZE];
-    uint64_t dial_deadline;
-    enum closing closing;
-    bool connected, ended, quiet; /* quiet: it can no longer touch our memory */
-    bool gone;                    /* the control side has said so */
-    bool finished;                /* it sent FRAME_FINISH */
-    bool graceful;
-    bool held, released; /* by the user */
-    size_t connects;
-    struct task review; /* moves it towards its end */
-    struct task tell_connected, tell_closed;
-    struct timer ending;
-    int doom; /* the status that it gets when `ending` fires */
-    uint64_t packets_at_doom;
-    struct list node, unseen_node;
-    struct map_node incarnation_node, name_node;
-    bool by_incarnation, by_name;
-
+    struct peer_messages messages;
     xfer_peer_info info; /* the counters, the method and the context */
-    char name[XFER_MAX_NAME + 1];
-    char reason[ERROR_MAX];
-    char *devices;
-};
+    struct peer_transfers transfers;
+    struct peer_regions regions;
+    struct peer_life life;
 
-xfer_peer *peer_create(xfer_agent *agent, uint64_t incarnation);
-void peer_free(xfer_peer *peer);
+    uint64_t incarnation; /* tells its agent from every other, and from itself after a restart */
+    char name[XFER_MAX_NAME + 1];
+    char reason[ERROR_MAX]; /* the sentence for `status` */
+};
 
 static inline xfer_peer *peer_get(xfer_peer *peer)
 {
@@ -112,34 +33,55 @@ static inline xfer_peer *peer_get(xfer_peer *peer)
 static inline void peer_put(xfer_peer *peer)
 {
     if (!--peer->references)
-        peer_free(peer);
+        peer->life.destroy(peer);
 }
 
 /* The user is being given this handle. */
 static inline void peer_hold(xfer_peer *peer)
 {
-    if (peer->held || peer->released)
+    if (peer->life.handle != HANDLE_NOT_GIVEN)
         return;
-    peer_get(peer)->held = true;
-    list_remove(&peer->unseen_node);
+    peer_get(peer)->life.handle = HANDLE_HELD;
+    list_remove(&peer->life.unseen_node);
 }
 
-void peer_forget_incarnation(xfer_peer *peer);
-void peer_forget_name(xfer_peer *peer);
+/* ---- Its state */
 
+/* The one function that changes the state. Returns false, and changes nothing, if the table forbids it. */
+bool peer_set_state(xfer_peer *peer, enum peer_state state);
+
+static inline bool peer_has_reached(const xfer_peer *peer, enum peer_state state)
+{
+    return peer->life.state >= state;
+}
+
+/* Has the next pass look at whether it can move on to its next state. */
 static inline void peer_review(xfer_peer *peer)
 {
-    if (!peer->quiet)
-        task_queue(&peer->agent->loop.deferred, &peer->review);
+    if (peer->life.state != PEER_QUIET)
+        task_queue(&peer->agent->loop.deferred, &peer->life.review);
 }
 
-/* The peer ends in the next review, and its frames are ignored from now on. The first reason counts. */
+/* Moves it to PEER_BROKEN, from anywhere in the library. Only the first reason counts. */
 void peer_break(xfer_peer *peer, int status, const char *reason);
 void peer_break_protocol(xfer_peer *peer, const char *what);
 /* Sets the sentence, and returns peer->refusal. */
 int peer_refuse(const xfer_peer *peer);
+/* From now on, a connect to the same agent makes a new peer. */
+void peer_forget_incarnation(xfer_peer *peer);
 
-/* Every frame that is reserved must be committed. */
+/* ---- Frames */
+
+/* The frame lasts for the call. dispatch.c has checked that it is as long as its struct. */
+typedef void frame_handler(xfer_peer *peer, const void *frame, size_t length);
+
+/* Whether a frame may be reserved now, without overtaking any in this queue. */
+static inline bool outbox_is_clear(const xfer_peer *peer, enum queue queue)
+{
+    return usually(peer->outbox.started && list_empty(&peer->outbox.queues[queue]));
+}
+
+/* See struct transport. Every frame that is reserved must be committed. */
 static inline void *peer_reserve(xfer_peer *peer, size_t least, size_t *length)
 {
     return peer->transport->reserve(peer->transport, least, length);
@@ -150,30 +92,24 @@ static inline bool peer_commit(xfer_peer *peer, size_t length, struct list *rece
     return peer->transport->commit(peer->transport, length, receipt);
 }
 
+/* For a reserved frame, at least as long as a note, that could not be filled. */
+void peer_commit_nothing(xfer_peer *peer, void *frame);
+
 /* Whether to write this much of a frame past the cache. */
 static inline bool peer_streams(const xfer_peer *peer, size_t length)
 {
-    return length >= SHM_STREAMED_FRAME && peer->shm;
+    return length >= peer->transport->streamed_from;
 }
 
-static inline bool outbox_is_clear(const xfer_peer *peer, enum queue queue)
+/* These send a copy, in order with messages. Without memory for the copy, the peer breaks. */
+void peer_send_frame(xfer_peer *peer, const void *frame, size_t length, const void *tail, size_t tail_length);
+void peer_send_note(xfer_peer *peer, struct frame_head head, uint64_t id, uint64_t value);
+
+/* Sends a note that takes memory back from the peer. Where the transport can, it also refuses the peer's
+ * copies until the note has been read, and the result is a mark for its `access_is_over`. */
+uint32_t peer_send_revocation(xfer_peer *peer, enum frame_type type, uint64_t id);
+
+static inline void peer_read_revocation(xfer_peer *peer, const struct frame_head *head)
 {
-    return usually(peer->sendable && list_empty(&peer->queues[queue]));
+    peer->transport->revocations_read += (head->flags & FLAG_REVOKES) != 0;
 }
-
-/* With `eagerly`, it is pumped once right now if nothing is ahead of it. */
-void outbox_add(xfer_peer *peer, enum queue queue, struct outgoing *outgoing, bool eagerly);
-void outbox_resume(xfer_peer *peer);
-
-/* For a pump that took long: look at what has arrived before pumping this queue again. */
-static inline void outbox_end_turn(xfer_peer *peer)
-{
-    peer->turn_over = true;
-}
-
-bool outbox_is_empty(const xfer_peer *peer);
-void outbox_drop_all(xfer_peer *peer);
-/* Sends a copy of a frame, in order. Without memory for that, the peer breaks. */
-void outbox_frame(xfer_peer *peer, const void *frame, size_t length, const void *tail, size_t tail_length);
-void outbox_note(xfer_peer *peer, struct frame_head head, uint64_t id, uint64_t value);
-void outbox_open(xfer_peer *peer);

@@ -9,7 +9,7 @@
 #define LONE_BLOCKS 64
 #define HUGE_PAGE (2 * MIB)
 #define BLOCKS_IN_A_PAGE (HUGE_PAGE / (BLOCK * sizeof(xfer_request)))
-/* Keeping one list of pieces saves its page faults on every post. */
+/* The agent keeps one spare list of pieces, up to this long, so that a large post takes no page faults. */
 #define SPARE_PIECES_MAX ((size_t)1 << 20)
 
 const xfer_result blank_result = {.size = sizeof blank_result, .method = ""};
@@ -165,22 +165,19 @@ void request_fail(xfer_request *request, int status)
     request->result.status = status;
     request->error = strdup(xfer_error());
     timer_clear(&request->agent->loop.timers, &request->timer);
-    if (list_linked(&request->outgoing.node)) {
-        list_remove(&request->outgoing.node);
-        outbox_resume(request->result.peer); /* its queue may have waited for it alone */
-    }
+    outbox_remove(request->result.peer, &request->outgoing);
     if (request->stage->abandon)
         request->stage->abandon(request);
-    if (!request->loans)
+    if (!request->accesses)
         request_end(request);
 }
 
-bool request_loan_returned(xfer_request *request)
+bool request_access_ended(xfer_request *request)
 {
-    request->loans--;
+    request->accesses--;
     if (!request->result.status)
         return true;
-    if (!request->loans)
+    if (!request->accesses)
         request_end(request);
     return false;
 }
@@ -190,8 +187,8 @@ void request_cancel(xfer_request *request, int status)
     const xfer_peer *peer = request->result.peer;
     if (!request->stage)
         return;
-    /* Or a notice would arrive for a request that failed. */
-    if (request->staged && request->send.notice) {
+    /* Its notice is on its way and cannot be recalled, so the request must count as a success. */
+    if (request->in_transport && request->send.notice) {
         list_remove(&request->outgoing.node);
         request_end(request);
         return;
@@ -248,7 +245,7 @@ int request_collect(xfer_request *request, xfer_result *result)
     if (result) {
         xfer_result given = request->result;
         hand_over(request);
-        if (given.peer && given.peer->released)
+        if (given.peer && given.peer->life.handle == HANDLE_CLOSED)
             given.peer = NULL;
         sized_write(result, &given, sizeof given);
     }

@@ -1,45 +1,14 @@
 /* A request, from its post to its one end. */
 #pragma once
 #include "agent/objects/peer.h"
-#include "base/copy/pieces.h"
 
-/* What a request is doing now. Either hook may be NULL. */
+/* What a request is doing now, such as waiting for a match or moving data. Each layer defines its own stages.
+ * Either hook may be NULL. */
 struct stage {
     /* It has failed: stop its work, and tell the peer if need be. */
     void (*abandon)(xfer_request *request);
     /* It is ending: give back what the stage holds. */
     void (*finish)(xfer_request *request);
-};
-
-enum way { WAY_SERVED, WAY_DIRECT, WAY_NATIVE, WAY_IPC };
-
-/* A get, a put, or the reading of an offer. */
-struct transfer {
-    enum way way;
-    bool write, streaming;
-    bool issued;        /* nothing more is to be started this way */
-    bool signalled;     /* by the peer, along with a served put */
-    bool draining;      /* it has failed, and waits for its native operations */
-    size_t asks;        /* unanswered; or 1 for the end of a served put */
-    uint64_t left;      /* bytes not yet started, for the direct way */
-    struct cursor redo; /* from which it has to go again, served; `piece` is NULL if nothing has */
-    const struct piece *looked_up, *failed;
-    uint64_t offer, offer_address;
-    bool offer_on_gpu;
-    uint32_t retractions; /* seen when the offer was matched */
-    xfer_region **regions, *two_regions[2];
-    size_t region_count, region_room, local_regions;
-    uint32_t *local_places; /* by entry, for the native way; NULL if all are in the first region */
-    void (*moved)(xfer_request *request); /* NULL unless the request is transferring */
-};
-
-/* An atomic, or the signal of a transfer. */
-struct update {
-    xfer_region *region; /* NULL if there is none to make */
-    struct wire_atomic wire;
-    unsigned rights; /* a signal needs only XFER_WRITE */
-    bool sent;
-    void (*updated)(xfer_request *request);
 };
 
 /* What a small message touches comes first, to span few cache lines. */
@@ -51,9 +20,10 @@ struct xfer_request {
     uint64_t id; /* never repeats, so that a late frame finds nothing */
     unsigned flags;
     bool held, calling, owns_data;
-    bool internal;  /* the library's own, which the user never sees */
-    bool staged;    /* a send, all of which is in the transport */
-    unsigned loans; /* parties that can still touch its buffers; it cannot end before they are done */
+    bool internal;     /* the library's own, which the user never sees */
+    bool in_transport; /* a send, all of which is in the transport */
+    unsigned
+        accesses; /* to its buffers, by a NIC or a peer, that are under way. It cannot end before they do */
     char *error;
     xfer_callback *on_end;
     void *context;
@@ -67,15 +37,15 @@ struct xfer_request {
         struct {
             uint64_t length;
             struct channel_count *counted;
-            void *notice; /* our copy, if that is what it sends */
-            bool direct;  /* the offer gave an address */
+            void *notice;                /* our copy, if that is what it sends */
+            const char *exposing_method; /* by which the peer may read the buffer on its own, or NULL */
         } send;
         struct {
             struct map_node node;
             uint64_t mask, order, room;
             bool hashed;
             uint8_t mask_use;      /* which of the agent's, if it is a hashed wildcard */
-            xfer_message *message; /* that it absorbs, or waits for */
+            xfer_message *message; /* whose payload it waits for, while that is read ahead */
         } receive;
         struct {
             uint64_t began;
@@ -87,7 +57,7 @@ struct xfer_request {
         struct {
             const char *name;
             xfer_region *region;
-            bool asking;
+            bool awaits_reply;
         } find;
         struct {
             uint64_t deadline;
@@ -98,17 +68,17 @@ struct xfer_request {
     struct task callback;
     size_t piece_room;
     struct transfer transfer;
-    struct update update;
+    struct atomic atomic;
     struct {
         struct list agent_node, peer_node;
         uint64_t order;
     } flush;
-    uint64_t reader; /* for staging_gather */
-    struct gate {
+    uint64_t staging_reader; /* for staging_gather */
+    struct gpu_wait {
         void *event;
         void (*start)(xfer_request *request);
         bool ordered;
-    } gate; /* while `outgoing` is among the agent's gated */
+    } gpu_wait; /* while `outgoing` is in agent->awaiting_gpu */
 };
 
 static inline xfer_request *request_of(struct outgoing *outgoing)
@@ -141,7 +111,7 @@ bool requests_grow(xfer_agent *agent);
 void request_free_extras(xfer_request *request);
 void request_set_deadline(xfer_request *request, int deadline_ms);
 int request_set_any_parts(xfer_request *request, const xfer_part *parts, size_t count, uint64_t *length);
-/* Makes `pieces` that long. */
+/* Gives `pieces` room for this many. */
 int request_reserve_pieces(xfer_request *request, size_t count);
 void request_drop_pieces(xfer_request *request);
 
@@ -151,7 +121,7 @@ static inline void request_set_peer(xfer_request *request, xfer_peer *peer)
     list_append(&peer->requests, &request->node);
 }
 
-/* There must be a spare one. Follow it with request_clear. */
+/* The agent must have a spare request. Follow it with request_clear. */
 static inline xfer_request *request_take(xfer_agent *agent)
 {
     xfer_request *request = agent->spare_requests;
@@ -160,12 +130,12 @@ static inline xfer_request *request_take(xfer_agent *agent)
     return request;
 }
 
-/* Leaves it as one that has ended well. */
+/* Gives it the fields of a request that has ended well. */
 static inline void request_clear(xfer_request *request)
 {
     request->flags = 0;
     request->held = request->calling = request->owns_data = request->internal = false;
-    request->staged = false;
+    request->in_transport = false;
     /* Compilers clear a struct of this size with an instruction that is slower to start than a copy. */
     request->result = blank_result;
 }
@@ -180,8 +150,8 @@ static inline void request_begin(xfer_request *request, xfer_peer *peer, const s
         request_set_peer(request, peer);
 }
 
-/* Sets the sentence if it returns NULL. `peer` may be NULL. Follow it with request_accept or request_reject.
- */
+/* Follow it with request_accept or request_reject. `peer` may be NULL. On failure it sets xfer_error(), and
+ * returns NULL. */
 static inline xfer_request *request_create(xfer_agent *agent, xfer_peer *peer, const struct stage *stage)
 {
     if (!agent->spare_requests && !requests_grow(agent))
@@ -243,15 +213,15 @@ static inline void request_leave_stage(xfer_request *request)
         request_drop_pieces(request);
 }
 
-/* In the flags of an internal request: on_end runs as it ends, since a user's callback may be waiting. */
-#define CALLS_BACK_AT_ONCE (1U << 31)
-/* Another flag of ours: some of its pieces are GPU memory. */
-#define ON_GPU (1U << 30)
-/* And another: a receive that has used up a message, and could not end at once. */
-#define AWAITS_PAYLOAD (1U << 29)
+/* The library's own flags, which share a request's `flags` with the caller's. */
+#define CALLS_BACK_AT_ONCE (1U << 31) /* on_end is ours, and must not queue behind the user's callbacks */
+#define ON_GPU (1U << 30)             /* some of its pieces are GPU memory */
+#define AWAITS_PAYLOAD (1U << 29)     /* a receive that has used up a message, and could not end at once */
+#define PEER_MAY_READ (1U << 28)      /* a send whose rendezvous is out */
+
 void request_call_back(xfer_request *request);
 
-/* With the status that it has, which is 0 unless it failed. */
+/* Ends it with result.status, which is 0 unless it failed. */
 static inline void request_end(xfer_request *request)
 {
     struct loop *loop = &request->agent->loop;
@@ -284,10 +254,10 @@ static inline void request_release(xfer_request *request)
 /* Gives up the handle of a request that has ended, and returns its status. `result` may be NULL. */
 int request_collect(xfer_request *request, xfer_result *result);
 
-/* Takes the sentence from xfer_error(). Ends the request now, or when its last loan returns. */
+/* Keeps the text of xfer_error(). Ends the request now, or when its last access ends. */
 void request_fail(xfer_request *request, int status);
-/* Returns whether the request goes on. */
-bool request_loan_returned(xfer_request *request);
+/* Returns whether the request goes on. If it had failed, this may end it. */
+bool request_access_ended(xfer_request *request);
 void request_cancel(xfer_request *request, int status);
 
 /* The request of this id if it has not ended, else NULL. */

@@ -193,7 +193,7 @@ void establish_session(struct control *control, struct connection *connection, c
     } else if (!dialed && atomic_load(&control->full)) {
         status =
             fail(-ENOBUFS, "it holds %zu MiB of unreceived messages from ended peers, which is the limit",
-                 LEFT_BEHIND_LIMIT / MIB);
+                 ORPHANED_LIMIT / MIB);
     } else {
         connection->ready = read_message;
         connection->owner = session;

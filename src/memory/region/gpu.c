@@ -24,7 +24,7 @@ int gpu_region_open(xfer_region *region, const xfer_access *access)
     region->dmabuf_offset = access->dmabuf_offset;
     region->memory = XFER_MEMORY_CUDA;
     region->gpu_range = region->range;
-    range_add(&agent->gpu_regions, &region->gpu_range);
+    range_add(&agent->regions.on_gpus, &region->gpu_range);
     return 0;
 }
 
@@ -34,9 +34,11 @@ void gpu_region_close(xfer_region *region)
     if (!region->device)
         return;
     if (!region->withdrawn)
-        range_remove(&region->agent->gpu_regions, &region->gpu_range);
+        range_remove(&region->agent->regions.on_gpus, &region->gpu_range);
     gpus_settle(gpus);
-    shares_close(region);
+    for (int across_hosts = 0; across_hosts < 2; across_hosts++)
+        if (region->shares[across_hosts])
+            gpus->driver->unshare(region->shares[across_hosts]);
     if (region->dmabuf_fd >= 0)
         close(region->dmabuf_fd);
     if (region->frees_gpu_memory)
@@ -47,7 +49,7 @@ xfer_region *gpu_region_covering(const xfer_agent *agent, uint64_t address, uint
 {
     struct range *range = length > UINT64_MAX - address
                               ? NULL
-                              : range_covering(agent->gpu_regions, address, address + length, XFER_READ);
+                              : range_covering(agent->regions.on_gpus, address, address + length, XFER_READ);
     return range ? CONTAINER(range, xfer_region, gpu_range) : NULL;
 }
 

@@ -39,7 +39,7 @@ static uint64_t map_key(const xfer_peer *peer, uint64_t id)
 
 xfer_region *region_known(const xfer_peer *peer, uint64_t id)
 {
-    MAP_EACH (node, &peer->agent->remote_regions, map_key(peer, id)) {
+    MAP_EACH (node, &peer->agent->regions.of_peers, map_key(peer, id)) {
         xfer_region *region = CONTAINER(node, xfer_region, node);
         if (region->peer == peer && region->id == id)
             return region;
@@ -68,8 +68,8 @@ int region_of_peer(xfer_peer *peer, const struct wire_region *described, xfer_re
                                 .flags = described->flags,
                                 .memory = (xfer_memory)described->memory,
                                 .allocated = described->allocated};
-        list_append(&peer->regions, &region->list_node);
-        map_add(&peer->agent->remote_regions, &region->node, map_key(peer, region->id));
+        list_append(&peer->regions.known, &region->list_node);
+        map_add(&peer->agent->regions.of_peers, &region->node, map_key(peer, region->id));
     }
     region->uses++;
     *found = region;
@@ -93,9 +93,10 @@ int region_from_key(xfer_peer *peer, const void *bytes, size_t length, xfer_regi
 void region_destroy_remote(xfer_region *region)
 {
     xfer_peer *peer = region->peer;
-    grant_release(region);
+    if (region->on_destroy)
+        region->on_destroy(region);
     list_remove(&region->list_node);
-    map_remove(&peer->agent->remote_regions, &region->node);
+    map_remove(&peer->agent->regions.of_peers, &region->node);
     free(region);
     peer_put(peer);
 }
@@ -103,13 +104,13 @@ void region_destroy_remote(xfer_region *region)
 void region_open_remote(xfer_region *region)
 {
     region->opens++;
-    region->agent->remote_handles++;
+    region->agent->regions.peers_handles++;
 }
 
 void region_close_remote(xfer_region *region)
 {
     region->opens--;
-    region->agent->remote_handles--;
+    region->agent->regions.peers_handles--;
     region_put(region);
 }
 

@@ -38,7 +38,7 @@ static int add_region(xfer_agent *agent, xfer_part buffer, const xfer_access *ac
     xfer_region *region = malloc(sizeof *region);
     if (!region)
         return fail_memory();
-    while (!id || map_first(&agent->regions, id))
+    while (!id || map_first(&agent->regions.by_id, id))
         randombytes_buf(&id, sizeof id);
     *region =
         (xfer_region){.agent = agent,
@@ -59,10 +59,10 @@ static int add_region(xfer_agent *agent, xfer_part buffer, const xfer_access *ac
         return status;
     }
     list_init(&region->holders);
-    list_append(&agent->local_regions, &region->list_node);
-    map_add(&agent->regions, &region->node, id);
+    list_append(&agent->regions.own, &region->list_node);
+    map_add(&agent->regions.by_id, &region->node, id);
     if (region->flags & XFER_BY_ADDRESS)
-        range_add(&agent->addressable, &region->range);
+        range_add(&agent->regions.by_address, &region->range);
     *added = region;
     return 0;
 }
@@ -73,12 +73,12 @@ static void withdraw(xfer_region *region)
     if (region->withdrawn)
         return;
     region->withdrawn = true;
-    agent->withdrawals++;
-    map_remove(&agent->regions, &region->node);
+    agent->regions.withdrawals++;
+    map_remove(&agent->regions.by_id, &region->node);
     if (region->flags & XFER_BY_ADDRESS)
-        range_remove(&agent->addressable, &region->range);
+        range_remove(&agent->regions.by_address, &region->range);
     if (region->device)
-        range_remove(&agent->gpu_regions, &region->gpu_range);
+        range_remove(&agent->regions.on_gpus, &region->gpu_range);
     region_unpublish(region);
     holders_revoke(region);
 }
@@ -133,15 +133,15 @@ xfer_region *region_resolve(xfer_agent *agent, const struct wire_piece *piece, u
     if (!piece->region) {
         uint64_t end = piece->offset + piece->length;
         struct range *range =
-            end < piece->offset ? NULL : range_covering(agent->addressable, piece->offset, end, right);
+            end < piece->offset ? NULL : range_covering(agent->regions.by_address, piece->offset, end, right);
         if (range)
             return CONTAINER(range, xfer_region, range);
-        *status = end < piece->offset                                         ? -ERANGE
-                  : range_covering(agent->addressable, piece->offset, end, 0) ? -EACCES
-                                                                              : -ESTALE;
+        *status = end < piece->offset                                                ? -ERANGE
+                  : range_covering(agent->regions.by_address, piece->offset, end, 0) ? -EACCES
+                                                                                     : -ESTALE;
         return NULL;
     }
-    struct map_node *node = map_first(&agent->regions, piece->region);
+    struct map_node *node = map_first(&agent->regions.by_id, piece->region);
     xfer_region *region = node ? CONTAINER(node, xfer_region, node) : NULL;
     *status = !region                                                ? -ESTALE
               : (region->flags & right) != right                     ? -EACCES
@@ -154,9 +154,9 @@ xfer_region *region_resolve(xfer_agent *agent, const struct wire_piece *piece, u
 static void warn_unregistered(xfer_region *region, const struct port *port)
 {
     xfer_agent *agent = region->agent;
-    if (coarse_now() < agent->next_registration_warning)
+    if (coarse_now() < agent->regions.next_warning)
         return;
-    agent->next_registration_warning = coarse_now() + WARNING_INTERVAL;
+    agent->regions.next_warning = coarse_now() + WARNING_INTERVAL;
     log_line(&agent->settings.log, XFER_LOG_WARN, "a region of %llu bytes cannot be registered with %s: %s",
              (unsigned long long)region->length, port->device.name, xfer_error());
 }

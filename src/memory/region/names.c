@@ -13,7 +13,7 @@ static int check_name(const char *name)
 
 static xfer_region *named(const xfer_agent *agent, const char *name)
 {
-    MAP_EACH (node, &agent->region_names, map_key_of_text(name)) {
+    MAP_EACH (node, &agent->regions.by_name, map_key_of_text(name)) {
         xfer_region *region = CONTAINER(node, xfer_region, name_node);
         if (strcmp(region->name, name) == 0)
             return region;
@@ -32,17 +32,17 @@ int region_publish(xfer_region *region, const char *name)
     region->name = strdup(name);
     if (!region->name)
         return fail_memory();
-    map_add(&agent->region_names, &region->name_node, map_key_of_text(name));
-    while (!list_empty(&agent->finders))
-        outbox_note(LIST_POP(&agent->finders, xfer_peer, finder_node),
-                    (struct frame_head){.type = FRAME_PUBLISHED}, 0, 0);
+    map_add(&agent->regions.by_name, &region->name_node, map_key_of_text(name));
+    while (!list_empty(&agent->regions.finders))
+        peer_send_note(LIST_POP(&agent->regions.finders, xfer_peer, regions.finder_node),
+                       (struct frame_head){.type = FRAME_PUBLISHED}, 0, 0);
     return 0;
 }
 
 void region_unpublish(xfer_region *region)
 {
     if (region->name)
-        map_remove(&region->agent->region_names, &region->name_node);
+        map_remove(&region->agent->regions.by_name, &region->name_node);
     free(region->name);
     region->name = NULL;
 }
@@ -61,18 +61,18 @@ void on_find(xfer_peer *peer, const void *frame, size_t length)
     struct frame_note found = {{.type = FRAME_FOUND, .status = region ? 0 : -ENOENT}, note->id, 0};
     if (region)
         region_make_key(region, key);
-    else if (!list_linked(&peer->finder_node))
-        list_append(&peer->agent->finders, &peer->finder_node);
-    outbox_frame(peer, &found, sizeof found, key, region ? sizeof key : 0);
+    else if (!list_linked(&peer->regions.finder_node))
+        list_append(&peer->agent->regions.finders, &peer->regions.finder_node);
+    peer_send_frame(peer, &found, sizeof found, key, region ? sizeof key : 0);
 }
 
 static const struct stage finding;
 
-static void ask(xfer_request *request)
+static void send_find(xfer_request *request)
 {
     struct frame_note note = {{.type = FRAME_FIND}, request->id, 0};
-    request->find.asking = true;
-    outbox_frame(request->result.peer, &note, sizeof note, request->find.name, strlen(request->find.name));
+    request->find.awaits_reply = true;
+    peer_send_frame(request->result.peer, &note, sizeof note, request->find.name, strlen(request->find.name));
 }
 
 void on_found(xfer_peer *peer, const void *frame, size_t length)
@@ -81,7 +81,7 @@ void on_found(xfer_peer *peer, const void *frame, size_t length)
     xfer_request *request = request_find_for(peer, note->id, &finding);
     if (!request)
         return;
-    request->find.asking = false;
+    request->find.awaits_reply = false;
     if (note->head.status)
         return;
     int status = region_from_key(peer, note + 1, length - sizeof *note, &request->find.region);
@@ -96,8 +96,8 @@ void on_published(xfer_peer *peer, const void *frame, size_t length)
     (void)frame;
     (void)length;
     LIST_EACH (request, &peer->requests, xfer_request, node)
-        if (request->stage == &finding && !request->find.asking)
-            ask(request);
+        if (request->stage == &finding && !request->find.awaits_reply)
+            send_find(request);
 }
 
 static int find(xfer_peer *peer, const char *name, int timeout_ms, xfer_region **region)
@@ -107,13 +107,13 @@ static int find(xfer_peer *peer, const char *name, int timeout_ms, xfer_region *
         return -ENOMEM;
     request->find.name = name;
     request_accept(request, &default_options, &request);
-    ask(request);
+    send_find(request);
     if (!loop_wait(&peer->agent->loop, request_has_ended, request, timeout_ms))
-        request_fail(request,
-                     fail(request->find.asking ? -ETIMEDOUT : -ENOENT, "peer %s %s \"%s\" within %d ms",
-                          peer->name,
-                          request->find.asking ? "did not answer about the region" : "published no region",
-                          name, timeout_ms));
+        request_fail(request, fail(request->find.awaits_reply ? -ETIMEDOUT : -ENOENT,
+                                   "peer %s %s \"%s\" within %d ms", peer->name,
+                                   request->find.awaits_reply ? "did not answer about the region"
+                                                              : "published no region",
+                                   name, timeout_ms));
     if (!request->result.status)
         *region = request->find.region;
     return request_collect(request, NULL);

@@ -1,58 +1,88 @@
-/* One copy between two processes on a host: through a mapping, or by the kernel. */
-#include "transfer/transfer.h"
-#include <sys/param.h>
+#include "transfer/direct/direct.h"
+#include "transfer/word.h"
+#include <sys/mman.h>
 
-#define SLICE_PIECES COPY_VECTORS_MAX
-/* One at work and one waiting, so that the helper never idles. */
-#define HELPS_AHEAD 2
-
+/* What one step copies. */
 struct slice {
-    struct iovec ours[SLICE_PIECES], theirs[SLICE_PIECES];
+    struct iovec ours[COPY_VECTORS_MAX], theirs[COPY_VECTORS_MAX];
     size_t count, length;
     bool mapped;
 };
 
-static enum reach locate(xfer_request *request, const struct piece *piece, uintptr_t *address, bool *mapped)
+static bool open_peer(xfer_peer *peer)
 {
-    const struct transfer *transfer = &request->transfer;
-    xfer_region *region;
-    uint64_t offset;
-    if (transfer->offer) {
-        *address = transfer->offer_address + piece->remote;
-        *mapped = false;
-        /* Any retraction since the match may have been of this offer. */
-        return transfer->retractions == request->result.peer->shm->transport.revocations_read ? REACH_YES
-                                                                                              : REACH_NO;
-    }
-    enum reach reach = grant_reach(request, piece, &region, &offset);
-    if (reach == REACH_YES && region->memory != XFER_MEMORY_HOST)
-        return REACH_NO;
-    if (reach == REACH_YES) {
-        *mapped = region->mapping;
-        *address = (*mapped ? (uintptr_t)region->mapping : region->address) + offset;
-    }
-    return reach;
+    return as_shm(peer->transport);
 }
 
-/* Takes pieces from the cursor while they are reached the same way. Tells of the first if it takes none. */
-static enum reach cut_slice(xfer_request *request, size_t most, struct slice *slice)
+static bool suits(const xfer_request *request)
+{
+    const struct transfer *transfer = &request->transfer;
+    const xfer_peer *peer = request->result.peer;
+    const struct shm_link *link = shm_link_of(peer->transport);
+    bool mappable = !transfer->rendezvous.id;
+    if (request->flags & ON_GPU || transfer->rendezvous.on_gpu)
+        return false;
+    for (size_t i = 0; i < transfer->region_count; i++) {
+        const xfer_region *region = transfer->regions[i];
+        if (!region->peer)
+            continue;
+        if (region->memory != XFER_MEMORY_HOST)
+            return false;
+        mappable &= region->allocated;
+    }
+    if (mappable)
+        return true;
+    if (link->cma_denied || (transfer->rendezvous.id && !transfer->rendezvous.address))
+        return false;
+    if (peer->agent->settings.rma == RMA_NATIVE)
+        return true;
+    /* For a long transfer the ring is faster, if the peer is awake to fill or empty it. */
+    uint64_t ring_from = request->flags & XFER_UNCANCELLABLE ? HELPED_CMA_MAX : STREAMED_TRANSFER;
+    if (request->result.length >= ring_from && shm_peer_is_polling(link))
+        return false;
+    return request->piece_count <= CMA_FEW_PIECES ||
+           request->result.length / request->piece_count >= CMA_PIECE_MIN;
+}
+
+static void start(xfer_request *request)
+{
+    request->transfer.left = request->result.length;
+    grants_request_all(request);
+}
+
+static void add_to_slice(struct slice *slice, struct cursor *cursor, uintptr_t piece_address, size_t most)
+{
+    uintptr_t address = piece_address + cursor->offset;
+    struct piece part = cursor_take(cursor, most - slice->length);
+    slice->ours[slice->count] = (struct iovec){part.local, part.length};
+    slice->theirs[slice->count++] = (struct iovec){(void *)address, part.length};
+    slice->length += part.length;
+}
+
+/* Takes pieces from the cursor while they can be copied in one way. If it takes none, the result says why. */
+static struct granted cut_slice(xfer_request *request, size_t most, struct slice *slice)
 {
     struct cursor *cursor = &request->cursor;
+    const struct rendezvous *rendezvous = &request->transfer.rendezvous;
     slice->count = slice->length = 0;
-    while (!cursor_at_end(cursor) && slice->count < SLICE_PIECES && slice->length < most) {
-        uintptr_t address;
-        bool mapped;
-        enum reach reach = locate(request, cursor->piece, &address, &mapped);
-        if (reach != REACH_YES || (slice->count && mapped != slice->mapped))
-            return slice->count ? REACH_YES : reach;
-        address += cursor->offset;
-        struct piece part = cursor_take(cursor, most - slice->length);
-        slice->ours[slice->count] = (struct iovec){part.local, part.length};
-        slice->theirs[slice->count++] = (struct iovec){(void *)address, part.length};
-        slice->length += part.length;
-        slice->mapped = mapped;
+    slice->mapped = false;
+    while (!cursor_at_end(cursor) && slice->count < COPY_VECTORS_MAX && slice->length < most &&
+           !rendezvous_may_be_cancelled(request)) {
+        if (rendezvous->id) { /* which needs no grant */
+            add_to_slice(slice, cursor, rendezvous->address + cursor->piece->remote, most);
+            continue;
+        }
+        struct granted found = grant_find(request, cursor->piece);
+        if (!found.region || found.region->memory != XFER_MEMORY_HOST)
+            return found;
+        const char *mapping = found.region->grant.mapping;
+        if (slice->count && slice->mapped != (mapping != NULL))
+            break;
+        slice->mapped = mapping;
+        add_to_slice(slice, cursor, (mapping ? (uintptr_t)mapping : found.region->address) + found.offset,
+                     most);
     }
-    return REACH_YES;
+    return (struct granted){0};
 }
 
 static bool copy_slice(struct shm_link *link, const struct transfer *transfer, const struct slice *slice)
@@ -65,51 +95,90 @@ static bool copy_slice(struct shm_link *link, const struct transfer *transfer, c
                      transfer->write ? slice->ours : slice->theirs, slice->count, transfer->streaming);
     else
         copied = shm_copy(link, transfer->write, slice->ours, slice->theirs, slice->count, slice->length);
-    /* The owner of a region waits for a visit to end. The sender of an offer does not, and may have reused
-     * it. */
-    return (shm_access_end(link) || !transfer->offer) && copied;
+    /* The owner of a region waits for our access to end. A sender that cancels does not, and may have reused
+     * its buffer during the copy. */
+    return (shm_access_end(link) || !transfer->rendezvous.id) && copied;
 }
 
-/* A helper's copy cannot be stopped, so the caller must have allowed it. */
-static bool may_be_helped(const xfer_peer *peer, const xfer_request *request)
+ON_HOT_PATH static enum step step(xfer_peer *peer, xfer_request *request)
 {
-    if (!(request->flags & XFER_UNCANCELLABLE) || request->result.length < 2 * HELP_SLICE_MIN ||
-        peer->helpless)
-        return false;
-    bool pays = transfer_memfd(&request->transfer).inode ||
-                request->result.length / request->piece_count >= CMA_PIECE_MIN;
-    return pays && shm_peer_is_polling(peer->shm);
-}
-
-enum pumped direct_pump(xfer_peer *peer, xfer_request *request)
-{
-    struct transfer *transfer = &request->transfer;
-    size_t most = DIRECT_SLICE;
     struct slice slice;
-    if (peer->fences && transfer->write)
-        return PUMPED_NONE;
-    if (may_be_helped(peer, request)) {
-        most = MIN(most, roundup(request->result.length / 2, 4 * KIB));
-        bool more_follows = !list_empty(&peer->queues[QUEUE_TRANSFERS]);
-        while (peer->helps < HELPS_AHEAD && transfer->left > (more_follows ? 0 : most)) {
-            uint64_t given = ask_for_help(peer, request, most);
-            if (!given)
-                break;
-            transfer->left -= given;
-        }
-        if (cursor_at_end(&request->cursor))
-            return transfer_stepped(request);
-    }
-    struct cursor start = request->cursor;
-    enum reach reach = cut_slice(request, most, &slice);
-    if (reach == REACH_LATER)
-        return PUMPED_NONE;
-    if (reach == REACH_NO || !copy_slice(peer->shm, transfer, &slice))
-        transfer_fall_back(request, start);
+    if (fence_stops(peer, request))
+        return fence_park(peer, request);
+    size_t most = request->flags & XFER_UNCANCELLABLE ? help_share_work(peer, request) : DIRECT_SLICE;
+    if (cursor_at_end(&request->cursor))
+        return transfer_stepped(request);
+    struct cursor from = request->cursor;
+    struct granted missing = cut_slice(request, most, &slice);
+    if (!slice.count)
+        return grant_await_or_fall_back(request, missing);
+    if (!copy_slice(shm_link_of(peer->transport), &request->transfer, &slice))
+        transfer_fall_back(request, from);
     else if (slice.mapped)
         request->result.method = "mapped";
-    transfer->left -= slice.length;
+    request->transfer.left -= slice.length;
     if (slice.length >= HELP_SLICE_MIN)
         outbox_end_turn(peer);
     return transfer_stepped(request);
 }
+
+static bool can_expose(const xfer_request *send)
+{
+    return !(send->flags & ON_GPU);
+}
+
+static bool apply_atomic(xfer_peer *peer, xfer_request *request)
+{
+    struct shm_link *link = shm_link_of(peer->transport);
+    const struct atomic *atomic = &request->atomic;
+    if (!atomic->region->allocated)
+        return false;
+    grant_request(atomic->region);
+    if (!atomic->region->grant.mapping || !shm_access_begin(link))
+        return false;
+    uint64_t previous = word_update(atomic->region->grant.mapping + atomic->wire.offset, &atomic->wire);
+    shm_access_end(link);
+    shm_ring_bell_if_unwatched(link); /* the owner may be asleep in xfer_signal_wait */
+    if (atomic->rights == RIGHTS) {
+        request->result.previous = previous;
+        request->result.method = "mapped";
+    }
+    return true;
+}
+
+static bool give_grant(xfer_peer *peer, xfer_region *region, struct grant_draft *draft)
+{
+    (void)peer;
+    draft->frame.memfd = region->memfd;
+    return true;
+}
+
+/* A region that cannot be mapped can still be copied by the kernel. */
+static bool take_grant(xfer_region *region, const struct frame_grant *grant, size_t length)
+{
+    (void)length;
+    if (region->allocated && region->length)
+        region->grant.mapping =
+            shm_map_theirs(shm_link_of(region->peer->transport), grant->memfd.fd, grant->memfd.inode,
+                           region->length, region->flags & XFER_WRITE);
+    return true;
+}
+
+static void drop_grant(xfer_region *region)
+{
+    if (region->grant.mapping)
+        munmap(region->grant.mapping, region->length);
+    region->grant.mapping = NULL;
+}
+
+const struct method direct_method = {.name = "cma",
+                                     .open = open_peer,
+                                     .quiet = help_drop_all,
+                                     .suits = suits,
+                                     .start = start,
+                                     .step = step,
+                                     .can_expose = can_expose,
+                                     .apply_atomic = apply_atomic,
+                                     .give_grant = give_grant,
+                                     .take_grant = take_grant,
+                                     .drop_grant = drop_grant};

@@ -1,7 +1,7 @@
-/* One copy from GPU to GPU, through a view of the peer's memory. */
-#include "transfer/transfer.h"
+#include "transfer/ipc/ipc.h"
 
-struct list_of_copies {
+/* What one step copies. */
+struct copy_list {
     struct copier *copier;
     int slot;
     size_t count;
@@ -9,13 +9,20 @@ struct list_of_copies {
     bool foreign;
 };
 
-bool ipc_suits(const xfer_request *request)
+/* GPUs of two hosts can map each other too, where one NVLink fabric joins them. */
+static bool open_peer(xfer_peer *peer)
+{
+    return peer->agent->gpus.driver;
+}
+
+static bool suits(const xfer_request *request)
 {
     const struct transfer *transfer = &request->transfer;
     if (!(request->flags & ON_GPU))
         return false;
-    if (transfer->offer)
-        return transfer->offer_on_gpu && transfer->offer_address && request->result.peer->shm;
+    if (transfer->rendezvous.id)
+        return transfer->rendezvous.on_gpu && transfer->rendezvous.address &&
+               as_shm(request->result.peer->transport);
     for (size_t i = 0; i < transfer->region_count; i++) {
         const xfer_region *region = transfer->regions[i];
         if (region->peer ? region->id && !region_may_be_viewed(region) : !region->device)
@@ -24,24 +31,19 @@ bool ipc_suits(const xfer_request *request)
     return true;
 }
 
-/* Takes pieces from the cursor while they can be copied. Tells of the first if it takes none. */
-static enum reach list_copies(xfer_request *request, struct list_of_copies *list)
+/* Takes pieces from the cursor while they can be copied. If it takes none, the result says why. */
+static struct granted list_copies(xfer_request *request, struct copy_list *list)
 {
     struct memory_copy *copies = list->copier->queue->slots[list->slot].copies;
     struct cursor *cursor = &request->cursor;
-    const struct piece *first = cursor->piece;
     bool write = request->transfer.write;
     while (!cursor_at_end(cursor) && list->count < SLOT_COPIES && list->length < IPC_SLICE &&
            cursor->piece->device == list->copier->device) {
-        const struct view *view = NULL;
-        xfer_region *region;
-        uint64_t offset;
-        enum reach reach = grant_reach(request, cursor->piece, &region, &offset);
-        if (reach == REACH_YES && !(view = region_view(region, list->copier->device)))
-            reach = REACH_NO;
+        struct granted found = grant_find(request, cursor->piece);
+        const struct view *view = found.region ? region_view(found.region, list->copier->device) : NULL;
         if (!view)
-            return cursor->piece == first ? reach : REACH_YES;
-        uint64_t theirs = view->address + offset + cursor->offset;
+            return found;
+        uint64_t theirs = view->address + found.offset + cursor->offset;
         struct piece part = cursor_take(cursor, IPC_SLICE - list->length);
         uint64_t ours = (uintptr_t)part.local;
         if (part.length)
@@ -50,43 +52,61 @@ static enum reach list_copies(xfer_request *request, struct list_of_copies *list
         list->length += part.length;
         list->foreign |= view->foreign;
     }
-    return REACH_YES;
+    return (struct granted){0};
 }
 
-/* The copy has ended when this returns, so a grant can be given back at any other time. */
-static enum reach copy_some(xfer_request *request)
+/* Returns whether it copied any. The copy has ended by then, so a grant can be given back between steps. */
+static bool copy_some(xfer_request *request, struct granted *missing)
 {
-    struct list_of_copies list = {0};
-    unsigned device = request->cursor.piece->device;
-    if (!device || gpus_copier(&request->agent->gpus, device, &list.copier) ||
+    struct copy_list list = {0};
+    struct cursor from = request->cursor;
+    if (!from.piece->device || gpus_copier(&request->agent->gpus, from.piece->device, &list.copier) ||
         (list.slot = copier_take_slot(list.copier, NULL)) < 0)
-        return REACH_NO;
-    enum reach reach = list_copies(request, &list);
-    if (reach == REACH_YES && (copier_submit(list.copier, list.slot, list.count, list.foreign) ||
-                               copier_wait(list.copier, list.slot)))
-        return REACH_NO;
-    return reach;
+        return false;
+    struct granted stopped_at = list_copies(request, &list);
+    if (request->cursor.piece == from.piece && request->cursor.offset == from.offset) {
+        *missing = stopped_at;
+        return false;
+    }
+    return !copier_submit(list.copier, list.slot, list.count, list.foreign) &&
+           !copier_wait(list.copier, list.slot);
 }
 
-enum pumped ipc_pump(xfer_peer *peer, xfer_request *request)
+static enum step step(xfer_peer *peer, xfer_request *request)
 {
-    const struct transfer *transfer = &request->transfer;
-    struct shm_link *link = peer->shm;
-    struct cursor start = request->cursor;
-    enum reach reach = REACH_NO;
-    if (peer->fences && transfer->write)
-        return PUMPED_NONE;
-    /* Any retraction since the match may have been of this offer, whose sender does not wait for a visit. */
-    bool offered_still = !transfer->offer || transfer->retractions == link->transport.revocations_read;
-    if (offered_still && (!link || shm_access_begin(link))) {
-        reach = copy_some(request);
-        if (link && !shm_access_end(link) && transfer->offer)
-            reach = REACH_NO;
+    struct shm_link *link = as_shm(peer->transport);
+    struct cursor from = request->cursor;
+    struct granted missing = {0};
+    bool copied = false;
+    if (fence_stops(peer, request))
+        return fence_park(peer, request);
+    if (!rendezvous_may_be_cancelled(request) && (!link || shm_access_begin(link))) {
+        copied = copy_some(request, &missing);
+        /* A sender that cancels does not wait for our access to end, and may have reused its buffer. */
+        if (link && !shm_access_end(link) && request->transfer.rendezvous.id)
+            copied = false;
     }
-    if (reach == REACH_LATER)
-        return PUMPED_NONE;
-    if (reach == REACH_NO)
-        transfer_fall_back(request, start);
+    if (!copied) {
+        request->cursor = from;
+        return grant_await_or_fall_back(request, missing);
+    }
     outbox_end_turn(peer);
     return transfer_stepped(request);
 }
+
+/* A peer keeps the GPU memory that it has opened until a revocation, so the buffer must lie in a region. */
+static bool can_expose(const xfer_request *send)
+{
+    return send->flags & ON_GPU && as_shm(send->result.peer->transport) &&
+           gpu_region_covering(send->agent, (uintptr_t)send->pieces->local, send->send.length);
+}
+
+const struct method ipc_method = {.name = "ipc",
+                                  .open = open_peer,
+                                  .suits = suits,
+                                  .start = grants_request_all,
+                                  .step = step,
+                                  .can_expose = can_expose,
+                                  .give_grant = share_give,
+                                  .take_grant = share_take,
+                                  .drop_grant = share_drop};

@@ -1,5 +1,5 @@
-/* GPU memory in grants: the handles that its owner sends, and the views that a holder opens from them. */
-#include "memory/region/region.h"
+/* GPU memory in grants: the share that its owner sends, and the views that the initiator opens from it. */
+#include "transfer/ipc/ipc.h"
 #include <stdlib.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -7,43 +7,39 @@
 #define SHARE_FRAME (4 * KIB)
 #define SHARE_MAX (16 * MIB)
 
+/* A process cannot open its own handles, and has no need to. */
 static bool is_in_this_process(const xfer_peer *peer)
 {
-    return peer->shm && peer->shm->pid == getpid();
+    const struct shm_link *link = as_shm(peer->transport);
+    return link && link->pid == getpid();
 }
 
-const struct memory_share *share_for(xfer_peer *peer, xfer_region *region)
+/* A share can be longer than a frame, so it goes ahead of its grant in frames of its own. */
+bool share_give(xfer_peer *peer, xfer_region *region, struct grant_draft *draft)
 {
     xfer_agent *agent = peer->agent;
-    if (!region->device || !region->length || is_in_this_process(peer) || agent->settings.rma == RMA_SERVED)
-        return NULL;
-    struct memory_share **share = &region->shares[!peer->shm];
+    if (!region->device || !region->length || is_in_this_process(peer))
+        return false;
+    bool across_hosts = !as_shm(peer->transport);
+    struct memory_share **share = &region->shares[across_hosts];
     if (!*share &&
-        agent->gpus.driver->share(region->device, region->address, region->length, !peer->shm, share))
-        log_line(agent->shm.log, peer->shm ? XFER_LOG_WARN : XFER_LOG_DEBUG,
+        agent->gpus.driver->share(region->device, region->address, region->length, across_hosts, share)) {
+        log_line(&agent->settings.log, across_hosts ? XFER_LOG_DEBUG : XFER_LOG_WARN,
                  "peer %s cannot map a region of GPU memory: %s", peer->name, xfer_error());
-    return *share;
-}
-
-void share_send(xfer_peer *peer, const struct memory_share *share)
-{
-    for (size_t sent = 0; sent < share->length; sent += SHARE_FRAME) {
-        struct frame_note note = {.head.type = FRAME_SHARE};
-        outbox_frame(peer, &note, sizeof note, (const char *)share->bytes + sent,
-                     MIN(share->length - sent, SHARE_FRAME));
+        return false;
     }
-}
-
-void shares_close(xfer_region *region)
-{
-    for (int across_hosts = 0; across_hosts < 2; across_hosts++)
-        if (region->shares[across_hosts])
-            region->agent->gpus.driver->unshare(region->shares[across_hosts]);
+    for (size_t sent = 0; sent < (*share)->length; sent += SHARE_FRAME) {
+        struct frame_note note = {.head.type = FRAME_SHARE};
+        peer_send_frame(peer, &note, sizeof note, (const char *)(*share)->bytes + sent,
+                        MIN((*share)->length - sent, SHARE_FRAME));
+    }
+    draft->has_gpu_handles = true;
+    return true;
 }
 
 void on_share(xfer_peer *peer, const void *frame, size_t length)
 {
-    struct memory_share *share = &peer->next_share;
+    struct memory_share *share = &peer->transfers.next_share;
     length -= sizeof(struct frame_note);
     if (!length || share->length + length > SHARE_MAX) {
         peer_break_protocol(peer, "a region's GPU handles are malformed");
@@ -58,27 +54,37 @@ void on_share(xfer_peer *peer, const void *frame, size_t length)
     *share = (struct memory_share){bytes, share->length + length};
 }
 
+bool share_take(xfer_region *region, const struct frame_grant *grant, size_t length)
+{
+    (void)grant;
+    (void)length;
+    region->grant.share = region->peer->transfers.next_share;
+    region->peer->transfers.next_share = (struct memory_share){0};
+    return region->grant.share.bytes;
+}
+
 bool region_may_be_viewed(const xfer_region *region)
 {
+    const struct grant *grant = &region->grant;
     return region->memory != XFER_MEMORY_HOST &&
-           (region->grant == GRANT_HELD ? region->their_share.bytes || is_in_this_process(region->peer)
-                                        : region->grant != GRANT_REFUSED);
+           (grant->state == GRANT_HELD ? grant->share.bytes || is_in_this_process(region->peer)
+                                       : grant->state != GRANT_REFUSED);
 }
 
 static void open_view(xfer_region *region, struct view *view)
 {
     const xfer_peer *peer = region->peer;
+    const struct shm_link *link = as_shm(peer->transport);
     const struct memory_kind *driver = region->agent->gpus.driver;
     unsigned owner;
-    /* A process cannot open its own handles, and has no need to. */
     if (is_in_this_process(peer)) {
         if (!driver->locate((void *)(uintptr_t)region->address, region->length, &owner) && owner) {
             view->address = region->address;
             view->foreign = owner != view->device;
         }
-    } else if (driver->open_view(view->device, region->their_share, region->length,
-                                 peer->shm ? peer->shm->pid : 0, &view->opened)) {
-        log_line(region->agent->shm.log, peer->shm ? XFER_LOG_WARN : XFER_LOG_INFO,
+    } else if (driver->open_view(view->device, region->grant.share, region->length, link ? link->pid : 0,
+                                 &view->opened)) {
+        log_line(&region->agent->settings.log, link ? XFER_LOG_WARN : XFER_LOG_INFO,
                  "cannot map the GPU memory of peer %s: %s", peer->name, xfer_error());
     } else {
         view->address = view->opened->address;
@@ -87,26 +93,27 @@ static void open_view(xfer_region *region, struct view *view)
 
 const struct view *region_view(xfer_region *region, unsigned device)
 {
-    struct view *view = region->views;
+    struct view *view = region->grant.views;
     while (view && view->device != device)
         view = view->next;
     if (!view && region_may_be_viewed(region) && (view = malloc(sizeof *view))) {
-        *view = (struct view){.next = region->views, .device = device};
-        region->views = view;
+        *view = (struct view){.next = region->grant.views, .device = device};
+        region->grant.views = view;
         open_view(region, view);
     }
     return view && view->address ? view : NULL;
 }
 
-void views_close(xfer_region *region)
+void share_drop(xfer_region *region)
 {
-    while (region->views) {
-        struct view *view = region->views;
-        region->views = view->next;
+    struct grant *grant = &region->grant;
+    while (grant->views) {
+        struct view *view = grant->views;
+        grant->views = view->next;
         if (view->opened)
             region->agent->gpus.driver->close_view(view->opened);
         free(view);
     }
-    free((void *)region->their_share.bytes);
-    region->their_share = (struct memory_share){0};
+    free((void *)grant->share.bytes);
+    grant->share = (struct memory_share){0};
 }

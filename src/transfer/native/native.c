@@ -1,29 +1,70 @@
-/* A provider's own reads and writes, on registered memory. */
-#include "transfer/transfer.h"
+/* Cutting a transfer into a provider's operations, and keeping each link's window of them full. */
+#include "transfer/native/native.h"
+#include "transfer/affinity.h"
 #include <stdlib.h>
 #include <sys/param.h>
 
 #define OPS_IN_A_STEP 64
+#define RETRY_PAUSE_MIN (20 * MICROSECOND)
+#define RETRY_PAUSE_MAX (10 * MILLISECOND)
 
 struct native_op {
+    struct list spare_node; /* first, since transfers_close frees spares by it */
     struct provider_op op;
-    struct list node; /* in its peer's, or the agent's spares */
     xfer_request *request;
     xfer_region *region;
     struct net_link *link;
     struct cursor start;
+    bool beyond_window;
 };
 
-static void recycle(xfer_agent *agent, struct native_op *op)
+struct peer_native {
+    xfer_peer *peer;
+    struct net *net;
+    bool started_since_fence;
+    size_t ops_beyond_windows;
+    struct timer retry;
+    uint64_t retry_pause;
+    struct wait_queue windows[]; /* the transfers that wait for each link */
+};
+
+/* A software provider checks no bounds, so it is used only by agents that ask for it with XFER_RMA. */
+static bool open_peer(xfer_peer *peer)
 {
-    list_remove(&op->node);
-    list_prepend(&agent->spare_native_ops, &op->node);
+    struct net *net = as_net(peer->transport);
+    const struct provider_traits *traits = net ? &net->links->port->traits : NULL;
+    if (!traits || !traits->rma_max || !(traits->hardware_rma || peer->agent->settings.rma == RMA_NATIVE))
+        return false;
+    struct peer_native *native = calloc(1, sizeof *native + net->link_count * sizeof *native->windows);
+    if (!native)
+        return false;
+    native->peer = peer;
+    native->net = net;
+    for (size_t link = 0; link < net->link_count; link++)
+        wait_queue_init(&native->windows[link]);
+    peer->transfers.native = native;
+    return true;
 }
 
-void native_free_spares(xfer_agent *agent)
+static bool suits(const xfer_request *request)
 {
-    LIST_EACH (op, &agent->spare_native_ops, struct native_op, node)
-        free(op);
+    const struct net *net = request->result.peer->transfers.native->net;
+    const struct provider_traits *traits = &net->links->port->traits;
+    /* A socket may deliver a write long after its link was given up, and after the write that replaced it. */
+    bool could_land_late = request->transfer.write && net_is_striped(net) && !traits->hardware_rma;
+    if (request->transfer.rendezvous.id || could_land_late ||
+        (request->flags & ON_GPU && !traits->gpu_direct))
+        return false;
+    return request->piece_count == 1 || request->agent->settings.rma == RMA_NATIVE ||
+           request->result.length / request->piece_count >= NATIVE_PIECE_MIN;
+}
+
+/* Wakes every link's transfers, since one that waits for a slow link may now do better on another. */
+static void wake_transfers(struct peer_native *native)
+{
+    for (size_t link = 0; link < native->net->link_count; link++)
+        if (!list_empty(&native->windows[link].parked))
+            outbox_wake(native->peer, &native->windows[link]);
 }
 
 static void op_ended(struct provider_op *ended, int status)
@@ -31,35 +72,31 @@ static void op_ended(struct provider_op *ended, int status)
     struct native_op *op = CONTAINER(ended, struct native_op, op);
     xfer_request *request = op->request;
     xfer_peer *peer = request->result.peer;
+    struct agent_transfers *transfers = &peer->agent->transfers;
+    struct peer_native *native = peer->transfers.native;
     op->link->native_ops--;
     op->link->native_bytes -= ended->length;
-    if (!status && net_is_striped(peer->net)) {
+    native->ops_beyond_windows -= op->beyond_window;
+    if (!status && net_is_striped(native->net)) {
         net_link_moved(op->link, ended->length);
-    } else if (status && (!peer->fences || peer->started_since_fence)) {
-        peer->fences++;
-        peer->started_since_fence = false;
-        outbox_note(peer, (struct frame_head){.type = FRAME_FENCE}, 0, 0);
+    } else if (status && (!fence_is_pending(peer) || native->started_since_fence)) {
+        native->started_since_fence = false;
+        fence_send(peer, FENCE_NATIVE);
     }
-    if (!--op->region->native_ops && op->region->grant != GRANT_HELD)
+    if (!--op->region->grant.operations && op->region->grant.state != GRANT_HELD)
         grant_review(op->region);
     region_put(op->region);
-    recycle(peer->agent, op); /* which leaves `start` as it is */
-    if (!list_linked(&peer->pump.node))
-        outbox_resume(peer);
-    if (!request_loan_returned(request))
+    list_prepend(&transfers->spare_native_ops, &op->spare_node); /* which leaves op->start as it is */
+    wake_transfers(native);
+    if (!request_access_ended(request))
         return;
-    if (status)
+    /* An abort for another request's sake says nothing against this one's method. */
+    if (status == -ECANCELED && transfers->aborting_native_ops)
+        transfer_repeat(request, op->start);
+    else if (status)
         transfer_fall_back(request, op->start);
-    if (!request->loans)
+    if (!request->accesses)
         transfer_review(request);
-}
-
-void on_fenced(xfer_peer *peer, const void *frame, size_t length)
-{
-    const struct frame_note *note = frame;
-    (void)length;
-    peer->fences -= MIN(note->value, peer->fences);
-    outbox_resume(peer);
 }
 
 static xfer_region *local_region_of(const xfer_request *request, const struct piece *piece)
@@ -68,68 +105,77 @@ static xfer_region *local_region_of(const xfer_request *request, const struct pi
     return transfer->regions[transfer->local_places ? transfer->local_places[piece->entry] : 0];
 }
 
-/* NULL if the next part has to wait. */
-static struct net_link *choose_link(xfer_peer *peer, xfer_request *request)
+/* The best link for the next part of the request, even if its window is full. NULL if none is usable. */
+static struct net_link *choose_link(const struct peer_native *native, const xfer_request *request)
 {
     const struct piece *piece = request->cursor.piece;
-    struct net *net = peer->net;
-    struct net_link *link = net->links;
-    if (net_is_striped(net))
-        link = net_choose_link(
-            net, net->nearest ? links_near_region(peer, local_region_of(request, piece), piece) : EVERY_LINK,
-            MIN(piece->length - request->cursor.offset, NATIVE_OP_MAX));
-    return link && link->usable && link->native_ops < NATIVE_WINDOW_OPS &&
-                   link->native_bytes < NATIVE_WINDOW_BYTES
-               ? link
-               : NULL;
+    struct net *net = native->net;
+    if (!net_is_striped(net))
+        return net->links->usable ? net->links : NULL;
+    uint32_t near = net->nearest
+                        ? links_near_region(native->peer, net, local_region_of(request, piece), piece)
+                        : EVERY_LINK;
+    return net_choose_link(net, near, MIN(piece->length - request->cursor.offset, NATIVE_OP_MAX));
 }
 
-/* Starts the next part of the request. Returns 0, -EAGAIN, or why it has to be served. */
-static int start_op(xfer_request *request, struct net_link *link, xfer_region *region, uint64_t offset)
+static bool window_is_full(const struct net_link *link)
 {
-    xfer_peer *peer = request->result.peer;
-    struct list *spares = &peer->agent->spare_native_ops;
+    return link->native_ops >= NATIVE_WINDOW_OPS || link->native_bytes >= NATIVE_WINDOW_BYTES;
+}
+
+/* A few small requests may pass a full window, so that they do not wait for a large one's turn to end. */
+static bool may_pass_window(const struct peer_native *native, const xfer_request *request)
+{
+    return request->result.length <= NATIVE_SMALL_REQUEST && native->ops_beyond_windows < NATIVE_SMALL_OPS;
+}
+
+/* Starts the next part of the request. Returns 0, -EAGAIN, or why this method cannot move it. */
+static int start_op(struct peer_native *native, xfer_request *request, struct net_link *link,
+                    struct granted remote)
+{
+    struct list *spares = &request->agent->transfers.spare_native_ops;
     struct cursor next = request->cursor;
-    offset += next.offset;
     struct piece part = cursor_take(&next, MIN(NATIVE_OP_MAX, link->port->traits.rma_max));
     if (!part.length) {
         request->cursor = next;
         return 0;
     }
-    struct provider_key *key = grant_key(region, (size_t)(link - link->net->links));
+    struct provider_key *key = key_for_link(remote.region, (size_t)(link - native->net->links));
     struct provider_memory *memory =
         key ? region_memory_for(local_region_of(request, &part), link->port) : NULL;
     if (!memory)
         return -ENOKEY;
-    struct native_op *op = list_empty(spares) ? malloc(sizeof *op) : LIST_POP(spares, struct native_op, node);
+    struct native_op *op =
+        list_empty(spares) ? malloc(sizeof *op) : LIST_POP(spares, struct native_op, spare_node);
     if (!op)
         return -ENOMEM;
     op->op.data = part.local;
     op->op.length = part.length;
     op->op.memory = memory;
     op->op.key = key;
-    op->op.remote_address = region->address + offset;
+    op->op.remote_address = remote.region->address + remote.offset + request->cursor.offset;
     op->op.write = request->transfer.write;
     op->op.ended = op_ended;
     op->request = request;
-    op->region = region;
+    op->region = remote.region;
     op->link = link;
     op->start = request->cursor;
-    list_append(&peer->native_ops, &op->node);
+    op->beyond_window = window_is_full(link);
 
     int status = link->port->provider->rma(link->endpoint, &op->op);
     if (status == -EINPROGRESS) {
-        if (net_is_striped(link->net))
+        if (net_is_striped(native->net))
             net_link_expect(link);
         link->native_ops++;
         link->native_bytes += part.length;
-        region->native_ops++;
-        region->uses++;
-        request->loans++;
-        peer->started_since_fence = true;
+        native->ops_beyond_windows += op->beyond_window;
+        native->started_since_fence = true;
+        remote.region->grant.operations++;
+        remote.region->uses++;
+        request->accesses++;
         status = 0;
     } else {
-        recycle(peer->agent, op);
+        list_prepend(spares, &op->spare_node);
     }
     if (!status)
         request->cursor = next;
@@ -138,63 +184,109 @@ static int start_op(xfer_request *request, struct net_link *link, xfer_region *r
 
 static void retry(struct timer *timer)
 {
-    outbox_resume(CONTAINER(timer, xfer_peer, native_retry));
+    wake_transfers(CONTAINER(timer, struct peer_native, retry));
 }
 
-/* Waits longer each time, since a provider says "later" for as long as its peer is stopped. */
-static enum pumped retry_later(xfer_peer *peer)
+/* No event tells when a provider will take work again. The pauses grow, since it refuses for as long as its
+ * peer is stopped. */
+static void plan_retry(struct peer_native *native)
 {
-    peer->native_patience = MIN(2 * peer->native_patience + 20 * MICROSECOND, 10 * MILLISECOND);
-    timer_set(&peer->agent->loop.timers, &peer->native_retry, clock_now() + peer->native_patience, retry);
-    return PUMPED_NONE;
+    if (timer_is_set(&native->retry))
+        return;
+    native->retry_pause = MIN(2 * native->retry_pause + RETRY_PAUSE_MIN, RETRY_PAUSE_MAX);
+    timer_set(&native->peer->agent->loop.timers, &native->retry, clock_now() + native->retry_pause, retry);
 }
 
-enum pumped native_pump(xfer_peer *peer, xfer_request *request)
+static enum step park_on_link(struct peer_native *native, xfer_request *request, const struct net_link *link)
 {
-    if (peer->agent->native_drains)
-        return retry_later(peer);
-    if (peer->fences && request->transfer.write)
-        return PUMPED_NONE;
+    return outbox_park(&native->windows[link - native->net->links].parked, &request->outgoing);
+}
+
+static enum step step(xfer_peer *peer, xfer_request *request)
+{
+    struct peer_native *native = peer->transfers.native;
+    if (fence_stops(peer, request))
+        return fence_park(peer, request);
     peer->agent->loop.stirred = true;
+    /* After any progress it returns STEP_MORE, and parks in its next step. So its turn is counted. */
     for (int ops = 0; ops < OPS_IN_A_STEP && !cursor_at_end(&request->cursor); ops++) {
-        xfer_region *region;
-        uint64_t offset;
-        enum reach reach = grant_reach(request, request->cursor.piece, &region, &offset);
-        struct net_link *link = choose_link(peer, request);
-        if (reach == REACH_LATER || (reach == REACH_YES && !link))
-            return PUMPED_NONE;
-        int status = reach == REACH_YES ? start_op(request, link, region, offset) : -ENOKEY;
+        struct granted remote = grant_find(request, request->cursor.piece);
+        if (!remote.region)
+            return ops ? STEP_MORE : grant_await_or_fall_back(request, remote);
+        struct net_link *link = choose_link(native, request);
+        if (link && window_is_full(link) && !may_pass_window(native, request))
+            return ops ? STEP_MORE : park_on_link(native, request, link);
+        int status = link ? start_op(native, request, link, remote) : -EAGAIN;
         if (status == -EAGAIN) {
-            net_link_refused(link);
-            return retry_later(peer);
+            if (link)
+                net_link_refused(link);
+            plan_retry(native);
+            return ops ? STEP_MORE : park_on_link(native, request, link ? link : native->net->links);
         }
         if (status) {
             transfer_fall_back(request, request->cursor);
             break;
         }
-        peer->native_patience = 0;
+        native->retry_pause = 0;
     }
     return transfer_stepped(request);
 }
 
-void native_abort(xfer_peer *peer, size_t only)
+/* A provider cannot abort one operation. It ends all of the link's, and perhaps other peers' on that port. */
+static void abort_link(xfer_agent *agent, const struct net_link *link)
 {
-    for (size_t i = 0; peer->net && i < peer->net->link_count; i++) {
-        const struct net_link *link = &peer->net->links[i];
-        if (link->native_ops && (only == i || only == SIZE_MAX))
-            link->port->provider->abort_rma(link->endpoint);
-    }
+    if (!link->native_ops)
+        return;
+    agent->transfers.aborting_native_ops = true;
+    link->port->provider->abort_rma(link->endpoint);
+    agent->transfers.aborting_native_ops = false;
+}
+
+static void abort_all_links(const struct peer_native *native)
+{
+    for (size_t link = 0; link < native->net->link_count; link++)
+        abort_link(native->peer->agent, &native->net->links[link]);
 }
 
 static void stop_draining(struct timer *timer)
 {
-    native_abort(CONTAINER(timer, xfer_request, timer)->result.peer, SIZE_MAX);
+    abort_all_links(CONTAINER(timer, xfer_request, timer)->result.peer->transfers.native);
 }
 
-/* Aborting may hit other peers' operations too, so first let all that can end do so. */
-void native_abandon(xfer_request *request)
+/* Its operations usually end by themselves, which disturbs nobody. So they get some time before the abort. */
+static void abandon(xfer_request *request)
 {
-    request->transfer.draining = true;
-    request->agent->native_drains++;
-    timer_set(&request->agent->loop.timers, &request->timer, clock_now() + NATIVE_DRAIN_TIME, stop_draining);
+    if (request->accesses)
+        timer_set(&request->agent->loop.timers, &request->timer, clock_now() + NATIVE_DRAIN_TIME,
+                  stop_draining);
 }
+
+static void link_down(xfer_peer *peer, size_t link)
+{
+    abort_link(peer->agent, &peer->transfers.native->net->links[link]);
+    keys_forget_link(peer, link);
+}
+
+static void close_peer(xfer_peer *peer)
+{
+    struct peer_native *native = peer->transfers.native;
+    abort_all_links(native);
+    timer_clear(&peer->agent->loop.timers, &native->retry);
+    for (size_t link = 0; link < native->net->link_count; link++)
+        list_remove(&native->windows[link].turn.node);
+    free(native);
+    peer->transfers.native = NULL;
+}
+
+const struct method native_method = {.name = "native",
+                                     .reads_without_copying = true,
+                                     .open = open_peer,
+                                     .link_down = link_down,
+                                     .close = close_peer,
+                                     .suits = suits,
+                                     .start = grants_request_all,
+                                     .step = step,
+                                     .abandon = abandon,
+                                     .give_grant = keys_give,
+                                     .take_grant = keys_take,
+                                     .drop_grant = keys_drop};

@@ -1,223 +1,154 @@
-/* Served reads, at the owner: check each piece, and stream it or copy it across. */
-#include "transfer/transfer.h"
+/* Packed reads, at the owner: it checks each piece of a read request, and streams the bytes back. */
+#include "transfer/packed/packed.h"
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
-/* The asker's window allows fewer pieces than this. */
-#define ANSWER_PIECES_MAX (2 * READ_WINDOW / READ_PIECE_COST)
+/* The initiator's window allows fewer pieces than this. */
+#define PIECES_TO_SEND_MAX (2 * READ_WINDOW / READ_PIECE_COST)
 
-_Static_assert(HELP_PIECES <= COPY_VECTORS_MAX, "one help is one copy");
-
-struct answer {
+struct response {
     struct outgoing outgoing;
-    struct frame_pieces ask;
+    struct frame_pieces read; /* the head of the read request */
     const struct wire_piece *wire;
-    uint64_t withdrawals; /* when the pieces were resolved */
-    uint64_t left;        /* up to the first piece that is refused */
+    uint64_t withdrawals; /* the agent's count, when the pieces were resolved */
+    uint64_t left;        /* bytes to send, up to the first piece that is refused */
     bool on_gpu;
-    uint64_t reader; /* for staging_gather */
+    uint64_t staging_reader;
     int status;
     struct cursor cursor; /* ends at that piece */
     struct piece pieces[];
 };
 
-static enum pumped answered(xfer_peer *peer, struct answer *answer)
+static enum step after_sending(xfer_peer *peer, struct response *response)
 {
-    peer->answer_cost -= answer->ask.head.count;
-    free(answer);
-    return PUMPED_ALL;
+    if (response->left)
+        return STEP_MORE;
+    peer->transfers.packed.pieces_to_send -= response->read.head.count;
+    free(response);
+    return STEP_DONE;
 }
 
-/* From the cursor on. */
-static void resolve(xfer_agent *agent, struct answer *answer)
+/* Checks the pieces from the cursor on. */
+static void resolve(xfer_agent *agent, struct response *response)
 {
-    struct cursor *cursor = &answer->cursor;
-    size_t done = (size_t)(cursor->piece - answer->pieces);
-    unsigned right =
-        answer->ask.head.flags & FLAG_WRITE && answer->ask.head.type == FRAME_HELP ? XFER_WRITE : XFER_READ;
-    cursor->end = cursor->piece + resolve_pieces(agent, answer->wire + done, answer->ask.head.count - done,
-                                                 right, answer->pieces + done, &answer->status);
-    answer->withdrawals = agent->withdrawals;
-    answer->left = answer->reader = 0;
+    struct cursor *cursor = &response->cursor;
+    size_t done = (size_t)(cursor->piece - response->pieces), rest = response->read.head.count - done;
+    cursor->end = cursor->piece + resolve_pieces(agent, response->wire + done, rest, XFER_READ,
+                                                 response->pieces + done, &response->status);
+    response->withdrawals = agent->regions.withdrawals;
+    response->left = response->staging_reader = 0;
     for (const struct piece *piece = cursor->piece; piece < cursor->end; piece++) {
-        answer->left += piece->length;
-        answer->on_gpu |= piece->device != 0;
+        response->left += piece->length;
+        response->on_gpu |= piece->device != 0;
     }
-    answer->left -= cursor_at_end(cursor) ? 0 : cursor->offset;
+    response->left -= cursor_at_end(cursor) ? 0 : cursor->offset;
 }
 
-/* Returns false if the transport is full. The last frame carries the status. */
-static bool send_some(xfer_peer *peer, struct answer *answer, struct cursor *from, uint64_t *reader,
-                      xfer_request *then_ends)
+/* Sends one frame, or returns false if the transport is full. The last frame carries the status, and ends
+ * `send`, which may be NULL. */
+static bool send_frame(xfer_peer *peer, struct response *response, struct cursor *from,
+                       uint64_t *staging_reader, xfer_request *send)
 {
-    size_t length = sizeof(struct frame_head) + MIN(answer->left, peer->transport->chunk);
-    peer_aim(peer, from);
+    size_t length = sizeof(struct frame_head) + MIN(response->left, peer->transport->chunk);
+    packed_steer(peer, from);
     struct frame_head *head = peer_reserve(peer, MIN(length, KIB), &length);
     if (!head)
         return false;
-    if (!answer->on_gpu) {
-        peer_end_frame(peer, from, head + 1, length - sizeof *head);
-    } else if (staging_gather(&peer->agent->gpus, reader, from, head + 1, length - sizeof *head)) {
-        log_line(&peer->agent->settings.log, XFER_LOG_ERROR, "cannot answer peer %s: %s", peer->name,
+    if (!response->on_gpu) {
+        packed_fill(peer, from, head + 1, length - sizeof *head);
+    } else if (staging_gather(&peer->agent->gpus, staging_reader, from, head + 1, length - sizeof *head)) {
+        log_line(&peer->agent->settings.log, XFER_LOG_ERROR, "cannot serve a read of peer %s: %s", peer->name,
                  xfer_error());
         *head = (struct frame_head){FRAME_READ_RESPONSE, FLAG_LAST, 0, -EIO};
         peer_commit(peer, sizeof *head, NULL);
-        answer->left = 0;
-        answer->status = -EIO;
+        response->left = 0;
+        response->status = -EIO;
         return true;
     }
-    answer->left -= length - sizeof *head;
-    *head = (struct frame_head){.type = FRAME_READ_RESPONSE, .flags = answer->left ? 0 : FLAG_LAST};
-    if (!answer->left && answer->status) {
-        head->status = answer->status;
-        head->count = (uint16_t)(answer->cursor.end - answer->pieces);
+    response->left -= length - sizeof *head;
+    *head = (struct frame_head){.type = FRAME_READ_RESPONSE, .flags = response->left ? 0 : FLAG_LAST};
+    if (!response->left && response->status) {
+        head->status = response->status;
+        head->count = (uint16_t)(response->cursor.end - response->pieces);
     }
-    if (answer->left || !then_ends) {
+    if (response->left || !send) {
         peer_commit(peer, length, NULL);
         return true;
     }
-    then_ends->staged = true;
-    if (peer_commit(peer, length, &then_ends->outgoing.node))
-        request_end(then_ends);
+    send->in_transport = true;
+    if (peer_commit(peer, length, &send->outgoing.node))
+        request_end(send);
     return true;
 }
 
-static enum pumped pump_regions(xfer_peer *peer, struct outgoing *outgoing)
+static enum step respond_from_regions(xfer_peer *peer, struct outgoing *outgoing)
 {
-    struct answer *answer = CONTAINER(outgoing, struct answer, outgoing);
-    if (answer->withdrawals != peer->agent->withdrawals)
-        resolve(peer->agent, answer);
-    if (!send_some(peer, answer, &answer->cursor, &answer->reader, NULL))
-        return PUMPED_NONE;
-    return answer->left ? PUMPED_SOME : answered(peer, answer);
+    struct response *response = CONTAINER(outgoing, struct response, outgoing);
+    if (response->withdrawals != peer->agent->regions.withdrawals)
+        resolve(peer->agent, response);
+    if (!send_frame(peer, response, &response->cursor, &response->staging_reader, NULL))
+        return STEP_NO_ROOM;
+    return after_sending(peer, response);
 }
 
-static xfer_request *send_asked_for(const xfer_peer *peer, const struct answer *answer)
+/* The pieces of a rendezvous follow each other, so only where they end and how much is left matter. */
+static uint64_t end_in_rendezvous(const struct response *response)
 {
-    xfer_request *send = request_find_for(peer, answer->ask.id, &offered);
-    return send && !send->staged ? send : NULL;
+    const struct wire_piece *last = &response->wire[response->read.head.count - 1];
+    return last->offset + last->length;
 }
 
-/* The pieces of an offer follow each other, so only their first offset and their sum matter. */
-static enum pumped pump_offer(xfer_peer *peer, struct outgoing *outgoing)
+static enum step respond_from_send(xfer_peer *peer, struct outgoing *outgoing)
 {
-    struct answer *answer = CONTAINER(outgoing, struct answer, outgoing);
-    const struct wire_piece *last = &answer->wire[answer->ask.head.count - 1];
-    uint64_t end = last->offset + last->length;
-    xfer_request *send = send_asked_for(peer, answer);
+    struct response *response = CONTAINER(outgoing, struct response, outgoing);
+    uint64_t end = end_in_rendezvous(response);
+    xfer_request *send = rendezvous_send(peer, response->read.id);
     struct cursor from = {0};
-    if (send && answer->left <= end && end <= send->send.length) {
+    if (send && response->left <= end && end <= send->send.length) {
         from = cursor_over(send->pieces, send->piece_count);
-        cursor_skip(&from, end - answer->left);
-        peer->info.method = peer->shm ? "ring" : "served";
+        cursor_skip(&from, end - response->left);
+        peer->info.method = peer->transport->kind->packed_name;
     } else {
         send = NULL;
-        answer->left = 0;
-        answer->status = -ECANCELED;
+        response->left = 0;
+        response->status = -ECANCELED;
     }
-    answer->on_gpu = send && send->flags & ON_GPU;
-    if (!send_some(peer, answer, &from, send ? &send->reader : NULL,
-                   answer->ask.head.flags & FLAG_LAST ? send : NULL))
-        return PUMPED_NONE;
-    if (send && answer->status == -EIO)
+    response->on_gpu = send && send->flags & ON_GPU;
+    if (!send_frame(peer, response, &from, send ? &send->staging_reader : NULL,
+                    response->read.head.flags & FLAG_LAST ? send : NULL))
+        return STEP_NO_ROOM;
+    if (send && response->status == -EIO)
         request_fail(send, -EIO);
-    return answer->left ? PUMPED_SOME : answered(peer, answer);
+    return after_sending(peer, response);
 }
 
-static int resolve_in_offer(const xfer_peer *peer, struct answer *answer)
+void on_read(xfer_peer *peer, const void *frame, size_t length)
 {
-    const xfer_request *send = send_asked_for(peer, answer);
-    if (!send || !send->send.direct || send->flags & ON_GPU || answer->ask.head.flags & FLAG_WRITE)
-        return -ECANCELED;
-    for (size_t i = 0; i < answer->ask.head.count; i++) {
-        struct wire_piece piece = answer->wire[i];
-        if (piece.offset > send->send.length || piece.length > send->send.length - piece.offset)
-            return -ERANGE;
-        answer->pieces[i] =
-            (struct piece){.local = send->pieces->local + piece.offset, .length = piece.length};
-    }
-    return 0;
-}
-
-static int help(xfer_peer *peer, struct answer *answer)
-{
-    size_t count = answer->ask.head.count, length = 0;
-    const struct wire_number *addresses = (const void *)(answer->wire + count);
-    struct iovec ours[HELP_PIECES], theirs[HELP_PIECES];
-    if (answer->ask.head.flags & FLAG_RENDEZVOUS)
-        answer->status = resolve_in_offer(peer, answer);
-    else
-        resolve(peer->agent, answer);
-    if (answer->status || answer->on_gpu)
-        return answer->status ? answer->status : -EFAULT;
-    const struct wire_memfd *memfd = (const void *)(addresses + count);
-    char *mapped = memfd->inode ? shm_map_helped(peer->shm, memfd->fd, memfd->inode, memfd->length) : NULL;
-    bool into_ours = answer->ask.head.flags & FLAG_WRITE, copied = true;
-    for (size_t i = 0; i < count; i++) {
-        uint64_t offset = addresses[i].value - memfd->address;
-        if (mapped && (offset > memfd->length || answer->pieces[i].length > memfd->length - offset))
-            return -ERANGE;
-        ours[i] = (struct iovec){answer->pieces[i].local, answer->pieces[i].length};
-        theirs[i] = (struct iovec){mapped ? mapped + offset : (char *)(uintptr_t)addresses[i].value,
-                                   answer->pieces[i].length};
-        length += answer->pieces[i].length;
-    }
-    if (!shm_access_begin(peer->shm))
-        return -EAGAIN;
-    if (mapped)
-        copy_vectors(into_ours ? ours : theirs, into_ours ? theirs : ours, count,
-                     answer->ask.head.flags & FLAG_STREAMING);
-    else
-        copied = shm_copy(peer->shm, !into_ours, ours, theirs, count, length);
-    shm_access_end(peer->shm);
-    return copied ? 0 : peer->shm->cma_denied ? -EPERM : -EFAULT;
-}
-
-static enum pumped pump_help(xfer_peer *peer, struct outgoing *outgoing)
-{
-    struct answer *answer = CONTAINER(outgoing, struct answer, outgoing);
-    size_t length = sizeof(struct frame_head);
-    struct frame_head *head = peer_reserve(peer, length, &length);
-    if (!head)
-        return PUMPED_NONE;
-    int status = help(peer, answer);
-    *head = (struct frame_head){FRAME_READ_RESPONSE, FLAG_LAST, 0, status};
-    peer_commit(peer, length, NULL);
-    return answered(peer, answer);
-}
-
-void on_ask(xfer_peer *peer, const void *frame, size_t length)
-{
-    const struct frame_pieces *ask = frame;
-    bool is_help = ask->head.type == FRAME_HELP;
-    size_t count = ask->head.count, listed = length - sizeof *ask;
-    size_t each = sizeof(struct wire_piece) + (is_help ? sizeof(struct wire_number) : 0);
-    if (!count || count > (is_help ? HELP_PIECES : READ_PIECES) ||
-        listed != count * each + (is_help ? sizeof(struct wire_memfd) : 0) || (is_help && !peer->shm) ||
-        peer->answer_cost > ANSWER_PIECES_MAX) {
+    const struct frame_pieces *read = frame;
+    size_t count = read->head.count, listed = length - sizeof *read;
+    bool of_send = read->head.flags & FLAG_RENDEZVOUS;
+    if (!count || count > READ_PIECES || listed != count * sizeof(struct wire_piece) ||
+        peer->transfers.packed.pieces_to_send > PIECES_TO_SEND_MAX) {
         peer_break_protocol(peer, "a read is malformed, or beyond its window");
         return;
     }
-    struct answer *answer = malloc(sizeof *answer + count * sizeof *answer->pieces + listed);
-    if (!answer) {
+    struct response *response = malloc(sizeof *response + count * sizeof *response->pieces + listed);
+    if (!response) {
         peer_break(peer, -ENOMEM, "out of memory for its read");
         return;
     }
-    *answer = (struct answer){.outgoing = {.pump = is_help ? pump_help : pump_regions, .allocated = true},
-                              .ask = *ask,
-                              .cursor = {answer->pieces, answer->pieces, 0}};
-    answer->wire = memcpy(answer->pieces + count, ask + 1, listed);
-    list_init(&answer->outgoing.node);
-    if (!is_help && ask->head.flags & FLAG_RENDEZVOUS) {
-        answer->outgoing.pump = pump_offer;
-        answer->left =
-            answer->wire[count - 1].offset + answer->wire[count - 1].length - answer->wire[0].offset;
-    } else if (!is_help) {
-        resolve(peer->agent, answer);
-    }
-    peer->answer_cost += count;
-    /* A provider takes no tail while it is delivering, as it is now. */
-    bool has_tail = peer->net && answer->left >= NET_CHUNK && net_tail_max(peer->net);
-    outbox_add(peer, QUEUE_ANSWERS, &answer->outgoing, !has_tail);
+    *response = (struct response){
+        .outgoing = {.step = of_send ? respond_from_send : respond_from_regions, .allocated = true},
+        .read = *read,
+        .cursor = {response->pieces, response->pieces, 0}};
+    response->wire = memcpy(response->pieces + count, read + 1, listed);
+    list_init(&response->outgoing.node);
+    if (of_send)
+        response->left = end_in_rendezvous(response) - response->wire[0].offset;
+    else
+        resolve(peer->agent, response);
+    peer->transfers.packed.pieces_to_send += count;
+    /* Responding within this call is quicker, unless waiting until after it saves a copy. */
+    outbox_add(peer, QUEUE_RESPONSES, &response->outgoing, !packed_could_skip_copy(peer, response->left));
 }

@@ -256,6 +256,11 @@ static bool access_is_over(struct transport *transport, uint32_t mark)
     return shm_access_is_over(shm_link_of(transport), mark);
 }
 
+static bool is_accessed(struct transport *transport)
+{
+    return shm_is_accessed(shm_link_of(transport));
+}
+
 static void shut(struct transport *transport)
 {
     shm_link_shut(shm_link_of(transport));
@@ -267,6 +272,7 @@ const struct transport_kind shm_kind = {.packed_name = "ring",
                                         .close = close_link,
                                         .revoke = revoke_access,
                                         .access_is_over = access_is_over,
+                                        .is_accessed = is_accessed,
                                         .shut = shut};
 
 static int map_link(struct shm_link *link, const struct session *session)

@@ -12,10 +12,7 @@ static inline bool needs_gpu_care(const xfer_agent *agent, const xfer_options *o
 int request_locate_pieces(xfer_request *request);
 
 /* Before a post is accepted. Sets *event to the caller's if that is still to come, and otherwise to NULL. */
-int gate_check(xfer_agent *agent, const xfer_options *options, void **event);
+int gpu_event_check(xfer_agent *agent, const xfer_options *options, void **event);
 /* Starts the request once its event, which may be NULL, has happened. Those that are `ordered` start in the
  * order posted to their peer. */
-void gate_pass(xfer_request *request, void *event, bool ordered, void (*start)(xfer_request *));
-
-/* For a frame that was reserved, at least as long as a note, and could not be filled. */
-void peer_commit_nothing(xfer_peer *peer, void *frame);
+void gpu_event_await(xfer_request *request, void *event, bool ordered, void (*start)(xfer_request *));

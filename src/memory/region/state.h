@@ -1,0 +1,27 @@
+/* The region layer's parts of an agent and of a peer. */
+#pragma once
+#include "base/list.h"
+#include "base/map.h"
+#include "base/range.h"
+#include <xfer.h>
+
+#define MEMORY_KINDS (XFER_MEMORY_CUDA + 1)
+
+struct agent_regions {
+    struct list own;
+    struct map by_id, by_name;
+    struct range *by_address, *on_gpus;
+    uint64_t withdrawals; /* rises when one is withdrawn, so pieces that were checked must be checked again */
+    uint64_t next_warning; /* the earliest time to log another failed registration */
+    struct map holders;
+    struct list finders; /* peers that wait for a name to be published */
+
+    struct map of_peers;
+    size_t peers_handles; /* to peers' regions, that the user has open */
+};
+
+struct peer_regions {
+    struct list known;   /* its regions that we have a handle to, or a grant of */
+    struct list holders; /* our regions that it has a grant of */
+    struct list finder_node;
+};

@@ -1,0 +1,26 @@
+/* Fences. A write that was abandoned may still be on its way, and could land on top of a later write to the
+ * same bytes. So its initiator sends a fence, and starts no write to that peer until the peer confirms it. */
+#pragma once
+#include "transfer/method.h"
+
+enum fence {
+    FENCE_NATIVE, /* after a provider's operations, which may still lie in its sockets */
+    FENCE_PACKED, /* after frames, which arrive before the fence does */
+};
+
+void fence_send(xfer_peer *peer, enum fence fence);
+
+static inline bool fence_is_pending(const xfer_peer *peer)
+{
+    return peer->transfers.fences.pending;
+}
+
+static inline bool fence_stops(const xfer_peer *peer, const xfer_request *request)
+{
+    return !usually(!fence_is_pending(peer)) && request->transfer.write;
+}
+
+static inline enum step fence_park(xfer_peer *peer, xfer_request *request)
+{
+    return outbox_park(&peer->transfers.fences.writes.parked, &request->outgoing);
+}

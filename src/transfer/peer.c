@@ -1,0 +1,78 @@
+/* The transfer layer's part of each agent and peer, and the list of methods. */
+#include "transfer/fence.h"
+#include "transfer/grant.h"
+#include <stdlib.h>
+
+static const struct method *const best_first[METHODS_MAX] = {&ipc_method, &direct_method, &native_method,
+                                                             &packed_method};
+
+void transfers_open(xfer_agent *agent, const struct notice_sender *notices)
+{
+    struct agent_transfers *transfers = &agent->transfers;
+    transfers->notices = notices;
+    list_init(&transfers->tables);
+    list_init(&transfers->unflushed);
+    list_init(&transfers->unreported);
+    list_init(&transfers->spare_native_ops);
+}
+
+void transfers_close(xfer_agent *agent)
+{
+    while (!list_empty(&agent->transfers.spare_native_ops))
+        free(list_pop(&agent->transfers.spare_native_ops));
+}
+
+void transfers_init_peer(xfer_peer *peer)
+{
+    struct peer_transfers *transfers = &peer->transfers;
+    list_init(&transfers->grants.held);
+    list_init(&transfers->grants.looking_up);
+    wait_queue_init(&transfers->grants.lookup_limit);
+    wait_queue_init(&transfers->fences.writes);
+    list_init(&transfers->unflushed);
+    list_init(&transfers->unreported.node);
+}
+
+void transfers_connect_peer(xfer_peer *peer)
+{
+    const struct method **next = peer->transfers.methods;
+    for (size_t i = 0; i < METHODS_MAX; i++) {
+        bool allowed = peer->agent->settings.rma != RMA_SERVED || best_first[i] == &packed_method;
+        if (allowed && best_first[i]->open(peer))
+            *next++ = best_first[i];
+    }
+    *next = NULL;
+}
+
+void transfers_link_down(xfer_peer *peer, size_t link)
+{
+    EACH_METHOD (method, peer, link_down)
+        method->link_down(peer, link);
+}
+
+void transfers_disconnect_peer(xfer_peer *peer)
+{
+    EACH_METHOD (method, peer, close)
+        method->close(peer);
+    grants_release_all(peer);
+    timer_clear(&peer->agent->loop.timers, &peer->transfers.fences.timer);
+}
+
+bool transfers_may_land_late(const xfer_peer *peer)
+{
+    return peer->transfers.fences.owed;
+}
+
+void transfers_quiet_peer(xfer_peer *peer)
+{
+    EACH_METHOD (method, peer, quiet)
+        method->quiet(peer);
+    gpus_settle(&peer->agent->gpus); /* its last writes may be on their way to a GPU */
+}
+
+void transfers_free_peer(xfer_peer *peer)
+{
+    list_remove(&peer->transfers.unreported.node);
+    free(peer->transfers.unreported.error);
+    free((void *)peer->transfers.next_share.bytes);
+}

@@ -1,0 +1,134 @@
+/* The transfer layer's parts of an agent, a peer, a request and a peer's region. */
+#pragma once
+#include "agent/objects/frames.h"
+#include "agent/objects/outbox.h"
+#include "base/copy/pieces.h"
+#include "base/limits.h"
+#include "base/range.h"
+#include "module/memory.h"
+
+#define METHODS_MAX 4
+
+struct method;
+
+/* A notice is a message, so the layer above sends it. */
+struct notice_sender {
+    int (*check_room)(const xfer_peer *peer, uint32_t channel);
+    /* Turns the request, whose transfer has succeeded, into a send that owns `notice`. */
+    void (*send)(xfer_request *request, xfer_part notice);
+};
+
+struct agent_transfers {
+    const struct notice_sender *notices;
+    struct list tables;
+    uint64_t begun; /* tells one transfer from the next */
+
+    uint64_t one_sided_posts;
+    struct list unflushed;  /* one-sided requests, oldest first */
+    struct list unreported; /* peers with a failure for xfer_flush */
+
+    struct list spare_native_ops;
+    bool aborting_native_ops;
+};
+
+struct peer_transfers {
+    const struct method *methods[METHODS_MAX + 1]; /* best first, and ended by NULL */
+
+    struct peer_grants {
+        struct list held;
+        struct range *by_address; /* those that were found by a raw address */
+        uint64_t lookups_sent, lookups_ended;
+        struct list looking_up;         /* transfers whose own lookup is out */
+        struct wait_queue lookup_limit; /* transfers that cannot send theirs yet */
+    } grants;
+
+    struct peer_fences {
+        size_t pending; /* that we sent. No write starts until they are confirmed */
+        struct wait_queue writes;
+        size_t owed; /* that it sent, and that `timer` will confirm */
+        struct timer timer;
+    } fences;
+
+    size_t atomics_queued, atomics_sent; /* the second counts those whose result has not come */
+
+    struct list unflushed;
+    struct unreported {
+        struct list node;
+        int status;
+        char *error;
+    } unreported; /* the first failure of a request that has no handle and no callback */
+
+    /* Each method's own. */
+    struct peer_packed {
+        struct list reads; /* our read requests, oldest first */
+        size_t read_cost;  /* their share of READ_WINDOW */
+        struct wait_queue window;
+        size_t pieces_to_send; /* in its read requests */
+    } packed;
+    struct peer_direct {
+        struct help {
+            uint64_t request;
+            struct cursor start;
+        } helps[HELPS_AHEAD]; /* oldest first */
+        size_t help_count;
+        bool cannot_help; /* it may not copy into this process */
+    } direct;
+    struct peer_native *native;
+    struct memory_share next_share; /* ipc: the GPU handles of the grant that follows */
+};
+
+/* The rendezvous that a transfer reads, in place of regions. */
+struct rendezvous {
+    uint64_t id;          /* of the peer's send; 0 for a put or a get */
+    uint64_t address;     /* of its buffer, or 0 if only the peer may read that */
+    uint32_t revocations; /* transport.revocations_read, when it was matched */
+    bool on_gpu;
+};
+
+/* A get, a put, or the read of a rendezvous. */
+struct transfer {
+    const struct method *const *method; /* its place in its peer's list; NULL before its first step */
+    bool write;
+    bool streaming;     /* it is too large for the cache */
+    bool issued;        /* the method has nothing more to start */
+    bool falls_back;    /* the redo is the next method's, and not this one's */
+    bool signalled;     /* the owner applied its signal along with its data */
+    size_t responses;   /* that the packed method awaits */
+    uint64_t left;      /* bytes that the direct method has not started */
+    struct cursor redo; /* from where it has to be moved again; `piece` is NULL if nothing has */
+    const struct piece *failed;
+    const struct piece *looked_up; /* the last piece whose region it asked the owner for */
+    uint64_t lookup;               /* the number of that lookup */
+    struct rendezvous rendezvous;
+    xfer_region **regions, *two_regions[2];
+    size_t region_count, region_room, local_regions;
+    uint32_t *local_places; /* each entry's local region in `regions`; NULL if that is always the first */
+    void (*moved)(xfer_request *request); /* NULL unless the request is transferring */
+};
+
+/* An atomic, or the signal of a transfer. */
+struct atomic {
+    xfer_region *region; /* NULL if the request has none */
+    struct wire_atomic wire;
+    unsigned rights; /* a signal needs only XFER_WRITE */
+    enum atomic_state { ATOMIC_CHECKED, ATOMIC_QUEUED, ATOMIC_SENT } state;
+    void (*applied)(xfer_request *request);
+};
+
+enum grant_state { GRANT_NONE, GRANT_REQUESTED, GRANT_HELD, GRANT_REFUSED };
+
+/* Our grant of a peer's region. */
+struct grant {
+    enum grant_state state;
+    bool by_address;     /* it is in peer_grants.by_address, which counts as a use of the region */
+    uint64_t count;      /* received and not yet released */
+    size_t operations;   /* that a NIC still runs on it. It is not released before they end */
+    struct list node;    /* in peer_grants.held */
+    struct list waiting; /* transfers, while it is requested */
+
+    /* What each method made of it. */
+    char *mapping;
+    struct link_key *keys;
+    struct memory_share share;
+    struct view *views;
+};
