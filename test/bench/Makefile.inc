@@ -8,11 +8,12 @@ test_bench_librig_la_CPPFLAGS = $(AM_CPPFLAGS) -DSTAND_IN_FOLDER='"$(abs_top_bui
 test_bench_librig_la_SOURCES = test/bench/rig.c test/bench/rig.h
 RIG_LIBS = test/bench/librig.la libxfer.la
 
-check_PROGRAMS += test/bench/scale test/bench/native test/bench/threads test/bench/tenfold
+check_PROGRAMS += test/bench/scale test/bench/native test/bench/threads test/bench/tenfold test/bench/round_trip
 test_bench_scale_LDADD = $(RIG_LIBS)
 test_bench_native_LDADD = $(RIG_LIBS)
 test_bench_threads_LDADD = $(RIG_LIBS)
 test_bench_tenfold_LDADD = $(RIG_LIBS)
+test_bench_round_trip_LDADD = $(RIG_LIBS)
 test_bench_tenfold_SOURCES = \
 	test/bench/growth/growth.h \
 	test/bench/growth/main.c \

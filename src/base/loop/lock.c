@@ -5,10 +5,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* A release can miss a contender that came in that instant. The contender finds the lock free before it
- * sleeps, unless the holder was stopped just then, and this bounds even that. */
-#define LONGEST_NAP MILLISECOND
-
 static void sleep_while(atomic_uint *word, unsigned value, uint64_t deadline)
 {
     struct timespec until = clock_timespec(deadline);
@@ -16,17 +12,19 @@ static void sleep_while(atomic_uint *word, unsigned value, uint64_t deadline)
             FUTEX_BITSET_MATCH_ANY);
 }
 
+/* lock_take may have overwritten LOCK_CONTENDED. The exchange here puts it back, so no sleeper is forgotten.
+ */
 void lock_contend(struct lock *lock)
 {
     lock->contenders++;
-    while (atomic_exchange(&lock->held, 1))
-        sleep_while(&lock->held, 1, clock_now() + LONGEST_NAP);
+    while (atomic_exchange(&lock->state, LOCK_CONTENDED) != LOCK_FREE)
+        sleep_while(&lock->state, LOCK_CONTENDED, NEVER);
     lock->contenders--;
 }
 
 void lock_wake_contender(struct lock *lock)
 {
-    syscall(SYS_futex, &lock->held, FUTEX_WAKE_PRIVATE, 1);
+    syscall(SYS_futex, &lock->state, FUTEX_WAKE_PRIVATE, 1);
 }
 
 void condition_wait(struct condition *condition, struct lock *lock, uint64_t deadline)

@@ -1,13 +1,15 @@
-/* A lock that is released by a plain store. A small message takes it three times, and a mutex's two atomic
- * instructions and two calls would make that a fifth slower. */
+/* A futex lock. Unlike a mutex it shows whether a thread is waiting for it, so that a holder that polls can
+ * keep it until one is. It is also inlined, which xfer-performance(7) shows to matter for small messages. */
 #pragma once
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 
+enum { LOCK_FREE, LOCK_HELD, LOCK_CONTENDED };
+
 /* All zero is a free lock, and a condition that nobody awaits. */
 struct lock {
-    atomic_uint held, contenders;
+    atomic_uint state, contenders;
 };
 
 struct condition {
@@ -24,15 +26,13 @@ static inline bool lock_is_wanted(struct lock *lock)
 
 static inline void lock_take(struct lock *lock)
 {
-    if (atomic_exchange_explicit(&lock->held, 1, memory_order_acquire))
+    if (atomic_exchange_explicit(&lock->state, LOCK_HELD, memory_order_acquire) != LOCK_FREE)
         lock_contend(lock);
 }
 
 static inline void lock_release(struct lock *lock)
 {
-    bool wanted = lock_is_wanted(lock);
-    atomic_store_explicit(&lock->held, 0, memory_order_release);
-    if (wanted)
+    if (atomic_exchange_explicit(&lock->state, LOCK_FREE, memory_order_release) == LOCK_CONTENDED)
         lock_wake_contender(lock);
 }
 

@@ -224,7 +224,8 @@ ON_HOT_PATH bool net_commit(struct transport *transport, size_t length, struct l
     uint64_t prefix = length;
     unsigned char *at = packet->bytes + packet->op.length;
     memcpy(at, &prefix, sizeof prefix);
-    memset(at + sizeof prefix + length, 0, -length % 8);
+    if (length % 8)
+        memset(at + sizeof prefix + length, 0, -length % 8);
     packet->op.length += sizeof prefix + roundup(length, 8);
     if (net->preferred != EVERY_LINK) {
         packet->preferred = net->preferred;

@@ -1,0 +1,63 @@
+/* The cost of an 8-byte round trip, with both ends on one thread, so that nothing waits for a cache miss or
+ * for the other core. It prints the fastest sample. To count instructions instead, divide by COUNT the total
+ * of:
+ *
+ *     valgrind --tool=callgrind --toggle-collect='round_trips*' round_trip shm message COUNT */
+#include "rig.h"
+
+#define USAGE "usage: round_trip shm|ucx|ofi message|get COUNT"
+#define SAMPLE 1000
+
+static void exchange(const struct duo *duo)
+{
+    for (int from = 0; from < 2; from++) {
+        xfer_request *send, *receive;
+        uint64_t sent = 1, received = 0;
+        check(xfer_recv(duo->agents[!from], duo->peers[!from], 0, XFER_EXACT_TAG, &received, sizeof received,
+                        NULL, &receive));
+        check(xfer_send(duo->peers[from], 0, &sent, sizeof sent, NULL, &send));
+        duo_wait(duo, send, NULL);
+        duo_wait(duo, receive, NULL);
+        require(received == sent, "the message's bytes");
+    }
+}
+
+/* Gets from `theirs`, or with NULL exchanges messages. */
+__attribute__((noinline)) static void round_trips(const struct duo *duo, xfer_region *mine,
+                                                  xfer_region *theirs)
+{
+    for (int i = 0; i < SAMPLE; i++) {
+        xfer_request *get;
+        if (!theirs) {
+            exchange(duo);
+            continue;
+        }
+        check(xfer_get(mine, 0, theirs, 0, sizeof(uint64_t), NULL, &get));
+        duo_wait(duo, get, NULL);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    xfer_region *regions[2];
+    long count = argc == 4 ? strtol(argv[3], NULL, 10) : 0;
+    bool gets = count && strcmp(argv[2], "get") == 0;
+    if (count < SAMPLE || count % SAMPLE || (!gets && strcmp(argv[2], "message") != 0)) {
+        fprintf(stderr, "%s\nCOUNT is a multiple of %d.\n", USAGE, SAMPLE);
+        return 2;
+    }
+    struct duo duo = duo_open(argv[1], 0);
+    for (int i = 0; i < 2; i++)
+        check(xfer_allocate(duo.agents[i], sizeof(uint64_t), NULL, &(void *){NULL}, &regions[i]));
+    xfer_region *theirs = gets ? duo_import(&duo, regions[1]) : NULL;
+    double fastest = 0;
+    for (long done = 0; done < count; done += SAMPLE) {
+        double start = now();
+        round_trips(&duo, regions[0], theirs);
+        double seconds = now() - start;
+        fastest = !done || seconds < fastest ? seconds : fastest;
+    }
+    printf("%.1f ns a round trip\n", fastest / SAMPLE * 1e9);
+    duo_close(&duo);
+    return 0;
+}
