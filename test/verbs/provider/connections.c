@@ -17,7 +17,8 @@ void *ibv_create_srq(void *domain, void *attributes)
 }
 
 /* The receiver makes progress only if it is given. */
-static void send_packet(struct rig *sender, struct provider_endpoint *endpoint, struct job *job, struct rig *receiver)
+static void send_packet(struct rig *sender, struct provider_endpoint *endpoint, struct job *job,
+                        struct rig *receiver)
 {
     job->status = -EAGAIN;
     while (job->status == -EAGAIN || job->status == -EINPROGRESS) {
