@@ -4,9 +4,11 @@
 #include "ofi.h"
 #include <rdma/fi_cm.h>
 #include <rdma/fi_ext.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define RMA_MAX ((size_t)1 << 30)
 /* A NIC's completion queue, the fewest receive buffers and one connection of each kind. */
@@ -127,10 +129,23 @@ static int describe(struct provider_port *port, struct provider_traits *traits)
     return status ? ofi_fail(status, "give its address") : 0;
 }
 
+/* librdmacm opens each device once and for good, and a child must not use the descriptor that it inherits. */
+static int check_not_forked(void)
+{
+    static _Atomic pid_t user;
+    pid_t first = 0;
+    if (atomic_compare_exchange_strong(&user, &first, getpid()) || first == getpid())
+        return 0;
+    return ofi_services->fail(-ENOTSUP,
+                              "libfabric's verbs cannot work in a process that was forked after it was used");
+}
+
 int ofi_open(const struct provider_config *config, struct provider_traits *traits,
              struct provider_port **opened)
 {
     bool verbs = config->device.fabric == FABRIC_INFINIBAND || config->device.fabric == FABRIC_ROCE;
+    if (verbs && check_not_forked())
+        return -ENOTSUP;
     if (verbs && locked_check(ofi_services, VERBS_PORT_BYTES, "a libfabric port"))
         return -ENOMEM;
     struct provider_port *port = malloc(sizeof *port);

@@ -17,7 +17,7 @@ struct rdma_devices {
     struct provider_device at[RDMA_DEVICES_MAX];
 };
 
-static enum fabric fabric_at(const char *folder)
+enum fabric fabric_at(const char *folder)
 {
     if (strncmp(folder, SLINGSHOT_CLASS, strlen(SLINGSHOT_CLASS)) == 0)
         return FABRIC_SLINGSHOT;
@@ -88,7 +88,11 @@ unsigned devices_fabrics(const struct settings *settings)
 {
     struct rdma_devices rdma;
     find_rdma_devices(&rdma);
-    unsigned fabrics = 1U << FABRIC_TCP;
+    /* Any other name may be an interface, if only one that appears later. */
+    bool tcp = !settings->devices;
+    for (char **name = settings->devices; name && *name; name++)
+        tcp |= !exists(*name, &rdma, &(struct if_nameindex){0});
+    unsigned fabrics = (unsigned)tcp << FABRIC_TCP;
     for (size_t i = 0; i < rdma.count; i++)
         if (text_list_allows(settings->devices, rdma.at[i].name))
             fabrics |= 1U << rdma.at[i].fabric;

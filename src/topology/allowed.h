@@ -22,6 +22,8 @@ struct interfaces {
 
 /* Fails, listing what exists, if XFER_DEVICES matches nothing. Warns of each name that matches nothing. */
 int devices_check(const struct settings *settings);
+/* Of the RDMA device with this folder in sysfs. */
+enum fabric fabric_at(const char *folder);
 /* A bit for each enum fabric of which there is an allowed device. */
 unsigned devices_fabrics(const struct settings *settings);
 /* The interfaces for control sockets. An RDMA name stands for its interface. If XFER_DEVICES names only RDMA

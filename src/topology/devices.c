@@ -1,5 +1,6 @@
 #include "topology/devices.h"
 #include "base/file.h"
+#include <ctype.h>
 #include <glob.h>
 #include <hwloc/glibc-sched.h>
 #include <limits.h>
@@ -121,11 +122,10 @@ static uint64_t speed_of(hwloc_obj_t device)
     return port && (!link || port < link) ? port : link;
 }
 
-/* From "248a:0703:001e:39fe". */
-static uint64_t guid_of(hwloc_obj_t device)
+uint64_t parse_guid(const char *text)
 {
     uint64_t guid = 0;
-    for (const char *group = info(device, "NodeGUID"); group; group = strchr(group, ':')) {
+    for (const char *group = text; group; group = strchr(group, ':')) {
         group += *group == ':';
         guid = guid << 16 | (strtoul(group, NULL, 16) & 0xffff);
     }
@@ -163,7 +163,7 @@ void describe_nic(hwloc_topology_t topology, hwloc_obj_t device, struct topo_nic
     *nic = (struct topo_nic){.fabric = fabric_of(device, interface),
                              .node = node_of(topology, device),
                              .speed_mbps = speed_of(device),
-                             .guid = guid_of(device)};
+                             .guid = parse_guid(info(device, "NodeGUID"))};
     nic->class = is_down(device) ? NIC_DOWN : nic->fabric == FABRIC_TCP ? NIC_ETHERNET : NIC_RDMA;
     snprintf(nic->name, sizeof nic->name, "%s", *cxi_name ? cxi_name : device->name);
     snprintf(nic->interface, sizeof nic->interface, "%s", interface ? interface->name : "");
@@ -174,13 +174,24 @@ void describe_nic(hwloc_topology_t topology, hwloc_obj_t device, struct topo_nic
                                          &nic->cpus, sizeof nic->cpus);
 }
 
+/* Not strtod, which depends on the program's locale. */
+uint64_t parse_scaled(const char *text, uint64_t scale)
+{
+    char *end;
+    long whole = strtol(text, &end, 10);
+    if (whole <= 0)
+        return 0;
+    return (uint64_t)whole * scale +
+           (*end == '.' && isdigit(end[1]) ? (uint64_t)(end[1] - '0') * scale / 10 : 0);
+}
+
 static void annotate_speed(hwloc_obj_t device, const char *path, unsigned long mbps_per_unit)
 {
     char text[32];
-    long speed = strtol(file_text(text, sizeof text, "%s", path), NULL, 10);
-    if (speed <= 0)
+    uint64_t mbps = parse_scaled(file_text(text, sizeof text, "%s", path), mbps_per_unit);
+    if (!mbps)
         return;
-    snprintf(text, sizeof text, "%lu", (unsigned long)speed * mbps_per_unit);
+    snprintf(text, sizeof text, "%llu", (unsigned long long)mbps);
     hwloc_obj_add_info(device, INFO_PORT_SPEED, text);
 }
 

@@ -11,6 +11,11 @@ bool has_rdma_device(hwloc_topology_t topology, const char *name);
 /* This host's other interfaces and RDMA devices, as an array to free(). */
 int find_further_nics(hwloc_topology_t topology, struct topo_nic **nics, size_t *count);
 
+/* From "248a:0703:001e:39fe". */
+uint64_t parse_guid(const char *text);
+/* A number with up to one decimal, times `scale`. 0 unless it is 1 or more. */
+uint64_t parse_scaled(const char *text, uint64_t scale);
+
 /* Of a PCI device. */
 bool is_gpu(hwloc_obj_t device);
 

@@ -1,6 +1,7 @@
 /* The devices that hwloc leaves out: loopback, veths and bonds, and RDMA devices that are on no bus. */
 #include "base/error.h"
 #include "base/file.h"
+#include "topology/allowed.h"
 #include "topology/devices.h"
 #include <glob.h>
 #include <net/if.h>
@@ -35,17 +36,14 @@ static void describe(const struct if_nameindex *interface, struct topo_nic *nic)
     snprintf(nic->interface, sizeof nic->interface, "%s", interface->if_name);
 }
 
-/* From the device's first port, whose files read "4: ACTIVE", "Ethernet" and "100 Gb/sec (4X EDR)". */
+/* The state and the rate are of its first port, and read "4: ACTIVE" and "2.5 Gb/sec (1X SDR)". */
 static void describe_rdma(const char *folder, struct topo_nic *nic)
 {
     char text[64];
-    file_text(text, sizeof text, "%s/ports/1/link_layer", folder);
-    *nic = (struct topo_nic){.fabric = strcmp(text, "Ethernet") == 0     ? FABRIC_ROCE
-                                       : strcmp(text, "InfiniBand") == 0 ? FABRIC_INFINIBAND
-                                                                         : FABRIC_EFA,
-                             .node = -1};
+    *nic = (struct topo_nic){.fabric = fabric_at(folder), .node = -1};
+    nic->guid = parse_guid(file_text(text, sizeof text, "%s/node_guid", folder));
     nic->class = *file_text(text, sizeof text, "%s/ports/1/state", folder) == '4' ? NIC_RDMA : NIC_DOWN;
-    nic->speed_mbps = 1000 * strtoull(file_text(text, sizeof text, "%s/ports/1/rate", folder), NULL, 10);
+    nic->speed_mbps = parse_scaled(file_text(text, sizeof text, "%s/ports/1/rate", folder), 1000);
     snprintf(nic->name, sizeof nic->name, "%s", basename(folder));
 }
 

@@ -296,7 +296,7 @@ TEST(a_forked_child_can_open_an_agent_of_its_own_and_is_told_if_ucx_cannot_follo
     if (child == 0) {
         struct end end = end_open(duo.end.setup);
         struct visit made = visit(&end, &duo.other.card, PATIENCE_MS);
-        if (testing_provider("ucx"))
+        if (testing_provider("ucx") || testing_rdma())
             assert_contains(made.why, "forked");
         else if (made.status)
             fail_at(HERE, "%s", made.why);

@@ -47,9 +47,11 @@ static int choose_transport(struct control_session *session, const struct ctl_he
     char here[PROVIDER_NAMES_SIZE], there[PROVIDER_NAMES_SIZE];
     const char *hint =
         !connection || connection->local ? ", and shm needs one user" : ", and shm needs one host";
-    return fail(status, "no provider in common with %s: XFER_PROVIDERS allows %s here and %s there%s",
+    bool has_fabric = session->control->fabrics & theirs->fabrics;
+    return fail(status, "no provider in common with %s: XFER_PROVIDERS allows %s here and %s there%s%s",
                 session->base.name, policy_describe(ours, here), policy_describe(&theirs->providers, there),
-                both_allow_shm ? hint : "");
+                both_allow_shm ? hint : "",
+                has_fabric ? "" : ", and XFER_DEVICES leaves no kind of network that both have");
 }
 
 /* Each side has both hellos, so each reaches the same result without a further message. */

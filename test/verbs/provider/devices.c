@@ -43,6 +43,20 @@ TEST(a_device_that_agents_use_is_listed_once)
     assert_int_equal(listings(), 1);
 }
 
+/* Otherwise RDMA would not be the last choice, and would be given up early for one that cannot work. */
+TEST(tcp_is_no_choice_if_only_rdma_devices_are_allowed)
+{
+    char address[XFER_ADDRESS_SIZE];
+    xfer_agent *rdma = agent_open(CONFIG(.devices = first_device())),
+               *tcp = agent_open(CONFIG(.devices = "lo"));
+    xfer_peer *peer;
+    assert_ok(xfer_agent_address(tcp, address));
+    assert_status(xfer_connect_address(rdma, address, sizeof address, PATIENCE_MS, &peer), -ENOTSUP);
+    assert_error_names("XFER_DEVICES leaves no kind of network that both have");
+    agent_close(rdma);
+    agent_close(tcp);
+}
+
 static void list_as_iwarp(struct process *parent)
 {
     (void)parent;
