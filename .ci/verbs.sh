@@ -13,7 +13,7 @@ attempt_verbs() {
 }
 
 step_verbs() {
-    need build && attempt_verbs build/verbs conformance provider striping counters perf
+    need build && attempt_verbs build/verbs conformance stalls provider striping counters perf
 }
 
 step_verbs_all() {

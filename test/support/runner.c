@@ -16,6 +16,7 @@
 #define EXIT_SKIP 77
 #define NO_MORE_TESTS UINT64_MAX
 #define WORKER_EXIT_SECONDS 30
+#define DEFAULT_PEER_TIMEOUT_MS 10000
 
 static struct test tests[TESTS_MAX];
 static char titles[TESTS_MAX][160];
@@ -129,6 +130,11 @@ static void prepare_environment(void)
         unsetenv("UCX_NET_DEVICES");
     else
         setenv("UCX_NET_DEVICES", "lo", 1);
+    if (slowed(1) > 1) {
+        char timeout[16];
+        snprintf(timeout, sizeof timeout, "%d", slowed(DEFAULT_PEER_TIMEOUT_MS));
+        setenv("XFER_PEER_TIMEOUT", timeout, 0);
+    }
     /* Failed assertions abort, and should leave no core files. */
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     if (!provider_is_built())

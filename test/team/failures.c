@@ -31,7 +31,7 @@ static void outlive_an_absentee(struct member *member)
 TEST(a_death_before_any_connection_ends_the_barrier_everywhere)
 {
     for (unsigned flags = 0; flags <= XFER_MANUAL; flags += XFER_MANUAL) {
-        struct crew crew = {.ranks = 13, outlive_an_absentee, flags};
+        struct crew crew = {.ranks = thinned(13, 5), outlive_an_absentee, flags};
         crew_start(&crew);
         child_kill(crew.members[VICTIM]);
         crew_barrier(&crew);
@@ -242,6 +242,9 @@ static void abort_or_wait(struct member *member)
     assert_ok(xfer_team_peer(member->team, 0, &peer));
     assert_status(xfer_peer_close(peer, XFER_ABORT, 0), -EPERM);
     assert_status(xfer_peer_close_after(peer, 0, 0), -EPERM);
+    /* An abort waits only briefly for new connections, and an RDMA port may take longer to open. */
+    if (testing_rdma())
+        assert_ok(xfer_barrier(member->team, PATIENCE_MS));
     barrier(member->parent);
     if (member->rank == 1) {
         assert_status(xfer_team_close(member->team, XFER_FORCE, 0), -EINVAL);
