@@ -2,54 +2,57 @@
 #include "agent/agent.h"
 #include <stdio.h>
 
-static void on_finish(xfer_peer *peer, const void *frame, size_t length)
+static void on_finish(xfer_peer *peer, const struct frame_note *note)
 {
-    (void)frame;
-    (void)length;
+    (void)note;
     peer_finish(peer, PEER_CLOSED_BY_ITSELF);
 }
 
-#define NOTE sizeof(struct frame_note)
+static note_handler *const note_handlers[FRAME_TYPES] = {
+    [FRAME_RENDEZVOUS_CANCEL] = on_rendezvous_cancel,
+    [FRAME_RENDEZVOUS_DONE] = on_rendezvous_done,
+    [FRAME_CREDIT] = on_credit,
+    [FRAME_WRITE_DONE] = on_write_done,
+    [FRAME_HELP_DONE] = on_help_done,
+    [FRAME_PUBLISHED] = on_published,
+    [FRAME_REVOKE] = on_revoke,
+    [FRAME_RELEASE] = on_release,
+    [FRAME_FENCE] = on_fence,
+    [FRAME_FENCE_DONE] = on_fence_done,
+    [FRAME_ATOMIC_RESULT] = on_atomic_result,
+    [FRAME_CLOSING] = on_closing,
+    [FRAME_FINISH] = on_finish,
+};
 
 static const struct {
     frame_handler *handle;
     size_t shortest;
 } handlers[FRAME_TYPES] = {
-    [FRAME_MESSAGE] = {on_message, sizeof(struct frame_message)},
     [FRAME_RENDEZVOUS] = {on_any_message, sizeof(struct frame_rendezvous)},
-    [FRAME_RENDEZVOUS_CANCEL] = {on_rendezvous_cancel, NOTE},
-    [FRAME_RENDEZVOUS_DONE] = {on_rendezvous_done, NOTE},
-    [FRAME_CREDIT] = {on_credit, NOTE},
     [FRAME_READ] = {on_read, sizeof(struct frame_pieces)},
     [FRAME_HELP] = {on_help, sizeof(struct frame_help)},
     [FRAME_READ_RESPONSE] = {on_read_response, sizeof(struct frame_head)},
     [FRAME_WRITE] = {on_write, sizeof(struct frame_pieces)},
-    [FRAME_WRITE_DONE] = {on_write_done, NOTE},
-    [FRAME_HELP_DONE] = {on_help_done, sizeof(struct frame_head)},
-    [FRAME_FIND] = {on_find, NOTE},
-    [FRAME_FOUND] = {on_found, NOTE},
-    [FRAME_PUBLISHED] = {on_published, NOTE},
+    [FRAME_FIND] = {on_find, sizeof(struct frame_note)},
+    [FRAME_FOUND] = {on_found, sizeof(struct frame_note)},
     [FRAME_GRANT_REQUEST] = {on_grant_request, sizeof(struct frame_grant_request)},
-    [FRAME_SHARE] = {on_share, NOTE},
+    [FRAME_SHARE] = {on_share, sizeof(struct frame_note)},
     [FRAME_GRANT] = {on_grant, sizeof(struct frame_grant)},
-    [FRAME_REVOKE] = {on_revoke, NOTE},
-    [FRAME_RELEASE] = {on_release, NOTE},
-    [FRAME_FENCE] = {on_fence, NOTE},
-    [FRAME_FENCE_DONE] = {on_fence_done, NOTE},
     [FRAME_ATOMIC] = {on_atomic, sizeof(struct frame_atomic)},
-    [FRAME_ATOMIC_RESULT] = {on_atomic_result, NOTE},
-    [FRAME_CLOSING] = {on_closing, NOTE},
-    [FRAME_FINISH] = {on_finish, NOTE},
 };
 
 static void received(void *owner, const void *frame, size_t length)
 {
     xfer_peer *peer = owner;
-    unsigned type = length ? *(const uint8_t *)frame : 0;
     if (peer->status)
         return;
-    if (type && type < FRAME_TYPES && length >= handlers[type].shortest)
+    unsigned type = length ? *(const uint8_t *)frame : 0;
+    if (usually(type == FRAME_MESSAGE && length >= sizeof(struct frame_message)))
+        on_message(peer, frame, length);
+    else if (type < FRAME_TYPES && handlers[type].handle && length >= handlers[type].shortest)
         handlers[type].handle(peer, frame, length);
+    else if (type < FRAME_TYPES && note_handlers[type] && length >= sizeof(struct frame_note))
+        note_handlers[type](peer, frame);
     else
         peer_break_protocol(peer, "a frame is unknown or cut short");
 }

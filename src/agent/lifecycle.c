@@ -146,7 +146,7 @@ void peer_finish(xfer_peer *peer, enum peer_outcome outcome)
 static bool has_sent_finish(const xfer_peer *peer)
 {
     return (peer->life.state == PEER_FINISHING || peer->life.state == PEER_LOST_FINISHING) &&
-           outbox_has_sent_all_frames(peer);
+           outbox_queue_is_empty(peer, QUEUE_ORDERED);
 }
 
 static void advance_close(xfer_peer *peer)

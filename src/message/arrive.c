@@ -203,10 +203,8 @@ void message_describe(const xfer_message *message, xfer_result *result)
                             .method = "eager"};
 }
 
-void on_rendezvous_cancel(xfer_peer *peer, const void *frame, size_t length)
+void on_rendezvous_cancel(xfer_peer *peer, const struct frame_note *note)
 {
-    const struct frame_note *note = frame;
-    (void)length;
     peer_read_revocation(peer, &note->head);
     MAP_EACH (node, &peer->agent->messages.by_rendezvous, rendezvous_key(peer, note->id)) {
         xfer_message *message = CONTAINER(node, xfer_message, by_rendezvous);

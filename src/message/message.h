@@ -49,7 +49,8 @@ bool messages_are_waiting(const xfer_peer *peer);
 int messages_set_close_count(xfer_peer *peer, uint64_t receives, bool from_start);
 bool messages_reached_close_count(const xfer_peer *peer);
 
-frame_handler on_message, on_any_message, on_rendezvous_cancel, on_rendezvous_done, on_credit, on_closing;
+frame_handler on_message, on_any_message;
+note_handler on_rendezvous_cancel, on_rendezvous_done, on_credit, on_closing;
 
 /* Sending. */
 extern const struct notice_sender notice_sender;

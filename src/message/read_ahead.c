@@ -57,10 +57,9 @@ static void read_ahead_in(struct list *messages, const xfer_peer *peer)
             read_ahead(message);
 }
 
-void on_closing(xfer_peer *peer, const void *frame, size_t length)
+void on_closing(xfer_peer *peer, const struct frame_note *note)
 {
-    (void)frame;
-    (void)length;
+    (void)note;
     if (peer->messages.reading_ahead)
         return;
     peer->messages.reading_ahead = true;

@@ -14,11 +14,9 @@ static void cancel(xfer_request *request)
 
 const struct stage awaiting_read = {cancel, send_finish};
 
-void on_rendezvous_done(xfer_peer *peer, const void *frame, size_t length)
+void on_rendezvous_done(xfer_peer *peer, const struct frame_note *note)
 {
-    const struct frame_note *note = frame;
     xfer_request *request = request_find_for(peer, note->id, &awaiting_read);
-    (void)length;
     if (!request || request->in_transport)
         return;
     if (note->value && request->send.exposing_method && !request->send.notice)

@@ -143,10 +143,9 @@ NOT_INLINED static int accept_with_gpu(xfer_request *request, const xfer_options
     return 0;
 }
 
-void on_credit(xfer_peer *peer, const void *frame, size_t length)
+void on_credit(xfer_peer *peer, const struct frame_note *note)
 {
-    (void)length;
-    peer->messages.credit += ((const struct frame_note *)frame)->value;
+    peer->messages.credit += note->value;
 }
 
 static void cork(const xfer_peer *peer)

@@ -112,11 +112,9 @@ void on_atomic(xfer_peer *peer, const void *frame, size_t length)
                    is_signal ? 0 : previous);
 }
 
-void on_atomic_result(xfer_peer *peer, const void *frame, size_t length)
+void on_atomic_result(xfer_peer *peer, const struct frame_note *note)
 {
-    const struct frame_note *note = frame;
     xfer_request *request = request_find(peer->agent, note->id);
-    (void)length;
     if (!peer->transfers.atomics_sent ||
         (request &&
          (request->result.peer != peer || !request->atomic.region || request->atomic.state != ATOMIC_SENT))) {

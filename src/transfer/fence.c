@@ -19,11 +19,10 @@ static void confirm_native_fences(struct timer *timer)
         holders_drop_released(peer);
 }
 
-void on_fence(xfer_peer *peer, const void *frame, size_t length)
+void on_fence(xfer_peer *peer, const struct frame_note *note)
 {
     struct peer_fences *fences = &peer->transfers.fences;
-    (void)length;
-    if (((const struct frame_note *)frame)->value != FENCE_NATIVE) {
+    if (note->value != FENCE_NATIVE) {
         gpus_settle(&peer->agent->gpus);
         peer_send_note(peer, (struct frame_head){.type = FRAME_FENCE_DONE}, 0, 1);
         return;
@@ -33,11 +32,9 @@ void on_fence(xfer_peer *peer, const void *frame, size_t length)
               confirm_native_fences);
 }
 
-void on_fence_done(xfer_peer *peer, const void *frame, size_t length)
+void on_fence_done(xfer_peer *peer, const struct frame_note *note)
 {
-    const struct frame_note *note = frame;
     struct peer_fences *fences = &peer->transfers.fences;
-    (void)length;
     fences->pending -= MIN(note->value, fences->pending);
     if (!fences->pending)
         outbox_wake(peer, &fences->writes);

@@ -143,11 +143,9 @@ static void lose_grant(xfer_region *region)
     }
 }
 
-void on_revoke(xfer_peer *peer, const void *frame, size_t length)
+void on_revoke(xfer_peer *peer, const struct frame_note *note)
 {
-    const struct frame_note *note = frame;
     xfer_region *region = region_known(peer, note->id);
-    (void)length;
     peer_read_revocation(peer, &note->head);
     if (region)
         lose_grant(region);

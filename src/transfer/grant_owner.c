@@ -35,9 +35,7 @@ void on_grant_request(xfer_peer *peer, const void *frame, size_t length)
                     draft.frame.head.status ? 0 : draft.keys_length);
 }
 
-void on_release(xfer_peer *peer, const void *frame, size_t length)
+void on_release(xfer_peer *peer, const struct frame_note *note)
 {
-    const struct frame_note *note = frame;
-    (void)length;
     holder_release(peer, note->id, note->value, transfers_may_land_late(peer));
 }

@@ -39,6 +39,5 @@ const char *transfer_exposing_method(const xfer_request *send);
 
 /* ---- Frames */
 
-frame_handler on_read, on_read_response, on_write, on_write_done, on_help, on_help_done, on_share;
-frame_handler on_grant_request, on_grant, on_revoke, on_release, on_fence, on_fence_done;
-frame_handler on_atomic, on_atomic_result;
+frame_handler on_read, on_read_response, on_write, on_help, on_share, on_grant_request, on_grant, on_atomic;
+note_handler on_write_done, on_help_done, on_revoke, on_release, on_fence, on_fence_done, on_atomic_result;

@@ -2,7 +2,8 @@
  * for the other core. It prints the fastest sample. To count instructions instead, divide by COUNT the total
  * of:
  *
- *     valgrind --tool=callgrind --toggle-collect='round_trips*' round_trip shm message COUNT */
+ *     valgrind --tool=callgrind --fair-sched=yes --toggle-collect='round_trips*' round_trip shm message COUNT
+ */
 #include "rig.h"
 
 #define USAGE "usage: round_trip shm|ucx|ofi message|get COUNT"

@@ -20,7 +20,7 @@ enum frame_type {
                           */
     FRAME_WRITE,         /* frame_pieces, wire_pieces, payload */
     FRAME_WRITE_DONE,    /* note: write `id` has ended; on failure at piece `value` */
-    FRAME_HELP_DONE,     /* frame_head: for the oldest request for help */
+    FRAME_HELP_DONE,     /* note: for the oldest request for help */
 
     /* Regions */
     FRAME_FIND,          /* note, name: look this up, for request `id` */

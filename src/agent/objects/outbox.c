@@ -138,11 +138,6 @@ bool outbox_is_empty(const xfer_peer *peer)
            list_empty(&queues[QUEUE_TRANSFERS]);
 }
 
-bool outbox_has_sent_all_frames(const xfer_peer *peer)
-{
-    return list_empty(&peer->outbox.queues[QUEUE_ORDERED]);
-}
-
 void outbox_add(xfer_peer *peer, enum queue queue, struct outgoing *outgoing, bool eagerly)
 {
     enum step step = eagerly && outbox_is_clear(peer, queue) ? step_in(peer, queue, outgoing) : STEP_MORE;
@@ -169,11 +164,6 @@ void outbox_resume(xfer_peer *peer)
 bool outbox_room_is_awaited(const xfer_peer *peer)
 {
     return !list_empty(&peer->outbox.room.parked) && peer->outbox.stepping != &peer->outbox.room;
-}
-
-bool outbox_has_ready_transfers(const xfer_peer *peer)
-{
-    return !list_empty(&peer->outbox.queues[QUEUE_TRANSFERS]);
 }
 
 void outbox_end_turn(xfer_peer *peer)

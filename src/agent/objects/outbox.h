@@ -52,8 +52,6 @@ void outbox_start(xfer_peer *peer);
 void outbox_stop(xfer_peer *peer);
 void outbox_drop_all(xfer_peer *peer);
 bool outbox_is_empty(const xfer_peer *peer);
-/* Whether QUEUE_ORDERED is empty. */
-bool outbox_has_sent_all_frames(const xfer_peer *peer);
 
 /* With `eagerly`, it takes its first step within this call if nothing is ahead of it. */
 void outbox_add(xfer_peer *peer, enum queue queue, struct outgoing *outgoing, bool eagerly);
@@ -63,8 +61,6 @@ void outbox_remove(xfer_peer *peer, struct outgoing *outgoing);
 void outbox_resume(xfer_peer *peer);
 /* Whether other transfers are in line for room in the transport, ahead of the one that is taking a step. */
 bool outbox_room_is_awaited(const xfer_peer *peer);
-/* Whether other transfers could take a step after the one that is taking one. */
-bool outbox_has_ready_transfers(const xfer_peer *peer);
 /* For a step that took long: the loop looks at what has arrived before this queue goes on. */
 void outbox_end_turn(xfer_peer *peer);
 

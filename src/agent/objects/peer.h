@@ -74,11 +74,17 @@ void peer_forget_incarnation(xfer_peer *peer);
 
 /* The frame lasts for the call. dispatch.c has checked that it is as long as its struct. */
 typedef void frame_handler(xfer_peer *peer, const void *frame, size_t length);
+typedef void note_handler(xfer_peer *peer, const struct frame_note *note);
+
+static inline bool outbox_queue_is_empty(const xfer_peer *peer, enum queue queue)
+{
+    return list_empty(&peer->outbox.queues[queue]);
+}
 
 /* Whether a frame may be reserved now, without overtaking any in this queue. */
 static inline bool outbox_is_clear(const xfer_peer *peer, enum queue queue)
 {
-    return usually(peer->outbox.started && list_empty(&peer->outbox.queues[queue]));
+    return usually(peer->outbox.started && outbox_queue_is_empty(peer, queue));
 }
 
 /* See struct transport. Every frame that is reserved must be committed. */

@@ -91,10 +91,9 @@ void on_found(xfer_peer *peer, const void *frame, size_t length)
         request_end(request);
 }
 
-void on_published(xfer_peer *peer, const void *frame, size_t length)
+void on_published(xfer_peer *peer, const struct frame_note *note)
 {
-    (void)frame;
-    (void)length;
+    (void)note;
     LIST_EACH (request, &peer->requests, xfer_request, node)
         if (request->stage == &finding && !request->find.awaits_reply)
             send_find(request);

@@ -107,7 +107,8 @@ void region_close_remote(xfer_region *region);
 /* Names. */
 int region_publish(xfer_region *region, const char *name);
 void region_unpublish(xfer_region *region);
-frame_handler on_find, on_found, on_published;
+frame_handler on_find, on_found;
+note_handler on_published;
 
 /* Our own GPU memory. */
 /* Finds the device of a new region. Unless it fails, undo it with gpu_region_close. */

@@ -58,7 +58,7 @@ size_t help_share_work(xfer_peer *peer, xfer_request *request)
         return DIRECT_SLICE;
     size_t slice = MIN(DIRECT_SLICE, roundup(request->result.length / 2, 4 * KIB));
     /* We keep the last slice for ourselves, unless another transfer would keep us busy. */
-    uint64_t kept = outbox_has_ready_transfers(peer) ? 0 : slice;
+    uint64_t kept = outbox_queue_is_empty(peer, QUEUE_TRANSFERS) ? slice : 0;
     while (peer->transfers.direct.help_count < HELPS_AHEAD && request->transfer.left > kept)
         if (!request_help(peer, request, slice))
             break;
@@ -79,11 +79,10 @@ static void end_oldest_help(xfer_peer *peer, int status)
     transfer_review(request);
 }
 
-void on_help_done(xfer_peer *peer, const void *frame, size_t length)
+void on_help_done(xfer_peer *peer, const struct frame_note *note)
 {
-    (void)length;
     if (peer->transfers.direct.help_count)
-        end_oldest_help(peer, ((const struct frame_head *)frame)->status);
+        end_oldest_help(peer, note->head.status);
     else
         peer_break_protocol(peer, "it gave help that was not requested");
 }
@@ -159,7 +158,6 @@ void on_help(xfer_peer *peer, const void *frame, size_t length)
         peer_break_protocol(peer, "a request for help is malformed");
         return;
     }
-    struct frame_head done = {.type = FRAME_HELP_DONE};
-    done.status = give_help(peer, link, &help, (const void *)((const char *)frame + sizeof help));
-    peer_send_frame(peer, &done, sizeof done, NULL, 0);
+    int status = give_help(peer, link, &help, (const void *)((const char *)frame + sizeof help));
+    peer_send_note(peer, (struct frame_head){.type = FRAME_HELP_DONE, .status = status}, 0, 0);
 }

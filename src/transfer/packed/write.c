@@ -134,11 +134,9 @@ void on_write(xfer_peer *peer, const void *frame, size_t length)
                    write->id, status == -EIO ? 0 : write->first + done);
 }
 
-void on_write_done(xfer_peer *peer, const void *frame, size_t length)
+void on_write_done(xfer_peer *peer, const struct frame_note *note)
 {
-    const struct frame_note *note = frame;
     xfer_request *request = request_find(peer->agent, note->id);
-    (void)length;
     if (!request)
         return;
     struct transfer *transfer = &request->transfer;

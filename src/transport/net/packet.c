@@ -151,10 +151,9 @@ static int give_to_provider(struct packet *packet, const struct net_link *link)
 }
 
 /* Registers the packet with the port or, failing that, points its operation at the bounce buffer. */
-NOT_INLINED static int register_or_bounce(struct packet *packet, const struct net *net,
-                                          struct hub_port *entry)
+NOT_INLINED static int register_or_bounce(struct packet *packet, const struct net *net, unsigned index)
 {
-    unsigned index = entry->port->index;
+    struct hub_port *entry = &net->hub->by_index[index];
     uint64_t now = coarse_now();
     bool stuck = entry->bounced && entry->bounced_for != net && now > entry->bounced_at + BOUNCE_PATIENCE;
     if (now >= entry->register_at || stuck) {
@@ -179,11 +178,11 @@ ON_HOT_PATH int packet_send(struct packet *packet, struct net_link *link)
 {
     struct port *port = link->port;
     struct net *net = link->net;
-    struct hub_port *entry = &net->hub->by_index[port->index];
     packet->op.data = packet->bytes;
     packet->op.memory = packet->memories[port->index];
-    int status =
-        port->traits.registers_packets && !packet->op.memory ? register_or_bounce(packet, net, entry) : 0;
+    int status = port->traits.registers_packets && !packet->op.memory
+                     ? register_or_bounce(packet, net, port->index)
+                     : 0;
     if (status)
         return status;
     struct packet_header header = {link->remote_token, packet->number, net->awaited, {net->held_mask}};
@@ -198,9 +197,9 @@ ON_HOT_PATH int packet_send(struct packet *packet, struct net_link *link)
     if (status)
         net->hub->loop->stirred = true;
     if (status == -EINPROGRESS) {
-        packet->lent_to = entry;
+        packet->lent_to = &net->hub->by_index[link->port->index];
         if (packet->op.data != packet->bytes)
-            entry->bounced = packet;
+            packet->lent_to->bounced = packet;
     }
     if (!status || packet->lent_to) {
         net->unreported = 0;
