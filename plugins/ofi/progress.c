@@ -129,7 +129,8 @@ ON_HOT_PATH bool ofi_progress(struct provider_port *port)
     port->idle_passes = 0;
     ofi_report_ended(port); /* first, so that a reply finds the sender's buffers free */
     ofi_deliver(port);
-    ofi_report_failed(port);
+    if (!list_empty(&port->failed))
+        ofi_report_failed(port);
     return true;
 }
 
