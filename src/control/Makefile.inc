@@ -26,8 +26,6 @@ libxfer_core_la_SOURCES += \
     src/control/lifecycle.c \
     src/control/liveness/control_sockets.c \
     src/control/liveness/control_sockets.h \
-    src/control/liveness/join.c \
-    src/control/liveness/join.h \
     src/control/session/accept.c \
     src/control/session/accept.h \
     src/control/session/context.h \

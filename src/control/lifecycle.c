@@ -105,7 +105,8 @@ void control_stop(struct control *control)
     listeners_close(&control->listeners);
     resolve_stop_all(control);
     dial_stop_all(control);
-    session_stop_all(control);
+    LIST_EACH (session, &control->sessions, struct control_session, node)
+        session_close_sockets(session);
     reactor_unlock(&control->reactor);
     if (control->directory)
         control->directory_module->stop(control->directory);
@@ -116,7 +117,8 @@ void control_close(struct control *control)
     jobs_finish(&control->reactor);
     if (control->directory)
         control->directory_module->close(control->directory);
-    session_free_all(control);
+    LIST_EACH (session, &control->sessions, struct control_session, node)
+        session_destroy(session);
     LIST_EACH (event, &control->events, struct control_event, node)
         control_event_free(event);
     port_set_close(&control->ports);

@@ -1,7 +1,6 @@
 /* Frames, encrypts and buffers the messages of one control socket. */
 #include "control/handshake/connection.h"
 #include "base/process.h"
-#include "control/io/transition.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,18 +9,6 @@
 #define WRONG_SECRET UINT32_MAX
 /* Enough for one retransmission. */
 #define ACK_TIME (400 * MILLISECOND)
-
-static void set_state(struct connection *connection, enum connection_state next)
-{
-    static const unsigned transitions[] = {
-        [CONNECTION_GREETING] = TO(CONNECTION_KEYED) | TO(CONNECTION_ENDED),
-        [CONNECTION_KEYED] = TO(CONNECTION_AUTHENTICATED) | TO(CONNECTION_ENDED),
-        [CONNECTION_AUTHENTICATED] = TO(CONNECTION_ENDED),
-        [CONNECTION_ENDED] = 0,
-    };
-    check_transition(connection->reactor->log, "connection", transitions, connection->state, next);
-    connection->state = next;
-}
 
 static void fail_sending(struct connection *connection, int cause)
 {
@@ -122,7 +109,7 @@ void connection_derive_keys(struct connection *connection, const struct settings
     memcpy(connection->sending.key, keys[is_client], sizeof *keys);
     memcpy(connection->receiving.key, keys[!is_client], sizeof *keys);
     sodium_memzero(keys, sizeof keys);
-    set_state(connection, CONNECTION_KEYED);
+    connection->state = CONNECTION_KEYED;
 }
 
 /* The kernel measures a host's silence from the last write, so writing to a silent host would delay the
@@ -169,9 +156,11 @@ static void send_bytes(struct connection *connection, const void *bytes, size_t 
     watch_change(connection->reactor, &connection->watch, EPOLLIN | EPOLLOUT);
 }
 
-void connection_send_greeting(struct connection *connection, const struct greeting *greeting)
+void connection_greet(struct connection *connection, const struct settings *settings,
+                      const struct agent_address *agent)
 {
-    send_bytes(connection, greeting, sizeof *greeting, NULL);
+    connection->greeting = greeting_make(settings, agent);
+    send_bytes(connection, &connection->greeting, sizeof connection->greeting, NULL);
 }
 
 void connection_send(struct connection *connection, const struct control_message *message,
@@ -214,7 +203,7 @@ static int receive_up_to(struct connection *connection, unsigned char *received,
         if (count <= 0) {
             int cause = connection->send_error ? connection->send_error : (int)-count;
             if (!cause)
-                set_state(connection, CONNECTION_ENDED);
+                connection->state = CONNECTION_ENDED;
             if (!cause || cause == EPIPE || cause == ECONNRESET)
                 return fail(-ECONNRESET, "it closed the connection");
             return fail(-cause, "%s", strerror(cause));
@@ -224,17 +213,23 @@ static int receive_up_to(struct connection *connection, unsigned char *received,
     return 0;
 }
 
-int connection_read_greeting(struct connection *connection, struct greeting *greeting)
+int connection_read_greeting(struct connection *connection, const struct settings *settings,
+                             const struct agent_address *agent, bool is_client)
 {
-    unsigned char received[sizeof *greeting] = {0};
-    int status = receive_up_to(connection, received, sizeof *greeting);
-    if (!greeting_begins(received, connection->received_length))
+    struct greeting theirs = {0};
+    int status = receive_up_to(connection, (unsigned char *)&theirs, sizeof theirs);
+    if (!greeting_begins(&theirs, connection->received_length))
         return fail(-EBADMSG, "it does not speak xfer's protocol");
     if (status)
         return status;
-    memcpy(greeting, received, sizeof *greeting);
     connection->received_length = 0;
-    return 0;
+    /* A server responds even to a greeting that it will refuse, so that the client can see why. */
+    if (!is_client)
+        connection_greet(connection, settings, agent);
+    status = greeting_check(&connection->greeting, &theirs, is_client);
+    if (!status)
+        connection_derive_keys(connection, settings, agent, &connection->greeting, &theirs, is_client);
+    return status;
 }
 
 int connection_read(struct connection *connection, struct control_message *message)
@@ -268,6 +263,6 @@ int connection_read(struct connection *connection, struct control_message *messa
     }
     sodium_increment(receiving->nonce, sizeof receiving->nonce);
     if (connection->state == CONNECTION_KEYED)
-        set_state(connection, CONNECTION_AUTHENTICATED);
+        connection->state = CONNECTION_AUTHENTICATED;
     return control_message_parse(plain, length, message);
 }

@@ -12,6 +12,7 @@ struct connection_direction {
     unsigned char nonce[crypto_secretbox_NONCEBYTES]; /* a counter */
 };
 
+/* In the order in which they are reached. */
 enum connection_state {
     CONNECTION_GREETING,      /* the greetings are being exchanged */
     CONNECTION_KEYED,         /* it has its keys, but nothing from the other end has decrypted yet */
@@ -32,6 +33,7 @@ struct connection {
     struct timer ack_timer;
     enum connection_state state;
     int send_error;
+    struct greeting greeting; /* ours */
     struct connection_direction sending, receiving;
     unsigned char *unsent;
     size_t unsent_length;
@@ -54,11 +56,14 @@ void connection_derive_keys(struct connection *connection, const struct settings
                             const struct greeting *theirs, bool is_client);
 
 /* A send that fails ends the connection, which the next read reports. */
-void connection_send_greeting(struct connection *connection, const struct greeting *greeting);
+void connection_greet(struct connection *connection, const struct settings *settings,
+                      const struct agent_address *agent);
 void connection_send(struct connection *connection, const struct control_message *message,
                      const struct passed_fds *fds);
 
 /* These return -EAGAIN if the input is incomplete, -ECONNRESET if the other end closed, -EBADMSG if it is
- * not xfer, and -EACCES if the secrets differ, which the other end is told too. */
-int connection_read_greeting(struct connection *connection, struct greeting *greeting);
+ * not xfer, and -EACCES if the secrets differ, which the other end is told too. The first also checks the
+ * greeting, responds to it on a server, and derives the keys. */
+int connection_read_greeting(struct connection *connection, const struct settings *settings,
+                             const struct agent_address *agent, bool is_client);
 int connection_read(struct connection *connection, struct control_message *message);

@@ -44,21 +44,6 @@ static void note_failure(struct connector *connector, int status)
     text_append(connector->reasons, sizeof connector->reasons, "; ", "%s", xfer_error());
 }
 
-static int check_greeting(const struct greeting *ours, const struct greeting *theirs)
-{
-    if (ours->purpose == PURPOSE_RESOLVE && theirs->purpose != ours->purpose)
-        return fail(-EBADMSG, "it is an agent's own port, not one from xfer_listen");
-    if (theirs->purpose != ours->purpose || theirs->incarnation != ours->incarnation)
-        return fail(-EBADMSG, "another agent listens there now");
-    if (theirs->version != ours->version)
-        return fail(-EPROTO, "it speaks version %u of xfer's protocol, and this agent version %u",
-                    theirs->version, ours->version);
-    if (theirs->keyed != ours->keyed)
-        return fail(-EACCES, ours->keyed ? "this agent has a key (XFER_KEY), and the listener has none"
-                                         : "the listener needs a key (XFER_KEY), and this agent has none");
-    return 0;
-}
-
 static void read_response(struct connection *connection)
 {
     struct connector *connector = connection->owner;
@@ -78,23 +63,18 @@ static void try_next(struct timer *timer);
 static void read_greeting(struct connection *connection)
 {
     struct connector *connector = connection->owner;
-    size_t index = 0;
-    while (connector->attempts[index] != connection)
-        index++;
-    struct greeting theirs, *ours = &connector->greetings[index];
-    int status = connection_read_greeting(connection, &theirs);
+    int status = connection_read_greeting(connection, connector->local->settings, connector->agent, true);
     if (status == -EAGAIN)
         return;
-    if (!status)
-        status = check_greeting(ours, &theirs);
-    connector->attempts[index] = NULL;
+    for (size_t i = 0; i < connector->tried; i++)
+        if (connector->attempts[i] == connection)
+            connector->attempts[i] = NULL;
     if (status) {
         note_failure(connector, fail(status, "cannot connect to %s: %s", connection->remote, xfer_error()));
         connection_close(connection);
         try_next(&connector->timer);
         return;
     }
-    connection_derive_keys(connection, connector->local->settings, connector->agent, ours, &theirs, true);
     connector_stop(connector);
     connector->connection = connection;
     connection->ready = read_response;
@@ -109,11 +89,9 @@ static int attempt(struct connector *connector, size_t index)
     int status = fd < 0 ? fd
                         : connection_open(local->reactor, fd, target, read_greeting, connector,
                                           &connector->attempts[index]);
-    if (status)
-        return status;
-    connector->greetings[index] = greeting_make(local->settings, connector->agent);
-    connection_send_greeting(connector->attempts[index], &connector->greetings[index]);
-    return 0;
+    if (!status)
+        connection_greet(connector->attempts[index], local->settings, connector->agent);
+    return status;
 }
 
 static void try_next(struct timer *timer)

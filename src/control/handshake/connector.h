@@ -23,7 +23,6 @@ struct connector {
     struct timer timer;
     size_t tried;
     struct connection *attempts[TARGETS_MAX];
-    struct greeting greetings[TARGETS_MAX];
     int status;
     char reasons[ERROR_MAX];
 };

@@ -92,16 +92,20 @@ static bool is_exported(const struct local_agent *local, const struct ip *ip)
 }
 
 /* The kernel picks a port on the first interface. If that port is taken on another, all are closed again. */
-static int listen_on_one_port(struct listeners *listeners, const struct interfaces *interfaces)
+static int listen_on_one_port(struct listeners *listeners)
 {
     struct local_agent *local = listeners->pending.local;
     struct interfaces *exported = &local->exported;
+    const struct interfaces *interfaces;
     uint16_t port = 0;
+    int status = local_interfaces(local, &interfaces);
+    if (status)
+        return status;
     for (const struct interface *each = interfaces->at; each < interfaces->at + interfaces->count; each++) {
         if (is_exported(local, &each->ip))
             continue;
         struct socket_address address = ip_with_port(&each->ip, port);
-        int status = listeners_add(listeners, &address, (struct service){.purpose = PURPOSE_DIAL});
+        status = listeners_add(listeners, &address, (struct service){.purpose = PURPOSE_DIAL});
         /* An IPv6 address cannot be bound until duplicate address detection has finished. */
         if (status == -EADDRNOTAVAIL)
             continue;
@@ -117,22 +121,12 @@ static int listen_on_one_port(struct listeners *listeners, const struct interfac
     return 0;
 }
 
-static int listen_on_devices(struct listeners *listeners)
-{
-    const struct interfaces *interfaces;
-    int status = local_interfaces(listeners->pending.local, &interfaces);
-    if (status)
-        return status;
-    status = -EADDRINUSE;
-    for (int tries = 0; tries < PORT_TRIES && status == -EADDRINUSE; tries++)
-        status = listen_on_one_port(listeners, interfaces);
-    return status;
-}
-
 int listeners_export(struct listeners *listeners, const struct ip *first, void *bytes)
 {
     const struct local_agent *local = listeners->pending.local;
-    int status = local->exported.count ? 0 : listen_on_devices(listeners);
+    int status = local->exported.count ? 0 : -EADDRINUSE;
+    for (int tries = 0; tries < PORT_TRIES && status == -EADDRINUSE; tries++)
+        status = listen_on_one_port(listeners);
     if (status)
         return status;
     struct agent_address address = local->address;

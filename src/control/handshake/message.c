@@ -26,6 +26,25 @@ bool greeting_begins(const void *bytes, size_t length)
     return memcmp(bytes, magic, MIN(length, sizeof magic)) == 0;
 }
 
+int greeting_check(const struct greeting *ours, const struct greeting *theirs, bool is_client)
+{
+    if (is_client && ours->purpose == PURPOSE_RESOLVE && theirs->purpose != ours->purpose)
+        return fail(-EBADMSG, "it is an agent's own port, not one from xfer_listen");
+    if (theirs->purpose != ours->purpose || theirs->incarnation != ours->incarnation)
+        return fail(-EBADMSG, is_client ? "another agent listens there now"
+                                        : "it is looking for another agent or listener");
+    if (theirs->version != ours->version)
+        return fail(-EPROTO, "it speaks version %u of xfer's protocol, and this agent version %u",
+                    theirs->version, ours->version);
+    if (theirs->keyed == ours->keyed)
+        return 0;
+    if (ours->keyed)
+        return fail(-EACCES, is_client ? "this agent has a key (XFER_KEY), and the listener has none"
+                                       : "it has no key (XFER_KEY)");
+    return fail(-EACCES, is_client ? "the listener needs a key (XFER_KEY), and this agent has none"
+                                   : "it has a key (XFER_KEY), and this agent has none");
+}
+
 struct control_message control_message_of_error(enum control_message_type type, int status)
 {
     struct control_message message = {.type = type, .reason.status = status};

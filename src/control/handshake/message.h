@@ -109,6 +109,7 @@ struct control_message {
 struct greeting greeting_make(const struct settings *settings, const struct agent_address *agent);
 /* Whether these first bytes could be those of a greeting. */
 bool greeting_begins(const void *bytes, size_t length);
+int greeting_check(const struct greeting *ours, const struct greeting *theirs, bool is_client);
 
 /* A message whose reason is `status` and this thread's error. */
 struct control_message control_message_of_error(enum control_message_type type, int status);

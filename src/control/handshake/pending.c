@@ -63,40 +63,16 @@ static void read_request(struct connection *connection)
     set->authenticated(set, service, connection, &message);
 }
 
-static int check_greeting(const struct greeting *ours, const struct greeting *theirs)
-{
-    if (theirs->purpose != ours->purpose || theirs->incarnation != ours->incarnation)
-        return fail(-EBADMSG, "it is looking for another agent or listener");
-    if (theirs->version != ours->version)
-        return fail(-EPROTO, "it speaks version %u of xfer's protocol, and this agent version %u",
-                    theirs->version, ours->version);
-    if (theirs->keyed != ours->keyed)
-        return fail(-EACCES, ours->keyed ? "it has no key (XFER_KEY)"
-                                         : "it has a key (XFER_KEY), and this agent has none");
-    return 0;
-}
-
 static void read_greeting(struct connection *connection)
 {
     struct pending *pending = connection->owner;
     const struct local_agent *local = pending->set->local;
     const struct agent_address *agent = pending->service->purpose == PURPOSE_DIAL ? &local->address : NULL;
-    struct greeting ours, theirs;
-    int status = connection_read_greeting(connection, &theirs);
-    if (status == -EAGAIN)
-        return;
-    if (!status) {
-        /* Respond even to a greeting that will be refused, so that the client can see why. */
-        ours = greeting_make(local->settings, agent);
-        connection_send_greeting(connection, &ours);
-        status = check_greeting(&ours, &theirs);
-    }
-    if (status) {
+    int status = connection_read_greeting(connection, local->settings, agent, false);
+    if (!status)
+        connection->ready = read_request;
+    else if (status != -EAGAIN)
         drop(pending, status);
-        return;
-    }
-    connection_derive_keys(connection, local->settings, agent, &ours, &theirs, false);
-    connection->ready = read_request;
 }
 
 static void evict_oldest(struct pending_set *set)

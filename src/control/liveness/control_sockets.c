@@ -1,11 +1,19 @@
 /* Checks the routes between two hosts, and keeps a control socket open on each route that works. */
 #include "control/liveness/control_sockets.h"
 #include "control/control.h"
-#include "control/io/transition.h"
-#include "control/liveness/join.h"
+#include "control/handshake/connector.h"
 #include <stdlib.h>
 #include <string.h>
 
+/* The peer's kernel completes the TCP handshake within this time plus a few round trips, however busy its
+ * process is. An unreachable network therefore delays a connect by no more than that. */
+#define CONNECT_TIME (200 * MILLISECOND)
+#define CONNECT_ROUND_TRIPS 4
+/* Once TCP has connected, the peer's process has this long to respond. */
+#define RESPONSE_TIME (3 * SECOND)
+#define REDIAL_TIME SECOND
+
+/* In the order in which they are reached. */
 enum sockets_state {
     SOCKETS_NEW,      /* the acceptor's interfaces have not been sent, or have not arrived */
     SOCKETS_CHECKING, /* the dialer is trying the routes */
@@ -19,6 +27,16 @@ struct route {
     struct ip ours, theirs;
     struct connection *connection; /* or NULL */
     struct join *join;             /* while it is being dialed */
+};
+
+/* Dials a route's socket, and requests that the peer add it to the session (CTL_JOIN). The socket is not
+ * bound, so it takes the route that a provider's would. */
+struct join {
+    struct route *route;
+    struct connector connector;
+    struct timer timeout;
+    uint64_t began, round_trip;
+    unsigned tries;
 };
 
 struct control_sockets {
@@ -37,18 +55,6 @@ struct control_sockets {
 
 #define EACH_ROUTE(each, sockets)                                                                            \
     for (struct route *each = (sockets)->routes; each < (sockets)->routes + LINKS_MAX; each++)
-
-static void set_state(struct control_sockets *sockets, enum sockets_state next)
-{
-    static const unsigned transitions[] = {
-        [SOCKETS_NEW] = TO(SOCKETS_CHECKING) | TO(SOCKETS_ENDING),
-        [SOCKETS_CHECKING] = TO(SOCKETS_ACTIVE) | TO(SOCKETS_ENDING),
-        [SOCKETS_ACTIVE] = TO(SOCKETS_ENDING),
-        [SOCKETS_ENDING] = TO(SOCKETS_ENDING),
-    };
-    check_transition(sockets->local->reactor->log, "socket set", transitions, sockets->state, next);
-    sockets->state = next;
-}
 
 static uint8_t index_of(const struct route *route)
 {
@@ -123,14 +129,14 @@ struct control_sockets *control_sockets_open(struct local_agent *local, struct c
     candidates_interfaces(&message.interfaces.candidates, &local->exported);
     control_sockets_mark(sockets, &message.interfaces.candidates);
     connection_send(first, &message, NULL);
-    set_state(sockets, SOCKETS_CHECKING);
+    sockets->state = SOCKETS_CHECKING;
     return sockets;
 }
 
 static void end_check(struct control_sockets *sockets, uint32_t working)
 {
     sockets->working = working | 1;
-    set_state(sockets, SOCKETS_ACTIVE);
+    sockets->state = SOCKETS_ACTIVE;
     EACH_ROUTE (route, sockets)
         if (!(sockets->working & bit_of(route)))
             replace_socket(route, NULL);
@@ -150,26 +156,110 @@ static void end_check_if_done(struct control_sockets *sockets)
     end_check(sockets, message.checked);
 }
 
-static void end_join(void *owner, struct connection *connection)
+static void disconnect(struct join *join)
 {
-    struct route *route = owner;
+    connection_reset(join->connector.connection);
+    join->connector.connection = NULL;
+    connector_stop(&join->connector);
+    timer_clear(&join->connector.local->reactor->timers, &join->timeout);
+}
+
+static void stop_join(struct route *route)
+{
+    if (route->join)
+        disconnect(route->join);
+    free(route->join);
+    route->join = NULL;
+}
+
+/* `connection` is NULL after a failure, which this thread's error describes. */
+static void end_join(struct route *route, struct connection *connection)
+{
     log_route(route, connection ? "works" : "is not taken: ", connection ? "" : xfer_error());
-    join_stop(&route->join);
+    stop_join(route);
     if (connection)
         replace_socket(route, connection);
     if (route->sockets->state == SOCKETS_CHECKING)
         end_check_if_done(route->sockets);
 }
 
+/* A route that has passed the check is redialed until it works again. */
+static bool is_redial(const struct join *join)
+{
+    return join->route->sockets->state == SOCKETS_ACTIVE;
+}
+
+static void time_out(struct timer *timer);
+
+static void dial_at(struct join *join, uint64_t when)
+{
+    uint64_t timeout =
+        (is_redial(join) ? REDIAL_TIME : CONNECT_TIME) + CONNECT_ROUND_TRIPS * join->round_trip;
+    disconnect(join);
+    connector_start(&join->connector, when);
+    timer_set(&join->connector.local->reactor->timers, &join->timeout, when + timeout, time_out);
+}
+
+static void retry_or_fail(struct join *join, int status)
+{
+    if (is_redial(join))
+        dial_at(join, clock_now() + (status == -ETIMEDOUT ? 0 : REDIAL_TIME));
+    else if (status == -ECONNRESET && join->tries < CONNECTOR_RESETS_MAX)
+        dial_at(join, connector_retry_time(join->tries++));
+    else
+        end_join(join->route, NULL);
+}
+
+static void time_out(struct timer *timer)
+{
+    struct join *join = CONTAINER(timer, struct join, timeout);
+    const struct connection *connection =
+        join->connector.connection ? join->connector.connection : join->connector.attempts[0];
+    bool connected = connection && socket_peer_address(connection->watch.fd).any.sa_family;
+    if (connected && (is_redial(join) || clock_now() - join->began <= RESPONSE_TIME))
+        timer_set(&join->connector.local->reactor->timers, timer, clock_now() + REDIAL_TIME, time_out);
+    else
+        retry_or_fail(join, fail(-ETIMEDOUT, "it does not respond"));
+}
+
+static void receive_joined(struct connector *connector, const struct control_message *response, int status)
+{
+    struct join *join = CONTAINER(connector, struct join, connector);
+    struct connection *connection = connector->connection;
+    if (!response) {
+        retry_or_fail(join, status);
+    } else if (response->type != CTL_JOINED) {
+        retry_or_fail(join,
+                      fail(-EPROTO, "%s", response->type == CTL_ABORT ? response->reason.text : OUT_OF_TURN));
+    } else {
+        connector->connection = NULL;
+        end_join(join->route, connection);
+    }
+}
+
+static void send_join(struct connector *connector)
+{
+    const struct route *route = CONTAINER(connector, struct join, connector)->route;
+    const struct ctl_join request = {connector->local->address.incarnation, route->sockets->token,
+                                     index_of(route), route->ours};
+    connection_send(connector->connection, &(struct control_message){CTL_JOIN, .join = request}, NULL);
+}
+
 static int dial(struct route *route)
 {
-    struct control_sockets *sockets = route->sockets;
-    const struct ctl_join request = {sockets->local->address.incarnation, sockets->token, index_of(route),
-                                     route->ours};
-    route->join = join_start(&(struct join_config){sockets->local, &sockets->peer, route->theirs, request,
-                                                   socket_round_trip(sockets->primary->connection->watch.fd),
-                                                   sockets->state == SOCKETS_ACTIVE, end_join, route});
-    return route->join ? 0 : fail_memory();
+    const struct control_sockets *sockets = route->sockets;
+    struct join *join = route->join = malloc(sizeof *join);
+    if (!join)
+        return fail_memory();
+    *join = (struct join){route, .began = clock_now(),
+                          .round_trip = socket_round_trip(sockets->primary->connection->watch.fd)};
+    join->connector = (struct connector){sockets->local,
+                                         {1, {ip_with_port(&route->theirs, sockets->peer.port)}},
+                                         &sockets->peer,
+                                         .send_request = send_join,
+                                         .ended = receive_joined};
+    dial_at(join, join->began);
+    return 0;
 }
 
 static int begin_check(struct control_sockets *sockets, const struct ctl_interfaces *theirs)
@@ -187,7 +277,7 @@ static int begin_check(struct control_sockets *sockets, const struct ctl_interfa
         sources[i] = socket_source_for(&theirs->candidates.devices[i].ip);
     size_t count = pair_interfaces(&ours, &theirs->candidates, sources, pairs, LINKS_MAX - 1);
     sockets->token = theirs->token;
-    set_state(sockets, SOCKETS_CHECKING);
+    sockets->state = SOCKETS_CHECKING;
     for (size_t i = 0; i < count && !status; i++) {
         struct route *route = &sockets->routes[i + 1];
         route->ours = ours.devices[pairs[i].dialer].ip;
@@ -291,9 +381,9 @@ bool control_sockets_survive(struct control_sockets *sockets, struct connection 
 
 void control_sockets_stop_dialing(struct control_sockets *sockets)
 {
-    set_state(sockets, SOCKETS_ENDING);
+    sockets->state = SOCKETS_ENDING;
     EACH_ROUTE (route, sockets)
-        join_stop(&route->join);
+        stop_join(route);
 }
 
 void control_sockets_close(struct control_sockets *sockets)

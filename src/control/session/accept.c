@@ -7,61 +7,43 @@
 _Static_assert(LISTENER_ADDRESS_MAX == SOCKET_TEXT_MAX, "a listener's address is a socket's text");
 
 /* A client on this host needs no IP address, so no TCP socket is opened for its sake. */
-static void send_address(struct control *control, struct connection *connection, uint64_t listener,
-                         uint64_t client_host)
+static struct control_message address_for(struct control *control, const struct connection *connection,
+                                          uint64_t listener, uint64_t client_host)
 {
     struct control_message response = {.type = CTL_ADDRESS, .address.listener = listener};
     if (client_host == control->local.address.host && !control->local.exported.count) {
         address_encode(&control->local.address, response.address.bytes);
-    } else {
-        struct socket_address own = socket_own_address(connection->watch.fd);
-        struct ip reached = ip_of(&own.any);
-        int status = listeners_export(&control->listeners, &reached, response.address.bytes);
-        if (status)
-            response = control_message_of_error(CTL_ABORT, status);
+        return response;
     }
-    connection_send(connection, &response, NULL);
+    struct socket_address own = socket_own_address(connection->watch.fd);
+    struct ip reached = ip_of(&own.any);
+    int status = listeners_export(&control->listeners, &reached, response.address.bytes);
+    return status ? control_message_of_error(CTL_ABORT, status) : response;
 }
 
-/* This and accept_join return whether a session has taken the connection. */
-static bool accept_hello(struct control *control, struct connection *connection,
-                         const struct ctl_hello *hello)
-{
-    if (session_find(control, hello->incarnation) || dial_wins(control, hello->incarnation)) {
-        connection_send(connection, &(struct control_message){.type = CTL_COLLISION}, NULL);
-        return false;
-    }
-    struct control_message response = establish_hello(control, connection, 0);
-    connection_send(connection, &response, NULL);
-    establish_session(control, connection, hello, NULL);
-    return true;
-}
-
-static bool accept_join(struct control *control, struct connection *connection,
-                        const struct ctl_join *request)
-{
-    struct control_session *session = session_find(control, request->incarnation);
-    int status = control_sockets_admit(session ? session->sockets : NULL, connection, request);
-    if (status) {
-        struct control_message refusal = control_message_of_error(CTL_ABORT, status);
-        connection_send(connection, &refusal, NULL);
-    }
-    return !status;
-}
-
+/* Either a session takes the connection, or it is closed after one response. */
 void accept_request(struct pending_set *set, const struct service *service, struct connection *connection,
                     const struct control_message *request)
 {
     struct control *control = CONTAINER(set, struct control, listeners.pending);
-    bool taken = false;
-    if (request->type == CTL_HELLO)
-        taken = accept_hello(control, connection, &request->hello);
-    else if (request->type == CTL_JOIN)
-        taken = accept_join(control, connection, &request->join);
-    else
-        send_address(control, connection, service->listener, request->host);
-    if (!taken)
-        connection_close(connection);
+    struct control_message response = {.type = CTL_COLLISION};
+    if (request->type == CTL_RESOLVE) {
+        response = address_for(control, connection, service->listener, request->host);
+    } else if (request->type == CTL_JOIN) {
+        struct control_session *session = session_find(control, request->join.incarnation);
+        int status = control_sockets_admit(session ? session->sockets : NULL, connection, &request->join);
+        if (!status)
+            return;
+        response = control_message_of_error(CTL_ABORT, status);
+    } else if (!session_find(control, request->hello.incarnation) &&
+               !dial_wins(control, request->hello.incarnation)) {
+        response = establish_hello(control, connection, 0);
+        connection_send(connection, &response, NULL);
+        establish_session(control, connection, &request->hello, NULL);
+        return;
+    }
+    connection_send(connection, &response, NULL);
+    connection_close(connection);
 }
 
 int control_export(struct control *control, void *address)

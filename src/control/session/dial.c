@@ -71,8 +71,7 @@ static void destroy(struct dial *dial)
 static void give_up(struct dial *dial, int status)
 {
     log_line(dial->control->log, XFER_LOG_INFO, "%s", xfer_error());
-    control_event_post(dial->control, dial->event, CONTROL_DIAL_FAILED, status);
-    dial->event = NULL;
+    control_event_post(dial->control, &dial->event, CONTROL_DIAL_FAILED, status);
     cancel_session(dial);
     destroy(dial);
 }
@@ -203,7 +202,7 @@ static void drop_old_failures(struct control *control, uint64_t incarnation)
 {
     LIST_EACH (event, &control->events, struct control_event, node)
         if (event->type == CONTROL_DIAL_FAILED && event->incarnation == incarnation)
-            control_event_drop(control, event);
+            control_event_free(control_event_remove(control, event));
 }
 
 static int start(struct control *control, const struct agent_address *address, uint64_t listener,

@@ -16,9 +16,11 @@ void control_event_free(struct control_event *event)
     free(event);
 }
 
-void control_event_post(struct control *control, struct control_event *event, enum control_event_type type,
+void control_event_post(struct control *control, struct control_event **place, enum control_event_type type,
                         int status)
 {
+    struct control_event *event = *place;
+    *place = NULL;
     event->type = type;
     event->status = status;
     if (status)
@@ -28,23 +30,9 @@ void control_event_post(struct control *control, struct control_event *event, en
     eventfd_write(control->config.wake_fd, 1);
 }
 
-static void clear_flag_if_empty(struct control *control)
-{
-    if (list_empty(&control->events))
-        atomic_store(control->config.has_control_events, false);
-}
-
-struct control_event *control_event_pop(struct control *control)
-{
-    struct control_event *event =
-        list_empty(&control->events) ? NULL : LIST_POP(&control->events, struct control_event, node);
-    clear_flag_if_empty(control);
-    return event;
-}
-
-void control_event_drop(struct control *control, struct control_event *event)
+struct control_event *control_event_remove(struct control *control, struct control_event *event)
 {
     list_remove(&event->node);
-    control_event_free(event);
-    clear_flag_if_empty(control);
+    atomic_store(control->config.has_control_events, !list_empty(&control->events));
+    return event;
 }

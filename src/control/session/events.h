@@ -4,10 +4,8 @@
 
 /* Returns NULL if it is out of memory. */
 struct control_event *control_event_new(void);
-/* With a status other than 0, the event gets this thread's error as its text. */
-void control_event_post(struct control *control, struct control_event *event, enum control_event_type type,
+/* Queues *place, and sets that to NULL. With a status other than 0, its text is this thread's error. */
+void control_event_post(struct control *control, struct control_event **place, enum control_event_type type,
                         int status);
-/* Removes and returns the oldest event, or NULL. */
-struct control_event *control_event_pop(struct control *control);
-/* Removes and frees a queued event. */
-void control_event_drop(struct control *control, struct control_event *event);
+/* Takes an event out of the queue, and returns it. */
+struct control_event *control_event_remove(struct control *control, struct control_event *event);

@@ -118,7 +118,7 @@ static void post_nudge(struct control_session *session)
     if (!event)
         return;
     event->session = &session->base;
-    control_event_post(session->control, event, CONTROL_NUDGED, 0);
+    control_event_post(session->control, &event, CONTROL_NUDGED, 0);
 }
 
 static void receive(struct control_session *session, const struct control_message *message)

@@ -45,8 +45,7 @@ static void destroy(struct resolve *resolve)
 
 static void finish(struct resolve *resolve, int status)
 {
-    control_event_post(resolve->control, resolve->event, CONTROL_RESOLVED, status);
-    resolve->event = NULL;
+    control_event_post(resolve->control, &resolve->event, CONTROL_RESOLVED, status);
     destroy(resolve);
 }
 
@@ -228,7 +227,7 @@ void control_forget(struct control *control, uint64_t ticket)
             destroy(resolve);
     LIST_EACH (event, &control->events, struct control_event, node)
         if (event->type == CONTROL_RESOLVED && event->ticket == ticket)
-            control_event_drop(control, event);
+            control_event_free(control_event_remove(control, event));
     reactor_unlock(&control->reactor);
 }
 

@@ -89,7 +89,7 @@ static void for_each_socket(struct control_session *session, void (*act)(struct 
         act(session->connection);
 }
 
-static void close_sockets(struct control_session *session)
+void session_close_sockets(struct control_session *session)
 {
     if (session->state == SESSION_CLOSED)
         return;
@@ -105,20 +105,14 @@ static void close_sockets(struct control_session *session)
 
 void session_destroy(struct control_session *session)
 {
-    close_sockets(session);
+    session_close_sockets(session);
     session->setup->release(session);
     LIST_EACH (event, &session->control->events, struct control_event, node)
         if (event->session == &session->base)
-            control_event_drop(session->control, event);
+            control_event_free(control_event_remove(session->control, event));
     control_event_free(session->final_event);
     list_remove(&session->node);
     free(session);
-}
-
-static void post_final_event(struct control_session *session, enum control_event_type type, int status)
-{
-    control_event_post(session->control, session->final_event, type, status);
-    session->final_event = NULL;
 }
 
 static void fail_setup(struct control_session *session, int status)
@@ -131,7 +125,7 @@ static void fail_setup(struct control_session *session, int status)
     if (!dialed && !peer_left) {
         session->final_event->session = NULL;
         session->final_event->listener = session->base.listener;
-        post_final_event(session, CONTROL_REFUSED, status);
+        control_event_post(control, &session->final_event, CONTROL_REFUSED, status);
     }
     session_destroy(session);
     control->setup_ended(control, incarnation, dialed, status);
@@ -145,7 +139,7 @@ void session_fail(struct control_session *session, int status)
         session_set_state(session, SESSION_GONE);
         for_each_socket(session, connection_stop_reading);
         log_line(session->control->log, XFER_LOG_DEBUG, "%s", xfer_error());
-        post_final_event(session, CONTROL_GONE, status);
+        control_event_post(session->control, &session->final_event, CONTROL_GONE, status);
     }
 }
 
@@ -162,23 +156,11 @@ void session_post_links(struct control_session *session, struct control_event *e
     event->session = &session->base;
     event->incarnation = session->base.incarnation;
     event->listener = session->base.listener;
-    control_event_post(control, event,
+    control_event_post(control, &event,
                        session->state == SESSION_RELINKING ? CONTROL_RELINKED : CONTROL_CONNECTED, 0);
     session->links_posted++;
     session_set_state(session, SESSION_CONNECTED);
     control->setup_ended(control, session->base.incarnation, session->base.dialed, 0);
-}
-
-void session_stop_all(struct control *control)
-{
-    LIST_EACH (session, &control->sessions, struct control_session, node)
-        close_sockets(session);
-}
-
-void session_free_all(struct control *control)
-{
-    LIST_EACH (session, &control->sessions, struct control_session, node)
-        session_destroy(session);
 }
 
 /* ---- Calls from the data side */
@@ -191,7 +173,10 @@ static struct control_session *session_of(struct session *base)
 struct control_event *control_take_event(struct control *control)
 {
     reactor_lock(&control->reactor);
-    struct control_event *event = control_event_pop(control);
+    struct control_event *event =
+        list_empty(&control->events)
+            ? NULL
+            : control_event_remove(control, LIST_FIRST(&control->events, struct control_event, node));
     if (event && (event->type == CONTROL_CONNECTED || event->type == CONTROL_RELINKED))
         session_of(event->session)->links_taken++;
     reactor_unlock(&control->reactor);

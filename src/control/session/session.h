@@ -73,8 +73,7 @@ void session_post_links(struct control_session *session, struct control_event *e
 void session_fail(struct control_session *session, int status);
 /* The same, but first tells the peer why. */
 void session_abort(struct control_session *session, int status);
+/* Moves it to SESSION_CLOSED. The data side may still use it. */
+void session_close_sockets(struct control_session *session);
 /* Frees it without reporting anything. */
 void session_destroy(struct control_session *session);
-
-void session_stop_all(struct control *control);
-void session_free_all(struct control *control);
