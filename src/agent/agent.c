@@ -2,7 +2,6 @@
 #include "agent/agent.h"
 #include "base/sized.h"
 #include "transfer/table.h"
-#include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
@@ -80,9 +79,6 @@ int xfer_agent_open(const xfer_config *given, xfer_agent **opened)
                         : fail_null("the place for the agent");
     if (status)
         return status;
-    process_init();
-    if (sodium_init() < 0)
-        return fail(-EIO, "libsodium cannot start");
     xfer_agent *agent = calloc(1, sizeof *agent);
     status = agent ? settings_read(&agent->settings, &config) : fail_memory();
     if (status) {

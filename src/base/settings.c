@@ -1,5 +1,6 @@
 #include "base/settings.h"
 #include "base/error.h"
+#include "base/process.h"
 #include "base/text.h"
 #include <ctype.h>
 #include <inttypes.h>
@@ -319,6 +320,9 @@ int settings_read_from(struct settings *settings, const xfer_config *config, cha
 
 int settings_read(struct settings *settings, const xfer_config *config)
 {
+    process_init();
+    if (sodium_init() < 0)
+        return fail(-EIO, "libsodium cannot start");
     /* A setuid program must not be steered by its caller. */
     return settings_read_from(settings, config, getauxval(AT_SECURE) ? NULL : environ);
 }

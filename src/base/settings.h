@@ -52,7 +52,8 @@ struct settings {
     struct setting_source sources[SETTING_COUNT];
 };
 
-/* `config` must be a whole struct of this release (see sized.h). Also opens the log. */
+/* `config` must be a whole struct of this release (see sized.h). It is the first step of any use of the
+ * library, so it also calls process_init, starts libsodium and opens the log. */
 int settings_read(struct settings *settings, const xfer_config *config);
 void settings_free(struct settings *settings);
 

@@ -19,7 +19,6 @@ struct ranker {
     size_t further_count;
     struct candidate *candidates;
     unsigned *loads;
-    struct topo_rank **rankings; /* the GPUs', then the nodes' */
 };
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
@@ -81,13 +80,11 @@ static hwloc_obj_t *find_devices(hwloc_topology_t topology, hwloc_obj_type_t typ
     return devices;
 }
 
-static struct topo_rank *rank_from(const struct ranker *ranker, hwloc_obj_t start)
+static struct topo_rank *rank_from(const struct ranker *ranker, hwloc_obj_t start, size_t location)
 {
     size_t count = ranker->topo->nic_count;
     struct candidate *candidates = ranker->candidates;
-    struct topo_rank *ranking = allocate(count, sizeof *ranking);
-    if (!ranking)
-        return NULL;
+    struct topo_rank *ranking = ranker->topo->ranks + location * count;
     for (size_t i = 0; i < count; i++) {
         hwloc_obj_t nic = i < ranker->placed ? ranker->nics[i] : hwloc_get_root_obj(ranker->topology);
         candidates[i] = (struct candidate){&ranker->topo->nics[i], find_route(ranker->topology, start, nic)};
@@ -120,14 +117,14 @@ static void choose_least_used(const struct ranker *ranker, struct topo_rank *res
 
 /* Breaks ties so that GPUs and nodes spread over the NICs. It fills every ranking's first place, then every
  * second place, and so on. Rankings with no tie go first, so that the others can avoid their NICs. */
-static void spread_ties(const struct ranker *ranker, struct topo_rank **rankings, size_t ranking_count)
+static void spread_ties(const struct ranker *ranker, size_t first, size_t end)
 {
     size_t count = ranker->topo->nic_count;
     memset(ranker->loads, 0, count * sizeof *ranker->loads);
     for (size_t place = 0; place < count; place++)
         for (int tied = 0; tied <= 1; tied++)
-            for (size_t i = 0; i < ranking_count; i++) {
-                struct topo_rank *rest = rankings[i] + place;
+            for (size_t location = first; location < end; location++) {
+                struct topo_rank *rest = ranker->topo->ranks + location * count + place;
                 if ((place + 1 < count && is_tie(&rest[1], rest)) == tied)
                     choose_least_used(ranker, rest, count - place);
             }
@@ -145,35 +142,29 @@ static bool find_everything(struct ranker *ranker)
     topo->nodes = allocate(topo->node_count, sizeof *topo->nodes);
     ranker->candidates = allocate(topo->nic_count, sizeof *ranker->candidates);
     ranker->loads = allocate(topo->nic_count, sizeof *ranker->loads);
-    ranker->rankings = allocate(topo->gpu_count + topo->node_count, sizeof(struct topo_rank *));
+    topo->ranks = allocate(topo_location_count(topo) * topo->nic_count, sizeof *topo->ranks);
     return ranker->nics && ranker->gpus && topo->nics && topo->gpus && topo->nodes && ranker->candidates &&
-           ranker->loads && ranker->rankings;
+           ranker->loads && topo->ranks;
 }
 
-static bool rank_everything(const struct ranker *ranker)
+static void rank_everything(const struct ranker *ranker)
 {
     struct topo *topo = ranker->topo;
-    struct topo_rank **of_gpus = ranker->rankings, **of_nodes = of_gpus + topo->gpu_count;
     for (size_t i = 0; i < ranker->placed; i++)
         describe_nic(ranker->topology, ranker->nics[i], &topo->nics[i]);
     for (size_t i = 0; i < ranker->further_count; i++)
         topo->nics[ranker->placed + i] = ranker->further[i];
     for (size_t i = 0; i < topo->gpu_count; i++) {
         format_pci_address(ranker->gpus[i], topo->gpus[i].pci);
-        of_gpus[i] = topo->gpus[i].ranking = rank_from(ranker, ranker->gpus[i]);
-        if (!of_gpus[i])
-            return false;
+        topo->gpus[i].ranking = rank_from(ranker, ranker->gpus[i], i);
     }
     for (size_t i = 0; i < topo->node_count; i++) {
         hwloc_obj_t node = hwloc_get_obj_by_type(ranker->topology, HWLOC_OBJ_NUMANODE, (unsigned)i);
         topo->nodes[i].id = node->os_index;
-        of_nodes[i] = topo->nodes[i].ranking = rank_from(ranker, node);
-        if (!of_nodes[i])
-            return false;
+        topo->nodes[i].ranking = rank_from(ranker, node, topo->gpu_count + i);
     }
-    spread_ties(ranker, of_gpus, topo->gpu_count);
-    spread_ties(ranker, of_nodes, topo->node_count);
-    return true;
+    spread_ties(ranker, 0, topo->gpu_count);
+    spread_ties(ranker, topo->gpu_count, topo_location_count(topo));
 }
 
 int topo_rank(hwloc_topology_t topology, const struct topo_nic *further, size_t count, struct topo **topo)
@@ -182,12 +173,13 @@ int topo_rank(hwloc_topology_t topology, const struct topo_nic *further, size_t 
                             .further = further,
                             .further_count = count,
                             .topo = calloc(1, sizeof(struct topo))};
-    bool done = ranker.topo && find_everything(&ranker) && rank_everything(&ranker);
+    bool done = ranker.topo && find_everything(&ranker);
+    if (done)
+        rank_everything(&ranker);
     free(ranker.nics);
     free(ranker.gpus);
     free(ranker.candidates);
     free(ranker.loads);
-    free(ranker.rankings);
     if (!done) {
         topo_free(ranker.topo);
         return fail_memory();
@@ -208,10 +200,7 @@ void topo_free(struct topo *topo)
 {
     if (!topo)
         return;
-    for (size_t i = 0; topo->gpus && i < topo->gpu_count; i++)
-        free(topo->gpus[i].ranking);
-    for (size_t i = 0; topo->nodes && i < topo->node_count; i++)
-        free(topo->nodes[i].ranking);
+    free(topo->ranks);
     free(topo->nics);
     free(topo->gpus);
     free(topo->nodes);

@@ -56,6 +56,7 @@ struct topo {
     struct topo_nic *nics;
     struct topo_gpu *gpus;
     struct topo_node *nodes;
+    struct topo_rank *ranks; /* the memory behind the rankings */
 };
 
 /* From an hwloc XML file, or with NULL from this machine. */

@@ -1,9 +1,7 @@
 #include "topology/listing/inventory.h"
 #include "base/error.h"
-#include "base/process.h"
 #include "base/sized.h"
 #include "base/text.h"
-#include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -75,24 +73,17 @@ static int take_inventory(struct inventory *inventory, const char *topology)
 
 int inventory_open(const xfer_config *given, const char *topology, struct inventory **opened)
 {
+    struct inventory *inventory = *opened = calloc(1, sizeof *inventory);
+    if (!inventory)
+        return fail_memory();
     xfer_config config;
     int status = sized_read(&config, sizeof config, given, "xfer_config");
-    if (status)
-        return status;
-    process_init();
-    if (sodium_init() < 0)
-        return fail(-EIO, "libsodium cannot start");
-    struct inventory *inventory = calloc(1, sizeof *inventory);
-    status = inventory ? settings_read(&inventory->settings, &config) : fail_memory();
-    if (status) {
-        free(inventory);
-        return status;
-    }
-    status = take_inventory(inventory, topology);
+    if (!status)
+        status = settings_read(&inventory->settings, &config);
+    if (!status)
+        status = take_inventory(inventory, topology);
     if (status)
         inventory_close(inventory);
-    else
-        *opened = inventory;
     return status;
 }
 
