@@ -1,10 +1,10 @@
 /* Telling from the config or the environment how this process was started. */
 #include "team/launch.h"
 #include "base/sized.h"
+#include "base/text.h"
 #include "module/launcher.h"
 #include "module/loader.h"
 #include <arpa/inet.h>
-#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,39 +16,14 @@
 /* From here up, Linux may have given any port to some outgoing connection. */
 #define FIRST_EPHEMERAL_PORT 32768
 
-static int exchange_alone(const struct launch *launch, const struct member_info *mine,
-                          struct member_info *all, uint64_t deadline)
-{
-    (void)launch, (void)deadline;
-    *all = *mine;
-    return 0;
-}
-
-static int exchange_by_callback(const struct launch *launch, const struct member_info *mine,
-                                struct member_info *all, uint64_t deadline)
-{
-    (void)deadline;
-    int status = launch->config.allgather(launch->config.context, mine, all, sizeof *mine);
-    return status ? fail(-EIO, "the allgather callback returned %d", status) : 0;
-}
-
-static int exchange_by_module(const struct launch *launch, const struct member_info *mine,
-                              struct member_info *all, uint64_t deadline)
-{
-    return launch->module->allgather(mine, all, sizeof *mine, deadline);
-}
-
 /* An environment variable's value, trimmed of white space. NULL if it is unset or empty. */
 static const char *variable(const char *name, int *length)
 {
     const char *text = secure_getenv(name);
-    while (text && isspace((unsigned char)*text))
-        text++;
-    if (!text || !*text)
-        return NULL;
-    for (*length = (int)strlen(text); isspace((unsigned char)text[*length - 1]);)
-        --*length;
-    return text;
+    size_t trimmed = text ? strlen(text) : 0;
+    text = text_trim(text, &trimmed);
+    *length = (int)trimmed;
+    return trimmed ? text : NULL;
 }
 
 static bool is_set(const char *name)
@@ -122,7 +97,6 @@ static int find_master(struct launch *launch)
         memcpy(launch->listen_at, launch->root, sizeof launch->root);
     else
         snprintf(launch->listen_at, sizeof launch->listen_at, "*:%d", port);
-    launch->exchange = bootstrap_exchange;
     return 0;
 }
 
@@ -142,7 +116,6 @@ static int from_pmix(struct launch *launch)
     if (status)
         return fail(status, "the launcher speaks PMIx, but %s", xfer_error());
     launch->module = (const struct launcher_module *)module;
-    launch->exchange = exchange_by_module;
     signal_guard_enter(&guard);
     status = launch->module->join(&launch->rank, &launch->ranks);
     signal_guard_leave(&guard);
@@ -174,25 +147,36 @@ static int from_config(struct launch *launch)
         return fail(-EINVAL, "there can be no rank %d in a team of %d", config->rank, config->ranks);
     launch->rank = config->rank;
     launch->ranks = config->ranks;
-    if (config->allgather) {
-        launch->exchange = exchange_by_callback;
+    if (config->allgather)
         return 0;
-    }
     if (snprintf(launch->root, sizeof launch->root, "%s", config->meet_at) >= (int)sizeof launch->root)
         return fail(-EINVAL, "xfer_team_config.meet_at is too long to be host:port");
     memcpy(launch->listen_at, launch->root, sizeof launch->root);
-    if (launch->ranks > 1)
-        launch->exchange = bootstrap_exchange;
     return 0;
 }
 
 int launch_find(const xfer_team_config *given, struct launch *launch)
 {
-    *launch = (struct launch){.ranks = 1, .exchange = exchange_alone};
+    *launch = (struct launch){.ranks = 1};
     const xfer_team_config *config = &launch->config;
     int status = sized_read(&launch->config, sizeof *config, given, "xfer_team_config");
     if (status)
         return status;
     bool explicit = config->meet_at || config->allgather || config->rank || config->ranks;
     return explicit ? from_config(launch) : from_environment(launch);
+}
+
+int launch_exchange(const struct launch *launch, const struct member_info *mine, struct member_info *all,
+                    uint64_t deadline)
+{
+    if (launch->module)
+        return launch->module->allgather(mine, all, sizeof *mine, deadline);
+    if (launch->config.allgather) {
+        int status = launch->config.allgather(launch->config.context, mine, all, sizeof *mine);
+        return status ? fail(-EIO, "the allgather callback returned %d", status) : 0;
+    }
+    if (launch->ranks > 1)
+        return bootstrap_exchange(launch, mine, all, deadline);
+    *all = *mine;
+    return 0;
 }

@@ -7,15 +7,15 @@
 struct launch {
     xfer_team_config config;
     int rank, ranks;
-    /* Fills `all` with every member's entry, in rank order. */
-    int (*exchange)(const struct launch *launch, const struct member_info *mine, struct member_info *all,
-                    uint64_t deadline);
-    const struct launcher_module *module;
+    const struct launcher_module *module; /* or NULL */
     char listen_at[HOST_AND_PORT_MAX], root[HOST_AND_PORT_MAX];
 };
 
 /* From the config, which may be NULL, or else from the environment. */
 int launch_find(const xfer_team_config *config, struct launch *launch);
+/* Fills `all` with every member's entry, in rank order. */
+int launch_exchange(const struct launch *launch, const struct member_info *mine, struct member_info *all,
+                    uint64_t deadline);
 
 /* ---- bootstrap.c */
 

@@ -78,7 +78,7 @@ static int meet(xfer_team *team, const struct launch *launch, uint64_t deadline)
     mine.status = open_agent(team, launch->config.agent_config, mine.address);
     if (mine.status)
         snprintf(team->reason, sizeof team->reason, "%s", xfer_error());
-    int status = launch->exchange(launch, &mine, team->members, deadline);
+    int status = launch_exchange(launch, &mine, team->members, deadline);
     if (mine.status)
         return fail(mine.status, "%s", team->reason);
     return status ? status : check_members(team);

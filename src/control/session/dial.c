@@ -4,7 +4,6 @@
 #include "control/io/transition.h"
 #include "control/session/establish.h"
 #include <stdlib.h>
-#include <string.h>
 
 enum dial_state {
     DIAL_WAITING,    /* for the time of the next try */

@@ -47,13 +47,6 @@ static int draw_slots(struct session *session)
     return session->driver_slots && session->server_slots ? 0 : fail("out of memory");
 }
 
-static int await_batch(struct session *session, xfer_request *request, struct probe *probe)
-{
-    if (probe)
-        probe->posted_at = now();
-    return session_wait(session, request, probe ? &probe->result : NULL);
-}
-
 /* The list is built afresh each round, as by a caller whose pieces change. */
 static int drive_batch(struct session *session, struct probe *probe)
 {
@@ -66,7 +59,7 @@ static int drive_batch(struct session *session, struct probe *probe)
         entries[i] = (xfer_entry){local, mine[i] * size, remote, theirs[i] * size, size};
     if (checked(xfer_batch(direction(session), entries, count, &session->post, &request)))
         return -1;
-    return await_batch(session, request, probe);
+    return await_posted(session, request, probe);
 }
 
 /* Checks what the timed rounds wrote and that they wrote nowhere else, and leaves the pool blank. */
@@ -118,7 +111,7 @@ static int drive_prepared(struct session *session, struct probe *probe)
                                  session->remote_table, session->server_slots, session->plan.count,
                                  &session->post, &request)))
         return -1;
-    return await_batch(session, request, probe);
+    return await_posted(session, request, probe);
 }
 
 const struct workload prepared_batches = {1, fill_pool, prepare_tables, drive_prepared, NULL, verify_pool};

@@ -122,7 +122,7 @@ static int measure(struct session *session, const struct options *options)
     return *mismatch ? fail("verification failed at size %" PRIu64 ": %s", session->size, mismatch) : 0;
 }
 
-static int sweep(struct session *session, const struct options *options)
+int drive(struct session *session, const struct options *options)
 {
     struct plan *plan = &session->plan;
     session->plan = options->plan;
@@ -139,9 +139,4 @@ static int sweep(struct session *session, const struct options *options)
             return -1;
     }
     return send_command(session, COMMAND_END, 0);
-}
-
-int drive(struct session *session, const struct options *options)
-{
-    return session ? session_close(session, sweep(session, options)) : -1;
 }

@@ -43,10 +43,16 @@ static int open_agent(const struct options *options, xfer_agent **agent)
     return checked(xfer_agent_open(config_of(options), agent));
 }
 
+/* Closes the session, which is NULL if it failed to open. */
+static int run_session(struct session *session, const struct options *options)
+{
+    return session ? session_close(session, session->drives ? drive(session, options) : serve(session)) : -1;
+}
+
 static int take_side(xfer_agent *agent, xfer_peer *peer, const struct options *options, enum side side)
 {
-    struct session *session = session_open(agent, peer, config_of(options), side == DRIVER, options->timeout);
-    return side == DRIVER ? drive(session, options) : serve(session);
+    return run_session(session_open(agent, peer, config_of(options), side == DRIVER, options->timeout),
+                       options);
 }
 
 static int close_agent(xfer_agent *agent, int status)
@@ -202,8 +208,7 @@ static int run_launched(struct options *options)
         xfer_team_close(team, 0, CLOSE_MS);
         return status;
     }
-    struct session *session = session_open_on_team(team, options->timeout);
-    return member.rank ? serve(session) : drive(session, options);
+    return run_session(session_open_on_team(team, options->timeout), options);
 }
 
 int main(int argc, char **argv)

@@ -159,9 +159,7 @@ static int send_active(struct session *session, struct probe *probe)
     options.channel = ACTIVE_CHANNEL;
     if (checked(xfer_send(session->peer, TAG_DATA, session->pool, session->size, &options, &request)))
         return -1;
-    if (probe)
-        probe->posted_at = now();
-    return session_wait(session, request, probe ? &probe->result : NULL);
+    return await_posted(session, request, probe);
 }
 
 /* With no receive posted, nothing fails if the peer dies. So a long wait also checks the peer's state. */

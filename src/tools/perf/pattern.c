@@ -1,6 +1,7 @@
 #include "pattern.h"
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define ODD_SCRAMBLER UINT64_C(0x9e3779b97f4a7c15)
 #define CHUNK 4096
@@ -11,16 +12,11 @@ static uint64_t word_at(uint64_t origin)
     return word ^ word >> 32;
 }
 
-static uint64_t at_most(uint64_t value, uint64_t limit)
-{
-    return value < limit ? value : limit;
-}
-
 void pattern_fill(void *data, uint64_t length, uint64_t origin)
 {
     for (uint64_t done = 0, step; done < length; done += step) {
         uint64_t word = word_at(origin + done), skip = (origin + done) % 8;
-        step = at_most(length - done, 8 - skip);
+        step = MIN(length - done, 8 - skip);
         if (step == 8) /* a constant length becomes one store */
             memcpy((char *)data + done, &word, 8);
         else
@@ -41,7 +37,7 @@ uint64_t pattern_span(const void *data, uint64_t length, uint64_t origin)
     char expected[CHUNK];
     uint64_t done = 0;
     for (uint64_t same = CHUNK; same == CHUNK; done += same) {
-        uint64_t step = at_most(length - done, CHUNK);
+        uint64_t step = MIN(length - done, CHUNK);
         pattern_fill(expected, step, origin + done);
         same = equal_span((const char *)data + done, expected, step);
     }

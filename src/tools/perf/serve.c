@@ -45,7 +45,7 @@ static int run_command(struct session *session, struct command command)
     return 0;
 }
 
-static int serve_commands(struct session *session)
+int serve(struct session *session)
 {
     if (session_broadcast(session, &session->plan, sizeof session->plan) || answer(session, start(session)))
         return -1;
@@ -56,9 +56,4 @@ static int serve_commands(struct session *session)
             break;
     }
     return -1;
-}
-
-int serve(struct session *session)
-{
-    return session ? session_close(session, serve_commands(session)) : -1;
 }

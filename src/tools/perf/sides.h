@@ -1,4 +1,4 @@
-/* The two sides of a run. Each takes a new session, or NULL after a failure to open one, and closes it. */
+/* The two sides of a run. */
 #pragma once
 #include "options.h"
 #include "session.h"

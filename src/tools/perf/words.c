@@ -18,10 +18,8 @@ static int add_one(struct session *session, struct probe *probe)
     if (checked(xfer_atomic(session->remote, 0, session->size == 4 ? XFER_UINT32 : XFER_UINT64, XFER_SUM, 1,
                             0, NULL, &request)))
         return -1;
-    if (probe)
-        probe->posted_at = now();
     session->awaited++;
-    return session_wait(session, request, probe ? &probe->result : NULL);
+    return await_posted(session, request, probe);
 }
 
 static int verify_count(struct session *session)
@@ -75,9 +73,7 @@ static int put_signalled(struct session *session, struct probe *probe)
     options.signal_value = 1;
     if (checked(xfer_put(session->local, 0, session->remote, 0, session->size, &options, &request)))
         return -1;
-    if (probe)
-        probe->posted_at = now();
-    return session_wait(session, request, probe ? &probe->result : NULL);
+    return await_posted(session, request, probe);
 }
 
 static int await_signal(struct session *session)

@@ -37,6 +37,14 @@ static inline const struct workload *workload_of(const struct plan *plan)
     return by_test[plan->test];
 }
 
+/* Waits for a request that the round has just posted. */
+static inline int await_posted(struct session *session, xfer_request *request, struct probe *probe)
+{
+    if (probe)
+        probe->posted_at = now();
+    return session_wait(session, request, probe ? &probe->result : NULL);
+}
+
 static inline int workload_start(struct session *session)
 {
     const struct workload *workload = workload_of(&session->plan);

@@ -30,20 +30,22 @@ bool shm_access_end(struct shm_link *link)
     return may_access(link);
 }
 
-uint32_t shm_revoke(struct shm_link *link)
+uint32_t shm_revoke(struct transport *transport)
 {
+    struct shm_link *link = shm_link_of(transport);
     link->out->revocations++;
     return link->in->accessing;
 }
 
-bool shm_access_is_over(const struct shm_link *link, uint32_t mark)
+bool shm_access_is_over(struct transport *transport, uint32_t mark)
 {
+    const struct shm_link *link = shm_link_of(transport);
     return mark % 2 == 0 || link->in->accessing != mark || *link->exited;
 }
 
-bool shm_is_accessed(const struct shm_link *link)
+bool shm_is_accessed(struct transport *transport)
 {
-    return !shm_access_is_over(link, link->in->accessing);
+    return !shm_access_is_over(transport, shm_link_of(transport)->in->accessing);
 }
 
 bool shm_peer_is_polling(const struct shm_link *link)

@@ -220,8 +220,11 @@ static void drain(struct transport *transport)
         receive_frames(link, SLOTS);
 }
 
-void shm_link_shut(struct shm_link *link)
+/* Stops frames and direct access in both directions. shm_access_is_over works until the transport is closed.
+ */
+static void shut(struct transport *transport)
 {
+    struct shm_link *link = shm_link_of(transport);
     if (link->out->closed)
         return;
     link->out->closed = 1;
@@ -242,37 +245,17 @@ static void free_link(struct shm_link *link)
 
 static void close_link(struct transport *transport)
 {
-    shm_link_shut(shm_link_of(transport));
+    shut(transport);
     free_link(shm_link_of(transport));
-}
-
-static uint32_t revoke_access(struct transport *transport)
-{
-    return shm_revoke(shm_link_of(transport));
-}
-
-static bool access_is_over(struct transport *transport, uint32_t mark)
-{
-    return shm_access_is_over(shm_link_of(transport), mark);
-}
-
-static bool is_accessed(struct transport *transport)
-{
-    return shm_is_accessed(shm_link_of(transport));
-}
-
-static void shut(struct transport *transport)
-{
-    shm_link_shut(shm_link_of(transport));
 }
 
 const struct transport_kind shm_kind = {.packed_name = "ring",
                                         .delivers_on_commit = true,
                                         .drain = drain,
                                         .close = close_link,
-                                        .revoke = revoke_access,
-                                        .access_is_over = access_is_over,
-                                        .is_accessed = is_accessed,
+                                        .revoke = shm_revoke,
+                                        .access_is_over = shm_access_is_over,
+                                        .is_accessed = shm_is_accessed,
                                         .shut = shut};
 
 static int map_link(struct shm_link *link, const struct session *session)

@@ -95,9 +95,6 @@ bool shm_link_has_work(const struct shm_link *link);
 /* Frees the room of the frames that the peer has consumed. */
 void shm_link_reclaim(struct shm_link *link);
 void shm_link_unblock(struct shm_link *link);
-/* Stops frames and direct access in both directions. shm_access_is_over works until the transport is
- * closed. */
-void shm_link_shut(struct shm_link *link);
 
 /* Call this before any direct access to the peer's memory, and shm_access_end after it. It returns false if
  * the peer has closed, or has made a revocation whose frame we have not read yet. */
@@ -106,9 +103,9 @@ bool shm_access_begin(struct shm_link *link);
 bool shm_access_end(struct shm_link *link);
 /* Refuses the peer any new direct access until it has read the frame that says what is revoked. Returns a
  * mark, with which shm_access_is_over tells when an access already under way has ended. */
-uint32_t shm_revoke(struct shm_link *link);
-bool shm_access_is_over(const struct shm_link *link, uint32_t mark);
-bool shm_is_accessed(const struct shm_link *link);
+uint32_t shm_revoke(struct transport *transport);
+bool shm_access_is_over(struct transport *transport, uint32_t mark);
+bool shm_is_accessed(struct transport *transport);
 bool shm_peer_is_polling(const struct shm_link *link);
 
 /* Copies all of `length` bytes between processes, or returns false. */
