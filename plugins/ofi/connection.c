@@ -288,7 +288,7 @@ static void lost(struct provider_port *port, struct connection *connection, int 
     enum lane_kind kind = connection->request.lane;
     if (connection->state == DIALLING && kind == LANE_RMA)
         remote->rma_failure = status;
-    else if (connection->state == DIALLING && status != -FI_ETIMEDOUT) /* the peer may only be busy */
+    else if (connection->state == DIALLING)
         ofi_mark_failed(remote, status);
     ofi_break(remote, kind);
 }

@@ -23,6 +23,16 @@ static bool chooses_transports(const struct provider_config *config)
     return ucx_user_sets("TLS");
 }
 
+/* Keepalives get a datagram lane of their own, and a connection request then waits there. UCX 1.13 aborts the
+ * process if the ep fails or is closed meanwhile. Without them, an ep to a peer that has gone stays until
+ * something is sent on it, or the port closes. */
+static const char *keepalive_interval(void)
+{
+    unsigned major, minor, release;
+    ucp_get_version(&major, &minor, &release);
+    return major == 1 && minor < 14 ? "inf" : "20s";
+}
+
 static int tune(const struct editor *editor, const struct provider_config *config)
 {
     const struct tuning tuning[] = {
@@ -30,6 +40,7 @@ static int tune(const struct editor *editor, const struct provider_config *confi
         {"TLS", "^sm,self,tcp,cuda_ipc"},
         /* Older versions warn of each of those that the host lacks. */
         {"WARN_INVALID_CONFIG", chooses_transports(config) ? "y" : "n"},
+        {"KEEPALIVE_INTERVAL", keepalive_interval()},
         {"IB_FORK_INIT", ucx_fork_is_safe() ? "no" : "try"},
     };
     int status = ucx_tune(editor, tuning, sizeof tuning / sizeof *tuning);

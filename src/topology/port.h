@@ -25,6 +25,13 @@ struct port {
     atomic_bool closed; /* the control side may free it */
 };
 
+/* A port on TCP stays until its agent closes. It pins nothing, and libfabric leaks the socket of a peer that
+ * is connecting while a port closes. */
+static inline bool port_is_permanent(const struct port *port)
+{
+    return port->device.fabric == FABRIC_TCP;
+}
+
 /* Fails once the last hold has gone. */
 static inline bool port_try_hold(struct port *port)
 {

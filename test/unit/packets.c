@@ -101,6 +101,7 @@ static void start_links(size_t count)
                                              .close = note_close};
     static const struct transport_user user = {.up = note_up, .failed = note_failure, .writable = ignore};
     port = (struct port){.provider = &provider,
+                         .device.fabric = FABRIC_ROCE,
                          .traits = {.fd = -1, .packet_max = SMALLEST_PACKET, .registers_packets = true},
                          .holds = 1};
     memset(&seen, 0, sizeof seen);

@@ -104,7 +104,8 @@ static void end_task(struct job *job)
         struct port_waiter *waiter = LIST_POP(&waiters, struct port_waiter, node);
         waiter->retry(waiter);
     }
-    port_release(opened);
+    if (opened && !port_is_permanent(opened))
+        port_release(opened);
     if (ports->failed)
         free(ports->failed->list);
     free(ports->failed);

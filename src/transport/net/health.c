@@ -12,6 +12,9 @@
 #define RECONNECT_TIME SECOND
 /* The peer is lost once every link has failed this many times in a row. */
 #define FAILURES_MAX 5
+/* Or once all have failed and none has been heard from for this long, since each failure can take a minute.
+ */
+#define RECOVERY_TIME (10 * SECOND)
 /* The most that a packet should take on the slowest link, and the least on the fastest. */
 #define PACKET_SECONDS_MAX 1e-3
 #define PACKET_SECONDS_MIN 2e-4
@@ -99,7 +102,7 @@ static void resume(struct net_link *link)
     if (!net->up) {
         net->up = true;
         for (size_t i = 0; i < net->link_count; i++)
-            net->hub->by_index[net->links[i].port->index].proven = true;
+            net->hub->by_index[net->links[i].port->index].kept = true;
         timer_clear(&net->hub->loop->timers, &net->setup_watchdog);
         if (net_main_links(net) < net->link_count)
             net_schedule_pings(net);
@@ -221,6 +224,17 @@ static void check_link(struct net_link *link, uint64_t now)
         reconnect(link);
 }
 
+static void check_for_total_failure(struct net *net, uint64_t now)
+{
+    bool all_failed = net->up;
+    for (size_t i = 0; i < net->link_count; i++)
+        all_failed &= net->links[i].failures > 0;
+    if (!all_failed || !net->all_failed_at)
+        net->all_failed_at = all_failed ? now : 0;
+    else if (now - net->all_failed_at > RECOVERY_TIME)
+        net->transport.user->failed(net->transport.owner, "every link has failed, and none has come back");
+}
+
 static void check_links(struct timer *timer)
 {
     struct net *net = CONTAINER(timer, struct net, health_check);
@@ -229,6 +243,7 @@ static void check_links(struct timer *timer)
         if (has_work(link) || link->broken || link->reported_down)
             net_schedule_health_check(net);
     }
+    check_for_total_failure(net, clock_now());
 }
 
 /* This counts ticks and not time. Timers fire only while the agent makes progress, so a program that is busy

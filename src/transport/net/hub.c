@@ -68,6 +68,7 @@ int net_hub_add_link(struct net_hub *hub, struct port *port, bool standby)
         if (!list_linked(&hub->source.node))
             list_append(&hub->loop->sources, &hub->source.node);
         port->holds++;
+        entry->kept = port_is_permanent(port);
         hub->ports[hub->port_count++] = entry->port = port;
     }
     if (!standby && !entry->is_main) {
@@ -84,7 +85,7 @@ static void review_ports(struct timer *timer)
     for (size_t i = hub->port_count; i--;) {
         struct port *port = hub->ports[i];
         struct hub_port *entry = &hub->by_index[port->index];
-        if (entry->proven || entry->links)
+        if (entry->kept || entry->links)
             continue;
         if (!atomic_compare_exchange_strong(&port->holds, &(unsigned){1}, 0)) {
             timer_set(&hub->loop->timers, timer, clock_now() + PORT_REVIEW_TIME, review_ports);
@@ -100,7 +101,7 @@ static void review_ports(struct timer *timer)
 void net_hub_remove_link(struct net_hub *hub, const struct port *port)
 {
     struct hub_port *entry = &hub->by_index[port->index];
-    if (!--entry->links && !entry->proven)
+    if (!--entry->links && !entry->kept)
         timer_set(&hub->loop->timers, &hub->port_review, clock_now(), review_ports);
 }
 

@@ -61,7 +61,7 @@ struct hub_port {
     struct port *port; /* NULL unless the hub polls it */
     size_t links;
     bool is_main; /* it is more than a standby */
-    bool proven;  /* a peer that has a link on it came up */
+    bool kept;    /* it is permanent, or a peer that has a link on it came up */
 
     /* Registered as the port is added. When locked memory runs out, packets are copied here, one at a time.
      */
@@ -136,6 +136,7 @@ struct net {
     size_t unreported; /* the weight of what arrived since the last acknowledgement */
     struct net_link *last_heard;
     struct timer late_ack, health_check;
+    uint64_t all_failed_at;  /* since when every link has been failed, or 0 */
     struct timer ping_retry; /* for links that have never been heard from */
     unsigned ping_retries;
     struct timer setup_watchdog; /* reports a stall, until a link is up */

@@ -54,6 +54,20 @@ TEST(a_port_closes_with_packets_that_it_has_not_looked_at)
     assert_int_equal(pinned_bytes(), 0);
 }
 
+/* UCX 1.13 aborts if it has to take back a connection request that waits on its keepalive lane. */
+TEST(a_port_closes_while_it_connects_to_one_that_has_gone)
+{
+    struct rig port, gone;
+    rig_open_on_device(&port);
+    rig_open_on_device(&gone);
+    gone.provider->close(gone.port);
+    struct provider_endpoint *endpoint = rig_connect(&port, &gone.traits);
+    rig_run_for(&port, GLANCE_MS);
+    port.provider->disconnect(endpoint);
+    port.provider->close(port.port);
+    assert_int_equal(pinned_bytes(), 0);
+}
+
 static void send_burst(xfer_peer *peer, const unsigned char *data)
 {
     for (uint64_t tag = 0; tag < MESSAGES; tag++)
