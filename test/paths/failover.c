@@ -227,14 +227,28 @@ HOSTS_TEST(a_death_is_seen_on_the_link_that_is_left)
     agent_close(traffic.side.agent);
 }
 
-/* Over TCP the control sockets fall silent too. Beside RDMA devices they go on answering. */
-HOSTS_TEST(a_peer_that_no_link_reaches_is_lost)
+static void lose_every_link(struct process *b, bool control_too)
 {
     struct side a;
     cables_lay(b, 2);
-    assert_ok(hosts_connect(b, &(struct setup){.peer_timeout_ms = slowed(2000)}, NULL, &a));
+    assert_ok(hosts_connect(b, &(struct setup){.peer_timeout_ms = 2000}, NULL, &a));
     cable_cut(b, 0);
     cable_cut(b, 1);
+    if (control_too)
+        packets_drop(b, "iifname { a0, b0 }");
     assert_ends(post_send(a.peer, 1, NULL, 0, OPTIONS(.flags = XFER_SYNC)), -ECONNRESET);
+    if (control_too)
+        assert_error_names("is silent");
     hosts_finish(b, a);
+}
+
+/* Over TCP the control sockets fall silent too. Beside RDMA devices they go on answering. */
+HOSTS_TEST(a_peer_that_no_link_reaches_is_lost)
+{
+    lose_every_link(b, false);
+}
+
+HOSTS_TEST(a_host_that_vanishes_is_lost)
+{
+    lose_every_link(b, true);
 }
