@@ -74,7 +74,7 @@ static void stop_connecting(xfer_request *request)
 static const struct stage resolving = {stop_resolving, NULL};
 static const struct stage connecting = {stop_connecting, NULL};
 
-static void give(xfer_peer *peer)
+static void hand_to_user(xfer_peer *peer)
 {
     peer_hold(peer);
     peer->life.connects++;
@@ -85,7 +85,7 @@ void connects_end(xfer_peer *peer)
     LIST_EACH (request, &peer->requests, xfer_request, node)
         if (request->stage == &connecting) {
             if (request->held || request->on_end)
-                give(peer);
+                hand_to_user(peer);
             request_end(request);
         }
 }
@@ -101,8 +101,8 @@ static xfer_peer *open_peer_of(const xfer_agent *agent, uint64_t incarnation)
     return NULL;
 }
 
-static int reach(xfer_agent *agent, const void *address, size_t length, uint64_t listener, uint64_t deadline,
-                 xfer_peer **reached)
+static int find_or_dial(xfer_agent *agent, const void *address, size_t length, uint64_t listener,
+                        uint64_t deadline, xfer_peer **reached)
 {
     uint64_t incarnation;
     int status = control_identify(address, length, &incarnation);
@@ -122,7 +122,7 @@ static int reach(xfer_agent *agent, const void *address, size_t length, uint64_t
     return 0;
 }
 
-static void await(xfer_request *request, xfer_peer *peer)
+static void wait_for_link(xfer_request *request, xfer_peer *peer)
 {
     request->stage = &connecting;
     request_set_peer(request, peer);
@@ -136,15 +136,15 @@ void connects_start_over(xfer_peer *closed)
         xfer_peer *peer = NULL;
         if (request->stage != &connecting)
             continue;
-        int status = reach(closed->agent, closed->life.dial.address, sizeof closed->life.dial.address,
-                           closed->life.dial.listener, closed->life.dial.deadline, &peer);
+        int status = find_or_dial(closed->agent, closed->life.dial.address, sizeof closed->life.dial.address,
+                                  closed->life.dial.listener, closed->life.dial.deadline, &peer);
         if (status) {
             request_fail(request, status);
             continue;
         }
         list_remove(&request->node);
         peer_put(closed);
-        await(request, peer);
+        wait_for_link(request, peer);
     }
 }
 
@@ -155,12 +155,12 @@ void connects_resolved(xfer_agent *agent, const struct control_event *event)
     if (!request || request->stage != &resolving)
         return;
     int status = event->status ? fail(event->status, "%s", event->text)
-                               : reach(agent, event->address, sizeof event->address, event->listener,
-                                       request->connect.deadline, &peer);
+                               : find_or_dial(agent, event->address, sizeof event->address, event->listener,
+                                              request->connect.deadline, &peer);
     if (status)
         request_fail(request, status);
     else
-        await(request, peer);
+        wait_for_link(request, peer);
 }
 
 static int resolve(xfer_agent *agent, const char *where, uint64_t deadline, xfer_request **started)
@@ -236,16 +236,17 @@ static int connect_address(xfer_agent *agent, const void *address, size_t length
     xfer_request *request = request_create(agent, NULL, &resolving);
     if (!request)
         return -ENOMEM;
-    int status = reach(agent, address, length, 0,
-                       clock_deadline(timeout_ms ? timeout_ms : agent->settings.peer_timeout_ms), &reached);
+    int status =
+        find_or_dial(agent, address, length, 0,
+                     clock_deadline(timeout_ms ? timeout_ms : agent->settings.peer_timeout_ms), &reached);
     if (!status && !timeout_ms) {
-        give(reached);
+        hand_to_user(reached);
         *peer = reached;
     }
     if (status || !timeout_ms)
         return request_reject(request, status);
     request_accept(request, &default_options, &request);
-    await(request, reached);
+    wait_for_link(request, reached);
     return wait_for_peer(request, timeout_ms, peer);
 }
 

@@ -12,7 +12,8 @@ static void review(struct task *task);
 
 static void set_timer(xfer_peer *peer, uint64_t pause, void (*fire)(struct timer *))
 {
-    timer_set(&peer->agent->loop.timers, &peer->life.timer, pause ? clock_now() + pause : 1, fire);
+    const uint64_t overdue = 1; /* even by the coarse clock, so that the next pass fires it */
+    timer_set(&peer->agent->loop.timers, &peer->life.timer, pause ? clock_now() + pause : overdue, fire);
 }
 
 static xfer_peer *peer_of_timer(struct timer *timer)
@@ -120,18 +121,20 @@ void peer_connected(xfer_peer *peer)
     connects_end(peer);
     if (!life->hung_up)
         outbox_start(peer);
-    peer_review(peer);
+    peer_schedule_review(peer);
 }
 
 /* ---- Closing */
 
 void peer_begin_close(xfer_peer *peer)
 {
-    if (!peer_set_state(peer, PEER_CLOSING))
+    if (peer->refusal)
         return;
+    peer->refusal = -ESHUTDOWN;
+    peer_set_state(peer, PEER_CLOSING); /* one that is lost stays so */
     receives_cancel_unmatched(peer);
     peer_send_note(peer, (struct frame_head){.type = FRAME_CLOSING}, 0, 0);
-    peer_review(peer);
+    peer_schedule_review(peer);
 }
 
 void peer_finish(xfer_peer *peer, enum peer_outcome outcome)
@@ -184,7 +187,7 @@ void peer_lose(xfer_peer *peer, int status, const char *reason)
     struct peer_life *life = &peer->life;
     struct transport *transport = peer->transport;
     if (peer_has_reached(peer, PEER_BROKEN)) {
-        peer_review(peer);
+        peer_schedule_review(peer);
     } else if (life->hung_up && has_sent_finish(peer)) {
         peer_finish(peer, PEER_CLOSED_BY_US);
     } else if (!transport) {
@@ -277,7 +280,7 @@ static void take_last_writes(struct timer *timer)
 
 static void look_again(struct timer *timer)
 {
-    peer_review(peer_of_timer(timer));
+    peer_schedule_review(peer_of_timer(timer));
 }
 
 /* A peer that has ended may be in the middle of a copy, which its transport can see. Or it may hold keys, and

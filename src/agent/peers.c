@@ -90,8 +90,7 @@ static int close_after(xfer_peer *peer, uint64_t receives, bool from_start)
     int status = check_closable(peer);
     if (status)
         return status;
-    if (peer->life.state == PEER_CLOSING || peer->life.state == PEER_FINISHING ||
-        peer->life.outcome == PEER_CLOSED_BY_US)
+    if ((peer->refusal && !peer->status) || peer->life.outcome == PEER_CLOSED_BY_US)
         return fail(-EALREADY, "peer %s is already set to close", peer->name);
     status = messages_set_close_count(peer, receives, from_start);
     if (!status && messages_reached_close_count(peer))

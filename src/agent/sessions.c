@@ -11,7 +11,7 @@ static void open_transport(xfer_peer *peer, const struct control_event *event)
     peer_set_transport(peer, transport);
     if (!status)
         peer_connected(peer);
-    else if (status == -EAGAIN)
+    else if (status == -EAGAIN) /* these links cannot be opened, but others may */
         control_relink(agent->control, peer->life.session, xfer_error());
     else if (status != -EINPROGRESS)
         peer_abort(peer, status, xfer_error());

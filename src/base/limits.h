@@ -49,7 +49,7 @@
 /* With its headers, a chunk stays within 512 KiB, since spilling into one more TCP buffer cost a tenth of the
  * rate. Half the size moved scattered reads at as little as half the rate. */
 #define NET_CHUNK (508 * KIB)
-/* A run from this length is not in_transport, if its packet goes at once and the provider can do without. */
+/* A run from this length is not copied into its packet, if that goes at once and the provider allows it. */
 #define NET_TAIL_MIN (64 * KIB)
 #define NET_PACKETS_SHARED 128 /* in use by one agent, beyond the one that each peer may always have */
 #define NET_SPARE_TIME (500 * MILLISECOND) /* a packet that is unused for this long is freed */
@@ -57,9 +57,9 @@
 #define NATIVE_WINDOW_OPS 256
 #define NATIVE_WINDOW_BYTES (8 * MIB)
 #define NATIVE_PIECE_MIN (2 * KIB) /* an estimate: no RDMA NIC has been measured */
-/* Requests of up to this length may pass a full window, with this many operations to one peer. */
-#define NATIVE_SMALL_REQUEST (16 * KIB)
-#define NATIVE_SMALL_OPS 32
+/* Requests of up to this length may pass a full window, native or packed, this many at a time. */
+#define SMALL_REQUEST (16 * KIB)
+#define SMALL_REQUESTS_MAX 32
 #define LOOKUPS_MAX 16            /* of raw addresses, that one peer has not replied to */
 #define REGISTRATION_PAUSE SECOND /* after one has failed, which may have taken long */
 #define NATIVE_DRAIN_TIME (100 * MILLISECOND)

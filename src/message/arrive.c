@@ -205,7 +205,7 @@ void message_describe(const xfer_message *message, xfer_result *result)
 
 void on_rendezvous_cancel(xfer_peer *peer, const struct frame_note *note)
 {
-    peer_read_revocation(peer, &note->head);
+    transfers_read_revocation(peer, &note->head);
     MAP_EACH (node, &peer->agent->messages.by_rendezvous, rendezvous_key(peer, note->id)) {
         xfer_message *message = CONTAINER(node, xfer_message, by_rendezvous);
         if (message->peer != peer || message->arrival.rendezvous != note->id)

@@ -39,7 +39,7 @@ static void call(xfer_message *message, xfer_result result, void *data)
     loop_lock(loop);
     /* Only now, so that the last call before a counted close can still reply. */
     if (message->peer->messages.close_after)
-        peer_review(message->peer);
+        peer_schedule_review(message->peer);
 }
 
 static void run_queue(xfer_peer *peer);

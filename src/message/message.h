@@ -65,7 +65,7 @@ static inline size_t rendezvous_weight(size_t parts)
 
 int sends_check_room(const xfer_peer *peer, uint32_t channel);
 /* Counts a send that cannot leave at once, until send_finish. */
-int send_count(xfer_request *request);
+int count_pending_send(xfer_request *request);
 void send_finish(xfer_request *request);
 
 /* Matching. A receive has its envelope in `result`. */

@@ -25,7 +25,7 @@ int sends_check_room(const xfer_peer *peer, uint32_t channel)
     return 0;
 }
 
-int send_count(xfer_request *request)
+int count_pending_send(xfer_request *request)
 {
     xfer_peer *peer = request->result.peer;
     struct channel_count *count = count_of(peer, request->result.channel);

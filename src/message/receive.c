@@ -11,7 +11,7 @@ static void abandon_reading(xfer_request *request)
     transfer_abandon(request);
     peer_send_note(request->result.peer, (struct frame_head){.type = FRAME_RENDEZVOUS_DONE},
                    request->transfer.rendezvous.id, 0);
-    if (!request->accesses)
+    if (!request->ops_in_flight)
         request->result.length = 0;
 }
 
@@ -32,7 +32,7 @@ static const struct stage reading = {abandon_reading, finish_reading};
 static void receive_count(xfer_peer *peer)
 {
     if (++peer->messages.receives_ended == peer->messages.close_after)
-        peer_review(peer);
+        peer_schedule_review(peer);
 }
 
 static void end_receive(xfer_request *request)
@@ -89,15 +89,11 @@ static void read_rendezvous(xfer_request *request, xfer_peer *peer, const struct
         piece->length = MIN(piece->length, request->result.length - piece->remote);
     }
     request->piece_count = count;
-    request->result.method = peer->status ? "" : peer->transport->kind->packed_name;
     request->stage = &reading;
     request->flags |= AWAITS_PAYLOAD;
     transfer_init(request, false, payload_read);
-    request->transfer.rendezvous =
-        (struct rendezvous){.id = arrival->rendezvous,
-                            .address = arrival->address,
-                            .revocations = peer->status ? 0 : peer->transport->revocations_read,
-                            .on_gpu = arrival->memory != XFER_MEMORY_HOST};
+    transfer_set_rendezvous(request, arrival->rendezvous, arrival->address,
+                            arrival->memory != XFER_MEMORY_HOST);
     if (peer->status)
         request_fail(request, peer_refuse(peer));
     else

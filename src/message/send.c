@@ -101,7 +101,7 @@ static enum step step(xfer_peer *peer, struct outgoing *outgoing)
 
 static void queue_send(xfer_request *request)
 {
-    int status = send_count(request);
+    int status = count_pending_send(request);
     if (status) {
         request_fail(request, status);
         return;

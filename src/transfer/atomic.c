@@ -39,14 +39,15 @@ int atomic_check(xfer_request *request, xfer_region *region, unsigned rights)
 }
 
 /* It must overtake neither an earlier atomic nor an abandoned write. */
-static bool apply_without_frame(xfer_peer *peer, xfer_request *request)
+static int apply_without_frame(xfer_peer *peer, xfer_request *request)
 {
     if (peer->transfers.atomics_sent || fence_is_pending(peer))
-        return false;
+        return -ENOTSUP;
+    int status = -ENOTSUP;
     EACH_METHOD (method, peer, apply_atomic)
-        if (method->apply_atomic(peer, request))
-            return true;
-    return false;
+        if (status == -ENOTSUP)
+            status = method->apply_atomic(peer, request);
+    return status;
 }
 
 static void set_state(xfer_request *request, enum atomic_state state)
@@ -61,11 +62,13 @@ static enum step step(xfer_peer *peer, struct outgoing *outgoing)
     xfer_request *request = request_of(outgoing);
     struct atomic *atomic = &request->atomic;
     size_t length = sizeof(struct frame_atomic);
-    if (apply_without_frame(peer, request)) {
+    int status = apply_without_frame(peer, request);
+    if (!status) {
         atomic->applied(request);
         return STEP_DONE;
     }
-    struct frame_atomic *frame = peer_reserve(peer, length, &length);
+    /* After -EAGAIN it keeps its place among the atomics, and reading the revocation runs the queue again. */
+    struct frame_atomic *frame = status == -EAGAIN ? NULL : peer_reserve(peer, length, &length);
     if (!frame)
         return STEP_NO_ROOM;
     *frame =
@@ -84,7 +87,7 @@ void atomic_start(xfer_request *request, void (*applied)(xfer_request *))
 {
     xfer_peer *peer = request->result.peer;
     /* One that needs no frame does not queue behind messages that wait for room. */
-    if (!peer->transfers.atomics_queued && apply_without_frame(peer, request)) {
+    if (!peer->transfers.atomics_queued && apply_without_frame(peer, request) == 0) {
         applied(request);
         return;
     }

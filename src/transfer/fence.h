@@ -4,8 +4,10 @@
 #include "transfer/method.h"
 
 enum fence {
-    FENCE_NATIVE, /* after a provider's operations, which may still lie in its sockets */
-    FENCE_PACKED, /* after frames, which arrive before the fence does */
+    FENCE_NATIVE,      /* after a provider's writes, which may still lie in its sockets */
+    FENCE_PACKED,      /* after frames, which arrive before the fence does */
+    FENCE_NATIVE_READ, /* stops no write and is not confirmed. It only keeps the peer's regions open a while
+                        */
 };
 
 void fence_send(xfer_peer *peer, enum fence fence);
@@ -17,7 +19,7 @@ static inline bool fence_is_pending(const xfer_peer *peer)
 
 static inline bool fence_stops(const xfer_peer *peer, const xfer_request *request)
 {
-    return !usually(!fence_is_pending(peer)) && request->transfer.write;
+    return fence_is_pending(peer) && request->transfer.write;
 }
 
 static inline enum step fence_park(xfer_peer *peer, xfer_request *request)

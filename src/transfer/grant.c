@@ -56,6 +56,15 @@ enum step grant_await_or_fall_back(xfer_request *request, struct granted missing
     return transfer_stepped(request);
 }
 
+/* An unread revocation stops every copy, though it is usually about other memory. */
+enum step grant_copy_failed(xfer_request *request, struct cursor from, bool revocation_is_unread)
+{
+    struct list *parked = &request->result.peer->transfers.grants.behind_revocation;
+    request->cursor = from;
+    return grant_await_or_fall_back(request,
+                                    (struct granted){.park_on = revocation_is_unread ? parked : NULL});
+}
+
 static void set_state(xfer_region *region, enum grant_state state)
 {
     if (region->grant.state == GRANT_REQUESTED)
@@ -75,7 +84,7 @@ static void release(xfer_region *region)
     grant->count = 0;
 }
 
-void grant_review(xfer_region *region)
+void grant_release_if_revoked(xfer_region *region)
 {
     if (region->grant.state == GRANT_REFUSED && !region->grant.operations)
         release(region);
@@ -101,7 +110,7 @@ static void accept_grant(xfer_region *region, const struct frame_grant *frame, s
         grant->by_address = true;
         region->uses++;
     }
-    grant_review(region);
+    grant_release_if_revoked(region);
 }
 
 static void end_lookup(xfer_peer *peer)
@@ -135,7 +144,7 @@ void on_grant(xfer_peer *peer, const void *frame, size_t length)
 static void lose_grant(xfer_region *region)
 {
     set_state(region, GRANT_REFUSED);
-    grant_review(region);
+    grant_release_if_revoked(region);
     if (region->grant.by_address) {
         range_remove(&region->peer->transfers.grants.by_address, &region->range);
         region->grant.by_address = false;
@@ -146,7 +155,7 @@ static void lose_grant(xfer_region *region)
 void on_revoke(xfer_peer *peer, const struct frame_note *note)
 {
     xfer_region *region = region_known(peer, note->id);
-    peer_read_revocation(peer, &note->head);
+    transfers_read_revocation(peer, &note->head);
     if (region)
         lose_grant(region);
 }

@@ -32,6 +32,8 @@ static inline struct granted grant_find(xfer_request *request, const struct piec
 
 /* What a step returns for a piece that it has no grant of. */
 enum step grant_await_or_fall_back(xfer_request *request, struct granted missing);
+/* What a step returns after a copy from `from` was refused or failed. */
+enum step grant_copy_failed(xfer_request *request, struct cursor from, bool revocation_is_unread);
 /* Gives the grant back if it has been revoked and no operation runs on it. */
-void grant_review(xfer_region *region);
+void grant_release_if_revoked(xfer_region *region);
 void grants_release_all(xfer_peer *peer);

@@ -37,13 +37,13 @@ struct method {
     void (*start)(xfer_request *request);
     /* Starts some more of the request, from its cursor. After progress it returns transfer_stepped(). */
     enum step (*step)(xfer_peer *peer, xfer_request *request);
-    /* The request has failed. It ends once request->accesses is 0. */
+    /* The request has failed. It ends once request->ops_in_flight is 0. */
     void (*abandon)(xfer_request *request);
 
     /* Whether the peer could read this send's buffer by the method, if it were told the address. */
     bool (*can_expose)(const xfer_request *send);
-    /* Applies request->atomic with no frame. Returns false if it cannot. */
-    bool (*apply_atomic)(xfer_peer *peer, xfer_request *request);
+    /* Applies request->atomic with no frame. Returns 0, -EAGAIN until a revocation is read, or -ENOTSUP. */
+    int (*apply_atomic)(xfer_peer *peer, xfer_request *request);
 
     /* At the owner: adds what the peer needs to reach the region. Returns false if the method has nothing. */
     bool (*give_grant)(xfer_peer *peer, xfer_region *region, struct grant_draft *draft);
@@ -65,11 +65,11 @@ extern const struct method ipc_method, direct_method, native_method, packed_meth
 /* What `step` returns after progress. The request may have ended. */
 enum step transfer_stepped(xfer_request *request);
 /* The method starts nothing more. Once all that it has started has ended, the pieces from `from` on are moved
- * again: by the next method, or by the same one. Follow either with transfer_stepped or transfer_review. */
+ * again: by the next method, or by the same one. Follow either with transfer_stepped or transfer_continue. */
 void transfer_fall_back(xfer_request *request, struct cursor from);
 void transfer_repeat(xfer_request *request, struct cursor from);
 /* Goes on to the redo or to the end, if all that was started has ended. */
-void transfer_review(xfer_request *request);
+void transfer_continue(xfer_request *request);
 /* The owner has refused this piece, which fails the request. */
 void transfer_refused(xfer_request *request, const struct piece *piece, int status);
 
@@ -91,5 +91,5 @@ xfer_request *rendezvous_send(const xfer_peer *peer, uint64_t id);
 static inline bool rendezvous_may_be_cancelled(const xfer_request *request)
 {
     const struct rendezvous *rendezvous = &request->transfer.rendezvous;
-    return rendezvous->id && rendezvous->revocations != request->result.peer->transport->revocations_read;
+    return rendezvous->id && rendezvous->cancelled_sends != request->result.peer->transfers.cancelled_sends;
 }

@@ -27,6 +27,7 @@ void transfers_init_peer(xfer_peer *peer)
     struct peer_transfers *transfers = &peer->transfers;
     list_init(&transfers->grants.held);
     list_init(&transfers->grants.looking_up);
+    list_init(&transfers->grants.behind_revocation);
     wait_queue_init(&transfers->grants.lookup_limit);
     wait_queue_init(&transfers->fences.writes);
     list_init(&transfers->unflushed);
@@ -42,12 +43,22 @@ void transfers_connect_peer(xfer_peer *peer)
             *next++ = best_first[i];
     }
     *next = NULL;
+    peer->transfers.packed_name = peer->transport->kind->packed_name;
 }
 
 void transfers_link_down(xfer_peer *peer, size_t link)
 {
     EACH_METHOD (method, peer, link_down)
         method->link_down(peer, link);
+}
+
+void transfers_read_revocation(xfer_peer *peer, const struct frame_head *head)
+{
+    if (!(head->flags & FLAG_REVOKES))
+        return;
+    peer->transport->revocations_read++;
+    peer->transfers.cancelled_sends += head->type == FRAME_RENDEZVOUS_CANCEL;
+    outbox_wake_all(peer, &peer->transfers.grants.behind_revocation);
 }
 
 void transfers_disconnect_peer(xfer_peer *peer)
@@ -60,7 +71,7 @@ void transfers_disconnect_peer(xfer_peer *peer)
 
 bool transfers_may_land_late(const xfer_peer *peer)
 {
-    return peer->transfers.fences.owed;
+    return peer->transfers.fences.settling;
 }
 
 void transfers_quiet_peer(xfer_peer *peer)

@@ -33,6 +33,8 @@ struct agent_transfers {
 
 struct peer_transfers {
     const struct method *methods[METHODS_MAX + 1]; /* best first, and ended by NULL */
+    const char *packed_name;                       /* its transport's, which this outlives */
+    uint32_t cancelled_sends;                      /* of its own, that it had exposed to us */
 
     struct peer_grants {
         struct list held;
@@ -40,12 +42,14 @@ struct peer_transfers {
         uint64_t lookups_sent, lookups_ended;
         struct list looking_up;         /* transfers whose own lookup is out */
         struct wait_queue lookup_limit; /* transfers that cannot send theirs yet */
+        struct list behind_revocation;  /* transfers that may not copy until a revocation has been read */
     } grants;
 
     struct peer_fences {
         size_t pending; /* that we sent. No write starts until they are confirmed */
         struct wait_queue writes;
-        size_t owed; /* that it sent, and that `timer` will confirm */
+        bool settling; /* it has abandoned native operations, and `timer` gives them time to arrive */
+        size_t owed;   /* the confirmations that we then send */
         struct timer timer;
     } fences;
 
@@ -62,6 +66,7 @@ struct peer_transfers {
     struct peer_packed {
         struct list reads; /* our read requests, oldest first */
         size_t read_cost;  /* their share of READ_WINDOW */
+        size_t reads_beyond_window;
         struct wait_queue window;
         size_t pieces_to_send; /* in its read requests */
     } packed;
@@ -79,9 +84,9 @@ struct peer_transfers {
 
 /* The rendezvous that a transfer reads, in place of regions. */
 struct rendezvous {
-    uint64_t id;          /* of the peer's send; 0 for a put or a get */
-    uint64_t address;     /* of its buffer, or 0 if only the peer may read that */
-    uint32_t revocations; /* transport.revocations_read, when it was matched */
+    uint64_t id;              /* of the peer's send; 0 for a put or a get */
+    uint64_t address;         /* of its buffer, or 0 if only the peer may read that */
+    uint32_t cancelled_sends; /* the peer's count, when this was matched */
     bool on_gpu;
 };
 
@@ -103,7 +108,7 @@ struct transfer {
     xfer_region **regions, *two_regions[2];
     size_t region_count, region_room, local_regions;
     uint32_t *local_places; /* each entry's local region in `regions`; NULL if that is always the first */
-    void (*moved)(xfer_request *request); /* NULL unless the request is transferring */
+    void (*on_all_moved)(xfer_request *request); /* NULL unless the request is transferring */
 };
 
 /* An atomic, or the signal of a transfer. */

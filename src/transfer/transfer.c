@@ -6,7 +6,7 @@
 /* A longer transfer that copies on this CPU is left to the next pass, so that its post returns soon. */
 #define COPIED_IN_POST (64 * KIB)
 
-void transfer_init(xfer_request *request, bool write, void (*moved)(xfer_request *))
+void transfer_init(xfer_request *request, bool write, void (*on_all_moved)(xfer_request *))
 {
     struct transfer *transfer = &request->transfer;
     /* Compilers clear a struct of this size with an instruction that is slower to start than these stores. */
@@ -20,8 +20,15 @@ void transfer_init(xfer_request *request, bool write, void (*moved)(xfer_request
     transfer->region_room = 2;
     transfer->region_count = transfer->local_regions = 0;
     transfer->local_places = NULL;
-    transfer->moved = moved;
+    transfer->on_all_moved = on_all_moved;
     request->agent->transfers.begun++;
+}
+
+void transfer_set_rendezvous(xfer_request *request, uint64_t id, uint64_t address, bool on_gpu)
+{
+    const struct peer_transfers *transfers = &request->result.peer->transfers;
+    request->transfer.rendezvous = (struct rendezvous){id, address, transfers->cancelled_sends, on_gpu};
+    request->result.method = transfers->packed_name; /* until a method is chosen */
 }
 
 int transfer_add_region(xfer_request *request, xfer_region *region)
@@ -58,7 +65,7 @@ void transfer_finish(xfer_request *request)
         free(transfer->regions);
     if (transfer->local_places)
         free(transfer->local_places);
-    transfer->moved = NULL;
+    transfer->on_all_moved = NULL;
 }
 
 void transfer_abandon(xfer_request *request)
@@ -80,7 +87,7 @@ static void choose_method(xfer_request *request, const struct method *const *pla
         place++;
     const struct method *method = *place;
     request->transfer.method = place;
-    request->result.method = method->name ? method->name : request->result.peer->transport->kind->packed_name;
+    request->result.method = method->name ? method->name : request->result.peer->transfers.packed_name;
     if (method->start)
         method->start(request);
 }
@@ -129,7 +136,7 @@ enum step transfer_stepped(xfer_request *request)
     if (!transfer->issued && !cursor_at_end(&request->cursor))
         return STEP_MORE;
     transfer->issued = true;
-    transfer_review(request);
+    transfer_continue(request);
     return STEP_DONE;
 }
 
@@ -149,11 +156,11 @@ void transfer_fall_back(xfer_request *request, struct cursor from)
     transfer_repeat(request, from);
 }
 
-void transfer_review(xfer_request *request)
+void transfer_continue(xfer_request *request)
 {
     struct transfer *transfer = &request->transfer;
     xfer_peer *peer = request->result.peer;
-    if (!transfer->issued || transfer->responses || request->accesses)
+    if (!transfer->issued || transfer->responses || request->ops_in_flight)
         return;
     if (request->flags & ON_GPU && gpus_settle(&request->agent->gpus)) {
         request_fail(request, -EIO);
@@ -161,7 +168,7 @@ void transfer_review(xfer_request *request)
     }
     if (!transfer->redo.piece) {
         peer->info.method = request->result.method;
-        transfer->moved(request);
+        transfer->on_all_moved(request);
         return;
     }
     request->cursor = transfer->redo;

@@ -12,6 +12,8 @@ void transfers_init_peer(xfer_peer *peer);
 /* It has a transport, so its list of methods is made. */
 void transfers_connect_peer(xfer_peer *peer);
 void transfers_link_down(xfer_peer *peer, size_t link);
+/* For each FRAME_REVOKE and FRAME_RENDEZVOUS_CANCEL. */
+void transfers_read_revocation(xfer_peer *peer, const struct frame_head *head);
 /* Its transport is about to close. Stops every access of ours to its memory, and gives its grants back. */
 void transfers_disconnect_peer(xfer_peer *peer);
 /* Whether it has abandoned operations that may still be on their way into our memory. */
@@ -23,10 +25,13 @@ void transfers_free_peer(xfer_peer *peer);
 /* ---- A request that transfers */
 
 /* Before its regions are added. */
-void transfer_init(xfer_request *request, bool write, void (*moved)(xfer_request *));
+void transfer_init(xfer_request *request, bool write, void (*on_all_moved)(xfer_request *));
+/* In place of regions, it reads the peer's send of this id. */
+void transfer_set_rendezvous(xfer_request *request, uint64_t id, uint64_t address, bool on_gpu);
 /* Counts a use of the region until transfer_finish, and sets region->place. */
 int transfer_add_region(xfer_request *request, xfer_region *region);
-/* Moves `pieces`, of result.length bytes in all, and then calls `moved` unless the request has failed. */
+/* Moves `pieces`, of result.length bytes in all, and then calls `on_all_moved` unless the request has failed.
+ */
 void transfer_start(xfer_request *request);
 /* Whether it ended by read requests, the last of which tells the sender of a rendezvous that it is done. */
 bool transfer_was_packed(const xfer_request *request);

@@ -49,7 +49,7 @@ struct transport_kind {
 };
 
 struct transport {
-    /* Room for a frame of at least `least` bytes, which is at most frame_sure or a message within eager_max,
+    /* Room for a frame of at least `least` bytes, which is at most always_fits or a message within eager_max,
      * and of up to *length, which it lowers to what it gave. After NULL, `writable` follows, unless
      * eager_max has fallen below the message. */
     void *(*reserve)(struct transport *transport, size_t least, size_t *length);
@@ -58,7 +58,7 @@ struct transport {
     bool (*commit)(struct transport *transport, size_t length, struct list *receipt);
     const struct transport_kind *kind;
 
-    size_t frame_sure;
+    size_t always_fits;             /* a frame this long can always be reserved, sooner or later */
     size_t chunk;                   /* the best amount of bulk data in one frame */
     size_t eager_max;               /* `reserve` may change it */
     size_t streamed_from;           /* payloads of this length or more are best written past the cache */

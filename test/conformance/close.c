@@ -220,7 +220,7 @@ TEST(a_killed_peer_ends_its_requests_and_no_others)
     assert_done(post_rma(XFER_WRITE, entry, NULL));
 
     child_freeze(child);
-    xfer_request *doomed[] = {
+    xfer_request *failing[] = {
         post_recv(side, 2, NULL, 0, NULL),
         post_send(side.peer, 3, data, LONG_LENGTH, NULL),
         post_send(side.peer, 4, data, 1, OPTIONS(.flags = XFER_SYNC)),
@@ -233,8 +233,8 @@ TEST(a_killed_peer_ends_its_requests_and_no_others)
     child_kill(child);
     if (!direct)
         assert_ends(put, -ECONNRESET);
-    for (size_t i = 0; i < COUNT_OF(doomed); i++) {
-        assert_ptr_equal(assert_ends(doomed[i], -ECONNRESET).peer, side.peer);
+    for (size_t i = 0; i < COUNT_OF(failing); i++) {
+        assert_ptr_equal(assert_ends(failing[i], -ECONNRESET).peer, side.peer);
         assert_error_names("victim");
     }
     assert_closed_once(&events, side.peer, -ECONNRESET);

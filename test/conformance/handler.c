@@ -193,7 +193,7 @@ TEST(a_handler_gets_the_allocators_buffer_back_after_a_failure)
     pair_close(&pair);
 }
 
-struct visit {
+struct scene {
     struct pair pair;
     struct ending other;
     atomic_int calls;
@@ -209,21 +209,21 @@ static void queue_active(struct pair *pair, uint64_t tag)
 
 static void resign(void *context, const xfer_result *result)
 {
-    struct visit *visit = context;
+    struct scene *scene = context;
     (void)result;
-    queue_active(&visit->pair, 2);
-    assert_ok(xfer_set_handler(visit->pair.b.agent, CHANNEL, NULL, NULL));
-    queue_active(&visit->pair, 3);
-    visit->calls++;
+    queue_active(&scene->pair, 2);
+    assert_ok(xfer_set_handler(scene->pair.b.agent, CHANNEL, NULL, NULL));
+    queue_active(&scene->pair, 3);
+    scene->calls++;
 }
 
 TEST(messages_keep_their_order_when_their_handler_is_removed)
 {
-    struct visit visit = {.pair = pair_open(NULL, NULL)};
-    struct side b = visit.pair.b;
-    assert_ok(xfer_set_handler(b.agent, CHANNEL, resign, &visit));
-    send_active(visit.pair.a.peer, 0);
-    assert_soon(visit.calls == 1);
+    struct scene scene = {.pair = pair_open(NULL, NULL)};
+    struct side b = scene.pair.b;
+    assert_ok(xfer_set_handler(b.agent, CHANNEL, resign, &scene));
+    send_active(scene.pair.a.peer, 0);
+    assert_soon(scene.calls == 1);
     await_message(b, 2, OPTIONS(.channel = CHANNEL));
     for (uint64_t tag = 2; tag <= 3; tag++) {
         xfer_request *request;
@@ -231,30 +231,30 @@ TEST(messages_keep_their_order_when_their_handler_is_removed)
                             OPTIONS(.channel = CHANNEL), &request));
         assert_int_equal(assert_done(request).tag, tag);
     }
-    pair_close(&visit.pair);
+    pair_close(&scene.pair);
 }
 
 #define STREAM_LENGTH 500
 
 static void keep_the_stream_going(void *context, const xfer_result *result)
 {
-    struct visit *visit = context;
+    struct scene *scene = context;
     (void)result;
     /* A cancelled receive ends at once, where a send on an RDMA device would wait for the NIC. */
-    if (!visit->calls++)
-        assert_ok(xfer_cancel(post_recv(visit->pair.b, 1, NULL, 0, NOTING(&visit->other))));
-    if (!visit->other.count && visit->calls < STREAM_LENGTH)
-        queue_active(&visit->pair, 0);
+    if (!scene->calls++)
+        assert_ok(xfer_cancel(post_recv(scene->pair.b, 1, NULL, 0, NOTING(&scene->other))));
+    if (!scene->other.count && scene->calls < STREAM_LENGTH)
+        queue_active(&scene->pair, 0);
 }
 
 TEST(a_stream_to_a_handler_leaves_turns_for_other_callbacks)
 {
-    struct visit visit = {.pair = pair_open(NULL, NULL)};
-    assert_ok(xfer_set_handler(visit.pair.b.agent, CHANNEL, keep_the_stream_going, &visit));
-    send_active(visit.pair.a.peer, 0);
-    assert_soon(visit.other.count == 1);
-    pair_close(&visit.pair);
-    assert_true(visit.calls < STREAM_LENGTH);
+    struct scene scene = {.pair = pair_open(NULL, NULL)};
+    assert_ok(xfer_set_handler(scene.pair.b.agent, CHANNEL, keep_the_stream_going, &scene));
+    send_active(scene.pair.a.peer, 0);
+    assert_soon(scene.other.count == 1);
+    pair_close(&scene.pair);
+    assert_true(scene.calls < STREAM_LENGTH);
 }
 
 static void reply_after_a_pass(void *context, const xfer_result *result)

@@ -15,10 +15,11 @@ static int64_t await_messages(struct end *end, struct process *parent, int64_t c
 }
 
 /* A send that ended well must arrive. */
-static struct visit converse(struct end *end, struct other *other, bool dials)
+static struct trial converse(struct end *end, struct other *other, bool dials)
 {
     unsigned before = dials ? (unsigned)errand_run(other, await_messages, 0) : messages_sunk();
-    struct visit made = dials ? visit(end, &other->card, PATIENCE_MS) : other_visit(other, end, PATIENCE_MS);
+    struct trial made =
+        dials ? run_trial(end, &other->card, PATIENCE_MS) : other_run_trial(other, end, PATIENCE_MS);
     if (!made.status && dials)
         errand_run(other, await_messages, before + 1);
     else if (!made.status)
@@ -31,7 +32,7 @@ static bool converse_short_of_memory(struct other *other, bool dials, int spared
 {
     struct setup setup = {.length = AREA};
     struct end end = dials ? (struct end){0} : end_open(setup);
-    struct visit made = {0};
+    struct trial made = {0};
     interposer_fail(spared, count);
     int status = dials ? end_try_open(&end, setup) : 0;
     if (!status)

@@ -33,10 +33,10 @@ static void close_in_time(struct end *end, struct pending *pending, int way)
 }
 
 /* A provider keeps some things from its first use on. */
-static struct usage usage_after_a_visit(const struct other *other)
+static struct usage usage_after_a_trial(const struct other *other)
 {
     struct end end = end_open((struct setup){0});
-    assert_ok(visit(&end, &other->card, PATIENCE_MS).status);
+    assert_ok(run_trial(&end, &other->card, PATIENCE_MS).status);
     end_close(&end);
     return usage_now();
 }
@@ -49,7 +49,7 @@ static void expect_nothing_kept(struct usage before)
 static void close_while_stopped(bool dies)
 {
     struct other other = other_start((struct setup){0});
-    struct usage before = usage_after_a_visit(&other);
+    struct usage before = usage_after_a_trial(&other);
     struct end ends[CLOSES];
     struct pending pending[CLOSES];
     for (int way = 0; way < CLOSES; way++) {
@@ -70,7 +70,7 @@ static void close_while_stopped(bool dies)
         return;
     }
     child_thaw(other.process);
-    usage_after_a_visit(&other);
+    usage_after_a_trial(&other);
     other_finish(&other);
 }
 
@@ -89,7 +89,7 @@ TEST(while_the_peer_is_half_connected)
 {
     struct other stopped = other_start((struct setup){0});
     struct other idle = other_start((struct setup){.agent_flags = XFER_MANUAL});
-    struct usage before = usage_after_a_visit(&stopped);
+    struct usage before = usage_after_a_trial(&stopped);
     child_freeze(stopped.process);
     for (int way = 0; way < 2 * CLOSES; way++) {
         struct end end = end_open((struct setup){.length = SMALL_AREA});
@@ -102,7 +102,7 @@ TEST(while_the_peer_is_half_connected)
     }
     expect_nothing_kept(before);
     child_thaw(stopped.process);
-    usage_after_a_visit(&stopped);
+    usage_after_a_trial(&stopped);
     other_finish(&stopped);
     other_finish(&idle);
 }

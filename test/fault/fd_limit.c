@@ -63,7 +63,8 @@ TEST(opening_fails_clearly_and_keeps_nothing)
 
 static int connect_somehow(struct end *end, struct other *other, bool dials, int timeout_ms)
 {
-    struct visit made = dials ? visit(end, &other->card, timeout_ms) : other_visit(other, end, timeout_ms);
+    struct trial made =
+        dials ? run_trial(end, &other->card, timeout_ms) : other_run_trial(other, end, timeout_ms);
     if (dials && made.status && made.status != -ETIMEDOUT)
         assert_contains(made.why, "open files");
     if (made.status && timeout_ms == PATIENCE_MS)

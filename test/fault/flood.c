@@ -76,7 +76,7 @@ TEST_WITHIN(over_one_connection_after_another_is_refused_until_there_is_room, 12
     assert_status(end_try_dial(&end, &receiver.card, PATIENCE_MS), -ENOBUFS);
     assert_error_names("limit");
     assert_ok((int)errand_run(&receiver, close_one_peer, 0));
-    assert_ok(visit(&end, &receiver.card, PATIENCE_MS).status);
+    assert_ok(run_trial(&end, &receiver.card, PATIENCE_MS).status);
     other_finish(&receiver);
     end_close(&end);
 }

@@ -281,7 +281,7 @@ TEST(after_fork_handles_fail_in_the_child_and_the_parent_is_unharmed)
         assert_pending(receive);
         errand_run(&duo.other, errand_work_all, 0);
         struct end newcomer = end_open(setup);
-        assert_ok(visit(&newcomer, &end->card, PATIENCE_MS).status);
+        assert_ok(run_trial(&newcomer, &end->card, PATIENCE_MS).status);
         end_close(&newcomer);
         duo_close(&duo);
     }
@@ -295,7 +295,7 @@ TEST(a_forked_child_can_open_an_agent_of_its_own_and_is_told_if_ucx_cannot_follo
     pid_t child = fork();
     if (child == 0) {
         struct end end = end_open(duo.end.setup);
-        struct visit made = visit(&end, &duo.other.card, PATIENCE_MS);
+        struct trial made = run_trial(&end, &duo.other.card, PATIENCE_MS);
         if (testing_provider("ucx") || testing_rdma())
             assert_contains(made.why, "forked");
         else if (made.status)
@@ -306,7 +306,7 @@ TEST(a_forked_child_can_open_an_agent_of_its_own_and_is_told_if_ucx_cannot_follo
     assert_int_equal(waitpid(child, &status, 0), child);
     assert_int_equal(status, 0);
     struct end newcomer = end_open(duo.end.setup);
-    assert_ok(visit(&newcomer, &duo.other.card, PATIENCE_MS).status);
+    assert_ok(run_trial(&newcomer, &duo.other.card, PATIENCE_MS).status);
     end_close(&newcomer);
     work_all(&duo.end);
     duo_close(&duo);

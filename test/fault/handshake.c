@@ -19,7 +19,7 @@ TEST_WITHIN(of_the_listener, 300)
     struct end end = end_open((struct setup){.length = SMALL_AREA});
     struct other living = other_start(end.setup);
     uint64_t state = test_seed();
-    assert_ok(visit(&end, &living.card, PATIENCE_MS).status);
+    assert_ok(run_trial(&end, &living.card, PATIENCE_MS).status);
     for (int round = 0; round < ROUNDS; round++) {
         struct other victim = other_start(end.setup);
         if (round == 0)
@@ -34,7 +34,7 @@ TEST_WITHIN(of_the_listener, 300)
         assert_ok(xfer_peer_close(end.peer, 0, PATIENCE_MS));
         child_kill(victim.process);
     }
-    assert_ok(visit(&end, &living.card, PATIENCE_MS).status);
+    assert_ok(run_trial(&end, &living.card, PATIENCE_MS).status);
     other_finish(&living);
     end_close(&end);
 }

@@ -24,16 +24,16 @@ TEST(in_the_middle_of_a_copy_and_a_busy_third_peer_notices_nothing)
         for (enum work work = 0; work < WORKS; work++) {
             struct end end = end_beside(&third.end), target = end_beside(&third.end);
             struct other victim = other_start(setup);
-            struct stream busy, doomed;
+            struct stream busy, failing;
             end_dial(&end, &victim.card);
             other_dial(&victim, &target);
             other_stream(&victim, work);
             stream_start(&busy, &third.end, work);
-            stream_start(&doomed, &end, (work + 1) % WORKS);
+            stream_start(&failing, &end, (work + 1) % WORKS);
             sleep_a_little();
             int64_t deadline = other_kill(&victim);
-            assert_status(stream_join(&doomed), -ECONNRESET);
-            assert_in_range(doomed.ended_at, 0, deadline);
+            assert_status(stream_join(&failing), -ECONNRESET);
+            assert_in_range(failing.ended_at, 0, deadline);
             stream_await_round(&busy);
             assert_ok(stream_stop(&busy));
 

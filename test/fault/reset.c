@@ -82,7 +82,7 @@ TEST(and_takes_the_last_message_with_it_and_neither_side_waits_for_ever)
 
     assert_ok(xfer_region_close(end.remote, 0));
     assert_ok(xfer_peer_close(end.peer, 0, PATIENCE_MS));
-    assert_ok(visit(&end, &other.card, PATIENCE_MS).status);
+    assert_ok(run_trial(&end, &other.card, PATIENCE_MS).status);
     other_finish(&other);
     end_close(&end);
 }

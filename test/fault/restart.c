@@ -96,8 +96,8 @@ TEST(an_old_address_is_unreachable)
     struct other first = other_start(setup);
     child_kill(first.process);
     struct other second = other_start(setup);
-    assert_status(visit(&end, &first.card, PATIENCE_MS).status, -EHOSTUNREACH);
-    assert_ok(visit(&end, &second.card, PATIENCE_MS).status);
+    assert_status(run_trial(&end, &first.card, PATIENCE_MS).status, -EHOSTUNREACH);
+    assert_ok(run_trial(&end, &second.card, PATIENCE_MS).status);
     other_finish(&second);
     end_close(&end);
 }

@@ -1,15 +1,12 @@
-/* A request waits only for what it needs. The owner is stopped, so that whatever needs it stays pending. */
+/* A request waits only for what it needs. The owner is stopped, so that whatever needs it stays pending.
+ *
+ * `run` chooses the paths by a test's prefix. "unserved" needs a get that ends without the owner's CPU, and
+ * "one_host" needs mapped memory. */
 #include "work.h"
 #include <string.h>
 
 #define WORD 8
 #define HUGE_AREA (64 * MIB)
-
-/* Whether a granted region can be reached while its owner is stopped. */
-static bool needs_no_owner(void)
-{
-    return (testing_provider("shm") || testing_rdma()) && strcmp(tested_rma(), "served") != 0;
-}
 
 static xfer_request *post_word(const struct end *end, unsigned direction, const xfer_options *options)
 {
@@ -36,14 +33,13 @@ static int64_t register_again(struct end *end, struct process *parent, int64_t f
 static void expect_get_to_pass(struct duo *duo, xfer_request *blocked)
 {
     assert_pending(blocked);
-    if (needs_no_owner())
-        get_word(&duo->end);
+    get_word(&duo->end);
     assert_pending(blocked);
     child_thaw(duo->other.process);
     assert_done(blocked);
 }
 
-TEST(a_get_passes_the_first_access_of_another_region)
+TEST(unserved_a_get_passes_the_first_access_of_another_region)
 {
     for (int by_address = 0; by_address < 2; by_address++) {
         struct duo duo = duo_open((struct setup){.length = SMALL_AREA, .allocated = true});
@@ -85,11 +81,9 @@ TEST(every_lookup_of_a_raw_address_gets_its_turn)
 }
 
 /* Many small pieces are packed. Those of a get fill the read window, and those of a put the transport. */
-TEST(a_get_passes_a_packed_transfer_that_waits_for_the_owner)
+TEST(unserved_a_get_passes_a_packed_transfer_that_waits_for_the_owner)
 {
     const uint64_t piece = 512, stride = 2 * piece, length = 4 * READ_WINDOW;
-    if (strcmp(tested_rma(), "native") == 0)
-        return; /* which packs nothing */
     for (unsigned direction = XFER_READ; direction <= XFER_WRITE; direction <<= 1) {
         struct duo duo = duo_open((struct setup){.length = length});
         struct end spare = end_beside(&duo.end);
@@ -103,10 +97,8 @@ TEST(a_get_passes_a_packed_transfer_that_waits_for_the_owner)
     }
 }
 
-TEST(a_mapped_atomic_passes_messages_that_wait_for_room)
+TEST(one_host_a_mapped_atomic_passes_messages_that_wait_for_room)
 {
-    if (!testing_provider("shm") || !needs_no_owner())
-        return; /* only there is an atomic applied without the owner */
     struct duo duo = duo_open((struct setup){.length = SMALL_AREA, .allocated = true});
     xfer_request *last = NULL;
     get_word(&duo.end);
@@ -134,18 +126,90 @@ static void note_order(void *context, const xfer_result *result)
     *(int *)context = ++ends;
 }
 
-/* The agent is manual, so the large one cannot finish before the small one is posted. */
-TEST(a_small_put_does_not_wait_for_all_of_a_large_one)
+/* The agent is manual, so the large one cannot finish before the others are posted. The word may pass a full
+ * window, and the longer one has to wait for its turn. */
+TEST(small_transfers_do_not_wait_for_all_of_a_large_one)
 {
     struct duo duo = duo_with_manual_end(HUGE_AREA);
     struct end *end = &duo.end;
-    int large_ended = 0, small_ended = 0;
-    assert_done(post_word(end, XFER_WRITE, NULL));
-    xfer_request *large = work_post(end, WORK_PUT, OPTIONS(.on_end = note_order, .context = &large_ended));
-    assert_done(post_word(end, XFER_WRITE, OPTIONS(.on_end = note_order, .context = &small_ended)));
-    assert_method(assert_done(large).method);
-    assert_true(small_ended < large_ended);
+    for (unsigned direction = XFER_READ; direction <= XFER_WRITE; direction <<= 1) {
+        const uint64_t lengths[] = {HUGE_AREA / 2, WORD, 2 * SMALL_REQUEST};
+        xfer_request *requests[COUNT_OF(lengths)];
+        int ended[COUNT_OF(lengths)];
+        assert_done(post_word(end, direction, NULL));
+        for (size_t i = 0, at = 0; i < COUNT_OF(lengths); at += lengths[i++])
+            requests[i] = post_rma(direction, (xfer_entry){end->region, at, end->remote, at, lengths[i]},
+                                   OPTIONS(.on_end = note_order, .context = &ended[i]));
+        for (size_t i = 0; i < COUNT_OF(lengths); i++)
+            assert_method(assert_done(requests[i]).method);
+        assert_true(ended[1] < ended[0] && ended[2] < ended[0]);
+    }
     duo_close(&duo);
+}
+
+static int64_t publish_again(struct end *end, struct process *parent, int64_t unused)
+{
+    (void)parent, (void)unused;
+    return (int64_t)(uintptr_t)region_register(end->agent, end->data, WORD, ACCESS(.name = "again"));
+}
+
+static int64_t close_again(struct end *end, struct process *parent, int64_t region)
+{
+    (void)end, (void)parent;
+    return xfer_region_close((xfer_region *)(uintptr_t)region, 0); // NOLINT(performance-no-int-to-ptr)
+}
+
+/* The agent is manual, so it has not read the revocation when it posts. */
+TEST(one_host_a_revocation_does_not_stop_access_to_other_regions)
+{
+    for (int atomic = 0; atomic < 2; atomic++) {
+        struct duo duo = {end_open((struct setup){.length = SMALL_AREA, .agent_flags = XFER_MANUAL}),
+                          other_start((struct setup){.length = SMALL_AREA, .allocated = true})};
+        end_dial(&duo.end, &duo.other.card);
+        int64_t region = errand_run(&duo.other, publish_again, 0);
+        struct end closing = duo.end;
+        closing.remote = region_find(duo.end.peer, "again");
+        get_word(&closing);
+        get_word(&duo.end);
+        assert_ok((int)errand_run(&duo.other, close_again, region));
+        child_freeze(duo.other.process);
+        xfer_result result = atomic ? word_update(duo.end.remote, 0, WORD, XFER_OR, 0, 0)
+                                    : assert_done(post_word(&duo.end, XFER_READ, NULL));
+        assert_string_equal(result.method, "mapped");
+        child_thaw(duo.other.process);
+        duo_close(&duo);
+    }
+}
+
+/* Of three that wait for one thing, the first is cancelled and the second passes its deadline. The third
+ * waits on, until the owner runs or dies. */
+TEST(a_parked_request_can_end_in_every_way)
+{
+    for (int killed = 0; killed < 2; killed++) {
+        struct duo duo = duo_open((struct setup){.length = SMALL_AREA});
+        uint64_t address = (uint64_t)errand_run(&duo.other, register_again, XFER_BY_ADDRESS);
+        xfer_region *everything = region_find(duo.end.peer, NULL);
+        const struct {
+            unsigned direction;
+            xfer_entry entry;
+        } kinds[] = {{XFER_READ, {duo.end.region, 0, duo.end.remote, 0, WORD}},
+                     {XFER_READ, {duo.end.region, 0, everything, address, WORD}},
+                     {XFER_WRITE, {duo.end.region, WORD, duo.end.remote, WORD, WORD}}};
+        xfer_request *waiting[COUNT_OF(kinds)];
+        child_freeze(duo.other.process);
+        for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+            xfer_request *cancelled = post_rma(kinds[i].direction, kinds[i].entry, NULL);
+            assert_ok(xfer_cancel(cancelled)); /* after a packed put, this leaves a fence to park on */
+            xfer_request *late = post_rma(kinds[i].direction, kinds[i].entry, OPTIONS(.deadline_ms = 1));
+            waiting[i] = post_rma(kinds[i].direction, kinds[i].entry, NULL);
+            assert_ends(cancelled, -ECANCELED);
+            assert_ends(late, -ETIMEDOUT);
+        }
+        killed ? child_kill(duo.other.process) : child_thaw(duo.other.process);
+        for (size_t i = 0; i < COUNT_OF(kinds); i++)
+            assert_ends(waiting[i], killed ? -ECONNRESET : 0);
+        killed ? end_close(&duo.end) : duo_close(&duo);
+    }
 }
 
 /* The same agent and area, connected to one more peer. */

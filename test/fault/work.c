@@ -85,9 +85,9 @@ int64_t errand_work_all(struct end *end, struct process *parent, int64_t unused)
     return 0;
 }
 
-struct visit visit(struct end *end, const struct card *card, int timeout_ms)
+struct trial run_trial(struct end *end, const struct card *card, int timeout_ms)
 {
-    struct visit made = {.status = end_try_dial(end, card, timeout_ms)};
+    struct trial made = {.status = end_try_dial(end, card, timeout_ms)};
     if (!made.status)
         made.status = work_try_all(end, timeout_ms);
     if (made.status)
@@ -99,19 +99,19 @@ struct visit visit(struct end *end, const struct card *card, int timeout_ms)
     return made;
 }
 
-static int64_t visit_parent(struct end *end, struct process *parent, int64_t timeout_ms)
+static int64_t run_trial_on_parent(struct end *end, struct process *parent, int64_t timeout_ms)
 {
     struct card card;
     hear(parent, &card, sizeof card);
-    struct visit made = visit(end, &card, (int)timeout_ms);
+    struct trial made = run_trial(end, &card, (int)timeout_ms);
     tell(parent, &made, sizeof made);
     return 0;
 }
 
-struct visit other_visit(struct other *other, const struct end *end, int timeout_ms)
+struct trial other_run_trial(struct other *other, const struct end *end, int timeout_ms)
 {
-    struct visit made;
-    errand_start(other, visit_parent, timeout_ms);
+    struct trial made;
+    errand_start(other, run_trial_on_parent, timeout_ms);
     tell(other->process, &end->card, sizeof end->card);
     hear(other->process, &made, sizeof made);
     errand_wait(other);

@@ -17,12 +17,12 @@ void work_all(const struct end *end);
 errand errand_work_all;
 
 /* Dials, does every work and closes. Returns the first failure, whose sentence is then in `why`. */
-struct visit {
+struct trial {
     int status;
     char why[512];
 };
-struct visit visit(struct end *end, const struct card *card, int timeout_ms);
-struct visit other_visit(struct other *other, const struct end *end, int timeout_ms);
+struct trial run_trial(struct end *end, const struct card *card, int timeout_ms);
+struct trial other_run_trial(struct other *other, const struct end *end, int timeout_ms);
 
 /* A thread that repeats one work until it fails or is stopped. */
 struct stream {

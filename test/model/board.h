@@ -24,7 +24,7 @@ enum step {
     SETTLE, /* what can end has ended, and what was sent has arrived */
     MEND,   /* all are connected again */
     CLEAR,  /* receives are cancelled */
-    AUDIT,  /* memory is as the model says, and no request is left */
+    VERIFY, /* memory is as the model says, and no request is left */
     STEPS
 };
 
@@ -90,7 +90,8 @@ struct board {
     atomic_bool over;
     atomic_uint reached[NODES][THREADS];
     atomic_uint life_of[NODES], record_of[NODES][REGIONS];
-    /* Since the last audit. The first excuses errors between two nodes, and the second a letter that is lost.
+    /* Since the last verification. The first excuses errors between two nodes, and the second a letter that
+     * is lost.
      */
     atomic_bool disturbed[NODES][NODES], lossy[NODES][NODES];
     _Atomic uint64_t tallies[TALLIES], wires;

@@ -129,7 +129,7 @@ static void await_letters(void)
 
 static void settle(void)
 {
-    while (board->step % STEPS != AUDIT) {
+    while (board->step % STEPS != VERIFY) {
         take_step();
         if (board->step % STEPS == SETTLE)
             await_letters();

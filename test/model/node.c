@@ -71,10 +71,10 @@ static bool is_done(struct worker *worker, unsigned step)
         for (size_t slot = 0; slot < OPS_MAX; slot++)
             op_cancel(worker, slot);
         return !worker->op_count;
-    case AUDIT:
+    case VERIFY:
         ops_check_resting(worker);
         if (!worker->index)
-            regions_audit();
+            regions_verify();
         return !agent_info(node.agent).requests;
     default:
         return true;

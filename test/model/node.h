@@ -137,4 +137,4 @@ void transfer_judge(const struct op *op);
 void region_replace(struct worker *worker, unsigned slot);
 void region_inspect(struct worker *worker);
 void region_notice(const struct letter *letter, bool arrived);
-void regions_audit(void);
+void regions_verify(void);

@@ -122,7 +122,7 @@ void region_notice(const struct letter *letter, bool arrived)
     record->zones[letter->zone].leases--;
 }
 
-void regions_audit(void)
+void regions_verify(void)
 {
     pthread_mutex_lock(&offers_lock);
     for (const struct offer *offer = offers; offer < offers + REGIONS; offer++)

@@ -27,19 +27,19 @@ BOTH_ENDS(closing_delivers_what_was_sent, 0)
 
 static void overflow_a_receive(struct end *end, size_t size)
 {
-    struct end doomed = end_open(end->host, 0, end->other, end->sends, size);
+    struct end failing = end_open(end->host, 0, end->other, end->sends, size);
     host_forget_log();
     if (end->sends)
-        pattern_fill(doomed.buffer, size, 1, 0);
-    void *request = post(&doomed, 0, end->sends ? size : size - 8, 0);
+        pattern_fill(failing.buffer, size, 1, 0);
+    void *request = post(&failing, 0, end->sends ? size : size - 8, 0);
     if (!end->sends) {
-        assert_status(outcome(&doomed, request, NULL), RESULT_USAGE);
-        assert_status(outcome(&doomed, request, NULL), RESULT_USAGE);
+        assert_status(outcome(&failing, request, NULL), RESULT_USAGE);
+        assert_status(outcome(&failing, request, NULL), RESULT_USAGE);
         assert_int_equal(host_logged(true, " sent "), 1);
-        assert_blank(doomed.buffer + size - 8, 8);
+        assert_blank(failing.buffer + size - 8, 8);
     }
     barrier(end->other);
-    end_close(&doomed);
+    end_close(&failing);
 }
 
 BOTH_ENDS(a_send_larger_than_its_receive_fails_that_comm_alone, 100)

@@ -213,9 +213,9 @@ UNIT(frames_fit_the_providers_packets)
 {
     const struct transport *transport = &net->transport;
     assert_true(transport->eager_max < SMALLEST_PACKET && transport->chunk < SMALLEST_PACKET);
-    assert_true(transport->frame_sure >= LINKS_MAX * (sizeof(uint16_t) + PROVIDER_KEY_MAX) + 256);
+    assert_true(transport->always_fits >= LINKS_MAX * (sizeof(uint16_t) + PROVIDER_KEY_MAX) + 256);
     /* Each of these leaves too little room for the next. */
-    const size_t least[] = {8, transport->frame_sure, transport->eager_max + 128, 1000, 1};
+    const size_t least[] = {8, transport->always_fits, transport->eager_max + 128, 1000, 1};
     for (size_t i = 0; i < COUNT_OF(least); i++) {
         size_t length = i ? LARGE_PACKET : least[i];
         void *room = net_reserve(&net->transport, least[i], &length);

@@ -8,6 +8,7 @@
 /* A transfer goes to the back after this many steps. So most end in the order posted, but a huge one does not
  * hold up the rest. */
 #define STEPS_IN_A_ROW 32
+#define STEPS_IN_A_ROW_AT_A_WINDOW 8 /* where a step is a megabyte or two */
 
 static void schedule(xfer_peer *peer)
 {
@@ -32,10 +33,10 @@ static void put_back(struct list *queue, struct outgoing *outgoing, bool at_the_
     (at_the_back ? list_append : list_prepend)(queue, &outgoing->node);
 }
 
-static enum step step_parked(xfer_peer *peer, struct outgoing *turn)
+static enum step step_parked(xfer_peer *peer, struct outgoing *proxy)
 {
     struct outbox *outbox = &peer->outbox;
-    struct wait_queue *queue = CONTAINER(turn, struct wait_queue, turn);
+    struct wait_queue *queue = CONTAINER(proxy, struct wait_queue, proxy);
     for (int steps = 0; !list_empty(&queue->parked); steps++) {
         if (steps == SMALL_STEPS || outbox->turn_over || !outbox->started)
             return STEP_MORE;
@@ -44,10 +45,12 @@ static enum step step_parked(xfer_peer *peer, struct outgoing *turn)
         enum step step = step_transfer(peer, first);
         outbox->stepping = NULL;
         if (step == STEP_MORE) {
-            put_back(&queue->parked, first, ++queue->steps % STEPS_IN_A_ROW == 0);
+            unsigned turn = queue == &outbox->room ? STEPS_IN_A_ROW : STEPS_IN_A_ROW_AT_A_WINDOW;
+            put_back(&queue->parked, first, ++queue->steps % turn == 0);
             return STEP_MORE;
         }
-        if (step == STEP_PARKED && queue->parked.prev == &first->node) {
+        bool parked_here_again = step == STEP_PARKED && queue->parked.prev == &first->node;
+        if (parked_here_again) {
             put_back(&queue->parked, first, false);
             break;
         }
@@ -91,14 +94,14 @@ static void run(struct task *task)
     if (more)
         schedule(peer);
     if (peer->refusal && outbox_is_empty(peer))
-        peer_review(peer);
+        peer_schedule_review(peer);
 }
 
 void wait_queue_init(struct wait_queue *queue)
 {
-    *queue = (struct wait_queue){.turn.step = step_parked};
+    *queue = (struct wait_queue){.proxy.step = step_parked};
     list_init(&queue->parked);
-    list_init(&queue->turn.node);
+    list_init(&queue->proxy.node);
 }
 
 void outbox_init(xfer_peer *peer)
@@ -174,9 +177,9 @@ void outbox_end_turn(xfer_peer *peer)
 /* Those that were parked go first, since they were posted first. */
 void outbox_wake(xfer_peer *peer, struct wait_queue *queue)
 {
-    if (list_empty(&queue->parked) || list_linked(&queue->turn.node))
+    if (list_empty(&queue->parked) || list_linked(&queue->proxy.node))
         return;
-    list_prepend(&peer->outbox.queues[QUEUE_TRANSFERS], &queue->turn.node);
+    list_prepend(&peer->outbox.queues[QUEUE_TRANSFERS], &queue->proxy.node);
     schedule(peer);
 }
 

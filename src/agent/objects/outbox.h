@@ -25,7 +25,7 @@ struct outgoing {
  * again. So a wake-up costs no more with a thousand waiting than with one. */
 struct wait_queue {
     struct list parked;
-    struct outgoing turn; /* stands in for them in QUEUE_TRANSFERS */
+    struct outgoing proxy; /* stands in for them in QUEUE_TRANSFERS */
     unsigned steps;
 };
 

@@ -22,8 +22,6 @@ bool peer_set_state(xfer_peer *peer, enum peer_state state)
         return false;
     peer->life.state = state;
     peer->agent->loop.changed = true;
-    if (state == PEER_CLOSING)
-        peer->refusal = -ESHUTDOWN;
     /* One that closes before it has a session stays findable, since its queued sends wait for the session. */
     if (state > PEER_CLOSING || (state == PEER_CLOSING && peer->life.session))
         peer_forget_incarnation(peer);
@@ -38,7 +36,7 @@ void peer_break(xfer_peer *peer, int status, const char *reason)
     if (reason != peer->reason)
         snprintf(peer->reason, sizeof peer->reason, "%s", reason);
     outbox_stop(peer);
-    peer_review(peer);
+    peer_schedule_review(peer);
 }
 
 void peer_break_protocol(xfer_peer *peer, const char *what)

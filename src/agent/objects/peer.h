@@ -56,7 +56,7 @@ static inline bool peer_has_reached(const xfer_peer *peer, enum peer_state state
 }
 
 /* Has the next pass look at whether it can move on to its next state. */
-static inline void peer_review(xfer_peer *peer)
+static inline void peer_schedule_review(xfer_peer *peer)
 {
     if (peer->life.state != PEER_QUIET)
         task_queue(&peer->agent->loop.deferred, &peer->life.review);
@@ -114,8 +114,3 @@ void peer_send_note(xfer_peer *peer, struct frame_head head, uint64_t id, uint64
 /* Sends a note that takes memory back from the peer. Where the transport can, it also refuses the peer's
  * copies until the note has been read, and the result is a mark for its `access_is_over`. */
 uint32_t peer_send_revocation(xfer_peer *peer, enum frame_type type, uint64_t id);
-
-static inline void peer_read_revocation(xfer_peer *peer, const struct frame_head *head)
-{
-    peer->transport->revocations_read += (head->flags & FLAG_REVOKES) != 0;
-}

@@ -168,16 +168,16 @@ void request_fail(xfer_request *request, int status)
     outbox_remove(request->result.peer, &request->outgoing);
     if (request->stage->abandon)
         request->stage->abandon(request);
-    if (!request->accesses)
+    if (!request->ops_in_flight)
         request_end(request);
 }
 
-bool request_access_ended(xfer_request *request)
+bool request_op_ended(xfer_request *request)
 {
-    request->accesses--;
+    request->ops_in_flight--;
     if (!request->result.status)
         return true;
-    if (!request->accesses)
+    if (!request->ops_in_flight)
         request_end(request);
     return false;
 }

@@ -20,10 +20,9 @@ struct xfer_request {
     uint64_t id; /* never repeats, so that a late frame finds nothing */
     unsigned flags;
     bool held, calling, owns_data;
-    bool internal;     /* the library's own, which the user never sees */
-    bool in_transport; /* a send, all of which is in the transport */
-    unsigned
-        accesses; /* to its buffers, by a NIC or a peer, that are under way. It cannot end before they do */
+    bool internal;          /* the library's own, which the user never sees */
+    bool in_transport;      /* a send, all of which is in the transport */
+    unsigned ops_in_flight; /* a NIC's or a peer's, on its buffers. It cannot end before they do */
     char *error;
     xfer_callback *on_end;
     void *context;
@@ -230,7 +229,7 @@ static inline void request_end(xfer_request *request)
     if (timer_is_set(&request->timer))
         timer_clear(&loop->timers, &request->timer);
     if (peer && peer->refusal)
-        peer_review(peer);
+        peer_schedule_review(peer);
     loop->changed = true;
     if (request->on_end)
         request_call_back(request);
@@ -254,10 +253,10 @@ static inline void request_release(xfer_request *request)
 /* Gives up the handle of a request that has ended, and returns its status. `result` may be NULL. */
 int request_collect(xfer_request *request, xfer_result *result);
 
-/* Keeps the text of xfer_error(). Ends the request now, or when its last access ends. */
+/* Keeps the text of xfer_error(). Ends the request now, or when its last operation ends. */
 void request_fail(xfer_request *request, int status);
 /* Returns whether the request goes on. If it had failed, this may end it. */
-bool request_access_ended(xfer_request *request);
+bool request_op_ended(xfer_request *request);
 void request_cancel(xfer_request *request, int status);
 
 /* The request of this id if it has not ended, else NULL. */

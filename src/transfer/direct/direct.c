@@ -112,9 +112,10 @@ ON_HOT_PATH static enum step step(xfer_peer *peer, xfer_request *request)
     struct granted missing = cut_slice(request, most, &slice);
     if (!slice.count)
         return grant_await_or_fall_back(request, missing);
-    if (!copy_slice(shm_link_of(peer->transport), &request->transfer, &slice))
-        transfer_fall_back(request, from);
-    else if (slice.mapped)
+    struct shm_link *link = shm_link_of(peer->transport);
+    if (!copy_slice(link, &request->transfer, &slice))
+        return grant_copy_failed(request, from, shm_revocation_is_unread(link));
+    if (slice.mapped)
         request->result.method = "mapped";
     request->transfer.left -= slice.length;
     if (slice.length >= HELP_SLICE_MIN)
@@ -127,15 +128,17 @@ static bool can_expose(const xfer_request *send)
     return !(send->flags & ON_GPU);
 }
 
-static bool apply_atomic(xfer_peer *peer, xfer_request *request)
+static int apply_atomic(xfer_peer *peer, xfer_request *request)
 {
     struct shm_link *link = shm_link_of(peer->transport);
     const struct atomic *atomic = &request->atomic;
     if (!atomic->region->allocated)
-        return false;
+        return -ENOTSUP;
     grant_request(atomic->region);
-    if (!atomic->region->grant.mapping || !shm_access_begin(link))
-        return false;
+    if (!atomic->region->grant.mapping)
+        return -ENOTSUP;
+    if (!shm_access_begin(link))
+        return shm_revocation_is_unread(link) ? -EAGAIN : -ENOTSUP;
     uint64_t previous = word_update(atomic->region->grant.mapping + atomic->wire.offset, &atomic->wire);
     shm_access_end(link);
     shm_ring_bell_if_unwatched(link); /* the owner may be asleep in xfer_signal_wait */
@@ -143,7 +146,7 @@ static bool apply_atomic(xfer_peer *peer, xfer_request *request)
         request->result.previous = previous;
         request->result.method = "mapped";
     }
-    return true;
+    return 0;
 }
 
 static bool give_grant(xfer_peer *peer, xfer_region *region, struct grant_draft *draft)

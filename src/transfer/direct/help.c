@@ -36,7 +36,7 @@ static bool request_help(xfer_peer *peer, xfer_request *request, uint64_t bytes)
     if (!frame)
         return false;
     direct->helps[direct->help_count++] = (struct help){request->id, *cursor};
-    request->accesses++;
+    request->ops_in_flight++;
     for (struct wire_help_piece *wire = (void *)(frame + 1); count < (length - head) / each && bytes;
          count++) {
         struct piece part = cursor_take(cursor, bytes);
@@ -72,11 +72,11 @@ static void end_oldest_help(xfer_peer *peer, int status)
     memmove(direct->helps, direct->helps + 1, --direct->help_count * sizeof help);
     direct->cannot_help |= status == -EPERM;
     xfer_request *request = request_find(peer->agent, help.request);
-    if (!request_access_ended(request))
+    if (!request_op_ended(request))
         return;
     if (status)
         transfer_fall_back(request, help.start);
-    transfer_review(request);
+    transfer_continue(request);
 }
 
 void on_help_done(xfer_peer *peer, const struct frame_note *note)

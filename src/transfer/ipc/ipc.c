@@ -86,10 +86,10 @@ static enum step step(xfer_peer *peer, xfer_request *request)
         if (link && !shm_access_end(link) && request->transfer.rendezvous.id)
             copied = false;
     }
-    if (!copied) {
-        request->cursor = from;
+    if (missing.park_on)
         return grant_await_or_fall_back(request, missing);
-    }
+    if (!copied)
+        return grant_copy_failed(request, from, link && shm_revocation_is_unread(link));
     outbox_end_turn(peer);
     return transfer_stepped(request);
 }

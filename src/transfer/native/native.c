@@ -21,7 +21,7 @@ struct native_op {
 struct peer_native {
     xfer_peer *peer;
     struct net *net;
-    bool started_since_fence;
+    bool wrote_since_fence;
     size_t ops_beyond_windows;
     struct timer retry;
     uint64_t retry_pause;
@@ -79,24 +79,26 @@ static void op_ended(struct provider_op *ended, int status)
     native->ops_beyond_windows -= op->beyond_window;
     if (!status && net_is_striped(native->net)) {
         net_link_moved(op->link, ended->length);
-    } else if (status && (!fence_is_pending(peer) || native->started_since_fence)) {
-        native->started_since_fence = false;
+    } else if (status && !ended->write) {
+        fence_send(peer, FENCE_NATIVE_READ);
+    } else if (status && (!fence_is_pending(peer) || native->wrote_since_fence)) {
+        native->wrote_since_fence = false;
         fence_send(peer, FENCE_NATIVE);
     }
     if (!--op->region->grant.operations && op->region->grant.state != GRANT_HELD)
-        grant_review(op->region);
+        grant_release_if_revoked(op->region);
     region_put(op->region);
     list_prepend(&transfers->spare_native_ops, &op->spare_node); /* which leaves op->start as it is */
     wake_transfers(native);
-    if (!request_access_ended(request))
+    if (!request_op_ended(request))
         return;
     /* An abort for another request's sake says nothing against this one's method. */
     if (status == -ECANCELED && transfers->aborting_native_ops)
         transfer_repeat(request, op->start);
     else if (status)
         transfer_fall_back(request, op->start);
-    if (!request->accesses)
-        transfer_review(request);
+    if (!request->ops_in_flight)
+        transfer_continue(request);
 }
 
 static xfer_region *local_region_of(const xfer_request *request, const struct piece *piece)
@@ -126,7 +128,7 @@ static bool window_is_full(const struct net_link *link)
 /* A few small requests may pass a full window, so that they do not wait for a large one's turn to end. */
 static bool may_pass_window(const struct peer_native *native, const xfer_request *request)
 {
-    return request->result.length <= NATIVE_SMALL_REQUEST && native->ops_beyond_windows < NATIVE_SMALL_OPS;
+    return request->result.length <= SMALL_REQUEST && native->ops_beyond_windows < SMALL_REQUESTS_MAX;
 }
 
 /* Starts the next part of the request. Returns 0, -EAGAIN, or why this method cannot move it. */
@@ -169,10 +171,10 @@ static int start_op(struct peer_native *native, xfer_request *request, struct ne
         link->native_ops++;
         link->native_bytes += part.length;
         native->ops_beyond_windows += op->beyond_window;
-        native->started_since_fence = true;
+        native->wrote_since_fence |= op->op.write;
         remote.region->grant.operations++;
         remote.region->uses++;
-        request->accesses++;
+        request->ops_in_flight++;
         status = 0;
     } else {
         list_prepend(spares, &op->spare_node);
@@ -208,7 +210,8 @@ static enum step step(xfer_peer *peer, xfer_request *request)
     if (fence_stops(peer, request))
         return fence_park(peer, request);
     peer->agent->loop.stirred = true;
-    /* After any progress it returns STEP_MORE, and parks in its next step. So its turn is counted. */
+    /* A step that has started anything returns STEP_MORE and leaves the parking to the next one, because only
+     * such steps count towards giving other transfers their turn. */
     for (int ops = 0; ops < OPS_IN_A_STEP && !cursor_at_end(&request->cursor); ops++) {
         struct granted remote = grant_find(request, request->cursor.piece);
         if (!remote.region)
@@ -256,7 +259,7 @@ static void stop_draining(struct timer *timer)
 /* Its operations usually end by themselves, which disturbs nobody. So they get some time before the abort. */
 static void abandon(xfer_request *request)
 {
-    if (request->accesses)
+    if (request->ops_in_flight)
         timer_set(&request->agent->loop.timers, &request->timer, clock_now() + NATIVE_DRAIN_TIME,
                   stop_draining);
 }
@@ -273,7 +276,7 @@ static void close_peer(xfer_peer *peer)
     abort_all_links(native);
     timer_clear(&peer->agent->loop.timers, &native->retry);
     for (size_t link = 0; link < native->net->link_count; link++)
-        list_remove(&native->windows[link].turn.node);
+        list_remove(&native->windows[link].proxy.node);
     free(native);
     peer->transfers.native = NULL;
 }

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#define SMALL_READ_PIECES 64 /* the owner limits the pieces that it holds, and allows for these */
+
 /* It outlives a transfer that fails, so that its response can be discarded. */
 struct read_request {
     struct list node;
@@ -12,6 +14,7 @@ struct read_request {
     struct cursor cursor;
     uint64_t left;
     size_t count, cost;
+    bool beyond_window;
 };
 
 /* Lists pieces from the transfer's cursor, in a frame that has room for `most`. */
@@ -35,7 +38,10 @@ static void fill_request(struct frame_pieces *frame, size_t most, xfer_request *
 enum step packed_read_step(xfer_peer *peer, xfer_request *request)
 {
     struct peer_packed *packed = &peer->transfers.packed;
-    if (packed->read_cost >= READ_WINDOW)
+    bool window_is_full = packed->read_cost >= READ_WINDOW;
+    bool may_pass = request->result.length <= SMALL_REQUEST && request->piece_count <= SMALL_READ_PIECES &&
+                    packed->reads_beyond_window < SMALL_REQUESTS_MAX;
+    if (window_is_full && !may_pass)
         return outbox_park(&packed->window.parked, &request->outgoing);
     struct read_request *read = malloc(sizeof *read);
     if (!read) {
@@ -52,6 +58,7 @@ enum step packed_read_step(xfer_peer *peer, xfer_request *request)
     fill_request(frame, (length - head) / each, request, read);
     peer_commit(peer, head + read->count * each, NULL);
     packed->read_cost += read->cost;
+    packed->reads_beyond_window += read->beyond_window = window_is_full;
     list_append(&packed->reads, &read->node);
     request->transfer.responses++;
     return transfer_stepped(request);
@@ -82,12 +89,13 @@ void on_read_response(xfer_peer *peer, const void *frame, size_t length)
 
     list_remove(&read->node);
     packed->read_cost -= read->cost;
+    packed->reads_beyond_window -= read->beyond_window;
     outbox_wake(peer, &packed->window);
     if (request && head->status) {
         transfer_refused(request, read->first + head->count, head->status);
     } else if (request) {
         request->transfer.responses--;
-        transfer_review(request);
+        transfer_continue(request);
     }
     free(read);
 }

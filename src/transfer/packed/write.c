@@ -140,7 +140,7 @@ void on_write_done(xfer_peer *peer, const struct frame_note *note)
     if (!request)
         return;
     struct transfer *transfer = &request->transfer;
-    if (request->result.peer != peer || !transfer->moved || !transfer->write ||
+    if (request->result.peer != peer || !transfer->on_all_moved || !transfer->write ||
         !transfer_was_packed(request) || !transfer->responses ||
         (note->head.status ? note->value >= request->piece_count : !transfer->issued)) {
         peer_break_protocol(peer, "it ended a write that was not made");
@@ -149,6 +149,6 @@ void on_write_done(xfer_peer *peer, const struct frame_note *note)
     } else {
         transfer->responses = 0;
         transfer->signalled = note->head.flags & FLAG_SIGNAL;
-        transfer_review(request);
+        transfer_continue(request);
     }
 }

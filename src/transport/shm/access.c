@@ -10,9 +10,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+bool shm_revocation_is_unread(const struct shm_link *link)
+{
+    return link->in->revocations != link->transport.revocations_read;
+}
+
 static bool may_access(const struct shm_link *link)
 {
-    return !link->in->closed && link->in->revocations == link->transport.revocations_read && !*link->exited;
+    return !link->in->closed && !shm_revocation_is_unread(link) && !*link->exited;
 }
 
 bool shm_access_begin(struct shm_link *link)

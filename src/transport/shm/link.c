@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 /* The longest frame that can always be sent, even with no bulk ring. */
-#define FRAME_SURE (SHM_EAGER_UNLEASED + 256)
+#define ALWAYS_FITS (SHM_EAGER_UNLEASED + 256)
 /* Longer frames go to the bulk ring if they can, since too few of them would fit in the small ring. */
 #define SMALL_FRAME KIB
 
@@ -78,7 +78,7 @@ NOT_INLINED static void *reserve_anywhere(struct shm_link *link, size_t least, s
 {
     /* Such a frame needs the bulk ring, as it may never fit in the small one. Without a lease, do not
      * wait. */
-    if (least > FRAME_SURE && !shm_lease(link)) {
+    if (least > ALWAYS_FITS && !shm_lease(link)) {
         link->transport.eager_max = SHM_EAGER_UNLEASED;
         return NULL;
     }
@@ -287,7 +287,7 @@ int shm_link_open(struct shm_hub *hub, struct session *session, const struct tra
     link->transport = (struct transport){.reserve = reserve,
                                          .commit = commit,
                                          .kind = &shm_kind,
-                                         .frame_sure = FRAME_SURE,
+                                         .always_fits = ALWAYS_FITS,
                                          .chunk = SHM_CHUNK,
                                          .eager_max = SHM_EAGER_MAX,
                                          .streamed_from = SHM_STREAMED_FRAME,

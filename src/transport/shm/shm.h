@@ -106,6 +106,7 @@ bool shm_access_end(struct shm_link *link);
 uint32_t shm_revoke(struct transport *transport);
 bool shm_access_is_over(struct transport *transport, uint32_t mark);
 bool shm_is_accessed(struct transport *transport);
+bool shm_revocation_is_unread(const struct shm_link *link);
 bool shm_peer_is_polling(const struct shm_link *link);
 
 /* Copies all of `length` bytes between processes, or returns false. */
