@@ -151,7 +151,7 @@ UNIT(a_server_of_another_kind_is_named)
         assert_contains(side_expect(a, CONTROL_RESOLVED, -EPROTO)->text, cases[i].text);
         close(fd);
     }
-    assert_contains(resolve(a, where, 50, -ETIMEDOUT)->text, "did not respond");
+    assert_contains(resolve(a, where, 50, -ETIMEDOUT)->text, "did not answer");
     close(server);
     side_close(a);
 }

@@ -219,7 +219,7 @@ static void time_out(struct timer *timer)
     if (connected && (is_redial(join) || clock_now() - join->began <= RESPONSE_TIME))
         timer_set(&join->connector.local->reactor->timers, timer, clock_now() + REDIAL_TIME, time_out);
     else
-        retry_or_fail(join, fail(-ETIMEDOUT, "it does not respond"));
+        retry_or_fail(join, fail(-ETIMEDOUT, "it does not answer"));
 }
 
 static void receive_joined(struct connector *connector, const struct control_message *response, int status)

@@ -83,7 +83,7 @@ static void expire(struct timer *timer)
         socket_text(&dial->connector.targets.at[0], where);
     bool responded = dial->state == DIAL_HELLO_SENT || session_find(dial->control, dial->address.incarnation);
     give_up(dial, fail(-ETIMEDOUT, "the agent at %s did not %s in time%s%s", where,
-                       responded ? "finish the handshake" : "respond", *dial->connector.reasons ? ": " : "",
+                       responded ? "finish the handshake" : "answer", *dial->connector.reasons ? ": " : "",
                        dial->connector.reasons));
 }
 

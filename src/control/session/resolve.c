@@ -65,7 +65,7 @@ static void expire(struct timer *timer)
     struct resolve *resolve = CONTAINER(timer, struct resolve, expiry);
     finish(resolve,
            fail(-ETIMEDOUT, "cannot connect to %s: %s", resolve->where,
-                resolve->lookup ? "its name was not looked up in time" : "it did not respond in time"));
+                resolve->lookup ? "its name was not looked up in time" : "it did not answer in time"));
 }
 
 /* A server and its clients are often started together, so a refusal may only mean "not yet". */
@@ -203,7 +203,7 @@ int control_resolve(struct control *control, const char *where, uint64_t ticket,
     struct host_port host;
     int unparsed = host_port_parse(where, &host);
     if (!unparsed && !host.port)
-        unparsed = fail(-EINVAL, "\"%.300s\" has port 0, which only a listener can request", where);
+        unparsed = fail(-EINVAL, "\"%.300s\" has port 0, which only a listener can ask for", where);
     if (unparsed && (!where || !*where))
         return unparsed;
     if (unparsed && !control->directory)

@@ -163,7 +163,7 @@ static int pair_proposals(struct round *round)
         return change_state(round, PAIRED);
     char ours[ERROR_MAX / 4], theirs[ERROR_MAX / 4];
     return fail(-EHOSTUNREACH,
-                "the allowed devices (XFER_DEVICES) share no network that responds: %s here, and %s there",
+                "the allowed devices (XFER_DEVICES) share no network that answers: %s here, and %s there",
                 candidates_describe(&round->ours, ours, sizeof ours),
                 candidates_describe(&round->theirs, theirs, sizeof theirs));
 }
