@@ -46,9 +46,6 @@
 
 /* Networks. */
 #define NET_EAGER_MAX (64 * KIB)
-/* With its headers, a chunk stays within 512 KiB, since spilling into one more TCP buffer cost a tenth of the
- * rate. Half the size moved scattered reads at as little as half the rate. */
-#define NET_CHUNK (508 * KIB)
 /* A run from this length is not copied into its packet, if that goes at once and the provider allows it. */
 #define NET_TAIL_MIN (64 * KIB)
 #define NET_PACKETS_SHARED 128 /* in use by one agent, beyond the one that each peer may always have */

@@ -27,7 +27,6 @@ libxfer_core_la_SOURCES += \
     src/control/liveness/control_sockets.c \
     src/control/liveness/control_sockets.h \
     src/control/session/accept.c \
-    src/control/session/accept.h \
     src/control/session/context.h \
     src/control/session/dial.c \
     src/control/session/dial.h \
@@ -40,10 +39,8 @@ libxfer_core_la_SOURCES += \
     src/control/session/ports.c \
     src/control/session/ports.h \
     src/control/session/resolve.c \
-    src/control/session/resolve.h \
     src/control/session/round.c \
     src/control/session/round.h \
     src/control/session/session.c \
     src/control/session/session.h \
-    src/control/session/shm_setup.c \
-    src/control/session/shm_setup.h
+    src/control/session/shm_setup.c

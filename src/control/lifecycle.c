@@ -1,9 +1,7 @@
 /* Opens and closes the control side, and connects its parts to each other. */
 #include "control/io/job.h"
-#include "control/session/accept.h"
 #include "control/session/dial.h"
 #include "control/session/ports.h"
-#include "control/session/resolve.h"
 #include "control/session/session.h"
 #include "module/directory.h"
 #include "module/loader.h"

@@ -13,7 +13,8 @@
 #define SMALLEST_PACKET PACKET_FOR(36 * 1024) /* a grant, with the longest key for each link */
 /* The best size over TCP. It stays within 512 KiB, since spilling into one more socket buffer cost a tenth of
  * the rate. Half the size moved scattered reads at as little as half the rate. */
-#define LARGE_PACKET PACKET_FOR(508 * 1024)
+#define LARGE_CHUNK ((size_t)508 * 1024)
+#define LARGE_PACKET PACKET_FOR(LARGE_CHUNK)
 #define PROVIDER_ADDRESS_MAX 4096
 #define PROVIDER_KEY_MAX 1024
 

@@ -16,13 +16,3 @@ static inline bool fence_is_pending(const xfer_peer *peer)
 {
     return peer->transfers.fences.pending;
 }
-
-static inline bool fence_stops(const xfer_peer *peer, const xfer_request *request)
-{
-    return fence_is_pending(peer) && request->transfer.write;
-}
-
-static inline enum step fence_park(xfer_peer *peer, xfer_request *request)
-{
-    return outbox_park(&peer->transfers.fences.writes.parked, &request->outgoing);
-}

@@ -19,7 +19,7 @@ struct grant_draft {
     unsigned char keys[LINKS_MAX * (sizeof(uint16_t) + PROVIDER_KEY_MAX)];
 };
 
-/* Every call but `open`, `suits` and `step` may be NULL. */
+/* Any call but `open`, `suits` and `step` may be NULL. The packed method has no use for the first two. */
 struct method {
     const char *name;           /* for result.method; NULL for the transport's packed_name */
     bool reads_without_copying; /* a step of a read only sends requests, so a post may take one at any length

@@ -3,8 +3,8 @@
 #include "transfer/grant.h"
 #include <stdlib.h>
 
-static const struct method *const best_first[METHODS_MAX] = {&ipc_method, &direct_method, &native_method,
-                                                             &packed_method};
+/* The packed method follows these in every peer's list. */
+static const struct method *const best_first[METHODS_MAX - 1] = {&ipc_method, &direct_method, &native_method};
 
 void transfers_open(xfer_agent *agent, const struct notice_sender *notices)
 {
@@ -32,16 +32,17 @@ void transfers_init_peer(xfer_peer *peer)
     wait_queue_init(&transfers->fences.writes);
     list_init(&transfers->unflushed);
     list_init(&transfers->unreported.node);
+    list_init(&transfers->packed.reads);
+    wait_queue_init(&transfers->packed.window);
 }
 
 void transfers_connect_peer(xfer_peer *peer)
 {
     const struct method **next = peer->transfers.methods;
-    for (size_t i = 0; i < METHODS_MAX; i++) {
-        bool allowed = peer->agent->settings.rma != RMA_SERVED || best_first[i] == &packed_method;
-        if (allowed && best_first[i]->open(peer))
+    for (size_t i = 0; i < METHODS_MAX - 1 && peer->agent->settings.rma != RMA_SERVED; i++)
+        if (best_first[i]->open(peer))
             *next++ = best_first[i];
-    }
+    *next++ = &packed_method;
     *next = NULL;
     peer->transfers.packed_name = peer->transport->kind->packed_name;
 }

@@ -1,5 +1,5 @@
 /* Seeing a transfer through: choosing its method, falling back to the next, and ending it. */
-#include "transfer/method.h"
+#include "transfer/fence.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -83,7 +83,7 @@ bool transfer_was_packed(const xfer_request *request)
 /* Takes the first method that suits the request, from this place in its peer's list. */
 static void choose_method(xfer_request *request, const struct method *const *place)
 {
-    while (!(*place)->suits(request))
+    while (*place != &packed_method && !(*place)->suits(request))
         place++;
     const struct method *method = *place;
     request->transfer.method = place;
@@ -95,6 +95,8 @@ static void choose_method(xfer_request *request, const struct method *const *pla
 static enum step step(xfer_peer *peer, struct outgoing *outgoing)
 {
     xfer_request *request = request_of(outgoing);
+    if (fence_is_pending(peer) && request->transfer.write)
+        return outbox_park(&peer->transfers.fences.writes.parked, &request->outgoing);
     return (*request->transfer.method)->step(peer, request);
 }
 

@@ -1,4 +1,5 @@
 #include "conformance/fixtures.h"
+#include "module/provider.h"
 #include <inttypes.h>
 
 static int compare_lengths(const void *a, const void *b)
@@ -11,7 +12,7 @@ size_t edge_lengths(const uint64_t **lengths)
 {
     static const uint64_t thresholds[] = {
         SHM_EAGER_MAX,    SHM_CHUNK,     SHM_BULK_RING, CMA_PIECE_MIN, DIRECT_SLICE,
-        HELP_SLICE_MIN,   NET_EAGER_MAX, NET_CHUNK,     NATIVE_OP_MAX, NATIVE_WINDOW_BYTES,
+        HELP_SLICE_MIN,   NET_EAGER_MAX, LARGE_CHUNK,   NATIVE_OP_MAX, NATIVE_WINDOW_BYTES,
         NATIVE_PIECE_MIN, READ_BYTES,    READ_WINDOW,   NET_TAIL_MIN,
     };
     /* A frame's header moves the inline threshold, so every small length is taken. Powers of two stand in for

@@ -106,12 +106,12 @@ TEST(carries_packets_longer_than_a_segment_ucx)
 TEST(reads_a_tail_within_the_call_only_ucx)
 {
     start(VARIANT_UCX);
-    assert_true(rig.traits.tail_max >= NET_CHUNK);
+    assert_true(rig.traits.tail_max >= LARGE_CHUNK);
     rig_send_and_wait(&rig, peer.endpoint, 8);
     child_freeze(peer.process);
     size_t taken = 0;
     while (taken < OVERFLOW - 1 &&
-           rig_send_with_tail(&rig, peer.endpoint, &jobs[taken], NET_CHUNK) == -EINPROGRESS)
+           rig_send_with_tail(&rig, peer.endpoint, &jobs[taken], LARGE_CHUNK) == -EINPROGRESS)
         taken++;
     assert_true(taken > 0);
     assert_int_equal(jobs[taken].status, -EAGAIN);

@@ -1,5 +1,4 @@
 /* The accepting side: the data side's calls to listen, and the responses to incoming requests. */
-#include "control/session/accept.h"
 #include "control/io/host_port.h"
 #include "control/session/dial.h"
 #include "control/session/establish.h"

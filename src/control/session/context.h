@@ -35,3 +35,8 @@ struct control {
     /* Tells the dials that a session has connected (status 0), or has failed before it connected. */
     void (*setup_ended)(struct control *control, uint64_t incarnation, bool dialed, int status);
 };
+
+/* For lifecycle.c. The first serves the first request of a connection that has authenticated. */
+void accept_request(struct pending_set *set, const struct service *service, struct connection *connection,
+                    const struct control_message *request);
+void resolve_stop_all(struct control *control);

@@ -217,7 +217,7 @@ static int start(struct control *control, const struct agent_address *address, u
         return 0;
     }
     dial = calloc(1, sizeof *dial);
-    if (!dial || !(dial->event = control_event_new())) {
+    if (!dial || !(dial->event = calloc(1, sizeof(struct control_event)))) {
         free(dial);
         return fail_memory();
     }

@@ -2,7 +2,6 @@
 #include "control/session/establish.h"
 #include "base/limits.h"
 #include "control/session/negotiation.h"
-#include "control/session/shm_setup.h"
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/syscall.h>

@@ -4,11 +4,6 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
-struct control_event *control_event_new(void)
-{
-    return calloc(1, sizeof(struct control_event));
-}
-
 void control_event_free(struct control_event *event)
 {
     for (size_t i = 0; event && i < event->link_count; i++)

@@ -2,8 +2,6 @@
 #pragma once
 #include "control/session/context.h"
 
-/* Returns NULL if it is out of memory. */
-struct control_event *control_event_new(void);
 /* Queues *place, and sets that to NULL. With a status other than 0, its text is this thread's error. */
 void control_event_post(struct control *control, struct control_event **place, enum control_event_type type,
                         int status);

@@ -114,7 +114,8 @@ static void relink(struct control_session *session, int status)
 /* A nudge is only a hint, so it is dropped if memory is short. */
 static void post_nudge(struct control_session *session)
 {
-    struct control_event *event = session_has_connected(session) ? control_event_new() : NULL;
+    struct control_event *event =
+        session_has_connected(session) ? calloc(1, sizeof(struct control_event)) : NULL;
     if (!event)
         return;
     event->session = &session->base;

@@ -5,7 +5,5 @@
 #pragma once
 #include "control/session/session.h"
 
-extern const struct transport_setup network_setup;
-
 /* Makes session->setup_data. Returns -ENOTSUP, and sets no error, if the hellos leave nothing to try. */
 int negotiation_open(struct control_session *session, const struct ctl_hello *theirs);

@@ -1,5 +1,4 @@
 /* Gets an agent's address from the listener at a host:port, or from the directory. */
-#include "control/session/resolve.h"
 #include "control/handshake/connector.h"
 #include "control/io/job.h"
 #include "control/session/events.h"
@@ -187,7 +186,7 @@ static int start(struct control *control, const char *where, const struct host_p
     resolve->connector.ended = receive_address;
     list_append(&control->resolves, &resolve->node);
     snprintf(resolve->where, sizeof resolve->where, "%s", where);
-    resolve->event = control_event_new();
+    resolve->event = calloc(1, sizeof(struct control_event));
     int status = resolve->event ? reactor_check_running(&control->reactor) : fail_memory();
     if (!status) {
         resolve->event->ticket = ticket;

@@ -249,7 +249,7 @@ enum round_outcome round_advance(struct round *round)
 int round_begin(struct negotiation *negotiation)
 {
     struct round *round = negotiation->round = calloc(1, sizeof *round);
-    if (!round || !(round->event = control_event_new()))
+    if (!round || !(round->event = calloc(1, sizeof(struct control_event))))
         return fail_memory();
     round->negotiation = negotiation;
     round->session = negotiation->session;

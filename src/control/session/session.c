@@ -47,7 +47,7 @@ struct control_session *session_create(struct control *control, struct connectio
                                        const struct ctl_hello *theirs, bool dialed)
 {
     struct control_session *session = calloc(1, sizeof *session);
-    if (!session || !(session->final_event = control_event_new())) {
+    if (!session || !(session->final_event = calloc(1, sizeof(struct control_event)))) {
         free(session);
         return NULL;
     }

@@ -37,6 +37,8 @@ struct transport_setup {
     void (*release)(struct control_session *session);
 };
 
+extern const struct transport_setup shm_setup, network_setup;
+
 struct control_session {
     struct session base; /* what the data side sees */
     struct control *control;

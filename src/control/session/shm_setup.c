@@ -1,6 +1,7 @@
-/* Makes and passes the fds from which the data side builds a shared-memory link. */
-#include "control/session/shm_setup.h"
+/* Sets up a session over shared memory. The peers exchange their doorbells, and the dialer adds a memfd. */
+#include "control/session/session.h"
 #include <fcntl.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -43,7 +44,7 @@ static int make_own_fds(struct control_session *session)
 static void start(struct control_session *session)
 {
     int status = session->base.self ? make_own_fds(session) : 0;
-    struct control_event *event = status ? NULL : control_event_new();
+    struct control_event *event = status ? NULL : calloc(1, sizeof(struct control_event));
     if (!event) {
         session_abort(session, status ? status : fail_memory());
         return;

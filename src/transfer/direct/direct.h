@@ -1,6 +1,5 @@
 /* The direct method: one copy between two processes on a host, through a mapping or by the kernel (CMA). */
 #pragma once
-#include "transfer/fence.h"
 #include "transfer/grant.h"
 
 /* Has the peer copy some of the transfer, if it may and that pays, so that two cores work on it. Returns how

@@ -78,8 +78,6 @@ static enum step step(xfer_peer *peer, xfer_request *request)
     struct cursor from = request->cursor;
     struct granted missing = {0};
     bool copied = false;
-    if (fence_stops(peer, request))
-        return fence_park(peer, request);
     if (!rendezvous_may_be_cancelled(request) && (!link || shm_access_begin(link))) {
         copied = copy_some(request, &missing);
         /* A sender that cancels does not wait for our access to end, and may have reused its buffer. */

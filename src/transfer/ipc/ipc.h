@@ -1,7 +1,6 @@
 /* The ipc method: one copy from GPU to GPU. The owner's grant carries the driver's handles to its memory,
  * which are called a share, and the initiator opens them as a view. */
 #pragma once
-#include "transfer/fence.h"
 #include "transfer/grant.h"
 
 /* A peer's GPU region, as one of our devices sees it. */

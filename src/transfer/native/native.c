@@ -207,8 +207,6 @@ static enum step park_on_link(struct peer_native *native, xfer_request *request,
 static enum step step(xfer_peer *peer, xfer_request *request)
 {
     struct peer_native *native = peer->transfers.native;
-    if (fence_stops(peer, request))
-        return fence_park(peer, request);
     peer->agent->loop.stirred = true;
     /* A step that has started anything returns STEP_MORE and leaves the parking to the next one, because only
      * such steps count towards giving other transfers their turn. */

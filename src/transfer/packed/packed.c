@@ -1,11 +1,12 @@
 #include "transfer/packed/packed.h"
 #include "transfer/affinity.h"
 
-void packed_steer(xfer_peer *peer, const struct cursor *cursor)
+void *packed_reserve(xfer_peer *peer, const struct cursor *cursor, size_t *length)
 {
     struct net *net = as_net(peer->transport);
     if (net && net->nearest && !cursor_at_end(cursor))
         net_prefer_links(net, links_near_piece(peer, net, cursor->piece, cursor->offset));
+    return peer_reserve(peer, *length < KIB ? *length : KIB, length);
 }
 
 void packed_fill(xfer_peer *peer, struct cursor *from, void *to, size_t length)
@@ -23,19 +24,6 @@ bool packed_could_skip_copy(const xfer_peer *peer, uint64_t length)
     return net && length >= peer->transport->chunk && net_tail_max(net);
 }
 
-static bool open_peer(xfer_peer *peer)
-{
-    list_init(&peer->transfers.packed.reads);
-    wait_queue_init(&peer->transfers.packed.window);
-    return true;
-}
-
-static bool suits(const xfer_request *request)
-{
-    (void)request;
-    return true;
-}
-
 static enum step step(xfer_peer *peer, xfer_request *request)
 {
     return request->transfer.write ? packed_write_step(peer, request) : packed_read_step(peer, request);
@@ -47,9 +35,5 @@ static void abandon(xfer_request *request)
         fence_send(request->result.peer, FENCE_PACKED);
 }
 
-const struct method packed_method = {.reads_without_copying = true,
-                                     .open = open_peer,
-                                     .quiet = packed_drop_reads,
-                                     .suits = suits,
-                                     .step = step,
-                                     .abandon = abandon};
+const struct method packed_method = {
+    .reads_without_copying = true, .quiet = packed_drop_reads, .step = step, .abandon = abandon};

@@ -6,8 +6,8 @@ enum step packed_read_step(xfer_peer *peer, xfer_request *request);
 enum step packed_write_step(xfer_peer *peer, xfer_request *request);
 void packed_drop_reads(xfer_peer *peer);
 
-/* Before a frame is reserved for the bytes at the cursor: has it take a link near them. */
-void packed_steer(xfer_peer *peer, const struct cursor *cursor);
+/* Reserves a frame of up to *length bytes for the data at the cursor, on a link near that data. */
+void *packed_reserve(xfer_peer *peer, const struct cursor *cursor, size_t *length);
 /* Fills the rest of a reserved frame from host memory. Its commit must be the next call to the transport. */
 void packed_fill(xfer_peer *peer, struct cursor *from, void *to, size_t length);
 /* Whether the transport could send this many bytes from where they lie, if it were not delivering a frame. */

@@ -51,8 +51,7 @@ static bool send_frame(xfer_peer *peer, struct response *response, struct cursor
                        uint64_t *staging_reader, xfer_request *send)
 {
     size_t length = sizeof(struct frame_head) + MIN(response->left, peer->transport->chunk);
-    packed_steer(peer, from);
-    struct frame_head *head = peer_reserve(peer, MIN(length, KIB), &length);
+    struct frame_head *head = packed_reserve(peer, from, &length);
     if (!head)
         return false;
     if (!response->on_gpu) {

@@ -23,8 +23,6 @@ enum step packed_write_step(xfer_peer *peer, xfer_request *request)
 {
     struct cursor *cursor = &request->cursor, listing = *cursor;
     size_t count;
-    if (fence_stops(peer, request))
-        return fence_park(peer, request);
     /* Newer writes would otherwise take each bit of room as it appears, and starve those that wait for it. */
     if (outbox_room_is_awaited(peer))
         return STEP_NO_ROOM;
@@ -34,8 +32,7 @@ enum step packed_write_step(xfer_peer *peer, xfer_request *request)
      * whether it refused an earlier one. */
     size_t signal = request->atomic.region && !request->transfer.responses ? sizeof(struct wire_atomic) : 0;
     size_t length = wanted + signal;
-    packed_steer(peer, cursor);
-    struct frame_pieces *frame = peer_reserve(peer, MIN(length, KIB), &length);
+    struct frame_pieces *frame = packed_reserve(peer, cursor, &length);
     if (!frame)
         return STEP_NO_ROOM;
     if (length < wanted + signal)
