@@ -19,7 +19,7 @@ void grant_request(xfer_region *region)
 void grants_request_all(xfer_request *request)
 {
     const struct transfer *transfer = &request->transfer;
-    for (size_t i = 0; i < transfer->region_count; i++)
+    for (size_t i = 1; i < transfer->region_count; i++) /* the first is always a local one */
         if (transfer->regions[i]->peer && transfer->regions[i]->grant.state == GRANT_NONE)
             grant_request(transfer->regions[i]);
 }

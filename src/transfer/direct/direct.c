@@ -103,9 +103,8 @@ static bool copy_slice(struct shm_link *link, const struct transfer *transfer, c
 ON_HOT_PATH static enum step step(xfer_peer *peer, xfer_request *request)
 {
     struct slice slice;
-    bool may_be_helped = request->flags & XFER_UNCANCELLABLE;
-    size_t most = may_be_helped ? help_share_work(peer, request) : DIRECT_SLICE;
-    if (may_be_helped && cursor_at_end(&request->cursor))
+    size_t most = request->flags & XFER_UNCANCELLABLE ? help_share_work(peer, request) : DIRECT_SLICE;
+    if (cursor_at_end(&request->cursor))
         return transfer_stepped(request);
     struct cursor from = request->cursor;
     struct granted missing = cut_slice(request, most, &slice);
