@@ -36,20 +36,23 @@ void ucx_close_ep(ucp_ep_h *ep)
     *ep = NULL;
 }
 
-/* UCX may call this from within any call, so the rest is left to progress. */
-static void ep_failed(void *argument, ucp_ep_h ep, ucs_status_t status)
+void ucx_fail_remote(struct remote *remote, ucs_status_t status)
 {
-    (void)ep;
-    struct remote *remote = argument;
     remote->failure = status;
     list_remove(&remote->node);
     list_append(&remote->port->failed, &remote->node);
 }
 
+static void ep_failed(void *remote, ucp_ep_h ep, ucs_status_t status)
+{
+    (void)ep;
+    ucx_fail_remote(remote, status);
+}
+
 void ucx_fail_all(struct provider_port *port, ucs_status_t status)
 {
     LIST_EACH (remote, &port->remotes, struct remote, node)
-        ep_failed(remote, remote->ep, status);
+        ucx_fail_remote(remote, status);
 }
 
 void ucx_free_if_unused(struct remote *remote)

@@ -5,6 +5,9 @@
 
 #define RMA_MAX ((size_t)1 << 30)
 
+/* The one byte of an AM_CLOSING. */
+enum { FROM_WORKER, FROM_INITIATOR };
+
 /* A peer's key must die with its region, and the pages must be unpinned then. xfer keeps its registrations
  * itself and passes one with every operation, so UCX's caches give it nothing. UCX does not know that, and
  * would copy data to save a registration unless it is told that one costs what a cache hit does. */
@@ -24,7 +27,7 @@ static bool chooses_transports(const struct provider_config *config)
 }
 
 /* Keepalives get a datagram lane of their own, and a connection request then waits there. UCX 1.13 aborts the
- * process if the ep fails or is closed meanwhile. Without them, an ep to a peer that has gone stays until
+ * process if the ep fails or is closed meanwhile. Without them, an ep to a peer that has died stays until
  * something is sent on it, or the port closes. */
 static const char *keepalive_interval(void)
 {
@@ -59,6 +62,23 @@ static ucs_status_t packet_arrived(void *argument, const void *header, size_t he
     return UCS_OK;
 }
 
+/* The ep is one of ours, or else the one that UCX made here for the peer's initiator. */
+static ucs_status_t peer_is_closing(void *argument, const void *header, size_t header_length, void *data,
+                                    size_t length, const ucp_am_recv_param_t *about)
+{
+    (void)header, (void)header_length;
+    struct provider_port *port = argument;
+    if (port->closing || length != 1 || !(about->recv_attr & UCP_AM_RECV_ATTR_FIELD_REPLY_EP))
+        return UCS_OK;
+    ucp_ep_h ep = about->reply_ep;
+    if (*(const char *)data == FROM_INITIATOR)
+        ucx_close_ep(&ep);
+    LIST_EACH (remote, &port->remotes, struct remote, node)
+        if (remote->ep == ep)
+            ucx_fail_remote(remote, UCS_ERR_CONNECTION_RESET);
+    return UCS_OK;
+}
+
 static int start(struct provider_port *port, const struct provider_config *config,
                  struct provider_traits *traits)
 {
@@ -70,7 +90,8 @@ static int start(struct provider_port *port, const struct provider_config *confi
     traits->registers_packets = traits->hardware_rma = true;
     traits->gpu_direct = port->gpu_route != GPU_UNREACHED;
     traits->rma_max = RMA_MAX;
-    return ucx_set_handler(port, port->worker, AM_PACKET, packet_arrived);
+    status = ucx_set_handler(port, port->worker, AM_CLOSING, peer_is_closing);
+    return status ? status : ucx_set_handler(port, port->worker, AM_PACKET, packet_arrived);
 }
 
 static int open_port(struct provider_port *port, const struct provider_config *config,
@@ -80,16 +101,40 @@ static int open_port(struct provider_port *port, const struct provider_config *c
                                       : ucx_start_within_limit(start, port, config, traits);
 }
 
-/* Small packets end once the NIC has them, so it gets a moment to deliver the last. */
-static void flush_briefly(struct provider_port *port)
+static void tell_of_closing(ucp_ep_h ep, int from)
 {
-    ucs_status_ptr_t request = ucp_worker_flush_nbx(port->worker, &(ucp_request_param_t){0});
+    static const char bytes[] = {FROM_WORKER, FROM_INITIATOR};
+    ucp_request_param_t param = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
+                                 .flags = UCP_AM_SEND_FLAG_EAGER | UCP_AM_SEND_FLAG_REPLY};
+    ucs_status_ptr_t request = ep ? ucp_am_send_nbx(ep, AM_CLOSING, NULL, 0, &bytes[from], 1, &param) : NULL;
+    if (UCS_PTR_IS_PTR(request))
+        ucp_request_free(request);
+}
+
+static void flush_briefly(struct provider_port *port, ucp_worker_h worker)
+{
+    ucs_status_ptr_t request = worker ? ucp_worker_flush_nbx(worker, &(ucp_request_param_t){0}) : NULL;
     if (!UCS_PTR_IS_PTR(request))
         return;
     uint64_t deadline = clock_now() + CLOSE_TIME;
-    while (ucp_request_check_status(request) == UCS_INPROGRESS && clock_now() < deadline)
+    while (ucp_request_check_status(request) == UCS_INPROGRESS && clock_now() < deadline) {
         ucp_worker_progress(port->worker);
+        if (port->initiator)
+            ucp_worker_progress(port->initiator);
+    }
     ucp_request_free(request);
+}
+
+/* An idle queue pair does not notice that its peer has gone, so peers are told to free theirs. Small packets
+ * end once the NIC has them, so it gets a moment to deliver the last. */
+static void begin_close(struct provider_port *port)
+{
+    LIST_EACH (remote, &port->remotes, struct remote, node) {
+        tell_of_closing(remote->rma_ep, FROM_INITIATOR);
+        tell_of_closing(remote->ep, FROM_WORKER);
+    }
+    flush_briefly(port, port->worker);
+    flush_briefly(port, port->initiator);
 }
 
 static int send_packet(struct provider_endpoint *endpoint, struct provider_op *op, struct iovec no_tail)
@@ -117,7 +162,7 @@ const struct network ucx_rdma = {
     .pins_memory = true,
     .tune = tune,
     .open = open_port,
-    .begin_close = flush_briefly,
+    .begin_close = begin_close,
     .send = send_packet,
     .connect_rma = connect_rma,
 };

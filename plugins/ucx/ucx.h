@@ -7,7 +7,7 @@
 #include <ucp/api/ucp.h>
 #include <uct/api/uct.h>
 
-enum { AM_PACKET, AM_PING, AM_WARM_UP };
+enum { AM_PACKET, AM_PING, AM_WARM_UP, AM_CLOSING };
 
 #define CLOSE_TIME (100 * MILLISECOND)
 
@@ -220,6 +220,8 @@ int ucx_create_ep(struct remote *remote, ucp_worker_h worker, ucp_err_handler_cb
 int ucx_find_remote(struct provider_port *port, const void *address, size_t length, struct remote **found);
 void ucx_free_if_unused(struct remote *remote);
 void ucx_close_ep(ucp_ep_h *ep);
+/* Leaves the rest to progress, so it may be called from within any call. */
+void ucx_fail_remote(struct remote *remote, ucs_status_t status);
 void ucx_fail_all(struct provider_port *port, ucs_status_t status);
 /* Closes its eps, tells its endpoints, and frees it if it has none. */
 void ucx_retire(struct remote *remote);
