@@ -47,7 +47,7 @@ static void move_steps(struct end *end, uint64_t seed, struct process *b)
 /* Host A sends, and has `b`. */
 static void run_job(struct process *other, struct process *b)
 {
-    for (int version = 9; version <= NEWEST_VERSION; version += slowed(1) > 1 ? NEWEST_VERSION - 9 : 1) {
+    EACH_VERSION_FROM (version, 9) {
         struct host host = host_open(version);
         struct end end = end_open(&host, fuse_both(&host, b), other, b, STEPS * LONG_MESSAGE);
         uint64_t before[2] = {b ? cable_bytes(0, "tx") : 0, b ? cable_bytes(1, "tx") : 0};

@@ -3,10 +3,10 @@
 #include "nccl/host.h"
 #include "support/harness.h"
 
-/* The versions share all but a thin layer, so a slow machine takes only the oldest and the newest. */
-#define VERSION_STEP (slowed(1) > 1 ? NEWEST_VERSION - OLDEST_VERSION : 1)
-#define EACH_VERSION(version)                                                                                \
-    for (int version = OLDEST_VERSION; version <= NEWEST_VERSION; version += VERSION_STEP)
+/* The versions share all but a thin layer, so a slow machine takes only the newest. */
+#define EACH_VERSION_FROM(version, oldest)                                                                   \
+    for (int version = slowed(1) > 1 ? NEWEST_VERSION : (oldest); version <= NEWEST_VERSION; version++)
+#define EACH_VERSION(version) EACH_VERSION_FROM (version, OLDEST_VERSION)
 /* What NCCL may leave in an output: a plugin must overwrite it. */
 #define STALE ((void *)0x5ca1e)
 #define LONG_MESSAGE (512 * KIB)

@@ -128,14 +128,17 @@ __attribute__((format(printf, 1, 2))) static uint64_t read_counters(const char *
     return sum;
 }
 
-/* The standard counters are of 4-byte words. Soft-RoCE has none of them, and counts only packets. */
+/* The standard counters are of 4-byte words. Some drivers count bytes instead, and Soft-RoCE only packets. */
 static uint64_t rdma_bytes(const char *device, bool sent)
 {
-    char ports[128], standard[160];
+    char ports[128], probe[160];
     snprintf(ports, sizeof ports, "%s/class/infiniband/%s/ports", hosts_outer_sysfs(), device);
-    snprintf(standard, sizeof standard, "%s/1/counters", ports);
-    if (access(standard, F_OK) == 0)
+    snprintf(probe, sizeof probe, "%s/1/counters", ports);
+    if (access(probe, F_OK) == 0)
         return 4 * read_counters("%s/*/counters/port_%s_data", ports, sent ? "xmit" : "rcv");
+    snprintf(probe, sizeof probe, "%s/1/hw_counters/tx_bytes", ports);
+    if (access(probe, F_OK) == 0)
+        return read_counters("%s/*/hw_counters/%s_bytes", ports, sent ? "tx" : "rx");
     return RDMA_PACKET_MAX * read_counters("%s/*/hw_counters/%s_pkts", ports, sent ? "sent" : "rcvd");
 }
 

@@ -227,16 +227,25 @@ HOSTS_TEST(a_death_is_seen_on_the_link_that_is_left)
     agent_close(traffic.side.agent);
 }
 
+static void offer_memory(struct side side)
+{
+    region_register(side.agent, buffer_new(MIB), MIB, ACCESS(.name = "memory"));
+}
+
 static void lose_every_link(struct process *b, bool control_too)
 {
     struct side a;
     cables_lay(b, 2);
-    assert_ok(hosts_connect(b, &(struct setup){.peer_timeout_ms = 2000}, NULL, &a));
+    assert_ok(hosts_connect(b, &(struct setup){.peer_timeout_ms = 2000}, offer_memory, &a));
+    xfer_entry entry = {region_register(a.agent, buffer_new(MIB), MIB, NULL), 0,
+                        region_find(a.peer, "memory"), 0, MIB};
+    for (int round = 0; round < 8; round++)
+        assert_done(post_rma(XFER_WRITE, entry, NULL));
     cable_cut(b, 0);
     cable_cut(b, 1);
     if (control_too)
         packets_drop(b, "iifname { a0, b0 }");
-    assert_ends(post_send(a.peer, 1, NULL, 0, OPTIONS(.flags = XFER_SYNC)), -ECONNRESET);
+    assert_ends(post_rma(XFER_WRITE, entry, NULL), -ECONNRESET);
     if (control_too)
         assert_error_names("is silent");
     hosts_finish(b, a);

@@ -7,10 +7,13 @@ bytes_sent() {
     for port in "/sys/class/infiniband/$1"/ports/*; do
         if [[ -r $port/counters/port_xmit_data ]]; then
             total=$((total + $(<"$port/counters/port_xmit_data") * 4))
+        elif [[ -r $port/hw_counters/tx_bytes ]]; then
+            total=$((total + $(<"$port/hw_counters/tx_bytes")))
         elif [[ -r $port/hw_counters/sent_pkts ]]; then
             total=$((total + $(<"$port/hw_counters/sent_pkts") * 4096))
         else
-            echo "There is no RDMA device '$1' that has counters/port_xmit_data or hw_counters/sent_pkts." >&2
+            echo "Nothing can prove that $1 carries data: $port has none of the counters" \
+                "port_xmit_data, tx_bytes and sent_pkts." >&2
             return 1
         fi
     done
@@ -25,7 +28,7 @@ carried_by_verbs() {
     for device in ${1//,/ }; do
         before[$device]=$(bytes_sent "$device") || return
     done
-    "${@:3}" || status=$?
+    "${@:3}" || return
     for device in ${1//,/ }; do
         after=$(bytes_sent "$device") || return
         sent=$(((after - ${before[$device]}) >> 20))
