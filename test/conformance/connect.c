@@ -23,12 +23,14 @@ static struct pair connect_through(xfer_agent *a, xfer_agent *b, const char *whe
 static void connect_on_host(const char *host)
 {
     char where[128];
-    xfer_agent *server = agent_open(NULL);
+    /* Listening beyond loopback takes a key. */
+    const xfer_config *config = testing_rdma() ? CONFIG(.key = "a key for one test") : NULL;
+    xfer_agent *server = agent_open(config);
     int host_length = snprintf(where, sizeof where, "%s:0", host) - 1;
     const char *bound = xfer_listener_address(listen_on(server, where));
     assert_memory_equal(bound, where, (size_t)host_length);
     assert_in_range(strtol(bound + host_length, NULL, 10), 1, 65535);
-    struct pair pair = connect_through(agent_open(NULL), server, bound);
+    struct pair pair = connect_through(agent_open(config), server, bound);
     pair_exchange(&pair);
     pair_close(&pair);
 }
