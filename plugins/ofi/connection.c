@@ -12,6 +12,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/param.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 #define PACKET_QUEUE 64
@@ -22,6 +23,7 @@
 #define FLUSH_TIME (100 * MILLISECOND)
 /* A host that vanishes never disconnects. Its connections go this long after our last endpoint to it. */
 #define ABANDONED_TIME (5 * SECOND)
+#define RMA_RETRY_TIME SECOND
 
 /* The private data of a connection request. */
 struct request {
@@ -71,6 +73,10 @@ int ofi_listen(struct provider_port *port)
         status = watch(listener->epoll_fd, &port->cq->fid);
     if (!status)
         status = watch(listener->epoll_fd, &listener->eq->fid);
+    if (!status && ((listener->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) < 0 ||
+                    epoll_ctl(listener->epoll_fd, EPOLL_CTL_ADD, listener->timer_fd,
+                              &(struct epoll_event){.events = EPOLLIN})))
+        status = -errno;
     port->fd = listener->epoll_fd;
     return status ? ofi_fail(status, "listen for connections") : 0;
 }
@@ -171,15 +177,19 @@ static int dial(struct remote *remote, enum lane_kind kind)
     return status;
 }
 
+static void note_rma_failure(struct remote *remote, int status)
+{
+    remote->rma_failure = status;
+    remote->rma_retry_at = clock_now() + RMA_RETRY_TIME;
+}
+
 int ofi_dial(struct remote *remote, enum lane_kind kind)
 {
-    int status = 0;
-    if (kind == LANE_RMA && remote->rma_failure) {
-        status = remote->rma_failure;
-        remote->rma_failure = 0;
-    } else if (!remote->connections[kind]) {
-        status = dial(remote, kind);
-    }
+    if (kind == LANE_RMA && clock_now() < remote->rma_retry_at)
+        return ofi_fail(remote->rma_failure, "connect");
+    int status = remote->connections[kind] ? 0 : dial(remote, kind);
+    if (status && kind == LANE_RMA)
+        note_rma_failure(remote, status);
     return status ? fail_to_connect(status) : ofi_posted(remote, kind, -FI_EAGAIN);
 }
 
@@ -287,7 +297,7 @@ static void lost(struct provider_port *port, struct connection *connection, int 
     }
     enum lane_kind kind = connection->request.lane;
     if (connection->state == DIALLING && kind == LANE_RMA)
-        remote->rma_failure = status;
+        note_rma_failure(remote, status);
     else if (connection->state == DIALLING)
         ofi_mark_failed(remote, status);
     ofi_break(remote, kind);
@@ -372,7 +382,21 @@ int ofi_progress_connections(struct provider_port *port)
     listener->next_look = now + EVENT_INTERVAL;
     while (take_event(port))
         events++;
+    now = events ? clock_now() : now;
     return now < listener->next_sweep ? events : events + sweep(port, now);
+}
+
+void ofi_arm_connections(struct provider_port *port)
+{
+    struct listener *listener = &port->listener;
+    listener->next_look = 0; /* the fd does not say which queue woke it */
+    if (listener->timer_due == listener->next_sweep)
+        return;
+    listener->timer_due = listener->next_sweep;
+    /* A time of 0 stops the timer. Setting it also clears the fd. */
+    uint64_t due = listener->next_sweep == NEVER ? 0 : MAX(listener->next_sweep, 1);
+    timerfd_settime(listener->timer_fd, TFD_TIMER_ABSTIME,
+                    &(struct itimerspec){.it_value = clock_timespec(due)}, NULL);
 }
 
 void ofi_close_connections(struct provider_port *port)
@@ -391,6 +415,8 @@ void ofi_close_connections(struct provider_port *port)
         fi_close(&port->receiver.ep->fid);
     if (listener->eq)
         fi_close(&listener->eq->fid);
+    if (listener->timer_fd >= 0)
+        close(listener->timer_fd);
     if (listener->epoll_fd >= 0)
         close(listener->epoll_fd);
 }

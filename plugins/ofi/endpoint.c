@@ -60,7 +60,7 @@ void ofi_free_if_unused(struct remote *remote)
             fi_av_remove(port->lanes[kind].av, &remote->addresses[kind], 1, 0);
     list_remove(&remote->node);
     port->remote_count--;
-    free(remote);
+    ofi_free_remote(remote);
 }
 
 int ofi_connect(struct provider_port *port, const void *address, size_t length, void *owner,
@@ -85,7 +85,9 @@ int ofi_connect(struct provider_port *port, const void *address, size_t length, 
             port->lanes[kind].orphans -= remote->in_lane[kind];
     list_append(&remote->endpoints, &endpoint->node);
 
-    int status = ofi_prepare_lane(remote, port->sender);
+    int status = port->connected && locked_limit() != SIZE_MAX ? ofi_reserve_bounce(remote) : 0;
+    if (!status)
+        status = ofi_prepare_lane(remote, port->sender);
     if (status && status != -EAGAIN) {
         ofi_disconnect(endpoint);
         return status;

@@ -69,6 +69,8 @@ struct listener {
     struct fid_pep *pep;
     struct fid_eq *eq;
     int epoll_fd; /* of that queue and the port's completions */
+    int timer_fd; /* in that set too, to wake the agent for a sweep */
+    uint64_t timer_due;
     struct list connections;
     uint64_t next_look, next_sweep; /* for events, and for connections to close */
 };
@@ -121,7 +123,9 @@ struct remote {
     struct fid_ep *eps[LANES];  /* to post on; NULL until a lane is ready */
     fi_addr_t addresses[LANES]; /* FI_ADDR_NOTAVAIL until then, and with connections */
     struct connection *connections[LANES];
-    int rma_failure; /* why that connection could not be made, until an operation has been told */
+    int rma_failure; /* why that connection could not be made; it is not tried again until rma_retry_at */
+    uint64_t rma_retry_at;
+    struct provider_memory *bounce; /* for packets that come unregistered, or NULL */
     bool reached[LANES];
     size_t posts;            /* in flight or unreported */
     size_t in_lane[LANES];   /* in flight */
@@ -189,6 +193,8 @@ void ofi_end(struct post *post, int status);
 /* connection.c */
 int ofi_listen(struct provider_port *port);
 void ofi_close_connections(struct provider_port *port);
+/* Before the agent sleeps. */
+void ofi_arm_connections(struct provider_port *port);
 /* Accepts, completes and closes connections, and returns how many. */
 int ofi_progress_connections(struct provider_port *port);
 /* For a lane that is not ready. Returns -EAGAIN, or why it cannot be connected. */
@@ -227,6 +233,9 @@ void ofi_free_if_unused(struct remote *remote);
 
 /* send.c */
 int ofi_send(struct provider_endpoint *endpoint, struct provider_op *op);
+int ofi_reserve_bounce(struct remote *remote);
+/* With no packet in flight. */
+void ofi_free_remote(struct remote *remote);
 void ofi_reclaim_orphans(struct provider_port *port);
 
 /* memory.c */

@@ -154,7 +154,7 @@ int ofi_open(const struct provider_config *config, struct provider_traits *trait
     *port = (struct provider_port){.kind = config->device.fabric,
                                    .connected = verbs,
                                    .packet_max = ofi_packet_max(config->device.fabric),
-                                   .listener.epoll_fd = -1,
+                                   .listener = {.epoll_fd = -1, .timer_fd = -1},
                                    .fd = -1,
                                    .log = config->log,
                                    .owner = config->owner,
@@ -196,7 +196,7 @@ void ofi_close(struct provider_port *port)
         if (post->held)
             ofi_deregister(port, post->held);
     LIST_EACH (remote, &port->remotes, struct remote, node)
-        free(remote);
+        ofi_free_remote(remote);
     ofi_close_receiver(port, &port->receiver);
 
     if (port->cq)

@@ -143,7 +143,8 @@ int ofi_arm(struct provider_port *port)
                      needs_polling(&port->lanes[LANE_RMA]) || needs_polling(&port->lanes[LANE_SPARE]);
     port->refused = false;
     port->lanes_due = true;
-    port->listener.next_look = 0; /* the fd does not say which queue woke it */
+    if (port->connected)
+        ofi_arm_connections(port);
     if (must_poll)
         return -EBUSY;
     if (port->new_sockets)

@@ -54,7 +54,8 @@ void ofi_find_verbs(struct provider_port *port)
 int ofi_register_exactly(struct provider_port *port, struct provider_memory *memory)
 {
     int access = (memory->rights & XFER_READ ? IBV_REMOTE_READ : 0) |
-                 (memory->rights & XFER_WRITE ? IBV_REMOTE_WRITE | IBV_LOCAL_WRITE : 0);
+                 (memory->rights & XFER_WRITE ? IBV_REMOTE_WRITE : 0) |
+                 (memory->rights & PAGES_READ_ONLY ? 0 : IBV_LOCAL_WRITE);
     memory->exact =
         port->verbs.register_mr(port->verbs.domain, memory->range.iov_base, memory->range.iov_len, access);
     if (!memory->exact)

@@ -1,6 +1,8 @@
 /* Sending packets. FI_TRANSMIT_COMPLETE confirms that one needs no further call. tcp and net pay for it with
  * a reply from the peer, so there it is asked for only when socket_room.h says so. */
 #include "ofi.h"
+#include <stdlib.h>
+#include <string.h>
 
 #define ORPHANS_MAX 16
 
@@ -51,6 +53,42 @@ static int stream(struct provider_endpoint *endpoint, struct provider_op *op)
     return status;
 }
 
+int ofi_reserve_bounce(struct remote *remote)
+{
+    struct provider_port *port = remote->port;
+    if (remote->bounce)
+        return 0;
+    void *bytes = malloc(port->packet_max);
+    int status = bytes ? ofi_register(port, bytes, port->packet_max, 0, XFER_MEMORY_HOST, &remote->bounce)
+                       : ofi_fail(-FI_ENOMEM, "get a bounce buffer");
+    if (status)
+        free(bytes);
+    return status;
+}
+
+void ofi_free_remote(struct remote *remote)
+{
+    if (remote->bounce) {
+        void *bytes = remote->bounce->range.iov_base;
+        ofi_deregister(remote->port, remote->bounce);
+        free(bytes);
+    }
+    free(remote);
+}
+
+/* Each remote has its own buffer, so that one which stops receiving holds up no other. */
+NOT_INLINED static int send_copy(struct remote *remote, struct provider_op *op)
+{
+    int status = ofi_reserve_bounce(remote);
+    if (status)
+        return status;
+    if (remote->bounce->users > 1)
+        return ofi_posted(remote, post_of(op)->lane, -FI_EAGAIN);
+    post_of(op)->held = remote->bounce;
+    return post_message(post_of(op), memcpy(remote->bounce->range.iov_base, op->data, op->length), op->length,
+                        FI_TRANSMIT_COMPLETE);
+}
+
 ON_HOT_PATH int ofi_send(struct provider_endpoint *endpoint, struct provider_op *op)
 {
     struct remote *remote = endpoint->remote;
@@ -63,8 +101,11 @@ ON_HOT_PATH int ofi_send(struct provider_endpoint *endpoint, struct provider_op 
 
     *post_of(op) =
         (struct post){.kind = POST_PACKET, .lane = port->sender, .remote = remote, .held = op->memory};
-    return port->streams ? stream(endpoint, op)
-                         : post_message(post_of(op), op->data, op->length, FI_TRANSMIT_COMPLETE);
+    if (port->streams)
+        return stream(endpoint, op);
+    if (!op->memory && port->info->domain_attr->mr_mode & FI_MR_LOCAL)
+        return send_copy(remote, op);
+    return post_message(post_of(op), op->data, op->length, FI_TRANSMIT_COMPLETE);
 }
 
 /* tcp, net and verbs fail the packets of a peer that is gone. RxM and efa may wait for it for ever. The main

@@ -38,7 +38,7 @@ static int start(const struct module_services *services)
 {
     ucx_services = services;
     ucx_start_log();
-    return 0;
+    return ucx_create_copied_datatype();
 }
 
 __attribute__((visibility("default"))) const struct provider xfer_module = {

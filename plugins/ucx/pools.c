@@ -36,7 +36,7 @@ static size_t worker_bytes(void)
     return (2 * buffers() + SPARE_RECEIVES) * BUFFER_PAIR_BYTES;
 }
 
-/* The sample of the warm-up is registered for a moment, and then the core registers a packet. */
+/* The sample of the warm-up is registered for a moment. */
 static size_t port_bytes(void)
 {
     return 2 * worker_bytes() + HEADER_BYTES + LARGE_PACKET;

@@ -227,6 +227,8 @@ void ucx_fail_all(struct provider_port *port, ucs_status_t status);
 void ucx_retire(struct remote *remote);
 
 /* send.c */
+/* Once in a process. */
+int ucx_create_copied_datatype(void);
 int ucx_send(struct provider_endpoint *endpoint, struct provider_op *op);
 int ucx_send_with_tail(struct provider_endpoint *endpoint, struct provider_op *op, struct iovec tail);
 /* Lets UCX choose the protocol, and queue the packet if it must. Counts the request in `awaited`. */

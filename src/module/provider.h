@@ -39,7 +39,7 @@ struct provider_device {
 struct provider_op {
     void *data;
     size_t length;
-    struct provider_memory *memory; /* covers data; NULL for a packet unless `registers_packets` */
+    struct provider_memory *memory; /* covers data; a packet may have none: see `registers_packets` */
     struct provider_key *key;
     uint64_t remote_address; /* in the owner's process */
     bool write;
@@ -65,7 +65,7 @@ struct provider_config {
 struct provider_traits {
     char version[64];       /* ports can talk only where this is equal, such as "1.17 net" */
     int fd;                 /* readable after `arm` once there is work; -1 if it must be polled */
-    bool registers_packets; /* packets need provider_op.memory */
+    bool registers_packets; /* or else `send` copies them, which it must when that fails */
     bool hardware_rma;      /* a NIC serves native RMA, with no help from the target's CPU */
     bool gpu_direct;        /* it can register GPU memory */
     size_t packet_max;      /* at least SMALLEST_PACKET, and equal wherever `version` is */

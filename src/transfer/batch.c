@@ -167,7 +167,7 @@ int batch_use_regions(struct batch *batch, uint32_t index, xfer_region *local, x
                     request->result.peer->name);
     if (local->withdrawn)
         return fail(-ESTALE, "entry %u: the local region is being closed", index);
-    if (local->read_only && batch->right == XFER_READ)
+    if (batch->right == XFER_READ && !region_is_writable(local))
         return fail(-EACCES, "entry %u: the local region has read-only pages", index);
     if (!(remote->flags & batch->right))
         return fail(-EACCES, "entry %u: the region of peer %s may not be %s", index, remote->peer->name,

@@ -59,7 +59,6 @@ TEST(peers_may_read_them_and_never_write_them_whatever_the_rights)
     for (size_t i = 0; i < COUNT_OF(rights); i++) {
         xfer_region *region = region_register(arena.pair.b.agent, data, length, ACCESS(.flags = rights[i]));
         xfer_region *remote = region_import(arena.pair.a.peer, region);
-        assert_int_equal(region_info(remote).flags, XFER_READ);
         assert_no_write_reaches(&arena, remote, 0, length);
         assert_readable(&arena, remote, 0, length);
     }
@@ -99,35 +98,61 @@ TEST(their_owner_may_put_from_them_but_not_get_into_them)
     munmap(data, length);
 }
 
-static bool is_writable(xfer_agent *agent, unsigned char *data, uint64_t length)
+/* By an empty get, which checks the region and writes nothing. */
+static bool is_writable(struct arena *arena, unsigned char *data, uint64_t length)
 {
-    xfer_region *region = region_register(agent, data, length, NULL);
-    bool writable = region_info(region).flags & XFER_WRITE;
+    xfer_request *request;
+    xfer_region *region = region_register(arena->pair.a.agent, data, length, NULL);
+    int status = outcome(xfer_get(region, 0, arena->remote, 0, 0, NULL, &request), &request);
+    assert_true(status == 0 || status == -EACCES);
     assert_ok(xfer_region_close(region, PATIENCE_MS));
-    return writable;
+    return status == 0;
+}
+
+TEST(pages_count_as_they_are_when_written_and_registering_touches_none)
+{
+    const uint64_t length = PAGES * page();
+    struct arena arena = arena_open(length, NULL);
+    unsigned char resident[PAGES];
+    unsigned char *data = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    assert_true(data != MAP_FAILED);
+    xfer_region *remote =
+        region_import(arena.pair.a.peer, region_register(arena.pair.b.agent, data, length, NULL));
+    assert_return_code(mincore(data, length, resident), errno);
+    assert_zeroed(resident, PAGES);
+
+    protect(data, 0, PAGES, PROT_READ);
+    assert_no_write_reaches(&arena, remote, 0, length);
+    protect(data, 0, PAGES, PROT_READ | PROT_WRITE);
+    pattern_fill(arena.near, length, SEED, 0);
+    assert_done(post_rma(XFER_WRITE, (xfer_entry){arena.local, 0, remote, 0, length}, NULL));
+    agent_synchronise(arena.pair.b.agent);
+    assert_pattern(data, length, SEED, 0);
+    pair_close(&arena.pair);
+    munmap(data, length);
 }
 
 TEST(one_such_page_anywhere_in_a_region_is_found_and_none_beside_it)
 {
     const size_t pages = 6;
-    xfer_agent *agent = agent_open(NULL);
+    struct arena arena = arena_open(8, NULL);
     unsigned char *data = map_patterned(pages);
     for (size_t fixed = 0; fixed < pages; fixed++) {
         protect(data, fixed, 1, PROT_READ);
         for (size_t first = 0; first < pages; first++)
             for (size_t last = first; last < pages; last++)
                 assert_int_equal(
-                    is_writable(agent, data + first * page() + 1, (last - first + 1) * page() - 1),
+                    is_writable(&arena, data + first * page() + 1, (last - first + 1) * page() - 1),
                     fixed < first || fixed > last);
         protect(data, fixed, 1, PROT_READ | PROT_WRITE);
     }
     assert_pattern(data, pages * page(), SEED, 0);
     /* Guard pages, and pages that are only reserved so far, take no right away. */
     protect(data, 2, 1, PROT_NONE);
-    assert_true(is_writable(agent, data, pages * page()));
-    assert_true(is_writable(agent, data + 2 * page(), page()));
+    assert_true(is_writable(&arena, data, pages * page()));
+    assert_true(is_writable(&arena, data + 2 * page(), page()));
     protect(data, 3, 1, PROT_READ);
-    assert_false(is_writable(agent, data + 2 * page(), 3 * page()));
-    agent_close(agent);
+    assert_false(is_writable(&arena, data + 2 * page(), 3 * page()));
+    pair_close(&arena.pair);
     munmap(data, pages * page());
 }

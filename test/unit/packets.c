@@ -10,7 +10,7 @@ static struct loop loop;
 static struct net_hub hub;
 static struct net *net;
 static int refusal, registration_status;
-static struct provider_op offered, *in_flight;
+static struct provider_op offered;
 static struct port port;
 static struct {
     unsigned ups, failures, closes, registrations;
@@ -29,7 +29,6 @@ static int note_packet(struct provider_endpoint *endpoint, struct provider_op *o
 {
     (void)endpoint;
     offered = *op;
-    in_flight = op;
     if (op->length > seen.longest)
         seen.longest = op->length;
     return refusal;
@@ -240,24 +239,15 @@ UNIT(a_ping_alone_does_not_bring_a_link_up)
     assert_int_equal(seen.ups, 1);
 }
 
-UNIT(packets_that_cannot_be_registered_take_turns_in_the_bounce_buffer)
+UNIT(a_packet_that_cannot_be_registered_is_still_sent)
 {
     registration_status = -ENOMEM;
     refusal = -EINPROGRESS;
     send_frame(); /* in the packet that the first ping registered */
-    struct provider_op *first = in_flight;
+    assert_ptr_equal(offered.memory, offered.data);
     send_frame();
-    struct provider_op *second = in_flight;
-    assert_ptr_equal(second->memory, second->data);
-    send_frame();
-    assert_ptr_equal(in_flight, second);
-
-    second->ended(second, 0);
-    net_flush(net);
-    assert_ptr_not_equal(in_flight, second);
-    assert_ptr_equal(in_flight->data, second->data);
-    assert_int_equal(((const struct packet_header *)in_flight->data)->number, 2);
-    assert_ptr_not_equal(first->data, second->data);
+    assert_null(offered.memory);
+    assert_int_equal(((const struct packet_header *)offered.data)->number, 1);
     assert_int_equal(seen.failures, 0);
 }
 
@@ -300,7 +290,7 @@ int main(void)
         NET_TEST(a_refused_packet_is_not_the_previous_one),
         NET_TEST(frames_fit_the_providers_packets),
         STARTING_TEST(a_ping_alone_does_not_bring_a_link_up),
-        NET_TEST(packets_that_cannot_be_registered_take_turns_in_the_bounce_buffer),
+        NET_TEST(a_packet_that_cannot_be_registered_is_still_sent),
         STARTING_TEST(a_port_that_reached_no_peer_closes_with_its_last_hold),
         NET_TEST(a_port_that_reached_a_peer_stays_open),
         cmocka_unit_test_setup_teardown(no_arrival_is_told_with_several_links, open_striped_net, close_net)};

@@ -47,10 +47,7 @@ static int add_region(xfer_agent *agent, xfer_part buffer, const xfer_access *ac
                       .flags = access->flags & ~(unsigned)XFER_DMABUF,
                       .range = {.start = address, .end = address + buffer.length, .marks = access->flags}};
     int status = gpu_region_open(region, access);
-    if (!status && !region->device && !own_memory && has_read_only_pages(address, buffer.length)) {
-        region->read_only = true;
-        region->range.marks = region->flags &= ~(unsigned)XFER_WRITE;
-    }
+    region->writable = own_memory || region->device;
     if (!status && access->name && (status = region_publish(region, access->name)))
         gpu_region_close(region);
     if (status) {
@@ -127,7 +124,13 @@ int region_close_local(xfer_region *region, int timeout_ms)
     return 0;
 }
 
-xfer_region *region_resolve(xfer_agent *agent, const struct wire_piece *piece, unsigned right, int *status)
+bool region_check_writable(xfer_region *region)
+{
+    return region->writable = !has_read_only_pages(region->address, region->length);
+}
+
+static xfer_region *find_region(xfer_agent *agent, const struct wire_piece *piece, unsigned right,
+                                int *status)
 {
     if (!piece->region) {
         uint64_t end = piece->offset + piece->length;
@@ -147,6 +150,28 @@ xfer_region *region_resolve(xfer_agent *agent, const struct wire_piece *piece, u
               : !region_covers(region, piece->offset, piece->length) ? -ERANGE
                                                                      : 0;
     return *status ? NULL : region;
+}
+
+xfer_region *region_resolve(xfer_agent *agent, const struct wire_piece *piece, unsigned right, int *status)
+{
+    xfer_region *region = find_region(agent, piece, right, status);
+    if (!region || !(right & XFER_WRITE) || region_is_writable(region))
+        return region;
+    *status = -EACCES;
+    return NULL;
+}
+
+/* A NIC refuses writes to read-only pages, but a provider that emulates RMA would crash on them. */
+static int register_host_memory(xfer_region *region, const struct port *port, struct provider_memory **memory)
+{
+    unsigned rights = region->flags & RIGHTS;
+    if ((port->traits.hardware_rma || rights & XFER_WRITE) && !region_is_writable(region)) {
+        if (!port->traits.hardware_rma)
+            return fail(-ENOTSUP, "it has read-only pages");
+        rights = (rights & XFER_READ) | PAGES_READ_ONLY;
+    }
+    return port->provider->register_memory(port->handle, (void *)(uintptr_t)region->address, region->length,
+                                           rights, region->memory, memory);
 }
 
 /* Transfers go on without the NIC's help, more slowly. Many regions may fail at once, so few are logged. */
@@ -171,13 +196,10 @@ int region_registration(xfer_region *region, const struct port *port, struct pro
         region->registrations = more;
     }
     struct registration *slot = &region->registrations[port->index];
-    unsigned rights = (region->flags & RIGHTS) | (region->read_only ? PAGES_READ_ONLY : 0);
     slot->port = port;
     int status = slot->memory ? 0
-                 : region->device
-                     ? gpu_region_register(region, port, &slot->memory)
-                     : port->provider->register_memory(port->handle, (void *)(uintptr_t)region->address,
-                                                       region->length, rights, region->memory, &slot->memory);
+                              : (region->device ? gpu_region_register : register_host_memory)(region, port,
+                                                                                              &slot->memory);
     if (status) {
         *slot = (struct registration){.retry_at = coarse_now() + REGISTRATION_PAUSE};
         if (!region->device || port->traits.gpu_direct)

@@ -52,6 +52,11 @@ bool has_read_only_pages(uint64_t address, uint64_t length)
     uint64_t page_size = (uint64_t)getpagesize();
     uint64_t first = address & -page_size, last = (address + length - 1) & -page_size;
     enum protection at_first = probe(first), at_last = last == first ? at_first : probe(last);
+    /* A guard page at either end is common. */
+    if (at_first == INACCESSIBLE && first < last)
+        at_first = probe(first += page_size);
+    if (at_last == INACCESSIBLE && first < last)
+        at_last = probe(last -= page_size);
     if (at_first == READ_ONLY || at_last == READ_ONLY)
         return true;
     if (at_first == WRITABLE && at_last == WRITABLE && is_one_mapping(first, last, page_size))

@@ -3,5 +3,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Whether any page of the range can be read but not written. It may fault in the first and the last. */
+/* Whether any page of the range can be read but not written. It faults in the first and the last as a write
+ * would. */
 bool has_read_only_pages(uint64_t address, uint64_t length);

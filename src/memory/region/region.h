@@ -27,7 +27,7 @@ struct xfer_region {
 
     /* Our own. */
     bool withdrawn;
-    bool read_only; /* some of its pages cannot be written, so nothing may be */
+    bool writable; /* its pages have been found to be */
     bool located;
     size_t location; /* of topology/nearness.h, once it is located */
     struct wire_memfd memfd;
@@ -68,6 +68,14 @@ void region_make_key(const xfer_region *region, void *key);
 /* Our own regions. */
 /* Returns the region that holds a peer's piece, or sets *status. */
 xfer_region *region_resolve(xfer_agent *agent, const struct wire_piece *piece, unsigned right, int *status);
+bool region_check_writable(xfer_region *region);
+
+/* Its pages are looked at only once something is about to write or pin them, since looking faults some in. */
+static inline bool region_is_writable(xfer_region *region)
+{
+    return usually(region->writable) || region_check_writable(region);
+}
+
 /* Registers it with the port on first use. */
 int region_registration(xfer_region *region, const struct port *port, struct provider_memory **memory);
 

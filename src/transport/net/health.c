@@ -10,6 +10,7 @@
 #define STALL_TIME (250 * MILLISECOND)
 #define ANSWER_TIME (250 * MILLISECOND)
 #define RECONNECT_TIME SECOND
+#define RECONNECT_DOUBLINGS 4U
 /* The peer is lost once every link has failed this many times in a row. */
 #define FAILURES_MAX 5
 /* Or once all have failed and none has been heard from for this long, since each failure can take a minute.
@@ -196,6 +197,7 @@ static void reconnect(struct net_link *link)
     link->broken = false;
     if (net_link_connect(link))
         net_endpoint_failed(link, xfer_error());
+    link->connected_at = clock_now();
 }
 
 static void check_link(struct net_link *link, uint64_t now)
@@ -220,7 +222,9 @@ static void check_link(struct net_link *link, uint64_t now)
         net->transport.user->link_changed(net->transport.owner, index, link->port->device.name,
                                           link->broken ? "it failed" : "it is silent");
     }
-    if (!link->usable && net_recall(link) && link->broken && now - link->connected_at > RECONNECT_TIME)
+    /* The pause doubles, since libfabric 1.17 blocks for up to 2 s when it connects over a dead link. */
+    uint64_t pause = RECONNECT_TIME << MIN(MAX(link->failures, 1) - 1, RECONNECT_DOUBLINGS);
+    if (!link->usable && net_recall(link) && link->broken && now - link->connected_at > pause)
         reconnect(link);
 }
 

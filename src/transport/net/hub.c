@@ -75,7 +75,7 @@ int net_hub_add_link(struct net_hub *hub, struct port *port, bool standby)
         entry->is_main = true;
         net_hub_place_thread(hub);
     }
-    return packets_add_port(hub, entry);
+    return 0;
 }
 
 /* Closes the ports that never reached a peer. One that a link plan still holds is looked at again later. */

@@ -60,15 +60,9 @@ struct packet {
 struct hub_port {
     struct port *port; /* NULL unless the hub polls it */
     size_t links;
-    bool is_main; /* it is more than a standby */
-    bool kept;    /* it is permanent, or a peer that has a link on it came up */
-
-    /* Registered as the port is added. When locked memory runs out, packets are copied here, one at a time.
-     */
-    struct packet *bounce;
-    const struct packet *bounced;     /* the one that is there now */
-    const struct net *bounced_for;    /* only compared, since it may have closed */
-    uint64_t bounced_at, register_at; /* since when it is there; when to try registering again */
+    bool is_main;         /* it is more than a standby */
+    bool kept;            /* it is permanent, or a peer that has a link on it came up */
+    uint64_t register_at; /* after a failure, when to try registering packets again */
 };
 
 /* All the network links of one agent. */
@@ -81,7 +75,7 @@ struct net_hub {
     struct map links;     /* by local token */
     struct list retrying; /* transports whose provider returned -EAGAIN */
     struct list spare_packets, all_packets;
-    size_t packet_count, packets_used; /* without the bounce buffers */
+    size_t packets_used;
     struct timer spare_review, port_review;
     cpu_set_t cpus_allowed, cpus_set; /* of the progress thread */
     struct hub_port by_index[PORTS_MAX];
@@ -238,7 +232,6 @@ void packet_copy_tail(struct packet *packet);
 void packet_put(struct packet *packet);
 /* Returns as the provider's `send` does. */
 int packet_send(struct packet *packet, struct net_link *link);
-int packets_add_port(struct net_hub *hub, struct hub_port *entry);
 /* Closes the port too, since only that takes back the packets that it has. */
 void packets_close_port(struct net_hub *hub, struct hub_port *entry);
 void packets_free(struct net_hub *hub);

@@ -1,12 +1,8 @@
 /* The staging buffers that providers send from. A user's buffer is never lent to them beyond one call, since
  * they may finish late or never. */
-#include "topology/topology.h"
 #include "transport/net/net.h"
 #include <string.h>
 #include <sys/mman.h>
-
-/* How long one peer may keep a port's bounce buffer before the others give up waiting for it. */
-#define BOUNCE_PATIENCE (5 * SECOND)
 
 static void destroy(struct packet *packet)
 {
@@ -27,12 +23,6 @@ static void deregister(struct packet *packet)
         deregister_from(packet, packet->hub->ports[i]);
 }
 
-static int register_with(struct packet *packet, const struct port *port)
-{
-    return port->provider->register_memory(port->handle, packet->bytes, packet->capacity, 0, XFER_MEMORY_HOST,
-                                           &packet->memories[port->index]);
-}
-
 /* Frees unused packets, or the agent would keep one for every peer that was ever busy. The last one stays, so
  * that an occasional message need not wait for new pages. */
 static void review_spares(struct timer *timer)
@@ -44,11 +34,10 @@ static void review_spares(struct timer *timer)
             continue;
         }
         list_remove(&packet->node);
-        hub->packet_count--;
         deregister(packet);
         destroy(packet);
     }
-    if (hub->packet_count > 1)
+    if (hub->all_packets.next->next != &hub->all_packets)
         timer_set(&hub->loop->timers, timer, clock_now() + NET_SPARE_TIME, review_spares);
 }
 
@@ -66,13 +55,7 @@ static struct packet *create(struct net_hub *hub, size_t capacity, int node)
     list_init(&packet->node);
     list_init(&packet->receipts);
     list_append(&hub->all_packets, &packet->all_node);
-    return packet;
-}
-
-static struct packet *grow_pool(struct net_hub *hub, size_t capacity, int node)
-{
-    struct packet *packet = create(hub, capacity, node);
-    hub->packet_count += packet != NULL;
+    packet->op.data = packet->bytes;
     if (!timer_is_set(&hub->spare_review))
         timer_set(&hub->loop->timers, &hub->spare_review, clock_now() + NET_SPARE_TIME, review_spares);
     return packet;
@@ -93,7 +76,7 @@ struct packet *packet_get(struct net *net, int node)
 {
     struct net_hub *hub = net->hub;
     struct packet *packet = take_spare(hub, net->packet_max, node);
-    if (!packet && !(packet = grow_pool(hub, net->packet_max, node)))
+    if (!packet && !(packet = create(hub, net->packet_max, node)))
         return NULL;
     packet->preferred = EVERY_LINK;
     hub->packets_used++;
@@ -116,8 +99,6 @@ void packet_put(struct packet *packet)
 static void packet_ended(struct provider_op *op, int status)
 {
     struct packet *packet = CONTAINER(op, struct packet, op);
-    if (packet->lent_to->bounced == packet)
-        packet->lent_to->bounced = NULL;
     packet->lent_to = NULL;
     if (!packet->net) {
         list_prepend(&packet->hub->spare_packets, &packet->node);
@@ -150,73 +131,41 @@ static int give_to_provider(struct packet *packet, const struct net_link *link)
     return provider->send(link->endpoint, &packet->op);
 }
 
-/* Registers the packet with the port or, failing that, points its operation at the bounce buffer. */
-NOT_INLINED static int register_or_bounce(struct packet *packet, const struct net *net, unsigned index)
+/* If that fails, as when locked memory has run out, the provider copies the packet. */
+NOT_INLINED static void try_to_register(struct packet *packet, const struct port *port)
 {
-    struct hub_port *entry = &net->hub->by_index[index];
-    uint64_t now = coarse_now();
-    bool stuck = entry->bounced && entry->bounced_for != net && now > entry->bounced_at + BOUNCE_PATIENCE;
-    if (now >= entry->register_at || stuck) {
-        int status = register_with(packet, entry->port);
-        packet->op.memory = packet->memories[index];
-        if (!status || stuck)
-            return status;
-        entry->register_at = now + REGISTRATION_PAUSE;
-    }
-    if (entry->bounced)
-        return -EAGAIN;
-    if (packet->tail.iov_len)
-        packet_copy_tail(packet);
-    packet->op.data = memcpy(entry->bounce->bytes, packet->bytes, packet->op.length);
-    packet->op.memory = entry->bounce->memories[index];
-    entry->bounced_for = net;
-    entry->bounced_at = now;
-    return 0;
+    struct hub_port *entry = &packet->hub->by_index[port->index];
+    if (coarse_now() >= entry->register_at &&
+        port->provider->register_memory(port->handle, packet->bytes, packet->capacity, 0, XFER_MEMORY_HOST,
+                                        &packet->memories[port->index]))
+        entry->register_at = coarse_now() + REGISTRATION_PAUSE;
 }
 
 ON_HOT_PATH int packet_send(struct packet *packet, struct net_link *link)
 {
     struct port *port = link->port;
     struct net *net = link->net;
-    packet->op.data = packet->bytes;
+    if (port->traits.registers_packets && !packet->memories[port->index])
+        try_to_register(packet, port);
     packet->op.memory = packet->memories[port->index];
-    int status = port->traits.registers_packets && !packet->op.memory
-                     ? register_or_bounce(packet, net, port->index)
-                     : 0;
-    if (status)
-        return status;
     struct packet_header header = {link->remote_token, packet->number, net->awaited, {net->held_mask}};
     if (!net_is_striped(net))
         header.sent = (uint32_t)(net->next_number - net->sealed_count);
-    memcpy(packet->op.data, &header, sizeof header);
+    memcpy(packet->bytes, &header, sizeof header);
     packet->op.ended = packet_ended;
     bool is_signal = packet->op.length == sizeof header;
     packet->op.previous_arrived =
         !net_is_striped(net) && !is_signal && !link->signalled && net->confirmed == packet->number;
-    status = give_to_provider(packet, link);
+    int status = give_to_provider(packet, link);
     if (status)
         net->hub->loop->stirred = true;
-    if (status == -EINPROGRESS) {
+    if (status == -EINPROGRESS)
         packet->lent_to = &net->hub->by_index[link->port->index];
-        if (packet->op.data != packet->bytes)
-            packet->lent_to->bounced = packet;
-    }
     if (!status || packet->lent_to) {
         net->unreported = 0;
         link->signalled = is_signal;
     }
     return status;
-}
-
-int packets_add_port(struct net_hub *hub, struct hub_port *entry)
-{
-    const struct port *port = entry->port;
-    if (!port->traits.registers_packets || (entry->bounce && entry->bounce->memories[port->index]))
-        return 0;
-    if (!entry->bounce &&
-        !(entry->bounce = create(hub, port->traits.packet_max, port->nic ? port->nic->node : -1)))
-        return fail_memory();
-    return register_with(entry->bounce, port);
 }
 
 void packets_close_port(struct net_hub *hub, struct hub_port *entry)
@@ -227,8 +176,6 @@ void packets_close_port(struct net_hub *hub, struct hub_port *entry)
     LIST_EACH (packet, &hub->all_packets, struct packet, all_node)
         if (packet->lent_to == entry)
             packet_ended(&packet->op, -ECANCELED);
-    if (entry->bounce)
-        destroy(entry->bounce);
 }
 
 void packets_deregister(struct net_hub *hub)

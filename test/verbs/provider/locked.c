@@ -241,3 +241,38 @@ TEST(a_connection_works_on_after_the_program_has_used_up_the_limit)
     barrier(child);
     agent_close(side.agent);
 }
+
+static void serve_one_peer_beside_a_stopped_one(struct process *parent)
+{
+    char address[XFER_ADDRESS_SIZE];
+    accept_limit(parent);
+    struct side stopped = side_accept(parent, CONFIG(.devices = first_device())),
+                live = {stopped.agent, NULL};
+    assert_ok(xfer_agent_address(stopped.agent, address));
+    tell(parent, address, sizeof address);
+    assert_ok(xfer_peer_find(live.agent, "live", PATIENCE_MS, &live.peer));
+    use_up_limit();
+    barrier(parent);
+    unsigned char *data = buffer_new(SMALL);
+    for (int i = 0; i < 1000; i++) {
+        assert_ok(xfer_send(stopped.peer, 0, data, 8 * KIB, NULL, NULL));
+        xfer_progress(stopped.agent, 0);
+    }
+    exchange_bursts(live);
+    barrier(parent);
+    assert_ok(xfer_agent_close(live.agent, XFER_FORCE | XFER_ABORT, PATIENCE_MS));
+}
+
+/* A manual agent that makes no progress stands for the stopped peer. Its receives run out. */
+TEST(with_the_limit_used_up_a_stopped_peer_holds_up_no_other)
+{
+    struct process *child = start_limited(serve_one_peer_beside_a_stopped_one, 64 * MIB);
+    struct side stopped = side_dial(
+        child, CONFIG(.devices = first_device(), .flags = XFER_MANUAL, .unexpected_limit = 64 * MIB));
+    struct side live = side_dial(child, CONFIG(.devices = first_device(), .name = "live"));
+    barrier(child);
+    exchange_bursts(live);
+    barrier(child);
+    agent_close(live.agent);
+    assert_ok(xfer_agent_close(stopped.agent, XFER_FORCE | XFER_ABORT, PATIENCE_MS));
+}
