@@ -1,5 +1,6 @@
 #include "usage.h"
 #include <dirent.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -30,6 +31,7 @@ static size_t count_mappings(void)
 static size_t resident_bytes(void)
 {
     char line[256];
+    malloc_trim(0); /* or the pools that a provider has freed would count */
     FILE *statm = fopen("/proc/self/statm", "re");
     assert_non_null(statm);
     assert_non_null(fgets(line, sizeof line, statm));

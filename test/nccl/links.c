@@ -6,6 +6,7 @@
 
 #define STEPS 8
 #define ROUNDS 4
+#define SHARE (2 * MIB) /* what each cable must carry */
 
 static int fuse_both(struct host *host, bool on_a)
 {
@@ -44,19 +45,30 @@ static void move_steps(struct end *end, uint64_t seed, struct process *b)
     assert_pattern(end->buffer, STEPS * LONG_MESSAGE, seed, 0);
 }
 
+/* A link's share follows its speed, so the rounds go on until each has had enough. Host A counts. */
+static void use_both_cables(struct end *end, bool on_a)
+{
+    const uint64_t before[] = {on_a ? cable_bytes(0, "tx") : 0, on_a ? cable_bytes(1, "tx") : 0};
+    int64_t start = now_ms();
+    for (uint64_t seed = ROUNDS, enough = false; !enough; seed++, pause_polling(start)) {
+        move_steps(end, seed, NULL);
+        if (on_a)
+            tell_number(end->other, enough = cable_bytes(0, "tx") - before[0] > SHARE &&
+                                             cable_bytes(1, "tx") - before[1] > SHARE);
+        else
+            enough = hear_number(end->other);
+    }
+}
+
 /* Host A sends, and has `b`. */
 static void run_job(struct process *other, struct process *b)
 {
     EACH_VERSION_FROM (version, 9) {
         struct host host = host_open(version);
         struct end end = end_open(&host, fuse_both(&host, b), other, b, STEPS * LONG_MESSAGE);
-        uint64_t before[2] = {b ? cable_bytes(0, "tx") : 0, b ? cable_bytes(1, "tx") : 0};
-        for (uint64_t round = 0; round < ROUNDS; round++)
-            move_steps(&end, round, NULL);
-        for (int cable = 0; b && cable < 2; cable++)
-            assert_true(cable_bytes(cable, "tx") - before[cable] > LONG_MESSAGE / 4);
+        use_both_cables(&end, b);
         for (uint64_t round = 0; version == NEWEST_VERSION && round < ROUNDS; round++)
-            move_steps(&end, ROUNDS + round, round ? NULL : b);
+            move_steps(&end, round, round ? NULL : b);
         barrier(other);
         if (b && version == NEWEST_VERSION)
             cables_mend(b);
