@@ -39,7 +39,12 @@ static void advance(struct op_state *state, ucs_status_t status)
 
 static void completed(void *request, ucs_status_t status, void *op)
 {
+    struct remote *remote = state_of(op)->remote;
     ucp_request_free(request);
+    if (!remote->rma_connected && !remote->abort_status) {
+        remote->rma_connected = true;
+        ucx_review_rma(remote);
+    }
     advance(state_of(op), status);
 }
 
@@ -63,9 +68,11 @@ static void flushed(void *request, ucs_status_t status, void *argument)
     ucx_review_rma(remote);
 }
 
+/* UCX 1.22 resumes a flush that waited for the connection one pass after that is made, and crashes if the ep
+ * was closed in between. So none is posted until then. */
 static void flush(struct remote *remote)
 {
-    if (remote->flush_posted)
+    if (remote->flush_posted || !remote->rma_connected)
         return;
     advance_writes(remote, &remote->flushing, remote->flush_status);
     if (list_empty(&remote->unflushed))
@@ -120,6 +127,7 @@ static int post(struct remote *remote, struct provider_op *op)
                   : ucp_get_nbx(remote->rma_ep, op->data, op->length, op->remote_address, rkey, &param);
     if (UCS_PTR_IS_ERR(request))
         return ucx_fail(UCS_PTR_STATUS(request), op->write ? "write" : "read");
+    remote->rma_connected |= !request;
     if (!request && !op->write)
         return 0;
 
@@ -183,7 +191,7 @@ static void finish_abort(struct remote *remote)
     list_remove(&remote->review_node);
     if (remote->port->network->rma_closed)
         remote->port->network->rma_closed(remote, remote->abort_status);
-    remote->flush_posted = remote->rma_broken = false;
+    remote->flush_posted = remote->rma_broken = remote->rma_connected = false;
     remote->abort_status = 0;
 }
 
@@ -217,6 +225,8 @@ void ucx_close_rma(struct remote *remote, int status)
     if (!remote->rma_ep)
         return;
     port->initiator_due = true;
+    if (remote->flush_posted) /* it may be about to resume for another reason */
+        ucp_worker_progress(port->initiator);
     begin_abort(remote, status);
 
     /* This waits for no peer, only for UCX and the NIC to give the requests back. */

@@ -79,6 +79,7 @@ struct remote {
     struct list keys;                      /* unpacked for rma_ep */
     struct list unflushed, flushing, rest; /* native operations in flight */
     struct list queued;                    /* and those that the network makes wait */
+    bool rma_connected;                    /* UCX has finished an operation on rma_ep */
     bool flush_posted, rma_broken;
     ucs_status_t flush_status;
     int abort_status; /* while rma_ep is being closed, what its unfinished operations end with */

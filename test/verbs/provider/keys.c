@@ -111,6 +111,32 @@ TEST(a_key_dies_with_its_registration_and_other_keys_work_on)
     ports_close(&ports);
 }
 
+/* Each abort closes the connection, so each round stops the next one at a later step of its setup. */
+TEST(a_write_may_be_aborted_at_any_step_of_connecting)
+{
+    struct ports ports;
+    ports_open(&ports);
+    const struct provider *provider = ports.ours.provider;
+    struct target target = grant(&ports, pages_patterned(LENGTH, THEIRS), BOTH);
+    struct job job = {.status = -ECANCELED};
+    for (int steps = 0; job.status; steps++) {
+        job.op = (struct provider_op){
+            ports.local,       LENGTH, ports.local_memory, target.key, (uintptr_t)target.bytes, .write = true,
+            .ended = job_ended};
+        while ((job.status = provider->rma(ports.endpoint, &job.op)) == -EAGAIN)
+            progress(&ports);
+        for (int step = 0; step < steps && job.status == -EINPROGRESS; step++) {
+            sleep_ms(1);
+            progress(&ports);
+        }
+        provider->abort_rma(ports.endpoint);
+        assert_true(job.status == 0 || job.status == -ECANCELED);
+    }
+    assert_pattern(target.bytes, LENGTH, OURS, 0);
+    release(&ports, &target);
+    ports_close(&ports);
+}
+
 /* A cache would give both the same key. */
 TEST(two_registrations_of_the_same_pages_have_their_own_keys)
 {
