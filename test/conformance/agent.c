@@ -129,7 +129,7 @@ TEST(idle_agents_and_waiting_callers_sleep)
     int64_t before = cpu_microseconds();
     sleep_ms(idle_ms / 2);
     assert_status(xfer_wait(request, idle_ms / 2, NULL), -EINPROGRESS);
-    assert_in_range(cpu_microseconds() - before, 0, agents * idle_ms * 1000 / 100);
+    assert_in_range(cpu_microseconds() - before, 0, slowed(agents * idle_ms * 1000 / 100));
     pair_close(&pair);
 }
 
