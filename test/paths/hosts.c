@@ -203,6 +203,9 @@ struct process *hosts_start(struct process *parent)
         unsetenv("XFER_DEVICES");
         unsetenv("UCX_NET_DEVICES");
     }
+    /* Newer versions of UCX look for a route on the device's interface, which is in another namespace. */
+    if (testing_rdma() && hosts_are_apart())
+        setenv("UCX_IB_ROCE_REACHABILITY_MODE", "all", 1);
     struct process *b = child_start(be_host_b);
     barrier(b);
     return b;
