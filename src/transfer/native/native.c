@@ -5,6 +5,8 @@
 #include <sys/param.h>
 
 #define OPS_IN_A_STEP 64
+/* Turns are counted in steps, so a step must not take a whole window that has emptied at once. */
+#define BYTES_IN_A_STEP (2 * MIB)
 #define RETRY_PAUSE_MIN (20 * MICROSECOND)
 #define RETRY_PAUSE_MAX (10 * MILLISECOND)
 
@@ -210,7 +212,10 @@ static enum step step(xfer_peer *peer, xfer_request *request)
     peer->agent->loop.stirred = true;
     /* A step that has started anything returns STEP_MORE and leaves the parking to the next one, because only
      * such steps count towards giving other transfers their turn. */
-    for (int ops = 0; ops < OPS_IN_A_STEP && !cursor_at_end(&request->cursor); ops++) {
+    uint64_t bytes = 0;
+    for (int ops = 0; ops < OPS_IN_A_STEP && bytes < BYTES_IN_A_STEP && !cursor_at_end(&request->cursor);
+         ops++) {
+        bytes += MIN(request->cursor.piece->length - request->cursor.offset, NATIVE_OP_MAX);
         struct granted remote = grant_find(request, request->cursor.piece);
         if (!remote.region)
             return ops ? STEP_MORE : grant_await_or_fall_back(request, remote);
