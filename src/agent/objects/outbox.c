@@ -169,6 +169,12 @@ bool outbox_room_is_awaited(const xfer_peer *peer)
     return !list_empty(&peer->outbox.room.parked) && peer->outbox.stepping != &peer->outbox.room;
 }
 
+void outbox_count_long_step(xfer_peer *peer)
+{
+    /* Rounding up lands on the end of the turn, where adding could step over it. */
+    peer->outbox.transfer_steps |= STEPS_IN_A_ROW / STEPS_IN_A_ROW_AT_A_WINDOW - 1;
+}
+
 void outbox_end_turn(xfer_peer *peer)
 {
     peer->outbox.turn_over = true;

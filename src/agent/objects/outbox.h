@@ -63,6 +63,8 @@ void outbox_resume(xfer_peer *peer);
 bool outbox_room_is_awaited(const xfer_peer *peer);
 /* For a step that took long: the loop looks at what has arrived before this queue goes on. */
 void outbox_end_turn(xfer_peer *peer);
+/* This step has moved a megabyte or two, so its transfer gets as few steps in a row as one at a window. */
+void outbox_count_long_step(xfer_peer *peer);
 
 void wait_queue_init(struct wait_queue *queue);
 void outbox_wake(xfer_peer *peer, struct wait_queue *queue);

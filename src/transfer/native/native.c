@@ -235,6 +235,8 @@ static enum step step(xfer_peer *peer, xfer_request *request)
         }
         native->retry_pause = 0;
     }
+    if (bytes >= BYTES_IN_A_STEP)
+        outbox_count_long_step(peer);
     return transfer_stepped(request);
 }
 
