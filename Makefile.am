@@ -83,6 +83,7 @@ if HAVE_LIBFABRIC
 include test/mpi/fabric/Makefile.inc
 endif
 include test/team/Makefile.inc
+include test/verbs/provider/Makefile.inc
 if HAVE_CURL
 include test/directory/Makefile.inc
 endif
@@ -91,7 +92,6 @@ include test/examples/Makefile.inc
 include test/tools/Makefile.inc
 include test/mpi/Makefile.inc
 include test/verbs/Makefile.inc
-include test/verbs/provider/Makefile.inc
 include test/bench/Makefile.inc
 include test/manual/Makefile.inc
 include test/package/Makefile.inc
