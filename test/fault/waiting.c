@@ -220,12 +220,18 @@ static struct end end_towards(const struct end *end, const struct card *card)
     return second;
 }
 
+/* This races with the put on purpose, since nothing else tells the owner that it has come. */
+__attribute__((noinline, no_sanitize("thread"))) static uint64_t peek_word(const void *word)
+{
+    return *(const volatile uint64_t *)word;
+}
+
 static int64_t await_blank_word(struct end *end, struct process *parent, int64_t unused)
 {
     (void)parent, (void)unused;
-    unsigned char pattern[WORD];
-    pattern_fill(pattern, WORD, AREA_SEED, 0);
-    assert_soon((end_synchronise(end), memcmp(end->data, pattern, WORD) != 0));
+    uint64_t pattern;
+    pattern_fill(&pattern, WORD, AREA_SEED, 0);
+    assert_soon(peek_word(end->data) != pattern);
     return 0;
 }
 
