@@ -9,4 +9,5 @@ libxfer_core_la_SOURCES += \
     src/message/rendezvous.c \
     src/message/send.c \
     src/message/state.c \
-    src/message/state.h
+    src/message/state.h \
+    src/message/unexpected.c

@@ -1,10 +1,5 @@
-/* Pairing messages with receives, oldest first. Receives are hashed by the bits that they care for. */
+/* Finding the oldest receive that accepts a message. Receives are hashed by the bits that they care for. */
 #include "message/message.h"
-
-static uint64_t key_of(const xfer_peer *source, uint32_t channel, uint64_t tag)
-{
-    return map_mix(tag, (uintptr_t)source + ((uint64_t)channel << 32));
-}
 
 static bool accepts(const xfer_peer *from, uint32_t channel, uint64_t tag, uint64_t mask,
                     const xfer_peer *source, uint32_t its_channel, uint64_t its_tag)
@@ -38,11 +33,11 @@ void match_hash_receive(xfer_request *request)
         struct mask_use *use = &agent->messages.masks[request->receive.mask_use];
         use->receives++;
         map_add(&agent->messages.wildcard_receives, &request->receive.node,
-                key_of(wanted->peer, wanted->channel, wanted->tag & use->mask));
+                match_key(wanted->peer, wanted->channel, wanted->tag & use->mask));
         return;
     }
     map_add(&agent->messages.exact_receives, &request->receive.node,
-            key_of(wanted->peer, wanted->channel, wanted->tag));
+            match_key(wanted->peer, wanted->channel, wanted->tag));
     agent->messages.any_source_receives += !wanted->peer;
 }
 
@@ -87,7 +82,7 @@ static xfer_request *directed_receive(xfer_peer *peer, uint32_t channel, uint64_
     const struct map *map = &peer->agent->messages.exact_receives;
     struct list *fresh = &peer->messages.fresh_receives;
     xfer_request *found =
-        map->count ? older_receive(NULL, map, key_of(peer, channel, tag), peer, channel, tag) : NULL;
+        map->count ? older_receive(NULL, map, match_key(peer, channel, tag), peer, channel, tag) : NULL;
     while (!found && !list_empty(fresh)) {
         xfer_request *oldest = LIST_FIRST(fresh, xfer_request, receive.node.same);
         if (receive_accepts(oldest, channel, tag))
@@ -103,64 +98,17 @@ xfer_request *match_take_receive(xfer_peer *peer, uint32_t channel, uint64_t tag
     const xfer_agent *agent = peer->agent;
     xfer_request *best = directed_receive(peer, channel, tag);
     if (agent->messages.any_source_receives)
-        best = older_receive(best, &agent->messages.exact_receives, key_of(NULL, channel, tag), peer, channel,
-                             tag);
+        best = older_receive(best, &agent->messages.exact_receives, match_key(NULL, channel, tag), peer,
+                             channel, tag);
     const struct map *wildcards = &agent->messages.wildcard_receives;
     size_t left = wildcards->count;
     for (const struct mask_use *use = agent->messages.masks; left; left -= use++->receives) {
         if (!use->receives)
             continue;
-        best = older_receive(best, wildcards, key_of(peer, channel, tag & use->mask), peer, channel, tag);
-        best = older_receive(best, wildcards, key_of(NULL, channel, tag & use->mask), peer, channel, tag);
+        best = older_receive(best, wildcards, match_key(peer, channel, tag & use->mask), peer, channel, tag);
+        best = older_receive(best, wildcards, match_key(NULL, channel, tag & use->mask), peer, channel, tag);
     }
     if (best)
         match_remove_receive(best);
     return best;
-}
-
-void match_add_message(xfer_message *message)
-{
-    xfer_agent *agent = message->peer->agent;
-    const struct arrival *arrival = &message->arrival;
-    map_add(&agent->messages.by_source, &message->by_source,
-            key_of(message->peer, arrival->channel, arrival->tag));
-    map_add(&agent->messages.by_tag, &message->by_tag, key_of(NULL, arrival->channel, arrival->tag));
-    map_add(&agent->messages.by_channel, &message->by_channel, arrival->channel);
-}
-
-void match_remove_message(xfer_message *message)
-{
-    xfer_agent *agent = message->peer->agent;
-    map_remove(&agent->messages.by_source, &message->by_source);
-    map_remove(&agent->messages.by_tag, &message->by_tag);
-    map_remove(&agent->messages.by_channel, &message->by_channel);
-}
-
-xfer_message *match_find_message(const xfer_agent *agent, const xfer_peer *from, uint32_t channel,
-                                 uint64_t tag, uint64_t mask)
-{
-    const struct map *map = &agent->messages.by_channel;
-    size_t member = offsetof(xfer_message, by_channel);
-    uint64_t key = channel;
-    if (mask == XFER_EXACT_TAG) {
-        map = from ? &agent->messages.by_source : &agent->messages.by_tag;
-        member = from ? offsetof(xfer_message, by_source) : offsetof(xfer_message, by_tag);
-        key = key_of(from, channel, tag);
-    }
-    /* The peer's own queue is in the same order, so walking both in step costs as little as the shorter. */
-    const struct list *own = from && mask != XFER_EXACT_TAG ? &from->messages.unexpected : NULL;
-    MAP_EACH (node, map, key) {
-        xfer_message *message = (void *)((char *)node - member);
-        if (accepts(from, channel, tag, mask, message->peer, message->arrival.channel, message->arrival.tag))
-            return message;
-        if (!own)
-            continue;
-        own = own->next;
-        if (own == &from->messages.unexpected)
-            break;
-        message = CONTAINER(own, xfer_message, node);
-        if (accepts(from, channel, tag, mask, from, message->arrival.channel, message->arrival.tag))
-            return message;
-    }
-    return NULL;
 }

@@ -26,6 +26,7 @@ struct xfer_message {
     enum message_place place;
     struct list node; /* in the list of that place */
     struct map_node by_source, by_tag, by_channel, by_rendezvous;
+    struct indexed *indexed;     /* NULL unless its channel has had a mask_index */
     size_t cost;                 /* of credit */
     uint64_t orphaned;           /* its share of the agent's count */
     xfer_request *reading_ahead; /* the internal receive that reads its payload, as its peer closes */
@@ -69,6 +70,11 @@ int count_pending_send(xfer_request *request);
 void send_finish(xfer_request *request);
 
 /* Matching. A receive has its envelope in `result`. */
+static inline uint64_t match_key(const xfer_peer *source, uint32_t channel, uint64_t tag)
+{
+    return map_mix(tag, (uintptr_t)source + ((uint64_t)channel << 32));
+}
+
 void match_hash_receive(xfer_request *request);
 
 /* A peer's messages mostly come in the order of their receives. So a receive from one peer goes on a plain
@@ -106,8 +112,8 @@ void match_remove_receive(xfer_request *request);
 xfer_request *match_take_receive(xfer_peer *peer, uint32_t channel, uint64_t tag);
 void match_add_message(xfer_message *message);
 void match_remove_message(xfer_message *message);
-xfer_message *match_find_message(const xfer_agent *agent, const xfer_peer *from, uint32_t channel,
-                                 uint64_t tag, uint64_t mask);
+xfer_message *match_find_message(xfer_agent *agent, const xfer_peer *from, uint32_t channel, uint64_t tag,
+                                 uint64_t mask);
 
 /* Messages that are held. */
 void message_credit_due(xfer_peer *peer);

@@ -258,3 +258,57 @@ TEST(a_synchronous_send_waits_for_its_receive)
     }
     pair_close(&pair);
 }
+
+/* Receives that pass over many messages make the agent hash those under the receives' masks. There are more
+ * masks here than it can hash at once, and messages keep arriving. */
+TEST(masked_receives_take_the_oldest_of_many_waiting_messages)
+{
+    enum { SENDERS = 2, ROUNDS = 4, EACH_ROUND = 200, TOTAL = ROUNDS * EACH_ROUND, TAGS = 256 };
+    const uint64_t masks[] = {0xff, 0xfe, 0x7f, 0xfd, 0xbf, 0xf7};
+    struct {
+        uint64_t tag;
+        uint32_t channel;
+        size_t sender;
+        bool taken;
+    } sent[TOTAL];
+    uint64_t random = test_seed();
+    xfer_agent *receiver = agent_open(NULL);
+    struct pair pairs[SENDERS];
+    for (size_t i = 0; i < SENDERS; i++)
+        pairs[i] = pair_connect(agent_open(NULL), receiver);
+    for (size_t count = 0; count < TOTAL;) {
+        for (size_t end = count + EACH_ROUND; count < end; count++) {
+            size_t sender = count * SENDERS / EACH_ROUND % SENDERS;
+            sent[count] = (__typeof__(*sent)){random_below(&random, TAGS), 1 + count % 2, sender, false};
+            assert_ok(xfer_send(pairs[sender].a.peer, sent[count].tag, NULL, 0,
+                                OPTIONS(.channel = sent[count].channel, .immediate = count), NULL));
+            if ((count + 1) % (EACH_ROUND / SENDERS) == 0)
+                pair_exchange(&pairs[sender]); /* so that the order across senders is known */
+        }
+        for (size_t search = 0; search < 4 * EACH_ROUND; search++) {
+            size_t kind = (search / 25 + random_below(&random, 2)) % (4 * COUNT_OF(masks)), oldest = 0;
+            uint64_t mask = masks[kind / 4], tag = random_below(&random, TAGS);
+            xfer_peer *from = kind & 1 ? pairs[search % SENDERS].b.peer : NULL;
+            const xfer_options *options = OPTIONS(.channel = 1 + kind / 2 % 2);
+            while (oldest < count &&
+                   (sent[oldest].taken || sent[oldest].channel != options->channel ||
+                    (sent[oldest].tag ^ tag) & mask || (from && from != pairs[sent[oldest].sender].b.peer)))
+                oldest++;
+            xfer_result result = {.size = sizeof result};
+            assert_status(xfer_probe(receiver, from, tag, mask, options, 0, &result),
+                          oldest < count ? 0 : -ENOMSG);
+            if (oldest == count)
+                continue;
+            assert_int_equal(result.immediate, oldest);
+            if (search % 3)
+                continue;
+            xfer_request *receive;
+            assert_ok(xfer_recv(receiver, from, tag, mask, NULL, 0, options, &receive));
+            assert_int_equal(assert_done(receive).immediate, oldest);
+            sent[oldest].taken = true;
+        }
+    }
+    for (size_t i = 0; i < SENDERS; i++)
+        agent_close(pairs[i].a.agent);
+    agent_close(receiver);
+}

@@ -9,13 +9,34 @@ struct pattern {
     const char *what;
     bool shuffled, any_source;
     uint64_t mask;
+    bool messages_first; /* and taken newest first */
 };
 
 static uint64_t tags[RECEIVES], received[RECEIVES];
 static xfer_request *requests[RECEIVES];
 
+static double match_waiting(const struct duo *duo, const struct pattern *pattern, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++) {
+        tags[i] = i;
+        check(xfer_send(duo->peers[1], i | ~pattern->mask, &tags[i], sizeof *tags, NULL, NULL));
+    }
+    while (xfer_probe(duo->agents[0], NULL, (count - 1) | ~pattern->mask, XFER_EXACT_TAG, NULL, 0, NULL))
+        check(xfer_progress(duo->agents[1], 0));
+    double start = now();
+    for (uint32_t i = count; i--;) {
+        check(xfer_recv(duo->agents[0], duo->peers[0], i, pattern->mask, &received[i], sizeof *received, NULL,
+                        &requests[i]));
+        duo_wait(duo, requests[i], NULL);
+        require(received[i] == i, "checking the messages");
+    }
+    return (now() - start) / count;
+}
+
 static double match_all(const struct duo *duo, const struct pattern *pattern, uint32_t count)
 {
+    if (pattern->messages_first)
+        return match_waiting(duo, pattern, count / 2); /* a channel holds 65,536 */
     uint32_t *order = shuffled(count, 1);
     for (uint32_t i = 0; i < count; i++) {
         tags[i] = pattern->shuffled ? order[i] : i;
@@ -43,11 +64,12 @@ static double match_all(const struct duo *duo, const struct pattern *pattern, ui
 void measure_receives(const char *provider)
 {
     static const struct pattern patterns[] = {
-        {"100,000 receives, in order", false, false, XFER_EXACT_TAG},
-        {"100,000 receives, masked, in order", false, false, LOW_HALF},
-        {"100,000 receives, shuffled", true, false, XFER_EXACT_TAG},
-        {"100,000 receives, any source, shuffled", true, true, XFER_EXACT_TAG},
-        {"100,000 receives, masked, shuffled", true, false, LOW_HALF},
+        {"100,000 receives, in order", false, false, XFER_EXACT_TAG, false},
+        {"100,000 receives, masked, in order", false, false, LOW_HALF, false},
+        {"100,000 receives, shuffled", true, false, XFER_EXACT_TAG, false},
+        {"100,000 receives, any source, shuffled", true, true, XFER_EXACT_TAG, false},
+        {"100,000 receives, masked, shuffled", true, false, LOW_HALF, false},
+        {"50,000 waiting messages, masked, newest first", false, false, LOW_HALF, true},
     };
     for (const struct pattern *pattern = patterns; pattern < patterns + COUNT_OF(patterns); pattern++) {
         struct duo duos[SIZES] = {duo_open(provider, 0), duo_open(provider, 0)};
