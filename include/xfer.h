@@ -211,6 +211,7 @@ typedef struct xfer_peer_info {
     void *context;
     uint64_t messages_sent, messages_received, bytes_sent, bytes_received;
     uint64_t bytes_read, bytes_written; /* by your gets and puts */
+    const char *waiting;                /* "", or why requests that have moved their data are still pending */
 } xfer_peer_info;
 
 int xfer_listen(xfer_agent *agent, const char *host_and_port, xfer_listener **listener);

@@ -62,6 +62,7 @@ int xfer_peer_query(xfer_peer *peer, xfer_peer_info *info)
     ours.status = peer->status ? peer_refuse(peer) : peer->life.was_connected ? 0 : -EINPROGRESS;
     ours.name = peer->life.session || peer->life.was_connected ? peer->name : "";
     ours.devices = peer->life.devices && peer->life.was_connected ? peer->life.devices : "";
+    ours.waiting = messages_explain_waiting(peer);
     if (transport && transport->kind->native_handle)
         ours.native_handle = transport->kind->native_handle(transport);
     sized_write(info, &ours, sizeof ours);

@@ -46,6 +46,8 @@ void messages_init_peer(xfer_peer *peer);
 void messages_connect_peer(xfer_peer *peer, uint64_t credit);
 void messages_free_peer(xfer_peer *peer);
 bool messages_are_waiting(const xfer_peer *peer);
+/* For xfer_peer_info.waiting. */
+const char *messages_explain_waiting(const xfer_peer *peer);
 /* For xfer_peer_close_after, whose arguments these are. */
 int messages_set_close_count(xfer_peer *peer, uint64_t receives, bool from_start);
 bool messages_reached_close_count(const xfer_peer *peer);
@@ -55,8 +57,8 @@ note_handler on_rendezvous_cancel, on_rendezvous_done, on_credit, on_closing;
 
 /* Sending. */
 extern const struct notice_sender notice_sender;
-/* The stage of a send whose rendezvous is out. */
-extern const struct stage awaiting_read;
+/* For a send whose rendezvous is about to go out. */
+void rendezvous_await_read(xfer_request *request);
 
 /* What a send counts towards the limits on pending sends, in step with the memory that its receiver needs. */
 static inline size_t rendezvous_weight(size_t parts)

@@ -1,6 +1,32 @@
 /* A send whose rendezvous is out. It ends when the receiver has read its payload, by any method. */
 #include "message/message.h"
 
+/* Long enough that a receiver which is only busy causes no warning. */
+#define NOTICE_WARNING_TIME SECOND
+
+const char *messages_explain_waiting(const xfer_peer *peer)
+{
+    return peer->messages.waiting_notices
+               ? "puts or gets stay pending until it receives their notices: it already holds its limit of "
+                 "unreceived messages (XFER_UNEXPECTED), or the notices are too long to send eagerly"
+               : "";
+}
+
+static void warn_of_notices(struct timer *timer)
+{
+    const xfer_peer *peer = CONTAINER(timer, xfer_peer, messages.notice_warning);
+    log_line(&peer->agent->settings.log, XFER_LOG_WARN, "peer %s: %zu %s", peer->name,
+             peer->messages.waiting_notices, messages_explain_waiting(peer));
+}
+
+static void finish(xfer_request *request)
+{
+    struct peer_messages *messages = &request->result.peer->messages;
+    if (request->send.notice && !--messages->waiting_notices)
+        timer_clear(&request->agent->loop.timers, &messages->notice_warning);
+    send_finish(request);
+}
+
 static void cancel(xfer_request *request)
 {
     xfer_peer *peer = request->result.peer;
@@ -12,7 +38,20 @@ static void cancel(xfer_request *request)
         peer_send_note(peer, (struct frame_head){.type = FRAME_RENDEZVOUS_CANCEL}, request->id, 0);
 }
 
-const struct stage awaiting_read = {cancel, send_finish};
+static const struct stage awaiting_read = {cancel, finish};
+
+void rendezvous_await_read(xfer_request *request)
+{
+    xfer_peer *peer = request->result.peer;
+    request->send.exposing_method = transfer_exposing_method(request);
+    request->stage = &awaiting_read;
+    request->flags |= PEER_MAY_READ;
+    if (!request->send.notice)
+        request->result.method = peer->transport->kind->packed_name;
+    else if (!peer->messages.waiting_notices++)
+        timer_set(&peer->agent->loop.timers, &peer->messages.notice_warning,
+                  clock_now() + NOTICE_WARNING_TIME, warn_of_notices);
+}
 
 void on_rendezvous_done(xfer_peer *peer, const struct frame_note *note)
 {

@@ -74,11 +74,7 @@ static enum step send_rendezvous(xfer_peer *peer, xfer_request *request)
     struct frame_rendezvous *frame = peer_reserve(peer, length, &length);
     if (!frame)
         return STEP_NO_ROOM;
-    request->send.exposing_method = transfer_exposing_method(request);
-    request->stage = &awaiting_read;
-    request->flags |= PEER_MAY_READ;
-    if (!request->send.notice)
-        request->result.method = peer->transport->kind->packed_name;
+    rendezvous_await_read(request);
     *frame = (struct frame_rendezvous){
         .id = request->id,
         .length = request->send.length,

@@ -51,6 +51,9 @@ struct peer_messages {
     size_t pending_send_weight,
         rendezvous_weight; /* of our pending sends, and of its rendezvous that we hold */
 
+    size_t waiting_notices; /* that went as rendezvous, and have not been received */
+    struct timer notice_warning;
+
     struct list fresh_receives; /* from it alone, and not hashed yet */
     uint64_t receives_ended, close_after;
     bool closes_by_count;   /* once receives_ended reaches close_after */

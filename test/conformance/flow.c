@@ -73,6 +73,37 @@ TEST(a_flood_holds_up_nothing_else)
     pair_close(&pair);
 }
 
+static void note_warning(void *context, xfer_log_level level, const char *line)
+{
+    *(atomic_int *)context += level == XFER_LOG_WARN && strstr(line, "receives their notices");
+}
+
+TEST(a_get_whose_notice_is_not_received_says_why_it_is_pending)
+{
+    xfer_request *sends[PIECES];
+    atomic_int warnings = 0;
+    struct pair pair =
+        pair_open(CONFIG(.on_log = note_warning, .context = &warnings), CONFIG(.unexpected_limit = LIMIT));
+    unsigned char *notice = buffer_new(PIECE), text[PIECE] = "done";
+    xfer_region *local = region_register(pair.a.agent, buffer_new(PIECE), PIECE, NULL);
+    xfer_region *remote =
+        region_import(pair.a.peer, region_register(pair.b.agent, buffer_new(PIECE), PIECE, NULL));
+    flood(&pair, sends);
+    assert_string_equal(peer_info(pair.a.peer).waiting, "");
+
+    xfer_request *get = post_rma(XFER_READ, (xfer_entry){local, 0, remote, 0, PIECE},
+                                 OPTIONS(.channel = 1, .notice = text, .notice_length = sizeof text));
+    assert_soon(warnings == 1);
+    assert_pending(get);
+    assert_contains(peer_info(pair.a.peer).waiting, "XFER_UNEXPECTED");
+    assert_done(post_recv(pair.b, 0, notice, PIECE, OPTIONS(.channel = 1)));
+    assert_done(get);
+    assert_string_equal(peer_info(pair.a.peer).waiting, "");
+    drain(&pair, sends);
+    pair_close(&pair);
+    assert_int_equal(warnings, 1);
+}
+
 TEST(too_many_unmatched_sends_are_refused_on_their_channel_only)
 {
     const uint64_t unmatched_max = PENDING_SENDS_PER_CHANNEL;
