@@ -108,6 +108,7 @@ typedef struct xfer_config {
     void (*on_event)(void *context, const xfer_event *event);
     void (*on_log)(void *context, xfer_log_level level, const char *line); /* must not call xfer */
     void *context;
+    const char *require; /* XFER_REQUIRE: any of "rdma,gpudirect,key" */
 } xfer_config;
 
 typedef struct xfer_agent_info {
@@ -120,7 +121,7 @@ typedef struct xfer_agent_info {
 int xfer_agent_open(const xfer_config *config, xfer_agent **agent);
 int xfer_agent_close(xfer_agent *agent, unsigned flags, int timeout_ms);
 int xfer_agent_query(xfer_agent *agent, xfer_agent_info *info);
-/* Writes the address for xfer_connect_address. It contains a secret: anyone who holds it may connect. */
+/* Writes the address for xfer_connect_address. It is a secret: by default, whoever holds it may connect. */
 int xfer_agent_address(xfer_agent *agent, void *address /* [XFER_ADDRESS_SIZE] */);
 
 /* Does the agent's pending work and runs callbacks, waiting up to the timeout if there is none. Returns 1

@@ -164,6 +164,29 @@ static int parse_unexpected(struct settings *settings, char *text)
     return status;
 }
 
+/* XFER_KEY has been read by now. */
+static int parse_require(struct settings *settings, char *text)
+{
+    char **words = is(text, "none") ? NULL : text_split(text, ", \t\r\n");
+    if (!words)
+        return is(text, "none") ? 0 : fail_memory();
+    bool valid = *words;
+    for (char **word = words; *word; word++) {
+        unsigned bit = is(*word, "rdma")        ? REQUIRE_RDMA
+                       : is(*word, "gpudirect") ? REQUIRE_GPUDIRECT
+                       : is(*word, "key")       ? REQUIRE_KEY
+                                                : 0;
+        settings->required |= bit;
+        valid &= bit != 0;
+    }
+    free(words);
+    if (!valid)
+        return fail(-EINVAL, "use none, or any of rdma, gpudirect and key");
+    if (settings->required & REQUIRE_KEY && settings->key_mode != KEY_SET)
+        return fail(-EINVAL, "it requires a key, and XFER_KEY gives none");
+    return 0;
+}
+
 static const struct definition {
     const char *variable, *field, *fallback;
     int (*parse)(struct settings *settings, char *text);
@@ -178,6 +201,7 @@ static const struct definition {
     [SETTING_PEER_TIMEOUT] = {"XFER_PEER_TIMEOUT", "peer_timeout_ms", "10s", parse_peer_timeout},
     [SETTING_RENDEZVOUS] = {"XFER_RENDEZVOUS", "rendezvous_threshold", "auto", parse_rendezvous},
     [SETTING_UNEXPECTED] = {"XFER_UNEXPECTED", "unexpected_limit", "4M", parse_unexpected},
+    [SETTING_REQUIRE] = {"XFER_REQUIRE", "require", "none", parse_require},
 };
 
 /* The value in "NAME=value", if the entry has this name. */
@@ -247,6 +271,7 @@ static int read_settings(struct settings *settings, const xfer_config *config, c
         [SETTING_PEER_TIMEOUT] = timeout,
         [SETTING_RENDEZVOUS] = rendezvous,
         [SETTING_UNEXPECTED] = unexpected,
+        [SETTING_REQUIRE] = config->require,
     };
     int status = 0;
     for (enum setting_id id = 0; id < SETTING_COUNT && !status; id++)

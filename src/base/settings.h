@@ -6,6 +6,8 @@
 
 enum rma_mode { RMA_AUTO, RMA_NATIVE, RMA_SERVED };
 
+enum requirement { REQUIRE_RDMA = 1, REQUIRE_GPUDIRECT = 2, REQUIRE_KEY = 4 };
+
 #define UNEXPECTED_LIMIT_MIN ((uint64_t)64 << 10)
 
 enum setting_id {
@@ -19,6 +21,7 @@ enum setting_id {
     SETTING_PEER_TIMEOUT,
     SETTING_RENDEZVOUS,
     SETTING_UNEXPECTED,
+    SETTING_REQUIRE,
     SETTING_COUNT
 };
 
@@ -38,6 +41,7 @@ struct settings {
     bool named;
     unsigned flags; /* XFER_SINGLE_THREAD implies XFER_MANUAL */
     enum rma_mode rma;
+    unsigned required; /* a set of enum requirement */
     int peer_timeout_ms;
     uint64_t rendezvous_threshold; /* 0 for the transport's default */
     uint64_t unexpected_limit;

@@ -64,7 +64,8 @@ int control_open(const struct control_config *config, struct control **opened)
     control->settings = settings;
     control->log = &settings->log;
     control->providers = policy_providers(settings);
-    control->fabrics = devices_fabrics(settings);
+    control->fabrics =
+        devices_fabrics(settings) & ~(settings->required & REQUIRE_RDMA ? 1U << FABRIC_TCP : 0);
     control->setup_ended = dial_setup_ended;
     control->listeners.pending.local = &control->local;
     control->listeners.pending.authenticated = accept_request;

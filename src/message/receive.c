@@ -126,6 +126,10 @@ static void fill(xfer_request *request, xfer_peer *peer, const struct arrival *a
     result->method = "eager";
     if (!on_gpu) {
         cursor_scatter(&request->cursor, arrival->payload, result->length, false);
+    } else if (result->length && forbids_staging(request->agent)) {
+        result->length = 0;
+        request_refuse_staging(request, "the message came eagerly, in host memory");
+        return;
     } else if (staging_scatter(gpus, &request->cursor, arrival->payload, result->length) ||
                gpus_settle(gpus)) {
         request_fail(request, -EIO);

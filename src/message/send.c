@@ -36,7 +36,8 @@ static bool fits_eagerly(const xfer_peer *peer, uint64_t length, size_t table)
 
 static bool goes_eagerly(const xfer_peer *peer, const xfer_request *request)
 {
-    return fits_eagerly(peer, request->send.length, table_length(request)) && !(request->flags & XFER_SYNC);
+    return fits_eagerly(peer, request->send.length, table_length(request)) && !(request->flags & XFER_SYNC) &&
+           !(request->flags & ON_GPU && forbids_staging(peer->agent));
 }
 
 static enum step send_eagerly(xfer_peer *peer, xfer_request *request, bool on_gpu)

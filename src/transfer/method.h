@@ -62,6 +62,8 @@ extern const struct method ipc_method, direct_method, native_method, packed_meth
 
 /* ---- What methods call */
 
+/* At either end. */
+bool transfer_touches_gpu(const xfer_request *request);
 /* What `step` returns after progress. The request may have ended. */
 enum step transfer_stepped(xfer_request *request);
 /* The method starts nothing more. Once all that it has started has ended, the pieces from `from` on are moved

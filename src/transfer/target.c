@@ -10,6 +10,10 @@ size_t resolve_pieces(xfer_agent *agent, const struct wire_piece *wire, size_t c
             region && wire[i].region == region->id && region_covers(region, wire[i].offset, wire[i].length);
         if (!as_before && !(region = region_resolve(agent, &wire[i], right, status)))
             return i;
+        if (region->device && forbids_staging(agent)) {
+            *status = -ENOTSUP;
+            return i;
+        }
         uint64_t address = wire[i].offset + (wire[i].region ? region->address : 0);
         pieces[i] = (struct piece){
             .local = (char *)(uintptr_t)address, .length = wire[i].length, .device = region->device};

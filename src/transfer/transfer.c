@@ -75,6 +75,15 @@ void transfer_abandon(xfer_request *request)
         (*method)->abandon(request);
 }
 
+bool transfer_touches_gpu(const xfer_request *request)
+{
+    const struct transfer *transfer = &request->transfer;
+    for (size_t i = 0; i < transfer->region_count; i++)
+        if (transfer->regions[i]->memory != XFER_MEMORY_HOST)
+            return true;
+    return request->flags & ON_GPU || transfer->rendezvous.on_gpu;
+}
+
 bool transfer_was_packed(const xfer_request *request)
 {
     return request->transfer.method && *request->transfer.method == &packed_method;
@@ -186,6 +195,14 @@ void transfer_refused(xfer_request *request, const struct piece *piece, int stat
     const char *peer = request->result.peer->name;
     if (status == -EIO) {
         request_fail(request, fail(-EIO, "peer %s could not copy its GPU memory", peer));
+        return;
+    }
+    if (status == -ENOTSUP) {
+        request_fail(
+            request,
+            fail(-ENOTSUP,
+                 "peer %s has XFER_REQUIRE=gpudirect, and would have to copy its GPU memory through the host",
+                 peer));
         return;
     }
     if (request->transfer.rendezvous.id) {

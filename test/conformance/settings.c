@@ -15,6 +15,8 @@ TEST(bad_fields_are_refused_by_name)
     assert_open_refused(CONFIG(.log = "loud"), "loud");
     assert_open_refused(CONFIG(.directory = "phonebook"), "phonebook");
     assert_open_refused(CONFIG(.provider_options = "nonsense"), "nonsense");
+    assert_open_refused(CONFIG(.require = "rdma,speed"), "speed");
+    assert_open_refused(CONFIG(.require = "key"), "XFER_KEY");
 }
 
 static void set_bad_variables(struct process *parent)
@@ -30,6 +32,7 @@ static void set_bad_variables(struct process *parent)
         {"XFER_PEER_TIMEOUT", CONFIG(.peer_timeout_ms = 5000)},
         {"XFER_RENDEZVOUS", CONFIG(.rendezvous_threshold = 4096)},
         {"XFER_UNEXPECTED", CONFIG(.unexpected_limit = MIB)},
+        {"XFER_REQUIRE", CONFIG(.require = "none")},
         {"XFER_PROVIDER_OPTIONS", CONFIG(.provider_options = "ucx.TLS=tcp;ofi.provider=tcp")},
     };
     for (size_t i = 0; i < COUNT_OF(settings); i++) {
@@ -141,4 +144,54 @@ TEST(the_log_goes_to_the_callback_up_to_its_level)
     assert_true(verbose[XFER_LOG_INFO] > 0);
     assert_int_equal(verbose[XFER_LOG_DEBUG], 0);
     assert_int_equal(terse[XFER_LOG_INFO] + terse[XFER_LOG_DEBUG], 0);
+}
+
+TEST(a_required_key_keeps_out_those_who_only_hold_the_address)
+{
+    const xfer_config *strict = CONFIG(.key = "tenant one", .require = " Key ");
+    const struct {
+        const xfer_config *config;
+        int status;
+    } others[] = {{strict, 0},
+                  {CONFIG(.key = "tenant one"), 0},
+                  {CONFIG(.key = "tenant two"), -EACCES},
+                  {CONFIG(.key = "tenant two", .require = "key"), -EACCES},
+                  {CONFIG(.key = "none"), -EACCES},
+                  {NULL, -EACCES}};
+    char error[TEXT_MAX];
+    for (size_t i = 0; i < COUNT_OF(others); i++) {
+        for (int strict_dials = 0; strict_dials < 2; strict_dials++) {
+            xfer_agent *dialled = agent_open(strict_dials ? others[i].config : strict);
+            assert_status(try_config(strict_dials ? strict : others[i].config, dialled, error),
+                          others[i].status);
+            if (others[i].status) {
+                assert_contains(error, "key (XFER_");
+                assert_int_equal(agent_info(dialled).peers, 0);
+            }
+            agent_close(dialled);
+        }
+    }
+}
+
+TEST(keys_that_are_not_required_do_not_matter_to_an_address)
+{
+    char error[TEXT_MAX];
+    xfer_agent *dialled = agent_open(CONFIG(.key = "tenant one"));
+    assert_ok(try_config(CONFIG(.key = "tenant two"), dialled, error));
+    assert_ok(try_config(NULL, dialled, error));
+    agent_close(dialled);
+}
+
+TEST(required_rdma_refuses_tcp_on_either_side)
+{
+    const xfer_config *strict = CONFIG(.require = "RDMA");
+    bool over_tcp = !testing_provider("shm") && !testing_rdma();
+    char error[TEXT_MAX];
+    for (int strict_dials = 0; strict_dials < 2; strict_dials++) {
+        xfer_agent *dialled = agent_open(strict_dials ? NULL : strict);
+        assert_status(try_config(strict_dials ? strict : NULL, dialled, error), over_tcp ? -ENOTSUP : 0);
+        if (over_tcp)
+            assert_contains(error, strict_dials ? "XFER_REQUIRE needs here" : "XFER_REQUIRE needs there");
+        agent_close(dialled);
+    }
 }

@@ -262,7 +262,7 @@ static void seed_message(unsigned fds, const struct control_message *message)
 static void seed_hello(enum role role, bool shm)
 {
     struct control_message hello = {
-        CTL_HELLO, .hello = {0, 0, UNEXPECTED_LIMIT_MIN, ~0U, RMA_AUTO, 1, "fuzz", known_providers}};
+        CTL_HELLO, .hello = {0, 0, UNEXPECTED_LIMIT_MIN, ~0U, RMA_AUTO, 0, 1, "fuzz", known_providers}};
     if (!shm)
         hello.hello.providers.at[policy_find(&known_providers, "shm") - known_providers.at].name[0] = '\0';
     seed_begin(role);

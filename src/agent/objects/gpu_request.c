@@ -1,5 +1,14 @@
 #include "agent/objects/gpu_request.h"
 
+void request_refuse_staging(xfer_request *request, const char *why)
+{
+    request_fail(
+        request,
+        fail(-ENOTSUP,
+             "XFER_REQUIRE=gpudirect forbids copying GPU memory through the host, and with peer %s %s",
+             request->result.peer->name, why));
+}
+
 int request_locate_pieces(xfer_request *request)
 {
     struct gpus *gpus = &request->agent->gpus;

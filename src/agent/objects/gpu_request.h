@@ -8,6 +8,15 @@ static inline bool needs_gpu_care(const xfer_agent *agent, const xfer_options *o
     return __builtin_expect(((uintptr_t)agent->gpus.driver | (uintptr_t)options->cuda_event) != 0, 0);
 }
 
+/* With XFER_REQUIRE=gpudirect, GPU memory is never copied through the host's. */
+static inline bool forbids_staging(const xfer_agent *agent)
+{
+    return agent->settings.required & REQUIRE_GPUDIRECT;
+}
+
+/* Fails the request with -ENOTSUP. `why` says what would have had it staged. */
+void request_refuse_staging(xfer_request *request, const char *why);
+
 /* Sets the device of each piece, and ON_GPU if any has one. */
 int request_locate_pieces(xfer_request *request);
 

@@ -103,9 +103,15 @@ void connection_derive_keys(struct connection *connection, const struct settings
 {
     struct greeting both[2] = {is_client ? *ours : *theirs, is_client ? *theirs : *ours};
     unsigned char keys[2][crypto_secretbox_KEYBYTES];
-    crypto_generichash((unsigned char *)keys, sizeof keys, (const unsigned char *)both, sizeof both,
-                       agent ? agent->secret : settings->key,
-                       agent ? sizeof agent->secret : sizeof settings->key);
+    unsigned char secret[sizeof settings->key + sizeof agent->secret] = {0};
+    connection->uses_key = greetings_use_key(ours, theirs);
+    if (connection->uses_key)
+        memcpy(secret, settings->key, sizeof settings->key);
+    if (agent)
+        memcpy(secret + sizeof settings->key, agent->secret, sizeof agent->secret);
+    crypto_generichash((unsigned char *)keys, sizeof keys, (const unsigned char *)both, sizeof both, secret,
+                       sizeof secret);
+    sodium_memzero(secret, sizeof secret);
     memcpy(connection->sending.key, keys[is_client], sizeof *keys);
     memcpy(connection->receiving.key, keys[!is_client], sizeof *keys);
     sodium_memzero(keys, sizeof keys);

@@ -24,7 +24,8 @@ struct connection {
     /* Called while there is input. It reads one greeting or message, and may close the connection. */
     void (*ready)(struct connection *connection);
     void *owner;
-    bool local; /* a unix socket */
+    bool local;    /* a unix socket */
+    bool uses_key; /* XFER_KEY is part of its secret */
     char remote[SOCKET_TEXT_MAX];
     struct passed_fds fds; /* those of the last message. Set their count to 0 to take them over */
 
@@ -50,7 +51,8 @@ void connection_reset(struct connection *connection);
 void connection_stop_reading(struct connection *connection);
 /* The other end sees an orderly end, and can still send. */
 void connection_stop_writing(struct connection *connection);
-/* The secret is that of the `agent` that is dialed, or XFER_KEY if it is NULL. */
+/* The secret is that of the `agent` that is dialed, if there is one, and XFER_KEY if either greeting needs
+ * it. */
 void connection_derive_keys(struct connection *connection, const struct settings *settings,
                             const struct agent_address *agent, const struct greeting *ours,
                             const struct greeting *theirs, bool is_client);

@@ -53,6 +53,8 @@ static void read_response(struct connection *connection)
         return;
     if (status == -EACCES && !connector->agent)
         error_set("the listener has another key (XFER_KEY)");
+    else if (status == -EACCES && connection->uses_key)
+        error_set("it has another key (XFER_KEY), or this is not its address");
     if (status)
         error_set("cannot connect to %s: %s", connection->remote, xfer_error());
     connector->ended(connector, status ? NULL : &response, status);

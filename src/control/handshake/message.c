@@ -12,9 +12,12 @@ static const char magic[4] = {'x', 'f', 'e', 'r'};
 
 struct greeting greeting_make(const struct settings *settings, const struct agent_address *agent)
 {
+    enum greeting_key key = settings->key_mode != KEY_SET                ? GREETING_NO_KEY
+                            : !agent || settings->required & REQUIRE_KEY ? GREETING_NEEDS_KEY
+                                                                         : GREETING_HAS_KEY;
     struct greeting greeting = {.version = WIRE_VERSION,
                                 .purpose = agent ? PURPOSE_DIAL : PURPOSE_RESOLVE,
-                                .keyed = !agent && settings->key_mode == KEY_SET,
+                                .key = (uint8_t)key,
                                 .incarnation = agent ? agent->incarnation : 0};
     memcpy(greeting.magic, magic, sizeof magic);
     randombytes_buf(greeting.nonce, sizeof greeting.nonce);
@@ -24,6 +27,11 @@ struct greeting greeting_make(const struct settings *settings, const struct agen
 bool greeting_begins(const void *bytes, size_t length)
 {
     return memcmp(bytes, magic, MIN(length, sizeof magic)) == 0;
+}
+
+bool greetings_use_key(const struct greeting *ours, const struct greeting *theirs)
+{
+    return ours->key == GREETING_NEEDS_KEY || theirs->key == GREETING_NEEDS_KEY;
 }
 
 int greeting_check(const struct greeting *ours, const struct greeting *theirs, bool is_client)
@@ -36,9 +44,13 @@ int greeting_check(const struct greeting *ours, const struct greeting *theirs, b
     if (theirs->version != ours->version)
         return fail(-EPROTO, "it speaks version %u of xfer's protocol, and this agent version %u",
                     theirs->version, ours->version);
-    if (theirs->keyed == ours->keyed)
+    if (!greetings_use_key(ours, theirs) || (ours->key && theirs->key))
         return 0;
-    if (ours->keyed)
+    if (ours->purpose == PURPOSE_DIAL)
+        return fail(-EACCES, ours->key
+                                 ? "this agent requires a key (XFER_REQUIRE), and the other has none"
+                                 : "it requires a key (XFER_REQUIRE), and this agent has none (XFER_KEY)");
+    if (ours->key)
         return fail(-EACCES, is_client ? "this agent has a key (XFER_KEY), and the listener has none"
                                        : "it has no key (XFER_KEY)");
     return fail(-EACCES, is_client ? "the listener needs a key (XFER_KEY), and this agent has none"

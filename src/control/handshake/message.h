@@ -22,12 +22,15 @@
 
 enum purpose { PURPOSE_RESOLVE = 1, PURPOSE_DIAL };
 
+/* A listener's port always needs the key, if there is one. An agent's own port does with XFER_REQUIRE=key. */
+enum greeting_key { GREETING_NO_KEY, GREETING_NEEDS_KEY, GREETING_HAS_KEY };
+
 /* Its layout is the same in every version, so that agents of different versions can report the mismatch. */
 struct greeting {
     char magic[4];
     uint16_t version;
     uint8_t purpose;
-    uint8_t keyed;        /* PURPOSE_RESOLVE: it has an XFER_KEY */
+    uint8_t key;          /* an enum greeting_key */
     uint64_t incarnation; /* PURPOSE_DIAL: the listener's */
     unsigned char nonce[24];
 };
@@ -58,8 +61,8 @@ struct ctl_address {
 
 struct ctl_hello {
     uint64_t incarnation, listener, unexpected_limit;
-    uint32_t fabrics; /* a bit for each that XFER_DEVICES allows */
-    uint32_t rma;
+    uint32_t fabrics; /* a bit for each that XFER_DEVICES and XFER_REQUIRE allow */
+    uint32_t rma, required;
     uint32_t same_user; /* the kernel says that the other end has the sender's uid */
     char name[XFER_MAX_NAME + 1];
     struct provider_set providers; /* those that XFER_PROVIDERS allows */
@@ -109,6 +112,7 @@ struct control_message {
 struct greeting greeting_make(const struct settings *settings, const struct agent_address *agent);
 /* Whether these first bytes could be those of a greeting. */
 bool greeting_begins(const void *bytes, size_t length);
+bool greetings_use_key(const struct greeting *ours, const struct greeting *theirs);
 int greeting_check(const struct greeting *ours, const struct greeting *theirs, bool is_client);
 
 /* A message whose reason is `status` and this thread's error. */

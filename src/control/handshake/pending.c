@@ -48,7 +48,10 @@ static void read_request(struct connection *connection)
     if (status == -EAGAIN)
         return;
     if (status == -EACCES)
-        error_set(resolving ? "it has another key (XFER_KEY)" : "it does not hold this agent's address");
+        error_set(resolving ? "it has another key (XFER_KEY)"
+                  : connection->uses_key
+                      ? "it has another key (XFER_KEY), or does not hold this agent's address"
+                      : "it does not hold this agent's address");
     if (!status &&
         (resolving ? message.type != CTL_RESOLVE : message.type != CTL_HELLO && message.type != CTL_JOIN))
         status = fail_out_of_turn();

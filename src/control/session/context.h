@@ -22,7 +22,7 @@ struct control {
     struct reactor reactor;
     struct local_agent local;
     struct provider_set providers; /* those that XFER_PROVIDERS allows */
-    unsigned fabrics;              /* a bit for each that XFER_DEVICES allows */
+    unsigned fabrics;              /* a bit for each that XFER_DEVICES and XFER_REQUIRE allow */
     const struct directory_module *directory_module;
     struct directory *directory;
     char host[INET6_ADDRSTRLEN];

@@ -22,6 +22,7 @@ struct control_message establish_hello(const struct control *control, const stru
                                                 .unexpected_limit = settings->unexpected_limit,
                                                 .fabrics = control->fabrics,
                                                 .rma = settings->rma,
+                                                .required = settings->required,
                                                 .same_user = has_same_user(connection),
                                                 .providers = control->providers}};
     memcpy(message.hello.name, settings->name, strlen(settings->name));
@@ -43,6 +44,15 @@ static int choose_transport(struct control_session *session, const struct ctl_he
     int status = negotiation_open(session, theirs);
     if (status != -ENOTSUP)
         return status;
+    bool ours_requires = session->control->settings->required & REQUIRE_RDMA;
+    if (ours_requires || theirs->required & REQUIRE_RDMA)
+        return fail(status, "no RDMA path to %s, which XFER_REQUIRE needs %s: %s", session->base.name,
+                    ours_requires ? "here" : "there",
+                    !(session->control->fabrics & ~(1U << FABRIC_TCP))
+                        ? "this side has no allowed RDMA device"
+                    : !(theirs->fabrics & ~(1U << FABRIC_TCP))
+                        ? "that side has no allowed RDMA device"
+                        : "the two have no kind of RDMA network and provider in common");
     char here[PROVIDER_NAMES_SIZE], there[PROVIDER_NAMES_SIZE];
     const char *hint =
         !connection || connection->local ? ", and shm needs one user" : ", and shm needs one host";

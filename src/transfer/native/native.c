@@ -58,6 +58,7 @@ static bool suits(const xfer_request *request)
         (request->flags & ON_GPU && !traits->gpu_direct))
         return false;
     return request->piece_count == 1 || request->agent->settings.rma == RMA_NATIVE ||
+           (forbids_staging(request->agent) && transfer_touches_gpu(request)) ||
            request->result.length / request->piece_count >= NATIVE_PIECE_MIN;
 }
 

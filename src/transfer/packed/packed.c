@@ -24,8 +24,25 @@ bool packed_could_skip_copy(const xfer_peer *peer, uint64_t length)
     return net && length >= peer->transport->chunk && net_tail_max(net);
 }
 
+static const char *why_staged(const xfer_peer *peer, const xfer_request *request)
+{
+    const struct net *net = as_net(peer->transport);
+    if (peer->agent->settings.rma == RMA_SERVED)
+        return "XFER_RMA=served leaves no other way";
+    if (!net)
+        return "one buffer is host memory, or the GPUs cannot map each other's";
+    if (request->transfer.rendezvous.id)
+        return "a message between hosts has no other way: use a put or a get";
+    return net->links->port->traits.gpu_direct ? "a NIC of one side could not register or reach the memory"
+                                               : "the link's device cannot reach GPU memory";
+}
+
 static enum step step(xfer_peer *peer, xfer_request *request)
 {
+    if (forbids_staging(peer->agent) && transfer_touches_gpu(request)) {
+        request_refuse_staging(request, why_staged(peer, request));
+        return STEP_DONE;
+    }
     return request->transfer.write ? packed_write_step(peer, request) : packed_read_step(peer, request);
 }
 

@@ -104,6 +104,11 @@ static enum step respond_from_send(xfer_peer *peer, struct outgoing *outgoing)
     uint64_t end = end_in_rendezvous(response);
     xfer_request *send = rendezvous_send(peer, response->read.id);
     struct cursor from = {0};
+    if (send && send->flags & ON_GPU && forbids_staging(peer->agent)) {
+        response->status = -ENOTSUP;
+        request_refuse_staging(send, "the receiver cannot read this buffer directly");
+        send = NULL;
+    }
     if (send && response->left <= end && end <= send->send.length) {
         from = cursor_over(send->pieces, send->piece_count);
         cursor_skip(&from, end - response->left);
@@ -111,7 +116,7 @@ static enum step respond_from_send(xfer_peer *peer, struct outgoing *outgoing)
     } else {
         send = NULL;
         response->left = 0;
-        response->status = -ECANCELED;
+        response->status = response->status ? response->status : -ECANCELED;
     }
     response->on_gpu = send && send->flags & ON_GPU;
     if (!send_frame(peer, response, &from, send ? &send->staging_reader : NULL,

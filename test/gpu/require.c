@@ -1,0 +1,75 @@
+/* XFER_REQUIRE=gpudirect: GPU memory moves directly, or its request says why it cannot. */
+#include "conformance/fixtures.h"
+
+#define LENGTH ((uint64_t)4096)
+
+struct block {
+    void *data;
+    xfer_region *region;
+};
+
+static struct block allocate(xfer_agent *agent, xfer_memory memory)
+{
+    struct block block;
+    assert_ok(xfer_allocate(agent, LENGTH, ACCESS(.memory = memory), &block.data, &block.region));
+    return block;
+}
+
+/* Only two GPUs of one host need no staging here, since TCP has no GPUDirect. */
+static int expected(xfer_memory ours, xfer_memory theirs)
+{
+    return ours == theirs && (ours == XFER_MEMORY_HOST || testing_provider("shm")) ? 0 : -ENOTSUP;
+}
+
+static void expect_end(xfer_request *request, int status)
+{
+    assert_ends(request, status);
+    if (status)
+        assert_error_names("XFER_REQUIRE=gpudirect");
+}
+
+TEST(a_put_or_get_that_would_be_staged_is_refused_by_either_side)
+{
+    const xfer_config *strict = CONFIG(.require = "gpudirect");
+    for (int owner_is_strict = 0; owner_is_strict < 2; owner_is_strict++) {
+        struct pair pair = pair_open(owner_is_strict ? NULL : strict, owner_is_strict ? strict : NULL);
+        for (xfer_memory ours = XFER_MEMORY_HOST; ours <= XFER_MEMORY_CUDA; ours++) {
+            for (xfer_memory theirs = XFER_MEMORY_HOST; theirs <= XFER_MEMORY_CUDA; theirs++) {
+                xfer_entry entry = {allocate(pair.a.agent, ours).region, 0,
+                                    region_import(pair.a.peer, allocate(pair.b.agent, theirs).region), 0,
+                                    LENGTH};
+                /* An owner speaks only for its own memory. */
+                int status = owner_is_strict && theirs == XFER_MEMORY_HOST ? 0 : expected(ours, theirs);
+                EACH_DIRECTION (direction)
+                    expect_end(post_rma(direction, entry, NULL), status);
+            }
+        }
+        pair_close(&pair);
+    }
+}
+
+TEST(a_message_that_would_be_staged_is_refused_by_its_receiver)
+{
+    const xfer_config *strict = CONFIG(.require = "gpudirect");
+    struct pair pair = pair_open(strict, strict);
+    for (xfer_memory ours = XFER_MEMORY_HOST; ours <= XFER_MEMORY_CUDA; ours++) {
+        for (xfer_memory theirs = XFER_MEMORY_HOST; theirs <= XFER_MEMORY_CUDA; theirs++) {
+            xfer_request *send = post_send(pair.a.peer, 1, allocate(pair.a.agent, ours).data, LENGTH, NULL);
+            expect_end(post_recv(pair.b, 1, allocate(pair.b.agent, theirs).data, LENGTH, NULL),
+                       expected(ours, theirs));
+            assert_done(send);
+        }
+    }
+    pair_close(&pair);
+}
+
+TEST(a_message_that_would_be_staged_is_refused_by_its_sender)
+{
+    struct pair pair = pair_open(CONFIG(.require = "gpudirect"), NULL);
+    void *gpu = allocate(pair.a.agent, XFER_MEMORY_CUDA).data,
+         *host = allocate(pair.b.agent, XFER_MEMORY_HOST).data;
+    xfer_request *send = post_send(pair.a.peer, 1, gpu, LENGTH, NULL);
+    expect_end(post_recv(pair.b, 1, host, LENGTH, NULL), -ENOTSUP);
+    expect_end(send, -ENOTSUP);
+    pair_close(&pair);
+}
