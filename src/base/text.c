@@ -61,6 +61,18 @@ bool text_list_allows(char *const *list, const char *name)
     return false;
 }
 
+void text_drop_password(char *url)
+{
+    char *scheme_end = strstr(url, "://"), *at = strrchr(url, '@');
+    char *colon = strchr(scheme_end ? scheme_end + 1 : url, ':');
+    if (colon && at && colon < at)
+        memmove(colon, at, strlen(at) + 1);
+    /* There is no such option, but it is an easy guess. */
+    char *option = strcasestr(url, "password=");
+    if (option)
+        option[strlen("password=")] = '\0';
+}
+
 void text_append(char *text, size_t room, const char *separator, const char *format, ...)
 {
     size_t used = strlen(text);

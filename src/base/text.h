@@ -21,6 +21,9 @@ char **text_split(const char *text, const char *separators);
 /* A NULL list allows every name. */
 bool text_list_allows(char *const *list, const char *name);
 
+/* Makes a URL fit to show, even a malformed one: "etcd://user:password@host" becomes "etcd://user@host". */
+void text_drop_password(char *url);
+
 /* Appends to `text`, as far as there is room. `separator` goes first, unless `text` is empty. */
 void text_append(char *text, size_t room, const char *separator, const char *format, ...)
     __attribute__((format(printf, 4, 5)));

@@ -16,7 +16,7 @@ static int join_directory(struct control *control)
     const struct module *module;
     int status = module_load("etcd", &module);
     if (status)
-        return fail(status, "cannot use the directory %s: %s", settings->directory, xfer_error());
+        return fail(status, "cannot use the directory in XFER_DIRECTORY: %s", xfer_error());
     control->directory_module = (const struct directory_module *)module;
     struct directory *directory;
     status = control->directory_module->open(settings->directory, control->log, &directory);

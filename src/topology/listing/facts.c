@@ -68,6 +68,7 @@ int xfer_list_facts(const xfer_config *config, const char *topology,
     const struct fact_visitor visitor = {visit, context};
     report_topology(&visitor, inventory);
     report_modules(&visitor, &inventory->settings);
+    text_drop_password(inventory->settings.sources[SETTING_DIRECTORY].text);
     report_settings(&visitor, &inventory->settings);
     report_limits(&visitor);
     inventory_close(inventory);
