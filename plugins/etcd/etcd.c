@@ -1,5 +1,6 @@
 /* The etcd directory: when to publish, renew, retry and give up. See xfer-etcd(7). */
 #include "base/clock.h"
+#include "credentials.h"
 #include "entry.h"
 #include "module/directory.h"
 #include <pthread.h>
@@ -60,8 +61,8 @@ static bool pause_to_retry(struct directory *directory, uint64_t *pause, uint64_
 
 static struct gateway interruptible_gateway(struct directory *directory, const atomic_bool *abandoned)
 {
-    return (struct gateway){
-        .cluster = &directory->cluster, .stopped = &directory->stopped, .abandoned = abandoned};
+    return (struct gateway){.cluster = &directory->cluster,
+                            .client = {.stopped = &directory->stopped, .abandoned = abandoned}};
 }
 
 /* Publishes the entry again if it has vanished. It never overwrites one, since an agent that was cut off must
@@ -93,9 +94,10 @@ static void *keep_entry(void *argument)
 {
     struct directory *directory = argument;
     uint64_t ttl = (uint64_t)directory->cluster.url.ttl_seconds * SECOND, period = ttl / RENEWALS_PER_TTL;
+    /* The connection is kept, since a TLS handshake costs far more than a renewal. */
+    struct gateway gateway = interruptible_gateway(directory, NULL);
     int status = 0;
     while (sleep_until(directory, clock_now() + (status ? earlier(period, SECOND) : period))) {
-        struct gateway gateway = interruptible_gateway(directory, NULL);
         bool was_failing = status;
         status = entry_renew_lease(&gateway, &directory->entry, clock_now() + ttl / 2);
         if (!status)
@@ -104,8 +106,10 @@ static void *keep_entry(void *argument)
             services->log(directory->log, XFER_LOG_WARN, "cannot renew the entry: %s", gateway.problem);
         if (!status && was_failing)
             services->log(directory->log, XFER_LOG_INFO, "etcd at %s answers again", gateway.endpoint);
-        gateway_close(&gateway);
+        if (status)
+            gateway_close(&gateway);
     }
+    gateway_close(&gateway);
     return NULL;
 }
 
@@ -215,7 +219,9 @@ static void etcd_close(struct directory *directory)
 {
     pthread_mutex_destroy(&directory->publish_lock);
     pthread_mutex_destroy(&directory->sleep_lock);
+    pthread_mutex_destroy(&directory->cluster.token_lock);
     pthread_cond_destroy(&directory->wake);
+    sodium_memzero(directory, sizeof *directory);
     free(directory);
 }
 
@@ -224,15 +230,18 @@ static int etcd_open(const char *url, const struct log *log, struct directory **
     struct directory *directory = calloc(1, sizeof *directory);
     if (!directory)
         return services->fail(-ENOMEM, "out of memory");
-    int status = etcd_url_parse(services, url, &directory->cluster.url);
-    if (status) {
-        free(directory);
-        return status;
-    }
     directory->log = log;
     pthread_mutex_init(&directory->publish_lock, NULL);
     pthread_mutex_init(&directory->sleep_lock, NULL);
+    pthread_mutex_init(&directory->cluster.token_lock, NULL);
     pthread_cond_init(&directory->wake, NULL);
+    int status = etcd_url_parse(services, url, &directory->cluster.url);
+    if (!status)
+        status = credentials_check(services, &directory->cluster.url);
+    if (status) {
+        etcd_close(directory);
+        return status;
+    }
     *opened = directory;
     return 0;
 }

@@ -1,13 +1,13 @@
 #include "gateway.h"
 #include "base/clock.h"
-#include <stdbool.h>
+#include "credentials.h"
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
 
 #define ATTEMPT_MAX (5 * SECOND)
-#define INTERRUPT_CHECK_MS 20
-#define REPLY_MAX 8192
+/* Statuses that do not leave this file. */
+#define NEEDS_TOKEN (-EKEYEXPIRED)
+#define NEEDS_NO_TOKEN (-ENOKEY)
 
 enum grpc_code {
     GRPC_INVALID_ARGUMENT = 3,
@@ -18,12 +18,6 @@ enum grpc_code {
     GRPC_UNAUTHENTICATED = 16,
 };
 
-struct response {
-    long http_status;
-    size_t length;
-    char body[REPLY_MAX];
-};
-
 static int note_problem(struct gateway *gateway, int status, const char *cause)
 {
     size_t used = strlen(gateway->problem);
@@ -32,97 +26,14 @@ static int note_problem(struct gateway *gateway, int status, const char *cause)
     return status;
 }
 
-static bool is_interrupted(const struct gateway *gateway)
-{
-    return (gateway->stopped && *gateway->stopped) || (gateway->abandoned && *gateway->abandoned);
-}
-
-static size_t collect(char *data, size_t one, size_t length, void *context)
-{
-    struct response *response = context;
-    (void)one;
-    if (length > sizeof response->body - response->length)
-        return 0;
-    memcpy(response->body + response->length, data, length);
-    response->length += length;
-    return length;
-}
-
-static curl_socket_t open_socket(void *context, curlsocktype purpose, struct curl_sockaddr *address)
-{
-    (void)context;
-    (void)purpose;
-    return socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
-}
-
-static CURL *prepare(const char *url, const char *body, struct response *response)
-{
-    CURL *transfer = curl_easy_init();
-    if (!transfer)
-        return NULL;
-    /* The empty proxy overrides http_proxy and its kin. Without QUICK_EXIT, giving up on a transfer would
-     * wait for its name lookup. */
-    if (curl_easy_setopt(transfer, CURLOPT_URL, url) || curl_easy_setopt(transfer, CURLOPT_PROXY, "") ||
-        curl_easy_setopt(transfer, CURLOPT_NOSIGNAL, 1L) ||
-        curl_easy_setopt(transfer, CURLOPT_QUICK_EXIT, 1L) ||
-        curl_easy_setopt(transfer, CURLOPT_OPENSOCKETFUNCTION, open_socket) ||
-        curl_easy_setopt(transfer, CURLOPT_POSTFIELDS, body) ||
-        curl_easy_setopt(transfer, CURLOPT_WRITEFUNCTION, collect) ||
-        curl_easy_setopt(transfer, CURLOPT_WRITEDATA, response)) {
-        curl_easy_cleanup(transfer);
-        return NULL;
-    }
-    return transfer;
-}
-
-/* curl_easy_perform would notice an interruption only once a second. */
-static int drive(struct gateway *gateway, uint64_t deadline)
-{
-    for (;;) {
-        int count;
-        if (is_interrupted(gateway))
-            return note_problem(gateway, -ECANCELED, "the request was cancelled");
-        CURLMcode code = curl_multi_perform(gateway->connections, &count);
-        const CURLMsg *done = curl_multi_info_read(gateway->connections, &count);
-        if (done && done->data.result == CURLE_WRITE_ERROR)
-            return note_problem(gateway, -EREMOTEIO, "the reply is too long to be an entry of xfer's");
-        if (done && done->data.result)
-            return note_problem(gateway, -EHOSTUNREACH, curl_easy_strerror(done->data.result));
-        if (done)
-            return 0;
-        int left_ms = clock_timeout_ms(deadline);
-        if (!left_ms)
-            return note_problem(gateway, -EHOSTUNREACH, "no answer in time");
-        if (!code)
-            code = curl_multi_poll(gateway->connections, NULL, 0,
-                                   left_ms < INTERRUPT_CHECK_MS ? left_ms : INTERRUPT_CHECK_MS, NULL);
-        if (code)
-            return note_problem(gateway, -EHOSTUNREACH, curl_multi_strerror(code));
-    }
-}
-
-static int post(struct gateway *gateway, const char *method, const char *body, uint64_t deadline,
-                struct response *response)
-{
-    char url[ENDPOINT_MAX + 64];
-    snprintf(url, sizeof url, "http://%s/v3/%s", gateway->endpoint, method);
-    if (!gateway->connections)
-        gateway->connections = curl_multi_init();
-    CURL *transfer = body && gateway->connections ? prepare(url, body, response) : NULL;
-    if (!transfer || curl_multi_add_handle(gateway->connections, transfer)) {
-        curl_easy_cleanup(transfer);
-        return note_problem(gateway, -ENOMEM, "out of memory");
-    }
-    int status = drive(gateway, deadline);
-    curl_easy_getinfo(transfer, CURLINFO_RESPONSE_CODE, &response->http_status);
-    curl_multi_remove_handle(gateway->connections, transfer);
-    curl_easy_cleanup(transfer);
-    return status;
-}
-
 /* One gRPC code covers many causes, so this also looks at the text, as etcd's own client does. */
 static int status_of_refusal(json_int_t code, const char *message)
 {
+    if (strstr(message, "user name is empty") || strstr(message, "invalid auth token") ||
+        strstr(message, "revision of auth store is old") || strstr(message, "revision in header is old"))
+        return NEEDS_TOKEN;
+    if (strstr(message, "authentication is not enabled"))
+        return NEEDS_NO_TOKEN;
     switch (code) {
     case GRPC_NOT_FOUND:
         return -ESTALE;
@@ -139,7 +50,7 @@ static int status_of_refusal(json_int_t code, const char *message)
     }
 }
 
-static int interpret(struct gateway *gateway, const struct response *response, json_t **reply)
+static int interpret(struct gateway *gateway, const struct http_response *response, json_t **reply)
 {
     /* A streaming method sends a series of objects, each wrapped in "result" or "error". */
     json_t *root = json_loadb(response->body, response->length, JSON_DISABLE_EOF_CHECK, NULL);
@@ -153,13 +64,75 @@ static int interpret(struct gateway *gateway, const struct response *response, j
     } else if (message) {
         status = status_of_refusal(json_integer_value(json_object_get(answer, "code")), message);
         note_problem(gateway, status, message);
+    } else if (strstr(response->body, "CommonName")) {
+        status =
+            note_problem(gateway, -EACCES,
+                         "with authentication on, it takes only a client certificate with no Common Name");
     } else {
         char cause[80];
-        snprintf(cause, sizeof cause, "not etcd's v3 JSON gateway (HTTP status %ld)", response->http_status);
+        snprintf(cause, sizeof cause, "not etcd's v3 JSON gateway (HTTP status %ld)", response->status);
         status = note_problem(gateway, -EHOSTUNREACH, cause);
     }
     json_decref(root);
     return status;
+}
+
+static int post(struct gateway *gateway, const char *method, const char *body, const char *token,
+                uint64_t deadline, json_t **reply)
+{
+    struct http_request request = {&gateway->cluster->url, gateway->endpoint, method, body,
+                                   *token ? token : NULL,  deadline};
+    struct http_response response;
+    int status = http_post(&gateway->client, &request, &response);
+    return status ? note_problem(gateway, status, response.cause) : interpret(gateway, &response, reply);
+}
+
+static void copy_token(struct cluster *cluster, char *to, const char *from)
+{
+    pthread_mutex_lock(&cluster->token_lock);
+    snprintf(to, TOKEN_MAX, "%s", from);
+    pthread_mutex_unlock(&cluster->token_lock);
+}
+
+/* The token is empty if etcd has authentication off. */
+static int authenticate(struct gateway *gateway, uint64_t deadline, char token[TOKEN_MAX])
+{
+    const struct etcd_url *url = &gateway->cluster->url;
+    char cause[PROBLEM_MAX], *body;
+    if (credentials_request(url, &body, cause, sizeof cause))
+        return note_problem(gateway, -EACCES, cause);
+    json_t *reply = NULL;
+    int status = post(gateway, "auth/authenticate", body, "", deadline, &reply);
+    const char *given = json_string_value(json_object_get(reply, "token"));
+    snprintf(token, TOKEN_MAX, "%s", given ? given : "");
+    json_decref(reply);
+    free(body);
+    return status == NEEDS_NO_TOKEN ? 0 : status;
+}
+
+/* Authenticates only when etcd asks for it. That one rule covers the first call, a token that has expired, a
+ * change of roles and a restart. */
+static int call_endpoint(struct gateway *gateway, const char *method, const char *body, uint64_t deadline,
+                         json_t **reply)
+{
+    struct cluster *cluster = gateway->cluster;
+    size_t earlier_problems = strlen(gateway->problem);
+    char token[TOKEN_MAX];
+    copy_token(cluster, token, cluster->token);
+    int status = post(gateway, method, body, token, deadline, reply);
+    if (status != NEEDS_TOKEN && status != NEEDS_NO_TOKEN)
+        return status;
+    gateway->problem[earlier_problems] = '\0';
+    if (!*cluster->url.user)
+        return note_problem(gateway, -EREMOTEIO, "it wants a user and a password");
+    status = authenticate(gateway, deadline, token);
+    if (!status) {
+        gateway->problem[earlier_problems] = '\0';
+        copy_token(cluster, cluster->token, token);
+        status = post(gateway, method, body, token, deadline, reply);
+    }
+    /* A change of roles can outdate even a new token, so the caller may try again. */
+    return status == NEEDS_TOKEN || status == NEEDS_NO_TOKEN ? -EHOSTUNREACH : status;
 }
 
 /* Shares out the time that is left, so that a silent endpoint leaves some for the others. */
@@ -179,23 +152,26 @@ int gateway_call(struct gateway *gateway, const char *method, json_t *request, u
     json_decref(request);
     gateway->problem[0] = '\0';
     int status = -EHOSTUNREACH;
+    size_t misfits = 0;
     for (size_t tried = 0; tried < count && status == -EHOSTUNREACH; tried++) {
         size_t index = (first + tried) % count;
-        struct response response = {0};
         gateway->endpoint = cluster->url.endpoints[index];
-        status = post(gateway, method, body, attempt_deadline(deadline, count - tried), &response);
-        if (!status)
-            status = interpret(gateway, &response, reply);
+        status = call_endpoint(gateway, method, body, attempt_deadline(deadline, count - tried), reply);
         if (!status)
             cluster->preferred = index;
+        /* One member's bad certificate is an outage of that member. */
+        if (status == -EACCES && ++misfits < count)
+            status = -EHOSTUNREACH;
     }
+    /* A token holds an index of etcd's log. An etcd that has lost its data does not refuse such a token, but
+     * waits in silence for its log to get that far. */
+    if (status == -EHOSTUNREACH)
+        copy_token(cluster, cluster->token, "");
     free(body);
     return status;
 }
 
 void gateway_close(struct gateway *gateway)
 {
-    if (gateway->connections)
-        curl_multi_cleanup(gateway->connections);
-    gateway->connections = NULL;
+    http_close(&gateway->client);
 }

@@ -55,17 +55,89 @@ static int add_endpoint(const struct module_services *services, const char *text
     return code ? refuse("\"%s\" is not a host:port (%s)", text, curl_url_strerror(code)) : 0;
 }
 
-static int parse_ttl(const struct module_services *services, char *query, struct etcd_url *url)
+static int parse_ttl(const struct module_services *services, const char *value, struct etcd_url *url)
 {
-    const char *name = trim_spaces(strsep(&query, "="));
-    if (strcasecmp(name, "ttl") != 0 || !query)
-        return refuse("\"%s\" is not an option; the only one is ttl=SECONDS", name);
-    char *value = trim_spaces(query), *end;
+    char *end;
     long seconds = strtol(value, &end, 10);
     if (*end || seconds < 1 || seconds > TTL_MAX)
         return refuse("the ttl \"%s\" is not a whole number of seconds from 1 to %d", value, TTL_MAX);
     url->ttl_seconds = (int)seconds;
     return 0;
+}
+
+/* Undoes percent-encoding. The text may be a password, so an error does not repeat it. */
+static int decode(const struct module_services *services, const char *what, const char *text, char *to,
+                  size_t size)
+{
+    int length;
+    char *decoded = curl_easy_unescape(NULL, text, 0, &length);
+    if (!decoded)
+        return services->fail(-ENOMEM, "out of memory");
+    bool fits = length && snprintf(to, size, "%s", decoded) == length && (size_t)length < size;
+    explicit_bzero(decoded, (size_t)length);
+    curl_free(decoded);
+    return fits ? 0 : refuse("the %s must have 1 to %zu bytes, and no %%00", what, size - 1);
+}
+
+static int parse_option(const struct module_services *services, char *text, struct etcd_url *url, bool *plain)
+{
+    const struct {
+        const char *name;
+        char *path;
+    } files[] = {{"cacert", url->cacert},
+                 {"cert", url->cert},
+                 {"key", url->key},
+                 {"password-file", url->password_file}};
+    const char *name = trim_spaces(strsep(&text, "=")), *value = text ? trim_spaces(text) : "";
+    if (strcasecmp(name, "ttl") == 0)
+        return parse_ttl(services, value, url);
+    if (strcasecmp(name, "tls") == 0) {
+        url->tls = strcasecmp(value, "on") == 0;
+        *plain = strcasecmp(value, "off") == 0;
+        return url->tls || *plain ? 0 : refuse("write tls=on or tls=off");
+    }
+    for (size_t i = 0; i < sizeof files / sizeof *files; i++)
+        if (strcasecmp(name, files[i].name) == 0)
+            return decode(services, files[i].name, value, files[i].path, PATH_MAX);
+    return refuse("\"%s\" is not an option; they are ttl, tls, cacert, cert, key and password-file", name);
+}
+
+static int parse_options(const struct module_services *services, char *query, struct etcd_url *url)
+{
+    bool plain = false;
+    while (query) {
+        char *option = trim_spaces(strsep(&query, "&"));
+        int status = *option ? parse_option(services, option, url, &plain) : 0;
+        if (status)
+            return status;
+    }
+    url->tls |= *url->cacert || *url->cert;
+    if (url->tls && plain)
+        return refuse("tls=off contradicts cacert= and cert=");
+    if (*url->key && !*url->cert)
+        return refuse("key= needs cert=");
+    if (*url->password_file && !*url->user)
+        return refuse("password-file= needs a user, as in " SCHEME "user@host");
+    if (*url->user && !*url->password == !*url->password_file)
+        return refuse("a user needs either password-file= or user:password@, and not both");
+    return 0;
+}
+
+/* Takes "user:password@" off the front. It ends at the last @, so that no part of a password is ever taken
+ * for a host or an option, and repeated in an error. */
+static int parse_user(const struct module_services *services, char **text, struct etcd_url *url)
+{
+    char *password = *text, *at = strrchr(*text, '@');
+    if (!at)
+        return 0;
+    *at = '\0';
+    *text = at + 1;
+    if (strpbrk(password, "/?#"))
+        return refuse(
+            "in a user or a password, write / ? # as %%2F %%3F %%23; in a file's name, write @ as %%40");
+    int status = decode(services, "user", trim_spaces(strsep(&password, ":")), url->user, sizeof url->user);
+    return status || !password ? status
+                               : decode(services, "password", password, url->password, sizeof url->password);
 }
 
 static int parse(const struct module_services *services, char *text, struct etcd_url *url)
@@ -75,9 +147,11 @@ static int parse(const struct module_services *services, char *text, struct etcd
     char *query = text + strlen(SCHEME);
     if (strstr(query, "://"))
         return refuse("write the scheme once, as in " SCHEME "host:port,host:port");
-    /* The text is not repeated here, since it may hold a password. */
-    if (strpbrk(query, "@#"))
-        return refuse("a user, a password or a #fragment is not supported");
+    int status = parse_user(services, &query, url);
+    if (status)
+        return status;
+    if (strchr(query, '#'))
+        return refuse("a #fragment is not supported");
     char *path = strsep(&query, "?");
     char *endpoints = strsep(&path, "/");
     const char *prefix = path ? trim(path, "/ \t\r\n") : "";
@@ -86,13 +160,13 @@ static int parse(const struct module_services *services, char *text, struct etcd
     snprintf(url->prefix, sizeof url->prefix, "/%s/", *prefix ? prefix : DEFAULT_PREFIX);
     while (endpoints) {
         const char *endpoint = trim_spaces(strsep(&endpoints, ","));
-        int status = *endpoint ? add_endpoint(services, endpoint, url) : 0;
+        status = *endpoint ? add_endpoint(services, endpoint, url) : 0;
         if (status)
             return status;
     }
     if (!url->endpoint_count)
         return refuse("it names no host");
-    return query ? parse_ttl(services, query, url) : 0;
+    return parse_options(services, query, url);
 }
 
 int etcd_url_parse(const struct module_services *services, const char *text, struct etcd_url *url)
@@ -102,6 +176,7 @@ int etcd_url_parse(const struct module_services *services, const char *text, str
     if (!copy)
         return services->fail(-ENOMEM, "out of memory");
     int status = parse(services, trim_spaces(copy), url);
+    explicit_bzero(copy, strlen(text));
     free(copy);
     return status;
 }

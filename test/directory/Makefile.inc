@@ -6,6 +6,7 @@ test_directory_suite_SOURCES = \
 	test/directory/entries.c \
 	test/directory/lookup.h \
 	test/directory/peers.c \
+	test/directory/security.c \
 	test/directory/server.c \
 	test/directory/server.h \
 	test/directory/urls.c

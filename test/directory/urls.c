@@ -57,8 +57,15 @@ TEST(bad_urls_are_refused_with_the_cause)
     assert_refused("etcd://127.0.0.1:1?ttl=1.5", "1.5");
     assert_refused("etcd://127.0.0.1:1?ttl=99999999999999999999", "86400");
     assert_refused("etcd://127.0.0.1:1?lease=5", "lease");
-    assert_refused("etcd://root:sesame@127.0.0.1:1", "password");
-    assert_null(strstr(xfer_error(), "sesame"));
+    assert_refused("etcd://127.0.0.1:1?tls=maybe", "tls=on");
+    assert_refused("etcd://127.0.0.1:1?tls=off&cacert=ca", "contradicts");
+    assert_refused("etcd://127.0.0.1:1?cacert=", "cacert");
+    assert_refused("etcd://127.0.0.1:1?key=key", "needs cert=");
+    assert_refused("etcd://127.0.0.1:1?password-file=file", "needs a user");
+    assert_refused("etcd://root@127.0.0.1:1", "password-file=");
+    assert_refused("etcd://root:a@127.0.0.1:1?password-file=file", "not both");
+    assert_refused("etcd://root:a%00b@127.0.0.1:1", "%00");
+    assert_refused("etcd://root:%ff@127.0.0.1:1", "UTF-8");
     snprintf(url, sizeof url, "etcd://127.0.0.1:1/%0256d", 0);
     assert_refused(url, "255");
     snprintf(url, sizeof url, "etcd://%0300d", 0);
