@@ -92,8 +92,10 @@ static int parse_directory(struct settings *settings, char *text)
 {
     if (is(text, "none"))
         return 0;
-    if (strncasecmp(text, "etcd://", strlen("etcd://")) != 0)
+    if (strncasecmp(text, "etcd://", strlen("etcd://")) != 0) {
+        text_drop_password(text); /* since the error quotes it */
         return fail(-EINVAL, "use etcd://host:port");
+    }
     settings->directory = text;
     return 0;
 }

@@ -14,6 +14,7 @@ TEST(bad_fields_are_refused_by_name)
     assert_open_refused(CONFIG(.rma = "sideways"), "sideways");
     assert_open_refused(CONFIG(.log = "loud"), "loud");
     assert_open_refused(CONFIG(.directory = "phonebook"), "phonebook");
+    assert_open_refused(CONFIG(.directory = "etcds://me:secret@host"), "\"etcds://me@host\"");
     assert_open_refused(CONFIG(.provider_options = "nonsense"), "nonsense");
     assert_open_refused(CONFIG(.require = "rdma,speed"), "speed");
     assert_open_refused(CONFIG(.require = "key"), "XFER_KEY");
