@@ -27,6 +27,7 @@ void fuzz_seeds(void)
                                           "XFER_PEER_TIMEOUT=10 s",
                                           "XFER_RENDEZVOUS=17179869183G",
                                           "XFER_UNEXPECTED=64KiB",
+                                          "XFER_REQUIRE=rdma, Key",
                                           "xfer_unknown=1"};
     const size_t count = sizeof entries / sizeof *entries;
     for (size_t i = 0; i < count; i++) {
