@@ -108,7 +108,9 @@ typedef struct xfer_config {
     void (*on_event)(void *context, const xfer_event *event);
     void (*on_log)(void *context, xfer_log_level level, const char *line); /* must not call xfer */
     void *context;
-    const char *require; /* XFER_REQUIRE: any of "rdma,gpudirect,key" */
+    const char *require;   /* XFER_REQUIRE: any of "rdma,gpudirect,key" */
+    const char *ports;     /* XFER_PORTS: "LOW-HIGH", where the agent and its providers listen */
+    const char *advertise; /* XFER_ADVERTISE: "host" or "host:port", as other hosts reach this one */
 } xfer_config;
 
 typedef struct xfer_agent_info {

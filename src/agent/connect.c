@@ -101,8 +101,8 @@ static xfer_peer *open_peer_of(const xfer_agent *agent, uint64_t incarnation)
     return NULL;
 }
 
-static int find_or_dial(xfer_agent *agent, const void *address, size_t length, uint64_t listener,
-                        uint64_t deadline, xfer_peer **reached)
+static int find_or_dial(xfer_agent *agent, const void *address, size_t length,
+                        const struct remote_listener *via, uint64_t deadline, xfer_peer **reached)
 {
     uint64_t incarnation;
     int status = control_identify(address, length, &incarnation);
@@ -114,7 +114,8 @@ static int find_or_dial(xfer_agent *agent, const void *address, size_t length, u
     if (!peer && !(peer = peer_create(agent, incarnation)))
         return fail_memory();
     memcpy(peer->life.dial.address, address, sizeof peer->life.dial.address);
-    peer->life.dial.listener = listener;
+    if (via)
+        peer->life.dial.via = *via;
     peer->life.dial.deadline = MAX(peer->life.dial.deadline, deadline);
     if (!peer->life.session)
         peer_dial(peer);
@@ -137,7 +138,7 @@ void connects_start_over(xfer_peer *closed)
         if (request->stage != &connecting)
             continue;
         int status = find_or_dial(closed->agent, closed->life.dial.address, sizeof closed->life.dial.address,
-                                  closed->life.dial.listener, closed->life.dial.deadline, &peer);
+                                  &closed->life.dial.via, closed->life.dial.deadline, &peer);
         if (status) {
             request_fail(request, status);
             continue;
@@ -155,7 +156,7 @@ void connects_resolved(xfer_agent *agent, const struct control_event *event)
     if (!request || request->stage != &resolving)
         return;
     int status = event->status ? fail(event->status, "%s", event->text)
-                               : find_or_dial(agent, event->address, sizeof event->address, event->listener,
+                               : find_or_dial(agent, event->address, sizeof event->address, &event->via,
                                               request->connect.deadline, &peer);
     if (status)
         request_fail(request, status);
@@ -237,7 +238,7 @@ static int connect_address(xfer_agent *agent, const void *address, size_t length
     if (!request)
         return -ENOMEM;
     int status =
-        find_or_dial(agent, address, length, 0,
+        find_or_dial(agent, address, length, NULL,
                      clock_deadline(timeout_ms ? timeout_ms : agent->settings.peer_timeout_ms), &reached);
     if (!status && !timeout_ms) {
         hand_to_user(reached);

@@ -76,8 +76,7 @@ xfer_peer *peer_of_incarnation(const xfer_agent *agent, uint64_t incarnation)
 void peer_dial(xfer_peer *peer)
 {
     const struct peer_life *life = &peer->life;
-    int status =
-        control_dial(peer->agent->control, life->dial.address, life->dial.listener, life->dial.deadline);
+    int status = control_dial(peer->agent->control, life->dial.address, &life->dial.via, life->dial.deadline);
     if (status)
         peer_break(peer, status, xfer_error());
 }

@@ -11,6 +11,8 @@ libxfer_core_la_SOURCES += \
     src/base/error.h \
     src/base/file.c \
     src/base/file.h \
+    src/base/host_port.c \
+    src/base/host_port.h \
     src/base/hot.h \
     src/base/limits.h \
     src/base/list.h \
@@ -23,6 +25,7 @@ libxfer_core_la_SOURCES += \
     src/base/loop/wait.c \
     src/base/map.c \
     src/base/map.h \
+    src/base/port_range.h \
     src/base/process.c \
     src/base/process.h \
     src/base/range.c \

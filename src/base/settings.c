@@ -189,6 +189,32 @@ static int parse_require(struct settings *settings, char *text)
     return 0;
 }
 
+static int parse_ports(struct settings *settings, char *text)
+{
+    static const struct text_unit plain[] = {{"", 1}, {NULL, 0}};
+    if (is(text, "any"))
+        return 0;
+    uint64_t low = 0, high = 0;
+    char *dash = strchr(text, '-');
+    if (dash)
+        *dash = '\0';
+    bool valid = text_to_number(text, plain, &low) && text_to_number(dash ? dash + 1 : text, plain, &high);
+    if (dash)
+        *dash = '-';
+    if (!valid || !low || low > high || high > UINT16_MAX)
+        return fail(-EINVAL, "use LOW-HIGH, as in 20000-20099, with ports from 1 to 65535");
+    settings->ports = (struct port_range){(uint16_t)low, (uint16_t)high};
+    return 0;
+}
+
+static int parse_advertise(struct settings *settings, char *text)
+{
+    int status = *text ? host_parse(text, &settings->advertise) : 0;
+    if (!status && (is(settings->advertise.host, "0.0.0.0") || is(settings->advertise.host, "::")))
+        return fail(-EINVAL, "use the host at which others reach this one, with :PORT if you like");
+    return status;
+}
+
 static const struct definition {
     const char *variable, *field, *fallback;
     int (*parse)(struct settings *settings, char *text);
@@ -204,6 +230,8 @@ static const struct definition {
     [SETTING_RENDEZVOUS] = {"XFER_RENDEZVOUS", "rendezvous_threshold", "auto", parse_rendezvous},
     [SETTING_UNEXPECTED] = {"XFER_UNEXPECTED", "unexpected_limit", "4M", parse_unexpected},
     [SETTING_REQUIRE] = {"XFER_REQUIRE", "require", "none", parse_require},
+    [SETTING_PORTS] = {"XFER_PORTS", "ports", "any", parse_ports},
+    [SETTING_ADVERTISE] = {"XFER_ADVERTISE", "advertise", "", parse_advertise},
 };
 
 /* The value in "NAME=value", if the entry has this name. */
@@ -274,6 +302,8 @@ static int read_settings(struct settings *settings, const xfer_config *config, c
         [SETTING_RENDEZVOUS] = rendezvous,
         [SETTING_UNEXPECTED] = unexpected,
         [SETTING_REQUIRE] = config->require,
+        [SETTING_PORTS] = config->ports,
+        [SETTING_ADVERTISE] = config->advertise,
     };
     int status = 0;
     for (enum setting_id id = 0; id < SETTING_COUNT && !status; id++)

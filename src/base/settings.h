@@ -1,6 +1,8 @@
 /* An agent's settings: its config, then the environment, then the defaults. Constant once read. */
 #pragma once
+#include "base/host_port.h"
 #include "base/log.h"
+#include "base/port_range.h"
 #include <stdbool.h>
 #include <xfer.h>
 
@@ -22,6 +24,8 @@ enum setting_id {
     SETTING_RENDEZVOUS,
     SETTING_UNEXPECTED,
     SETTING_REQUIRE,
+    SETTING_PORTS,
+    SETTING_ADVERTISE,
     SETTING_COUNT
 };
 
@@ -45,6 +49,8 @@ struct settings {
     int peer_timeout_ms;
     uint64_t rendezvous_threshold; /* 0 for the transport's default */
     uint64_t unexpected_limit;
+    struct port_range ports;
+    struct host_port advertise; /* its host is empty if it is not set, and its port 0 if none is given */
     struct log log;
 
     /* NULL-terminated. The first two are NULL if they allow everything. */

@@ -14,14 +14,14 @@ libxfer_core_la_SOURCES += \
     src/control/handshake/message.h \
     src/control/handshake/pending.c \
     src/control/handshake/pending.h \
-    src/control/io/host_port.c \
-    src/control/io/host_port.h \
     src/control/io/job.c \
     src/control/io/job.h \
     src/control/io/reactor.c \
     src/control/io/reactor.h \
     src/control/io/socket.c \
     src/control/io/socket.h \
+    src/control/io/targets.c \
+    src/control/io/targets.h \
     src/control/io/transition.h \
     src/control/lifecycle.c \
     src/control/liveness/control_sockets.c \

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/list.h"
 #include "base/settings.h"
+#include "topology/ip.h"
 #include "topology/port.h"
 #include <stdatomic.h>
 #include <sys/types.h>
@@ -27,6 +28,13 @@ struct control_config {
     void *owner;
     void (*received)(void *owner, const void *data, size_t length);
     void (*endpoint_failed)(void *endpoint_owner, const char *reason);
+};
+
+/* The peer's listener that gave us its address, or all zero. */
+struct remote_listener {
+    uint64_t id;
+    struct ip ip; /* as this side reached it */
+    uint16_t port;
 };
 
 struct link_plan {
@@ -56,7 +64,7 @@ struct session {
 };
 
 enum control_event_type {
-    CONTROL_RESOLVED,    /* ticket, status; if 0, address and listener */
+    CONTROL_RESOLVED,    /* ticket, status; if 0, address and via */
     CONTROL_DIAL_FAILED, /* incarnation, status */
     CONTROL_CONNECTED,   /* session, and unless it is shm its links */
     CONTROL_RELINKED,    /* session, links: they replace links that never came up */
@@ -72,6 +80,7 @@ struct control_event {
     char text[ERROR_MAX];
     uint64_t ticket, incarnation, listener;
     unsigned char address[XFER_ADDRESS_SIZE];
+    struct remote_listener via;
     struct session *session;
     size_t link_count; /* both sides list the links in the same order */
     struct link_plan links[LINKS_MAX];
@@ -105,8 +114,10 @@ int control_resolve(struct control *control, const char *where, uint64_t ticket,
 void control_forget(struct control *control, uint64_t ticket);
 /* Leads to CONTROL_CONNECTED for that incarnation, whichever side's dial wins, or by the deadline to
  * CONTROL_DIAL_FAILED. There is one live session for an incarnation: a dial does nothing while there is one
- * that is neither gone nor hung up, and a second dial only extends the deadline of the first. */
-int control_dial(struct control *control, const void *address, uint64_t listener, uint64_t deadline);
+ * that is neither gone nor hung up, and a second dial only extends the deadline of the first. `via` may be
+ * NULL. */
+int control_dial(struct control *control, const void *address, const struct remote_listener *via,
+                 uint64_t deadline);
 void control_stop_dialing(struct control *control, uint64_t incarnation);
 
 /* Reports that the links never came up. Both sides get CONTROL_RELINKED with the links of the next choice,

@@ -4,6 +4,7 @@
  * a control thread; after that, calls on one port never overlap, though the thread may change.
  * No call blocks. Failures return a negative errno, through the `fail` service. */
 #pragma once
+#include "base/port_range.h"
 #include "module/module.h"
 #include <stdbool.h>
 #include <sys/uio.h>
@@ -54,6 +55,7 @@ struct provider_config {
     struct provider_device device;
     const char *ip;             /* FABRIC_TCP: the interface's address that peers will be given */
     const char *const *options; /* "NAME=value", those for this provider, NULL-terminated */
+    struct port_range ports;    /* where it may listen */
     const struct log *log;
     void *owner;
     /* These are called from `progress` only, and may send. */

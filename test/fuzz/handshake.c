@@ -145,7 +145,7 @@ static void start_as_server(void)
     unsigned char address[XFER_ADDRESS_SIZE];
     address_encode(&our_address, address);
     require(is_resolve() ? !control_resolve(control, where, TICKET, NEVER)
-                         : !control_dial(control, address, 0, NEVER));
+                         : !control_dial(control, address, NULL, NEVER));
     for (uint64_t give_up = clock_deadline(PATIENCE_MS); end.fd < 0;) {
         require(clock_now() < give_up);
         timers_fire(&control->reactor.timers, clock_now());

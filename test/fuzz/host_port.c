@@ -1,5 +1,5 @@
 /* "host:port": what is accepted means the same with spaces around it, and when it is written out again. */
-#include "control/io/host_port.h"
+#include "control/io/targets.h"
 #include "fuzz/fuzz.h"
 #include <errno.h>
 #include <stdio.h>

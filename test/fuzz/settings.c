@@ -28,6 +28,8 @@ void fuzz_seeds(void)
                                           "XFER_RENDEZVOUS=17179869183G",
                                           "XFER_UNEXPECTED=64KiB",
                                           "XFER_REQUIRE=rdma, Key",
+                                          "XFER_PORTS=5000 - 5009",
+                                          "XFER_ADVERTISE=[::1]:5",
                                           "xfer_unknown=1"};
     const size_t count = sizeof entries / sizeof *entries;
     for (size_t i = 0; i < count; i++) {
@@ -58,6 +60,8 @@ static void require_same(const struct settings *a, const struct settings *b)
     require(a->rma == b->rma && a->peer_timeout_ms == b->peer_timeout_ms && a->log.level == b->log.level);
     require(a->rendezvous_threshold == b->rendezvous_threshold && a->unexpected_limit == b->unexpected_limit);
     require(a->key_mode == b->key_mode && memcmp(a->key, b->key, sizeof a->key) == 0);
+    require(a->ports.low == b->ports.low && a->ports.high == b->ports.high);
+    require(strcmp(a->advertise.host, b->advertise.host) == 0 && a->advertise.port == b->advertise.port);
     require_same_list(a->providers, b->providers);
     require_same_list(a->devices, b->devices);
     require_same_list(a->provider_options, b->provider_options);

@@ -2,7 +2,7 @@
 #include "unit/control_rig.h"
 
 #include "control/handshake/pending.h"
-#include "control/io/host_port.h"
+#include "control/io/targets.h"
 #include <stdio.h>
 #include <sys/resource.h>
 
@@ -73,7 +73,7 @@ UNIT(a_listener_gives_out_its_address)
         struct agent_address address;
         assert_ok(address_decode(event->address, sizeof event->address, &address));
         assert_int_equal(address.port != 0, far);
-        assert_ok(control_dial(a->control, event->address, event->listener, patience()));
+        assert_ok(control_dial(a->control, event->address, &event->via, patience()));
         assert_int_equal(side_expect(a, CONTROL_CONNECTED, 0)->session->listener, 0);
         assert_int_equal(side_expect(b, CONTROL_CONNECTED, 0)->session->listener, LISTENER);
 

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "control/handshake/address.h"
 #include "control/handshake/message.h"
-#include "control/io/host_port.h"
+#include "control/io/targets.h"
 #include "topology/policy.h"
 #include <arpa/inet.h>
 #include <stdio.h>

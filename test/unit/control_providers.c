@@ -46,7 +46,7 @@ static pid_t dial_peer(struct side *side, char **arguments)
     close(channel[1]);
     assert_int_equal(read(channel[0], address, sizeof address), sizeof address);
     close(channel[0]);
-    assert_ok(control_dial(side->control, address, 0, patience()));
+    assert_ok(control_dial(side->control, address, NULL, patience()));
     return peer;
 }
 

@@ -65,7 +65,7 @@ void side_dial(struct side *side, struct side *other)
 {
     unsigned char address[XFER_ADDRESS_SIZE];
     assert_ok(control_export(other->control, address));
-    assert_ok(control_dial(side->control, address, 0, patience()));
+    assert_ok(control_dial(side->control, address, NULL, patience()));
 }
 
 /* Rings the peer's second doorbell twice and its first once, notes the memfd, and closes all three. */

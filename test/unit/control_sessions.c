@@ -214,12 +214,12 @@ UNIT(a_slow_provider_holds_up_nobody_else)
     struct side *slow = SIDE(.provider_options = option), *a = SIDE(.providers = "ucx"), *b = SIDE();
     unsigned char address[XFER_ADDRESS_SIZE];
     assert_ok(control_export(slow->control, address));
-    assert_ok(control_dial(a->control, address, 0, clock_deadline(100)));
+    assert_ok(control_dial(a->control, address, NULL, clock_deadline(100)));
     assert_contains(side_expect(a, CONTROL_DIAL_FAILED, -ETIMEDOUT)->text, "in time");
     side_connect(b, slow);
 
-    assert_ok(control_dial(a->control, address, 0, clock_deadline(2 * GLANCE_MS)));
-    assert_ok(control_dial(a->control, address, 0, NEVER));
+    assert_ok(control_dial(a->control, address, NULL, clock_deadline(2 * GLANCE_MS)));
+    assert_ok(control_dial(a->control, address, NULL, NEVER));
     for (int i = 0; i < 4; i++)
         side_expect_nothing(a);
     control_stop_dialing(a->control, control_incarnation(slow->control));
@@ -269,7 +269,7 @@ UNIT(a_dial_does_not_inherit_the_failure_of_the_one_before)
     struct side *a = SIDE(.name = "a"), *b = SIDE(.name = "b");
     unsigned char address[XFER_ADDRESS_SIZE];
     assert_ok(control_export(b->control, address));
-    assert_ok(control_dial(a->control, address, 0, clock_now()));
+    assert_ok(control_dial(a->control, address, NULL, clock_now()));
     assert_true(becomes_readable(a->config.wake_fd, PATIENCE_MS));
     side_connect(a, b);
     side_close(a);
@@ -285,7 +285,7 @@ UNIT(a_dead_agent_is_unreachable)
         unsigned char address[XFER_ADDRESS_SIZE];
         assert_ok(control_export(b->control, address));
         side_close(b);
-        assert_ok(control_dial(a->control, address, 0, NEVER));
+        assert_ok(control_dial(a->control, address, NULL, NEVER));
         assert_contains(side_expect(a, CONTROL_DIAL_FAILED, -EHOSTUNREACH)->text, "refused");
         side_close(a);
     }
@@ -298,7 +298,7 @@ UNIT(only_the_secret_lets_a_dialer_in)
     guess.secret[0] ^= 1;
     unsigned char address[XFER_ADDRESS_SIZE];
     address_encode(&guess, address);
-    assert_ok(control_dial(a->control, address, 0, patience()));
+    assert_ok(control_dial(a->control, address, NULL, patience()));
     side_expect(a, CONTROL_DIAL_FAILED, -EACCES);
     side_expect_log(b, "does not hold this agent's address");
     side_expect_nothing(b);
@@ -322,7 +322,7 @@ UNIT(a_stopped_peer_lives_and_a_killed_one_is_seen_unreaped)
     assert_int_equal(read(channel[0], address, sizeof address), sizeof address);
     close(channel[0]);
     struct side *a = SIDE(.peer_timeout_ms = 1);
-    assert_ok(control_dial(a->control, address, 0, patience()));
+    assert_ok(control_dial(a->control, address, NULL, patience()));
     struct session *session = side_expect(a, CONTROL_CONNECTED, 0)->session;
     assert_int_equal(session->pid, child);
     assert_ok(kill(child, SIGSTOP));

@@ -76,6 +76,31 @@ UNIT(values_as_people_type_them)
     assert_null(settings.devices[3]);
 }
 
+UNIT(ports_and_advertised_hosts_as_people_type_them)
+{
+    static const struct {
+        char *entry;
+        const char *host;
+        uint16_t port;
+    } cases[] = {{"XFER_ADVERTISE= Node-1 \r\n", "Node-1", 0},
+                 {"XFER_ADVERTISE=10.0.0.1 : 5", "10.0.0.1", 5},
+                 {"XFER_ADVERTISE=[::1]:5", "::1", 5},
+                 {"XFER_ADVERTISE=[::1]", "::1", 0},
+                 {"XFER_ADVERTISE=2001:db8::5", "2001:db8::5", 0}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_ok(read_variable(cases[i].entry));
+        assert_string_equal(settings.advertise.host, cases[i].host);
+        assert_int_equal(settings.advertise.port, cases[i].port);
+    }
+    assert_ok(read_variable("XFER_PORTS= 5000 - 65535\r\n"));
+    assert_int_equal(settings.ports.low, 5000);
+    assert_int_equal(settings.ports.high, 65535);
+    assert_ok(read_variable("XFER_PORTS=7"));
+    assert_true(settings.ports.low == 7 && settings.ports.high == 7);
+    assert_ok(read_variable("XFER_PORTS=Any"));
+    assert_int_equal(settings.ports.high, 0);
+}
+
 UNIT(the_config_wins_over_the_environment)
 {
     assert_ok(read_both((xfer_config){.rma = "served", .unexpected_limit = 1 << 16},
@@ -101,6 +126,17 @@ UNIT(bad_values_are_named)
                                     "XFER_RENDEZVOUS=17179869184G",
                                     "XFER_UNEXPECTED=65535",
                                     "XFER_DIRECTORY=localhost:2379",
+                                    "XFER_PORTS=0-9",
+                                    "XFER_PORTS=9-8",
+                                    "XFER_PORTS=1-65536",
+                                    "XFER_PORTS=5000-",
+                                    "XFER_PORTS=1-2-3",
+                                    "XFER_PORTS=5000,5001",
+                                    "XFER_ADVERTISE=:5000",
+                                    "XFER_ADVERTISE=::",
+                                    "XFER_ADVERTISE=host:port",
+                                    "XFER_ADVERTISE=tcp://host:5",
+                                    "XFER_ADVERTISE=a,b",
                                     "XFER_PROVIDER_OPTIONS=TLS=a.b",
                                     "XFER_PROVIDER_OPTIONS=ucx. =1"};
     for (size_t i = 0; i < COUNT_OF(entries); i++) {
@@ -170,6 +206,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(defaults),
         cmocka_unit_test(values_as_people_type_them),
+        cmocka_unit_test(ports_and_advertised_hosts_as_people_type_them),
         cmocka_unit_test(the_config_wins_over_the_environment),
         cmocka_unit_test(bad_values_are_named),
         cmocka_unit_test(a_key_is_trimmed_and_never_kept),

@@ -3,6 +3,7 @@
 #pragma once
 #include "base/loop/loop.h"
 #include "base/map.h"
+#include "control/control.h"
 #include <xfer.h>
 
 /* In order: a peer only ever moves down this list. */
@@ -43,7 +44,8 @@ struct peer_life {
     uint64_t our_listener; /* that it came through, or 0 */
     struct {
         unsigned char address[XFER_ADDRESS_SIZE];
-        uint64_t listener, deadline; /* the listener is the peer's */
+        struct remote_listener via;
+        uint64_t deadline;
     } dial;
 
     struct list node, unseen_node;

@@ -2,7 +2,7 @@
  * attempts overlap, so a silent address does not hold up the next. */
 #pragma once
 #include "control/handshake/local.h"
-#include "control/io/host_port.h"
+#include "control/io/targets.h"
 
 /* A listener under load drops unauthenticated connections, so a reset is retried this many times. */
 #define CONNECTOR_RESETS_MAX 10

@@ -1,5 +1,5 @@
 /* The accepting side: the data side's calls to listen, and the responses to incoming requests. */
-#include "control/io/host_port.h"
+#include "control/io/targets.h"
 #include "control/session/dial.h"
 #include "control/session/establish.h"
 

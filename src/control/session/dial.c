@@ -18,7 +18,7 @@ struct dial {
     struct control *control;
     enum dial_state state;
     struct agent_address address;
-    uint64_t listener;
+    struct remote_listener via;
     struct control_event *event; /* allocated ahead, so that reporting a failure cannot fail */
     struct connector connector;
     struct timer next_try, expiry;
@@ -133,7 +133,7 @@ static void receive_hello(struct connector *connector, const struct control_mess
 static void send_hello(struct connector *connector)
 {
     struct dial *dial = CONTAINER(connector, struct dial, connector);
-    struct control_message hello = establish_hello(dial->control, connector->connection, dial->listener);
+    struct control_message hello = establish_hello(dial->control, connector->connection, dial->via.id);
     set_state(dial, DIAL_HELLO_SENT);
     connection_send(connector->connection, &hello, NULL);
 }
@@ -183,7 +183,7 @@ static void try_now(struct timer *timer)
     if (session_find(control, dial->address.incarnation)) {
         set_state(dial, DIAL_IN_SESSION);
     } else if (dial->address.incarnation == control->local.address.incarnation) {
-        struct control_message hello = establish_hello(control, NULL, dial->listener);
+        struct control_message hello = establish_hello(control, NULL, dial->via.id);
         set_state(dial, DIAL_IN_SESSION);
         establish_session(control, NULL, &hello.hello, &dial->address);
     } else {
@@ -204,8 +204,8 @@ static void drop_old_failures(struct control *control, uint64_t incarnation)
             control_event_free(control_event_remove(control, event));
 }
 
-static int start(struct control *control, const struct agent_address *address, uint64_t listener,
-                 uint64_t deadline)
+static int start(struct control *control, const struct agent_address *address,
+                 const struct remote_listener *via, uint64_t deadline)
 {
     const struct control_session *session = session_find(control, address->incarnation);
     if (session && session_has_connected(session))
@@ -224,7 +224,8 @@ static int start(struct control *control, const struct agent_address *address, u
     dial->event->incarnation = address->incarnation;
     dial->control = control;
     dial->address = *address;
-    dial->listener = listener;
+    if (via)
+        dial->via = *via;
     dial->connector = (struct connector){.local = &control->local,
                                          .agent = &dial->address,
                                          .send_request = send_hello,
@@ -236,7 +237,8 @@ static int start(struct control *control, const struct agent_address *address, u
     return 0;
 }
 
-int control_dial(struct control *control, const void *address, uint64_t listener, uint64_t deadline)
+int control_dial(struct control *control, const void *address, const struct remote_listener *via,
+                 uint64_t deadline)
 {
     struct agent_address decoded;
     int status = address_decode(address, XFER_ADDRESS_SIZE, &decoded);
@@ -245,7 +247,7 @@ int control_dial(struct control *control, const void *address, uint64_t listener
     reactor_lock(&control->reactor);
     status = reactor_check_running(&control->reactor);
     if (!status)
-        status = start(control, &decoded, listener, deadline);
+        status = start(control, &decoded, via, deadline);
     if (!status)
         drop_old_failures(control, decoded.incarnation);
     reactor_unlock(&control->reactor);

@@ -127,6 +127,7 @@ static void configure(struct port_task *task)
     task->config = (struct provider_config){.device = key->device,
                                             .ip = key->ip.length ? ip_text(&key->ip, task->ip) : NULL,
                                             .options = task->options,
+                                            .ports = control->settings->ports,
                                             .log = control->log,
                                             .owner = control->config.owner,
                                             .received = control->config.received,

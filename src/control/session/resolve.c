@@ -48,15 +48,22 @@ static void finish(struct resolve *resolve, int status)
     destroy(resolve);
 }
 
-static void finish_with(struct resolve *resolve, const unsigned char *address, uint64_t listener)
+static void finish_with(struct resolve *resolve, const unsigned char *address)
 {
     struct control_event *event = resolve->event;
     int status = control_identify(address, XFER_ADDRESS_SIZE, &event->incarnation);
     if (status)
         error_set("%s has an address that cannot be used: %s", resolve->where, xfer_error());
     memcpy(event->address, address, sizeof event->address);
-    event->listener = listener;
     finish(resolve, status);
+}
+
+static void finish_via_listener(struct resolve *resolve, const struct ctl_address *response)
+{
+    struct socket_address reached = socket_peer_address(resolve->connector.connection->watch.fd);
+    resolve->event->via =
+        (struct remote_listener){response->listener, ip_of(&reached.any), ntohs(reached.v4.sin_port)};
+    finish_with(resolve, response->bytes);
 }
 
 static void expire(struct timer *timer)
@@ -88,7 +95,7 @@ static void receive_address(struct connector *connector, const struct control_me
     if (!response)
         retry_or_fail(resolve, status);
     else if (response->type == CTL_ADDRESS)
-        finish_with(resolve, response->address.bytes, response->address.listener);
+        finish_via_listener(resolve, &response->address);
     else if (response->type == CTL_ABORT)
         retry_or_fail(resolve, fail(response->reason.status, "cannot connect to %s: the listener says: %s",
                                     connector->connection->remote, response->reason.text));
@@ -126,7 +133,7 @@ static void end_lookup(struct job *job)
         if (job->status) {
             finish(resolve, fail(job->status, "%s", job->text));
         } else if (job->run == look_up_agent) {
-            finish_with(resolve, lookup->address, 0);
+            finish_with(resolve, lookup->address);
         } else {
             resolve->connector.targets = lookup->targets;
             connector_start(&resolve->connector, 0);
