@@ -4,7 +4,9 @@
  * Calls return 0 or a negative errno. After a failure, xfer_error() describes the cause.
  * Timeouts are in milliseconds, and 0 does not wait.
  * If a struct starts with `size`, set that to the struct's sizeof, so that later releases can add fields.
- * A field that is zero takes its default, and a NULL struct means all the defaults. */
+ * A field that is zero takes its default, and a NULL struct means all the defaults.
+ * A handle that was closed, waited for or released is stale: calls refuse it with -EBADF, and it never stands
+ * for another object. Only an agent's own handle must not be used after its close. */
 #ifndef XFER_H
 #define XFER_H
 
@@ -195,7 +197,7 @@ int xfer_wait(xfer_request *request, int timeout_ms, xfer_result *result);
  * Skips NULL elements. */
 int xfer_wait_any(xfer_request **requests, size_t count, int timeout_ms, size_t *index, xfer_result *result);
 /* Makes the request end soon, with -ECANCELED unless it finishes first. You must still wait for it or
- * release it. */
+ * release it. Another thread may be waiting for it: if that wait has returned, this returns -EBADF. */
 int xfer_cancel(xfer_request *request);
 /* Frees the handle. The request keeps running. */
 int xfer_release(xfer_request *request);
@@ -218,7 +220,8 @@ typedef struct xfer_peer_info {
 } xfer_peer_info;
 
 int xfer_listen(xfer_agent *agent, const char *host_and_port, xfer_listener **listener);
-const char *xfer_listener_address(const xfer_listener *listener); /* "host:port", as bound */
+/* "host:port", as bound; NULL for a stale handle. */
+const char *xfer_listener_address(const xfer_listener *listener);
 int xfer_listener_close(xfer_listener *listener);
 
 /* `where` is "host:port", or an agent's name in the directory. Connecting again to the same agent returns

@@ -4,6 +4,7 @@
 
 struct xfer_listener {
     xfer_agent *agent;
+    struct handle_slot *slot;
     struct list node;
     uint64_t id;
     char address[LISTENER_ADDRESS_MAX];

@@ -25,14 +25,22 @@ int xfer_listen(xfer_agent *agent, const char *host_and_port, xfer_listener **op
     }
     listener->agent = agent;
     listener->id = id;
-    *opened = listener;
     loop_lock(&agent->loop);
     list_append(&agent->listeners, &listener->node);
+    listener->slot = handle_open(agent, listener);
+    if (!listener->slot) {
+        listener_destroy(listener);
+        return agent_leave(agent, -ENOMEM);
+    }
+    *opened = handle_of(listener->slot);
     return agent_leave(agent, 0);
 }
 
-const char *xfer_listener_address(const xfer_listener *listener)
+const char *xfer_listener_address(const xfer_listener *handle)
 {
+    const xfer_listener *listener = handle_object(handle);
+    if (!listener)
+        handle_explain(NULL, handle, "the listener");
     return listener ? listener->address : NULL;
 }
 
@@ -40,17 +48,17 @@ void listener_destroy(xfer_listener *listener)
 {
     control_unlisten(listener->agent->control, listener->id);
     list_remove(&listener->node);
+    handle_close(listener->slot);
     free(listener);
 }
 
-int xfer_listener_close(xfer_listener *listener)
+int xfer_listener_close(xfer_listener *handle)
 {
-    if (!listener)
-        return fail_null("the listener");
-    xfer_agent *agent = listener->agent;
-    int status = agent_enter(agent);
+    xfer_listener *listener;
+    int status = handle_enter(handle, "the listener", &listener);
     if (status)
         return status;
+    xfer_agent *agent = listener->agent;
     listener_destroy(listener);
     return agent_leave(agent, 0);
 }
@@ -190,7 +198,7 @@ static int wait_for_peer(xfer_request *request, int timeout_ms, xfer_peer **peer
                                        : "the peer did not answer",
                                    timeout_ms));
     if (!request->result.status)
-        *peer = request->result.peer;
+        *peer = handle_of(request->result.peer->slot);
     return request_collect(request, NULL);
 }
 
@@ -204,7 +212,7 @@ int xfer_connect(xfer_agent *agent, const char *where, int timeout_ms, xfer_peer
         return status;
     status = resolve(agent, where, clock_deadline(timeout_ms), &request);
     if (!status) {
-        request_accept(request, &default_options, &request);
+        request_hold(request);
         status = wait_for_peer(request, timeout_ms, peer);
     }
     return agent_leave(agent, status);
@@ -242,11 +250,11 @@ static int connect_address(xfer_agent *agent, const void *address, size_t length
                      clock_deadline(timeout_ms ? timeout_ms : agent->settings.peer_timeout_ms), &reached);
     if (!status && !timeout_ms) {
         hand_to_user(reached);
-        *peer = reached;
+        *peer = handle_of(reached->slot);
     }
     if (status || !timeout_ms)
         return request_reject(request, status);
-    request_accept(request, &default_options, &request);
+    request_hold(request);
     wait_for_link(request, reached);
     return wait_for_peer(request, timeout_ms, peer);
 }

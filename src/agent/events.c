@@ -10,27 +10,26 @@ struct posted_event {
     char text[ERROR_MAX];
 };
 
-static xfer_listener *listener_of(const xfer_peer *peer)
+static xfer_listener *listener_handle_of(const xfer_peer *peer)
 {
     LIST_EACH (listener, &peer->agent->listeners, xfer_listener, node)
         if (peer->life.our_listener == listener->id)
-            return listener;
+            return handle_of(listener->slot);
     return NULL;
 }
 
 /* Calls the user, and then drops the reference that kept the event's peer alive. */
 static void tell(xfer_agent *agent, xfer_event event)
 {
+    xfer_peer *peer = event.peer;
     event.size = sizeof event;
-    if (event.peer) {
-        peer_hold(event.peer);
-        event.listener = listener_of(event.peer);
-    }
+    event.peer = peer_hold_for_callback(agent, peer);
+    event.listener = peer ? listener_handle_of(peer) : NULL;
     loop_unlock(&agent->loop);
     agent->on_event(agent->context, &event);
     loop_lock(&agent->loop);
-    if (event.peer)
-        peer_put(event.peer);
+    if (peer)
+        peer_put(peer);
 }
 
 static void tell_connected(struct task *task)

@@ -37,6 +37,7 @@ static void destroy(xfer_peer *peer)
     list_remove(&peer->life.node);
     messages_free_peer(peer);
     transfers_free_peer(peer);
+    handle_close(peer->slot);
     free(peer->life.devices);
     free(peer);
 }
@@ -44,8 +45,10 @@ static void destroy(xfer_peer *peer)
 xfer_peer *peer_create(xfer_agent *agent, uint64_t incarnation)
 {
     xfer_peer *peer = calloc(1, sizeof *peer);
-    if (!peer)
+    if (!peer || !(peer->slot = handle_open(agent, peer))) {
+        free(peer);
         return NULL;
+    }
     peer->agent = agent;
     peer->references = 1; /* until it is quiet */
     peer->incarnation = incarnation;

@@ -46,16 +46,15 @@ int xfer_peer_find(xfer_agent *agent, const char *name, int timeout_ms, xfer_pee
         return agent_leave(agent, fail(-ENOENT, "no %s%s connected within %d ms",
                                        name ? "peer named " : "new peer", name ? name : "", timeout_ms));
     peer_hold(search.found);
-    *peer = search.found;
+    *peer = handle_of(search.found->slot);
     return agent_leave(agent, 0);
 }
 
-int xfer_peer_query(xfer_peer *peer, xfer_peer_info *info)
+int xfer_peer_query(xfer_peer *handle, xfer_peer_info *info)
 {
-    if (!peer)
-        return fail_null("the peer");
+    xfer_peer *peer;
     int status = sized_check(info, "xfer_peer_info");
-    if (status || (status = agent_enter(peer->agent)))
+    if (status || (status = peer_enter(handle, &peer)))
         return status;
     xfer_peer_info ours = peer->info;
     struct transport *transport = peer->transport;
@@ -69,9 +68,10 @@ int xfer_peer_query(xfer_peer *peer, xfer_peer_info *info)
     return agent_leave(peer->agent, 0);
 }
 
-int xfer_peer_set_context(xfer_peer *peer, void *context)
+int xfer_peer_set_context(xfer_peer *handle, void *context)
 {
-    int status = peer ? agent_enter(peer->agent) : fail_null("the peer");
+    xfer_peer *peer;
+    int status = peer_enter(handle, &peer);
     if (status)
         return status;
     peer->info.context = context;
@@ -99,10 +99,11 @@ static int close_after(xfer_peer *peer, uint64_t receives, bool from_start)
     return status;
 }
 
-int xfer_peer_close_after(xfer_peer *peer, uint64_t receives, unsigned flags)
+int xfer_peer_close_after(xfer_peer *handle, uint64_t receives, unsigned flags)
 {
-    int status = peer ? check_flags(flags, XFER_FROM_START, __func__) : fail_null("the peer");
-    if (status || (status = agent_enter(peer->agent)))
+    xfer_peer *peer;
+    int status = check_flags(flags, XFER_FROM_START, __func__);
+    if (status || (status = peer_enter(handle, &peer)))
         return status;
     return agent_leave(peer->agent, close_after(peer, receives, flags & XFER_FROM_START));
 }
@@ -151,14 +152,13 @@ static int close_peer(xfer_peer *peer, unsigned flags, int timeout_ms)
                   : 0;
 }
 
-int xfer_peer_close(xfer_peer *peer, unsigned flags, int timeout_ms)
+int xfer_peer_close(xfer_peer *handle, unsigned flags, int timeout_ms)
 {
-    if (!peer)
-        return fail_null("the peer");
-    xfer_agent *agent = peer->agent;
+    xfer_peer *peer;
     int status = check_flags(flags, XFER_ABORT, __func__);
-    if (status || (status = agent_enter(agent)))
+    if (status || (status = peer_enter(handle, &peer)))
         return status;
+    xfer_agent *agent = peer->agent;
     if ((status = check_closable(peer)))
         return agent_leave(agent, status);
     if (peer->life.connects > 1) {

@@ -8,23 +8,31 @@ static int still_pending(void)
     return -EINPROGRESS;
 }
 
-ON_HOT_PATH int xfer_wait(xfer_request *request, int timeout_ms, xfer_result *result)
+/* The wait drops the lock, so another thread or a callback may release the request meanwhile. */
+static bool is_over(void *handle)
 {
-    if (!request)
-        return fail_null("the request");
-    xfer_agent *agent = request->agent;
+    xfer_request *request = handle_object(handle);
+    return !request || request_has_ended(request);
+}
+
+ON_HOT_PATH int xfer_wait(xfer_request *handle, int timeout_ms, xfer_result *result)
+{
+    xfer_request *request;
     int status = result ? sized_check(result, "xfer_result") : 0;
-    if (status || (status = agent_enter(agent)))
+    if (status || (status = handle_enter(handle, "the request", &request)))
         return status;
-    if (!request->held)
-        return agent_leave(agent, fail(-EINVAL, "this request was already waited for or released"));
-    if (!request_has_ended(request) && timeout_ms)
-        loop_wait(&agent->loop, request_has_ended, request, timeout_ms);
-    else if (!request_has_ended(request))
-        loop_caller_pass(&agent->loop);
-    if (!request_has_ended(request))
-        status = still_pending();
-    else if (result || request->result.status)
+    xfer_agent *agent = request->agent;
+    if (!request_has_ended(request)) {
+        if (timeout_ms)
+            loop_wait(&agent->loop, is_over, handle, timeout_ms);
+        else
+            loop_caller_pass(&agent->loop);
+        if (handle_of(request->slot) != handle)
+            return agent_leave(agent, handle_refuse(NULL, handle, "the request"));
+        if (!request_has_ended(request))
+            return agent_leave(agent, still_pending());
+    }
+    if (result || request->result.status)
         status = request_collect(request, result);
     else
         request_release(request);
@@ -32,56 +40,64 @@ ON_HOT_PATH int xfer_wait(xfer_request *request, int timeout_ms, xfer_result *re
 }
 
 struct any {
-    xfer_request **requests;
+    xfer_request **handles;
     size_t count, index;
 };
 
-static bool any_has_ended(void *argument)
+static bool any_is_over(void *argument)
 {
     struct any *any = argument;
     for (any->index = 0; any->index < any->count; any->index++)
-        if (any->requests[any->index] && request_has_ended(any->requests[any->index]))
+        if (any->handles[any->index] && is_over(any->handles[any->index]))
             return true;
     return false;
 }
 
-int xfer_wait_any(xfer_request **requests, size_t count, int timeout_ms, size_t *index, xfer_result *result)
+static int refuse_stale(size_t index)
+{
+    return fail(-EBADF, "request %zu was already waited for or released", index);
+}
+
+int xfer_wait_any(xfer_request **handles, size_t count, int timeout_ms, size_t *index, xfer_result *result)
 {
     xfer_agent *agent = NULL;
-    if (!requests || !index)
+    if (!handles || !index)
         return fail_null("the array or the index");
     *index = count;
     for (size_t i = 0; i < count; i++) {
-        if (requests[i] && agent && requests[i]->agent != agent)
+        struct handle_slot *slot;
+        void *owner;
+        if (!handles[i])
+            continue;
+        if (!handle_find(handles[i], &slot, &owner))
+            return refuse_stale(i);
+        if (agent && owner != agent)
             return fail(-EINVAL, "request %zu belongs to another agent than those before it", i);
-        agent = requests[i] ? requests[i]->agent : agent;
+        agent = owner;
     }
     if (!agent)
         return fail(-EINVAL, "there is no request to wait for");
     int status = result ? sized_check(result, "xfer_result") : 0;
     if (status || (status = agent_enter(agent)))
         return status;
-    struct any any = {requests, count, 0};
-    if (!loop_wait(&agent->loop, any_has_ended, &any, timeout_ms))
+    struct any any = {handles, count, 0};
+    if (!loop_wait(&agent->loop, any_is_over, &any, timeout_ms))
         return agent_leave(agent, still_pending());
-    if (!requests[any.index]->held)
-        return agent_leave(agent, fail(-EINVAL, "request %zu was already waited for or released", any.index));
+    xfer_request *request = handle_object(handles[any.index]);
+    if (!request)
+        return agent_leave(agent, refuse_stale(any.index));
     *index = any.index;
-    status = request_collect(requests[any.index], result);
-    requests[any.index] = NULL;
-    return agent_leave(agent, status);
+    handles[any.index] = NULL;
+    return agent_leave(agent, request_collect(request, result));
 }
 
-static int act_on(xfer_request *request, void (*act)(xfer_request *))
+static int act_on(xfer_request *handle, void (*act)(xfer_request *))
 {
-    if (!request)
-        return fail(-EINVAL, "the request is NULL");
-    xfer_agent *agent = request->agent;
-    int status = agent_enter(agent);
+    xfer_request *request;
+    int status = handle_enter(handle, "the request", &request);
     if (status)
         return status;
-    if (!request->held)
-        return agent_leave(agent, fail(-EINVAL, "this request was already waited for or released"));
+    xfer_agent *agent = request->agent;
     act(request);
     return agent_leave(agent, 0);
 }
@@ -92,12 +108,18 @@ static void cancel(xfer_request *request)
         request_cancel(request, -ECANCELED);
 }
 
-int xfer_cancel(xfer_request *request)
+int xfer_cancel(xfer_request *handle)
 {
-    return act_on(request, cancel);
+    return act_on(handle, cancel);
 }
 
-int xfer_release(xfer_request *request)
+static void release(xfer_request *request)
 {
-    return act_on(request, request_release);
+    request->agent->loop.changed = true; /* for a thread that waits for it */
+    request_release(request);
+}
+
+int xfer_release(xfer_request *handle)
+{
+    return act_on(handle, release);
 }

@@ -11,6 +11,8 @@ libxfer_core_la_SOURCES += \
     src/base/error.h \
     src/base/file.c \
     src/base/file.h \
+    src/base/handle.c \
+    src/base/handle.h \
     src/base/host_port.c \
     src/base/host_port.h \
     src/base/hot.h \

@@ -91,6 +91,8 @@ void message_move(xfer_message *message, enum message_place place)
     xfer_peer *peer = message->peer;
     if (message->place == MESSAGE_UNEXPECTED)
         match_remove_message(message);
+    else if (message->place == MESSAGE_CLAIMED)
+        handle_close(message->slot);
     list_remove(&message->node);
     message->place = place;
     if (place == MESSAGE_UNEXPECTED) {

@@ -32,7 +32,7 @@ static void call(xfer_message *message, xfer_result result, void *data)
         message->parts[i].data = (char *)data + at;
     result.data = data;
     result.parts = message->parts;
-    peer_hold(message->peer);
+    result.peer = peer_hold_for_callback(message->peer->agent, message->peer);
     message->peer->messages.receives_ended++;
     loop_unlock(loop);
     message->handler(message->handler_context, &result);
@@ -68,7 +68,7 @@ static void fetch(xfer_message *message)
         message_describe(message, &envelope);
         envelope.method = "";
         envelope.parts = message->parts;
-        peer_hold(peer);
+        envelope.peer = peer_hold_for_callback(agent, peer);
         loop_unlock(&agent->loop);
         message->placed = allocator.allocate(allocator.context, &envelope);
         loop_lock(&agent->loop);

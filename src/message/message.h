@@ -24,7 +24,8 @@ struct xfer_message {
     xfer_peer *peer;
     struct arrival arrival;
     enum message_place place;
-    struct list node; /* in the list of that place */
+    struct handle_slot *slot; /* while it is claimed */
+    struct list node;         /* in the list of that place */
     struct map_node by_source, by_tag, by_channel, by_rendezvous;
     struct indexed *indexed;     /* NULL unless its channel has had a mask_index */
     size_t cost;                 /* of credit */

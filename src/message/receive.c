@@ -233,21 +233,20 @@ void receives_cancel_unmatched(xfer_peer *peer)
             request_cancel(request, -ECANCELED);
 }
 
-static int check_source(const xfer_agent *agent, const xfer_peer *from)
+static int post(xfer_agent *agent, xfer_peer *from_handle, uint64_t tag, uint64_t mask,
+                const xfer_part *parts, size_t count, const xfer_options *options, xfer_request **handle)
 {
-    return from && from->agent != agent ? fail(-EINVAL, "peer %s belongs to another agent", from->name) : 0;
-}
-
-static int post(xfer_agent *agent, xfer_peer *from, uint64_t tag, uint64_t mask, const xfer_part *parts,
-                size_t count, const xfer_options *options, xfer_request **handle)
-{
-    xfer_message *message = options->message;
-    if (message && (message->peer->agent != agent || message->place != MESSAGE_CLAIMED))
-        return fail(-EINVAL, "options.message is not a claimed message of this agent");
-    if (message)
-        from = NULL;
-    else if (agent->messages.by_channel.count)
+    xfer_message *message = NULL;
+    xfer_peer *from = NULL;
+    int status;
+    if (options->message) {
+        if (!(message = handle_object_of(agent, options->message)))
+            return handle_refuse(agent, options->message, "options.message");
+    } else if ((status = peer_or_any(agent, from_handle, &from))) {
+        return status;
+    } else if (agent->messages.by_channel.count) {
         message = match_find_message(agent, from, options->channel, tag, mask);
+    }
     if (!message && from && from->refusal)
         return peer_refuse(from);
     if (!message && agent->closing)
@@ -255,7 +254,7 @@ static int post(xfer_agent *agent, xfer_peer *from, uint64_t tag, uint64_t mask,
     xfer_request *request = request_create(agent, from, &posted);
     if (!request)
         return -ENOMEM;
-    int status = request_set_parts(request, parts, count, &request->receive.room);
+    status = request_set_parts(request, parts, count, &request->receive.room);
     if (!status && options->flags & XFER_ANY_LENGTH &&
         (request->receive.room || options->flags & XFER_EXACT_LENGTH))
         status = fail(-EINVAL, "a receive with XFER_ANY_LENGTH takes no buffer and no XFER_EXACT_LENGTH");
@@ -283,7 +282,7 @@ int xfer_recvv(xfer_agent *agent, xfer_peer *from, uint64_t tag, uint64_t mask, 
     if (!agent)
         return fail(-EINVAL, "the agent of a receive is NULL");
     int status = options_read(&options, &copy, RECEIVE_FLAGS, "a receive");
-    if (status || (status = check_source(agent, from)) || (status = agent_enter(agent)))
+    if (status || (status = agent_enter(agent)))
         return status;
     return agent_leave(agent, post(agent, from, tag, mask, parts, count, options, request));
 }
@@ -320,12 +319,15 @@ static int answer_probe(const struct probe *probe, bool claim, xfer_result *resu
     }
     if (!result)
         return 0;
+    if (claim && !(probe->found->slot = handle_open(probe->agent, probe->found)))
+        return -ENOMEM;
     message_describe(probe->found, &ours);
     ours.method = "";
     peer_hold(ours.peer);
+    ours.peer = handle_of(ours.peer->slot);
     if (claim) {
         message_move(probe->found, MESSAGE_CLAIMED);
-        ours.message = probe->found;
+        ours.message = handle_of(probe->found->slot);
         ours.parts = probe->found->parts;
     }
     sized_write(result, &ours, sizeof ours);
@@ -341,12 +343,15 @@ int xfer_probe(xfer_agent *agent, xfer_peer *from, uint64_t tag, uint64_t mask, 
     int status = options_read(&options, &copy, XFER_CLAIM, "xfer_probe");
     if (!status && (result || options->flags & XFER_CLAIM))
         status = sized_check(result, "xfer_result");
-    if (status || (status = check_source(agent, from)) || (status = agent_enter(agent)))
+    if (status || (status = agent_enter(agent)))
         return status;
-    struct probe probe = {agent, from ? peer_get(from) : NULL, options->channel, tag, mask, NULL};
+    xfer_peer *peer;
+    if ((status = peer_or_any(agent, from, &peer)))
+        return agent_leave(agent, status);
+    struct probe probe = {agent, peer ? peer_get(peer) : NULL, options->channel, tag, mask, NULL};
     loop_wait(&agent->loop, probe_is_answered, &probe, timeout_ms);
     status = answer_probe(&probe, options->flags & XFER_CLAIM, result);
-    if (from)
-        peer_put(from);
+    if (peer)
+        peer_put(peer);
     return agent_leave(agent, status);
 }

@@ -188,16 +188,15 @@ static int post(xfer_peer *peer, uint64_t tag, const xfer_part *parts, size_t co
     return 0;
 }
 
-NOT_INLINED int xfer_sendv(xfer_peer *peer, uint64_t tag, const xfer_part *parts, size_t count,
+NOT_INLINED int xfer_sendv(xfer_peer *to, uint64_t tag, const xfer_part *parts, size_t count,
                            const xfer_options *options, xfer_request **request)
 {
     xfer_options copy;
-    if (!peer)
-        return fail(-EINVAL, "the peer to send to is NULL");
-    xfer_agent *agent = peer->agent;
+    xfer_peer *peer;
     int status = options_read(&options, &copy, XFER_SYNC | XFER_MORE | XFER_UNCANCELLABLE, "a send");
-    if (status || (status = agent_enter(agent)))
+    if (status || (status = peer_enter(to, &peer)))
         return status;
+    xfer_agent *agent = peer->agent;
     return agent_leave(agent, post(peer, tag, parts, count, options, request));
 }
 
@@ -242,8 +241,7 @@ static bool send_at_once(xfer_peer *peer, uint64_t tag, const void *data, uint64
     request->result.method = "eager";
     if (usually(delivered && handle && !options->on_end)) {
         request->result.peer = peer_get(peer);
-        request->held = true;
-        *handle = request;
+        *handle = request_hold(request);
         return true;
     }
     request_begin(request, peer, &sending);
@@ -256,31 +254,30 @@ static bool send_at_once(xfer_peer *peer, uint64_t tag, const void *data, uint64
     return true;
 }
 
-ON_HOT_PATH int xfer_send(xfer_peer *peer, uint64_t tag, const void *data, uint64_t length,
+ON_HOT_PATH int xfer_send(xfer_peer *to, uint64_t tag, const void *data, uint64_t length,
                           const xfer_options *options, xfer_request **request)
 {
     const xfer_options *given = options ? options : &default_options;
-    if (usually(peer && data) && options_are_plain(given, XFER_MORE | XFER_UNCANCELLABLE) &&
-        !agent_enter(peer->agent)) {
+    xfer_peer *peer;
+    if (usually(data) && options_are_plain(given, XFER_MORE | XFER_UNCANCELLABLE) && !peer_enter(to, &peer)) {
         xfer_agent *agent = peer->agent;
         bool sent = usually(agent->spare_requests) && may_go_at_once(peer, length, given) &&
                     send_at_once(peer, tag, data, length, given, request);
         if (agent_leave(agent, sent))
             return 0;
     }
-    return xfer_sendv(peer, tag, &(xfer_part){(void *)data, length}, 1, options, request);
+    return xfer_sendv(to, tag, &(xfer_part){(void *)data, length}, 1, options, request);
 }
 
-ON_HOT_PATH int xfer_try_send(xfer_peer *peer, uint64_t tag, const void *data, uint64_t length,
+ON_HOT_PATH int xfer_try_send(xfer_peer *to, uint64_t tag, const void *data, uint64_t length,
                               const xfer_options *options)
 {
     xfer_options copy;
-    if (!peer)
-        return fail_null("the peer");
-    xfer_agent *agent = peer->agent;
+    xfer_peer *peer;
     int status = options_read(&options, &copy, XFER_MORE, "xfer_try_send");
-    if (status || (status = agent_enter(agent)))
+    if (status || (status = peer_enter(to, &peer)))
         return status;
+    xfer_agent *agent = peer->agent;
     bool may_go = usually(data) && may_go_at_once(peer, length, options) &&
                   usually(peer->transport->kind->delivers_on_commit);
     size_t size = may_go ? write_short(peer, tag, data, length, options) : 0;

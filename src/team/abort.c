@@ -31,7 +31,7 @@ static void send_abort(xfer_team *team, int rank, xfer_request **request)
     xfer_options options = {sizeof options, .channel = XFER_TEAM_CHANNEL,
                             .immediate = (uint64_t)-team->status};
     xfer_peer *peer;
-    if (xfer_team_peer(team, rank, &peer) == 0)
+    if (team_peer(team, rank, &peer) == 0)
         xfer_send(peer, TAG_ABORT, team->reason, strlen(team->reason), &options, request);
 }
 

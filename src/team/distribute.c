@@ -41,10 +41,11 @@ static int broadcast_along_chain(struct collective *call, char *data, uint64_t l
     return status;
 }
 
-int xfer_broadcast(xfer_team *team, void *data, uint64_t length, int root, int timeout_ms)
+int xfer_broadcast(xfer_team *handle, void *data, uint64_t length, int root, int timeout_ms)
 {
+    xfer_team *team = handle_object(handle);
     struct collective call;
-    int status = team ? team_check_rank(team, root) : fail(-EINVAL, "the team is NULL");
+    int status = team ? team_check_rank(team, root) : team_refuse(handle);
     if (status || (status = collective_check_buffer(data, 1, length, 1)) ||
         (status = collective_begin(&call, team, BROADCAST, length, (uint32_t)root, timeout_ms)))
         return status;
@@ -93,10 +94,11 @@ static int gather_around_ring(struct collective *call, const void *in, char *out
     return status;
 }
 
-int xfer_allgather(xfer_team *team, const void *in, void *out, uint64_t length, int timeout_ms)
+int xfer_allgather(xfer_team *handle, const void *in, void *out, uint64_t length, int timeout_ms)
 {
+    xfer_team *team = handle_object(handle);
     struct collective call;
-    int status = team ? collective_check_buffer(in, 1, length, 1) : fail(-EINVAL, "the team is NULL");
+    int status = team ? collective_check_buffer(in, 1, length, 1) : team_refuse(handle);
     if (status || (status = collective_check_buffer(out, (uint64_t)team->ranks, length, 1)) ||
         (status = collective_begin(&call, team, ALLGATHER, length, 0, timeout_ms)))
         return status;
@@ -142,11 +144,12 @@ static int swap_directly(struct collective *call, const char *in, char *out, uin
     return status;
 }
 
-int xfer_alltoall(xfer_team *team, const void *in, void *out, uint64_t length, int timeout_ms)
+int xfer_alltoall(xfer_team *handle, const void *in, void *out, uint64_t length, int timeout_ms)
 {
+    xfer_team *team = handle_object(handle);
     struct collective call;
     if (!team)
-        return fail(-EINVAL, "the team is NULL");
+        return team_refuse(handle);
     uint64_t ranks = (uint64_t)team->ranks;
     int status = collective_check_buffer(in, ranks, length, 1);
     if (status || (status = collective_check_buffer(out, ranks, length, 1)))

@@ -152,11 +152,12 @@ static int prepare(struct reduction *reduction, const void *in, uint64_t blocks,
     return 0;
 }
 
-ON_HOT_PATH static int run_allreduce(xfer_team *team, enum collective_kind kind, const void *in, void *out,
+ON_HOT_PATH static int run_allreduce(xfer_team *handle, enum collective_kind kind, const void *in, void *out,
                                      uint64_t count, xfer_type type, xfer_op op, int timeout_ms)
 {
+    xfer_team *team = handle_object(handle);
     struct reduction reduction;
-    int status = team ? prepare(&reduction, in, 1, out, count, type, op) : fail(-EINVAL, "the team is NULL");
+    int status = team ? prepare(&reduction, in, 1, out, count, type, op) : team_refuse(handle);
     if (status || (status = collective_begin(&reduction.call, team, kind, reduction.length, type << 8 | op,
                                              timeout_ms)))
         return status;
@@ -182,12 +183,13 @@ int collective_maximum(const struct collective *call, uint64_t *value)
     return status ? status : allreduce(&reduction, (char *)value);
 }
 
-int xfer_reduce_scatter(xfer_team *team, const void *in, void *out, uint64_t count, xfer_type type,
+int xfer_reduce_scatter(xfer_team *handle, const void *in, void *out, uint64_t count, xfer_type type,
                         xfer_op op, int timeout_ms)
 {
+    xfer_team *team = handle_object(handle);
     struct reduction reduction;
-    int status = team ? prepare(&reduction, in, (uint64_t)team->ranks, out, count, type, op)
-                      : fail(-EINVAL, "the team is NULL");
+    int status =
+        team ? prepare(&reduction, in, (uint64_t)team->ranks, out, count, type, op) : team_refuse(handle);
     if (status || (status = collective_begin(&reduction.call, team, REDUCE_SCATTER, reduction.length,
                                              type << 8 | op, timeout_ms)))
         return status;

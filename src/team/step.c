@@ -36,7 +36,7 @@ NOT_INLINED static int fail_on_rank(const xfer_team *team, int rank, int status)
 static int post_send(xfer_team *team, int to, const void *data, uint64_t length, xfer_request **request)
 {
     xfer_peer *peer = team->peers[to];
-    int status = peer ? 0 : xfer_team_peer(team, to, &peer);
+    int status = peer ? 0 : team_peer(team, to, &peer);
     if (!status && length <= HEAD_MAX &&
         xfer_try_send(peer, TAG_HEAD, length ? data : "", length, &team->sending) == 0)
         return 0;
@@ -65,7 +65,7 @@ static int post_receives(xfer_team *team, int from, void *into, uint64_t room, x
         return fail_memory();
     struct inbox *inbox = team->inboxes[from];
     xfer_peer *peer = team->peers[from];
-    int status = peer ? 0 : xfer_team_peer(team, from, &peer);
+    int status = peer ? 0 : team_peer(team, from, &peer);
     if (!status && !inbox->next)
         status = expect_head(team, peer, inbox);
     if (!status && room > HEAD_MAX)

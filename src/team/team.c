@@ -15,6 +15,7 @@
 static void team_free(xfer_team *team)
 {
     windows_free(team);
+    handle_close(team->slot);
     for (int rank = 0; team->inboxes && rank < team->ranks; rank++)
         free(team->inboxes[rank]);
     free(team->inboxes);
@@ -51,7 +52,7 @@ static int open_agent(xfer_team *team, const xfer_config *given, void *address)
     if (!status)
         status = xfer_agent_open(&config, &team->agent);
     if (!status)
-        status = xfer_agent_address(team->agent, address);
+        status = (team->slot = handle_open(NULL, team)) ? xfer_agent_address(team->agent, address) : -ENOMEM;
     return status ? status : abort_listen(team);
 }
 
@@ -98,7 +99,7 @@ int xfer_team_open(const xfer_team_config *config, int timeout_ms, xfer_team **o
         return fail_memory();
     status = meet(team, &launch, deadline);
     if (!status) {
-        *opened = team;
+        *opened = handle_of(team->slot);
         return 0;
     }
     if (team->agent)
@@ -107,9 +108,10 @@ int xfer_team_open(const xfer_team_config *config, int timeout_ms, xfer_team **o
     return status;
 }
 
-int xfer_team_query(xfer_team *team, xfer_team_info *info)
+int xfer_team_query(xfer_team *handle, xfer_team_info *info)
 {
-    int status = team ? sized_check(info, "xfer_team_info") : fail(-EINVAL, "the team is NULL");
+    const xfer_team *team = handle_object(handle);
+    int status = team ? sized_check(info, "xfer_team_info") : team_refuse(handle);
     if (status)
         return status;
     xfer_team_info ours = {0, team->rank, team->ranks, team->agent, team->status};
@@ -124,27 +126,34 @@ int team_check_rank(const xfer_team *team, int rank)
     return 0;
 }
 
-int xfer_team_peer(xfer_team *team, int rank, xfer_peer **peer)
+int team_peer(xfer_team *team, int rank, xfer_peer **peer)
 {
-    if (!team || !peer)
-        return fail(-EINVAL, "the team or the place for the peer is NULL");
-    int status = team_check_rank(team, rank);
-    if (status || (*peer = team->peers[rank]))
-        return status;
+    if ((*peer = team->peers[rank]))
+        return 0;
     /* Threads that race here get the same handle. Their extra connects need no close, as the agent's is
      * forced. */
-    status = xfer_connect_address(team->agent, team->members[rank].address, XFER_ADDRESS_SIZE, 0, peer);
+    int status = xfer_connect_address(team->agent, team->members[rank].address, XFER_ADDRESS_SIZE, 0, peer);
     if (!status)
         team->peers[rank] = *peer;
     return status;
 }
 
-int xfer_team_close(xfer_team *team, unsigned flags, int timeout_ms)
+int xfer_team_peer(xfer_team *handle, int rank, xfer_peer **peer)
 {
+    xfer_team *team = handle_object(handle);
+    if (!peer)
+        return fail(-EINVAL, "the place for the peer is NULL");
+    int status = team ? team_check_rank(team, rank) : team_refuse(handle);
+    return status ? status : team_peer(team, rank, peer);
+}
+
+int xfer_team_close(xfer_team *handle, unsigned flags, int timeout_ms)
+{
+    xfer_team *team = handle_object(handle);
     uint64_t deadline = clock_deadline(timeout_ms);
     char reason[ERROR_MAX];
     if (!team)
-        return fail(-EINVAL, "the team is NULL");
+        return team_refuse(handle);
     if (flags & ~(unsigned)XFER_ABORT)
         return fail(-EINVAL, "xfer_team_close does not take the flags %#x", flags & ~(unsigned)XFER_ABORT);
     if (team->in_call)

@@ -1,6 +1,6 @@
 /* A team: an agent, the addresses of all members, and connections to those that it has needed so far. */
 #pragma once
-#include "base/error.h"
+#include "base/handle.h"
 #include "base/list.h"
 #include <stdatomic.h>
 #include <xfer.h>
@@ -21,6 +21,7 @@ struct member_info {
 
 struct xfer_team {
     xfer_agent *agent;
+    struct handle_slot *slot;
     int rank, ranks;
     struct member_info *members;
     _Atomic(xfer_peer *) *peers;
@@ -46,7 +47,12 @@ static inline int rank_at(const xfer_team *team, int64_t distance)
     return (int)(rank < 0 ? rank + team->ranks : rank >= team->ranks ? rank - team->ranks : rank);
 }
 
+/* For a handle of which handle_object gave NULL. */
+#define team_refuse(handle) handle_refuse(NULL, handle, "the team")
+
 int team_check_rank(const xfer_team *team, int rank);
+/* As xfer_team_peer, for a rank that exists. */
+int team_peer(xfer_team *team, int rank, xfer_peer **peer);
 
 /* ---- abort.c */
 

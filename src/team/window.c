@@ -10,6 +10,7 @@
 
 struct xfer_window {
     xfer_team *team;
+    struct handle_slot *slot;
     struct list node;
     unsigned char (*keys)[XFER_REGION_KEY_SIZE]; /* all zeros for a member that gave no region */
     _Atomic(xfer_region *) regions[];
@@ -18,6 +19,7 @@ struct xfer_window {
 static void window_free(xfer_window *window)
 {
     list_remove(&window->node);
+    handle_close(window->slot);
     free(window->keys);
     free(window);
 }
@@ -37,22 +39,27 @@ static int share_keys(struct collective *call, const void *key, xfer_window **cr
     window->team = team;
     list_init(&window->node);
     window->keys = calloc((size_t)team->ranks, XFER_REGION_KEY_SIZE);
-    int status = window->keys ? collective_gather(call, key, (char *)window->keys, XFER_REGION_KEY_SIZE)
-                              : fail_memory();
+    window->slot = handle_open(NULL, window);
+    int status = window->keys && window->slot
+                     ? collective_gather(call, key, (char *)window->keys, XFER_REGION_KEY_SIZE)
+                     : fail_memory();
     if (status) {
         window_free(window);
         return status;
     }
     list_append(&team->windows, &window->node);
-    *created = window;
+    *created = handle_of(window->slot);
     return 0;
 }
 
-int xfer_window_create(xfer_team *team, xfer_region *mine, int timeout_ms, xfer_window **created)
+int xfer_window_create(xfer_team *handle, xfer_region *mine, int timeout_ms, xfer_window **created)
 {
+    xfer_team *team = handle_object(handle);
     xfer_region_info info = {.size = sizeof info};
-    if (!team || !created)
-        return fail(-EINVAL, "the team or the place for the window is NULL");
+    if (!team)
+        return team_refuse(handle);
+    if (!created)
+        return fail(-EINVAL, "the place for the window is NULL");
     int status = mine ? xfer_region_query(mine, &info) : 0;
     if (status)
         return status;
@@ -70,7 +77,7 @@ static int import(xfer_window *window, int rank, xfer_region **remote)
     xfer_peer *peer;
     if (memcmp(window->keys[rank], no_key, XFER_REGION_KEY_SIZE) == 0)
         return fail(-ENOENT, "rank %d gave the window no region", rank);
-    int status = xfer_team_peer(window->team, rank, &peer);
+    int status = team_peer(window->team, rank, &peer);
     if (status || (status = xfer_region_import(peer, window->keys[rank], XFER_REGION_KEY_SIZE, remote)))
         return status == -ESTALE
                    ? fail(status, "the region that rank %d gave is not of its team's agent", rank)
@@ -82,10 +89,13 @@ static int import(xfer_window *window, int rank, xfer_region **remote)
     return 0;
 }
 
-int xfer_window_at(xfer_window *window, int rank, xfer_region **remote)
+int xfer_window_at(xfer_window *handle, int rank, xfer_region **remote)
 {
-    if (!window || !remote)
-        return fail(-EINVAL, "the window or the place for the region is NULL");
+    xfer_window *window = handle_object(handle);
+    if (!window)
+        return handle_refuse(NULL, handle, "the window");
+    if (!remote)
+        return fail(-EINVAL, "the place for the region is NULL");
     int status = team_check_rank(window->team, rank);
     if (status || (*remote = window->regions[rank]))
         return status;
@@ -147,15 +157,18 @@ int team_fence(xfer_team *team, enum fence_purpose purpose, int timeout_ms)
     return fail(-cause, "a transfer of rank %d failed: %s", (int)(worst >> 32), strerror(cause));
 }
 
-int xfer_window_fence(xfer_window *window, int timeout_ms)
+int xfer_window_fence(xfer_window *handle, int timeout_ms)
 {
-    return window ? team_fence(window->team, FENCE_ALONE, timeout_ms) : fail(-EINVAL, "the window is NULL");
+    const xfer_window *window = handle_object(handle);
+    return window ? team_fence(window->team, FENCE_ALONE, timeout_ms)
+                  : handle_refuse(NULL, handle, "the window");
 }
 
-int xfer_window_close(xfer_window *window, int timeout_ms)
+int xfer_window_close(xfer_window *handle, int timeout_ms)
 {
+    xfer_window *window = handle_object(handle);
     if (!window)
-        return fail(-EINVAL, "the window is NULL");
+        return handle_refuse(NULL, handle, "the window");
     int status = team_fence(window->team, FENCE_OF_WINDOW_CLOSE, timeout_ms);
     if (status == -EDEADLK)
         return status;

@@ -153,6 +153,9 @@ static int post(xfer_region *remote, struct wire_atomic wire, const xfer_options
                 xfer_request **handle)
 {
     xfer_peer *peer = remote->peer;
+    if (!peer)
+        return fail(-EINVAL,
+                    "the region of an atomic must be a peer's: to use your own, connect to yourself");
     if (peer->refusal)
         return peer_refuse(peer);
     xfer_request *request = request_create(peer->agent, peer, &applying);
@@ -168,13 +171,11 @@ static int post(xfer_region *remote, struct wire_atomic wire, const xfer_options
     return 0;
 }
 
-int xfer_atomic(xfer_region *remote, uint64_t offset, xfer_type type, xfer_op op, uint64_t operand,
+int xfer_atomic(xfer_region *handle, uint64_t offset, xfer_type type, xfer_op op, uint64_t operand,
                 uint64_t expected, const xfer_options *options, xfer_request **request)
 {
     xfer_options copy;
-    if (!remote || !remote->peer)
-        return fail(-EINVAL,
-                    "the region of an atomic must be a peer's: to use your own, connect to yourself");
+    xfer_region *remote;
     uint32_t width = type == XFER_INT32 || type == XFER_UINT32   ? 4
                      : type == XFER_INT64 || type == XFER_UINT64 ? 8
                                                                  : 0;
@@ -186,9 +187,9 @@ int xfer_atomic(xfer_region *remote, uint64_t offset, xfer_type type, xfer_op op
     if (!status &&
         (options->notice || options->signal || options->repeat || options->statuses || options->cuda_event))
         return fail(-EINVAL, "an atomic takes no notice, signal, repeat, statuses or cuda_event");
-    xfer_agent *agent = remote->agent;
-    if (status || (status = agent_enter(agent)))
+    if (status || (status = handle_enter(handle, "the region of an atomic", &remote)))
         return status;
+    xfer_agent *agent = remote->agent;
     struct wire_atomic wire = {0, offset, operand, expected, (uint32_t)op, width};
     return agent_leave(agent, post(remote, wire, options, request));
 }

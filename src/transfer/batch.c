@@ -83,7 +83,9 @@ static int check_signal(xfer_request *request, const xfer_options *options)
                                                 .operand = options->signal_value,
                                                 .op = options->flags & XFER_SIGNAL_ADD ? XFER_SUM : XFER_SWAP,
                                                 .width = sizeof(uint64_t)};
-    return atomic_check(request, options->signal, XFER_WRITE);
+    xfer_region *region = handle_object_of(request->agent, options->signal);
+    return region ? atomic_check(request, region, XFER_WRITE)
+                  : handle_refuse(request->agent, options->signal, "options.signal");
 }
 
 static int check(xfer_peer *peer, unsigned direction, size_t count, const xfer_options *options)
@@ -160,9 +162,9 @@ int batch_end(struct batch *batch, int status, xfer_request **handle)
 int batch_use_regions(struct batch *batch, uint32_t index, xfer_region *local, xfer_region *remote)
 {
     xfer_request *request = batch->request;
-    if (!local || local->peer || local->agent != request->agent)
+    if (local->peer)
         return fail(-EINVAL, "entry %u: the local region is not one of this agent's own", index);
-    if (!remote || remote->peer != request->result.peer)
+    if (remote->peer != request->result.peer)
         return fail(-EINVAL, "entry %u: the remote region is not one of peer %s", index,
                     request->result.peer->name);
     if (local->withdrawn)
@@ -185,14 +187,14 @@ int batch_use_regions(struct batch *batch, uint32_t index, xfer_region *local, x
     return status ? status : transfer_add_region(request, remote);
 }
 
-int batch_out_of_range(uint32_t index, const xfer_entry *entry)
+int batch_out_of_range(const struct batch *batch, uint32_t index, const xfer_entry *entry)
 {
-    bool local = !region_covers(entry->local, entry->local_offset, entry->length);
+    bool local = !region_covers(batch->local, entry->local_offset, entry->length);
     return fail(-ERANGE, "entry %u: %llu bytes at offset %llu lie outside the %s region of %llu bytes", index,
                 (unsigned long long)entry->length,
                 (unsigned long long)(local ? entry->local_offset : entry->remote_offset),
                 local ? "local" : "remote",
-                (unsigned long long)(local ? entry->local : entry->remote)->length);
+                (unsigned long long)(local ? batch->local : batch->remote)->length);
 }
 
 int batch_add_repeated(struct batch *batch, uint32_t index, xfer_entry entry)
@@ -210,6 +212,31 @@ int batch_add_repeated(struct batch *batch, uint32_t index, xfer_entry entry)
     return status;
 }
 
+/* `remote` is the entry's, if it has been looked up already. */
+static int use_handles(struct batch *batch, uint32_t index, const xfer_entry *entry, xfer_region *remote)
+{
+    const xfer_agent *agent = batch->request->agent;
+    xfer_region *local = handle_object_of(agent, entry->local);
+    if (usually(local && (remote || (remote = handle_object_of(agent, entry->remote)))))
+        return batch_use_regions(batch, index, local, remote);
+    int status = local ? handle_refuse(agent, entry->remote, "the remote region")
+                       : handle_refuse(agent, entry->local, "the local region");
+    return fail(status, "entry %u: %s", index, xfer_error());
+}
+
+static int add_entries(struct batch *batch, const xfer_entry *entries, size_t count,
+                       xfer_region *first_remote)
+{
+    int status = use_handles(batch, 0, entries, first_remote);
+    for (uint32_t i = 0; i < count && !status; i++) {
+        if (i && (entries[i].local != entries[i - 1].local || entries[i].remote != entries[i - 1].remote))
+            status = use_handles(batch, i, &entries[i], NULL);
+        if (!status)
+            status = batch_add(batch, i, &entries[i]);
+    }
+    return status;
+}
+
 int xfer_batch(unsigned direction, const xfer_entry *entries, size_t count, const xfer_options *options,
                xfer_request **request)
 {
@@ -217,18 +244,17 @@ int xfer_batch(unsigned direction, const xfer_entry *entries, size_t count, cons
     struct batch batch;
     if (!entries || !count)
         return fail(-EINVAL, "the batch has no entries");
-    if (!entries->remote || !entries->remote->peer)
-        return fail(-EINVAL, "entry 0: the remote region is not a peer's");
-    xfer_agent *agent = entries->remote->agent;
+    xfer_region *remote;
     int status = options_read(&options, &copy, BATCH_FLAGS, "a put or get");
-    if (status || (status = agent_enter(agent)))
+    if (status || (status = handle_enter(entries->remote, "entry 0: the remote region", &remote)))
         return status;
-    status = batch_begin(&batch, entries->remote->peer, direction, count, options, request);
-    if (status)
-        return agent_leave(agent, status);
-    for (uint32_t i = 0; i < count && !status; i++)
-        status = batch_add(&batch, i, &entries[i]);
-    return agent_leave(agent, batch_end(&batch, status, request));
+    xfer_agent *agent = remote->agent;
+    if (!remote->peer)
+        return agent_leave(agent, fail(-EINVAL, "entry 0: the remote region is not a peer's"));
+    status = batch_begin(&batch, remote->peer, direction, count, options, request);
+    if (!status)
+        status = batch_end(&batch, add_entries(&batch, entries, count, remote), request);
+    return agent_leave(agent, status);
 }
 
 ON_HOT_PATH int xfer_put(xfer_region *local, uint64_t local_offset, xfer_region *remote,

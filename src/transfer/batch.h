@@ -7,7 +7,7 @@
 struct batch {
     xfer_request *request;
     const xfer_options *options;
-    xfer_region *local, *remote; /* the last ones checked */
+    xfer_region *local, *remote; /* of the entries that follow */
     struct piece *next;
     uint32_t *local_places; /* the transfer's */
     uint64_t length;
@@ -20,16 +20,17 @@ int batch_begin(struct batch *batch, xfer_peer *peer, unsigned direction, size_t
                 const xfer_options *options, xfer_request **handle);
 /* Posts the request, or with a status rejects it. */
 int batch_end(struct batch *batch, int status, xfer_request **handle);
+/* Checks the regions of the entries from this one on. The calls below ignore an entry's own. */
 int batch_use_regions(struct batch *batch, uint32_t index, xfer_region *local, xfer_region *remote);
-int batch_out_of_range(uint32_t index, const xfer_entry *entry);
+int batch_out_of_range(const struct batch *batch, uint32_t index, const xfer_entry *entry);
 int batch_add_repeated(struct batch *batch, uint32_t index, xfer_entry entry);
 
 static inline int batch_add_once(struct batch *batch, uint32_t index, const xfer_entry *entry)
 {
-    const xfer_region *local = entry->local, *remote = entry->remote;
+    const xfer_region *local = batch->local, *remote = batch->remote;
     if (!region_covers(local, entry->local_offset, entry->length) ||
         !region_covers(remote, entry->remote_offset, entry->length))
-        return batch_out_of_range(index, entry);
+        return batch_out_of_range(batch, index, entry);
     char *address = (char *)(uintptr_t)(local->address + entry->local_offset);
     struct piece *last = batch->next - 1;
     batch->length += entry->length;
@@ -46,11 +47,6 @@ static inline int batch_add_once(struct batch *batch, uint32_t index, const xfer
 
 static inline int batch_add(struct batch *batch, uint32_t index, const xfer_entry *entry)
 {
-    if (entry->local != batch->local || entry->remote != batch->remote || !index) {
-        int status = batch_use_regions(batch, index, entry->local, entry->remote);
-        if (status)
-            return status;
-    }
     if (batch->local_places)
         batch->local_places[index] = batch->local->place;
     return batch->options->repeat > 1 ? batch_add_repeated(batch, index, *entry)

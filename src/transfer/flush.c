@@ -41,15 +41,16 @@ static int report(xfer_peer *peer)
     return status;
 }
 
-int xfer_flush(xfer_agent *agent, xfer_peer *peer, int timeout_ms)
+int xfer_flush(xfer_agent *agent, xfer_peer *handle, int timeout_ms)
 {
     if (!agent)
         return fail_null("the agent");
-    if (peer && peer->agent != agent)
-        return fail(-EINVAL, "peer %s belongs to another agent", peer->name);
     int status = agent_enter(agent);
     if (status)
         return status;
+    xfer_peer *peer;
+    if ((status = peer_or_any(agent, handle, &peer)))
+        return agent_leave(agent, status);
     struct flush flush = {agent, peer ? peer_get(peer) : NULL, agent->transfers.one_sided_posts};
     if (!loop_wait(&agent->loop, is_flushed, &flush, timeout_ms))
         status = fail(-EINPROGRESS, "some puts, gets or atomics have not ended yet");

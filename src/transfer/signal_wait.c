@@ -46,12 +46,10 @@ static int outcome(const struct watch *watch)
     return -EINPROGRESS;
 }
 
-static int check(const xfer_region *region, uint64_t offset, const xfer_peer *from)
+static int check(const xfer_region *region, uint64_t offset)
 {
-    if (!region || region->peer)
+    if (region->peer)
         return fail(-EINVAL, "the signal word to wait for must be in a region of your own");
-    if (from && from->agent != region->agent)
-        return fail(-EINVAL, "peer %s belongs to another agent", from->name);
     if (!region_covers(region, offset, sizeof(uint64_t)))
         return fail(-ERANGE, "the signal word, at offset %llu, lies outside the region",
                     (unsigned long long)offset);
@@ -62,13 +60,17 @@ static int check(const xfer_region *region, uint64_t offset, const xfer_peer *fr
     return 0;
 }
 
-int xfer_signal_wait(xfer_region *region, uint64_t offset, uint64_t value, xfer_peer *from, int timeout_ms,
-                     uint64_t *seen)
+int xfer_signal_wait(xfer_region *handle, uint64_t offset, uint64_t value, xfer_peer *from_handle,
+                     int timeout_ms, uint64_t *seen)
 {
-    int status = check(region, offset, from);
-    if (status || (status = agent_enter(region->agent)))
+    xfer_region *region;
+    xfer_peer *from;
+    int status = handle_enter(handle, "the region of the signal word", &region);
+    if (status)
         return status;
     xfer_agent *agent = region->agent;
+    if ((status = peer_or_any(agent, from_handle, &from)) || (status = check(region, offset)))
+        return agent_leave(agent, status);
     struct watch watch = {.source = {.poll = poll_word, .arm = arm_word},
                           .region = region,
                           .from = from ? peer_get(from) : NULL,

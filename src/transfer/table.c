@@ -2,13 +2,12 @@
 #include "transfer/batch.h"
 #include <stdlib.h>
 
-static int add_span(xfer_table *table, const xfer_span *given)
+int table_add(xfer_table *table, xfer_region *region, const xfer_span *given)
 {
     size_t index = table->count;
-    xfer_region *region = given->region;
     uint64_t count = given->count ? given->count : 1, stride = given->stride ? given->stride : given->length,
              last;
-    if (!region || region->agent != table->agent || region->peer != table->peer)
+    if (region->peer != table->peer)
         return fail(-EINVAL, "entry %zu: its region has another owner than that of entry 0", index);
     if (count > UINT32_MAX - table->blocks)
         return fail(-E2BIG, "entry %zu: a table has at most %u blocks", index, UINT32_MAX);
@@ -29,47 +28,67 @@ void table_destroy(xfer_table *table)
     for (size_t i = 0; i < table->count; i++)
         region_put(table->spans[i].region);
     list_remove(&table->node);
+    handle_close(table->slot);
     free(table);
 }
 
-int table_create(xfer_agent *agent, const xfer_span *spans, size_t count, xfer_table **created)
+xfer_table *table_begin(xfer_agent *agent, xfer_peer *peer, size_t count)
 {
     xfer_table *table = malloc(sizeof *table + count * sizeof *table->spans);
-    int status = 0;
-    if (!table)
-        return fail_memory();
-    *table = (xfer_table){.agent = agent, .peer = spans->region->peer};
+    struct handle_slot *slot = table ? handle_open(agent, table) : NULL;
+    if (!slot) {
+        free(table);
+        return fail(NULL, "out of memory");
+    }
+    *table = (xfer_table){.agent = agent, .slot = slot, .peer = peer};
     list_append(&agent->transfers.tables, &table->node);
-    for (size_t i = 0; i < count && !status; i++)
-        status = add_span(table, &spans[i]);
+    return table;
+}
+
+int table_end(xfer_table *table, int status, xfer_table **handle)
+{
     if (status)
         table_destroy(table);
     else
-        *created = table;
+        *handle = handle_of(table->slot);
     return status;
 }
 
-int xfer_table_create(const xfer_span *spans, size_t count, xfer_table **table)
+static int add_spans(xfer_table *table, const xfer_span *spans, size_t count)
 {
-    if (!spans || !count || !table)
+    int status = 0;
+    for (size_t i = 0; i < count && !status; i++) {
+        xfer_region *region = handle_object_of(table->agent, spans[i].region);
+        status = region ? table_add(table, region, &spans[i])
+                        : handle_refuse(table->agent, spans[i].region, "its region");
+        if (!region)
+            error_set("entry %zu: %s", i, xfer_error());
+    }
+    return status;
+}
+
+int xfer_table_create(const xfer_span *spans, size_t count, xfer_table **created)
+{
+    xfer_region *first;
+    if (!spans || !count || !created)
         return fail(-EINVAL, "a table needs at least one span, and a place for its handle");
     if (count > XFER_MAX_PIECES)
         return fail(-E2BIG, "a table has at most %d spans, not %zu", XFER_MAX_PIECES, count);
-    if (!spans->region)
-        return fail(-EINVAL, "entry 0: its region is NULL");
-    xfer_agent *agent = spans->region->agent;
-    int status = agent_enter(agent);
-    return status ? status : agent_leave(agent, table_create(agent, spans, count, table));
-}
-
-int xfer_table_close(xfer_table *table)
-{
-    if (!table)
-        return fail_null("the table");
-    xfer_agent *agent = table->agent;
-    int status = agent_enter(agent);
+    int status = handle_enter(spans->region, "entry 0: its region", &first);
     if (status)
         return status;
+    xfer_agent *agent = first->agent;
+    xfer_table *table = table_begin(agent, first->peer, count);
+    return agent_leave(agent, table ? table_end(table, add_spans(table, spans, count), created) : -ENOMEM);
+}
+
+int xfer_table_close(xfer_table *handle)
+{
+    xfer_table *table;
+    int status = handle_enter(handle, "the table", &table);
+    if (status)
+        return status;
+    xfer_agent *agent = table->agent;
     table_destroy(table);
     return agent_leave(agent, 0);
 }
@@ -102,25 +121,32 @@ static int add_blocks(struct batch *batch, const xfer_table *local, const uint32
                         (unsigned long long)ours->length, (unsigned long long)theirs->length);
         xfer_entry entry = {ours->region, ours->offset + (here - ours->first) * ours->stride, theirs->region,
                             theirs->offset + (there - theirs->first) * theirs->stride, ours->length};
-        int status = batch_add(batch, i, &entry);
-        if (status)
+        int status = entry.local == batch->local && entry.remote == batch->remote
+                         ? 0
+                         : batch_use_regions(batch, i, entry.local, entry.remote);
+        if (status || (status = batch_add(batch, i, &entry)))
             return status;
     }
     return 0;
 }
 
-int xfer_table_batch(unsigned direction, xfer_table *local, const uint32_t *local_indices, xfer_table *remote,
-                     const uint32_t *remote_indices, size_t count, const xfer_options *options,
-                     xfer_request **request)
+int xfer_table_batch(unsigned direction, xfer_table *local_handle, const uint32_t *local_indices,
+                     xfer_table *remote_handle, const uint32_t *remote_indices, size_t count,
+                     const xfer_options *options, xfer_request **request)
 {
     xfer_options copy;
     struct batch batch;
-    if (!local || !remote || local->peer || !remote->peer || local->agent != remote->agent)
-        return fail(-EINVAL, "a batch needs a table of this agent's own regions, and one of a peer's");
-    xfer_agent *agent = local->agent;
+    xfer_table *local;
     int status = options_read(&options, &copy, BATCH_FLAGS, "a put or get");
-    if (status || (status = agent_enter(agent)))
+    if (status || (status = handle_enter(local_handle, "the local table", &local)))
         return status;
+    xfer_agent *agent = local->agent;
+    const xfer_table *remote = handle_object_of(agent, remote_handle);
+    if (!remote)
+        return agent_leave(agent, handle_refuse(agent, remote_handle, "the remote table"));
+    if (local->peer || !remote->peer)
+        return agent_leave(
+            agent, fail(-EINVAL, "a batch needs a table of this agent's own regions, and one of a peer's"));
     status = batch_begin(&batch, remote->peer, direction, count, options, request);
     if (!status)
         status = batch_end(&batch,

@@ -10,6 +10,7 @@ struct span {
 
 struct xfer_table {
     xfer_agent *agent;
+    struct handle_slot *slot;
     xfer_peer *peer;
     struct list node;
     uint32_t blocks;
@@ -18,6 +19,11 @@ struct xfer_table {
     struct span spans[];
 };
 
-/* With the lock held. */
-int table_create(xfer_agent *agent, const xfer_span *spans, size_t count, xfer_table **table);
+/* An empty table with room for `count` spans of this peer's regions, or with NULL of our own. On failure it
+ * sets xfer_error(), and returns NULL. */
+xfer_table *table_begin(xfer_agent *agent, xfer_peer *peer, size_t count);
+/* Ignores given->region. */
+int table_add(xfer_table *table, xfer_region *region, const xfer_span *given);
+/* Gives its handle, or with a status destroys it. */
+int table_end(xfer_table *table, int status, xfer_table **handle);
 void table_destroy(xfer_table *table);

@@ -47,31 +47,28 @@ static int export(const xfer_table *table, void **bytes, size_t *length)
     return 0;
 }
 
-int xfer_table_export(xfer_table *table, void **bytes, size_t *length)
+int xfer_table_export(xfer_table *handle, void **bytes, size_t *length)
 {
-    if (!table || !bytes || !length)
-        return fail_null("the table or a place for the result");
-    int status = agent_enter(table->agent);
+    xfer_table *table;
+    int status =
+        bytes && length ? handle_enter(handle, "the table", &table) : fail_null("a place for the result");
     return status ? status : agent_leave(table->agent, export(table, bytes, length));
 }
 
 static int import_spans(xfer_peer *peer, const struct table_header *header, xfer_region **regions,
-                        xfer_table **table)
+                        xfer_table **handle)
 {
     const struct wire_span *wire = (const void *)((const char *)header + blob_length(header->keys, 0));
-    xfer_span *spans = calloc(header->spans, sizeof *spans);
-    int status = spans ? 0 : fail_memory();
+    xfer_table *table = table_begin(peer->agent, peer, header->spans);
+    int status = 0;
+    if (!table)
+        return -ENOMEM;
     for (size_t i = 0; i < header->spans && !status; i++) {
-        if (wire[i].key < header->keys)
-            spans[i] = (xfer_span){regions[wire[i].key], wire[i].offset, wire[i].length, wire[i].count,
-                                   wire[i].stride};
-        else
-            status = fail(-EINVAL, "the table is malformed");
+        xfer_span span = {NULL, wire[i].offset, wire[i].length, wire[i].count, wire[i].stride};
+        status = wire[i].key < header->keys ? table_add(table, regions[wire[i].key], &span)
+                                            : fail(-EINVAL, "the table is malformed");
     }
-    if (!status)
-        status = table_create(peer->agent, spans, header->spans, table);
-    free(spans);
-    return status;
+    return table_end(table, status, handle);
 }
 
 static int import(xfer_peer *peer, const struct table_header *header, xfer_table **table)
@@ -89,16 +86,17 @@ static int import(xfer_peer *peer, const struct table_header *header, xfer_table
     return status;
 }
 
-int xfer_table_import(xfer_peer *peer, const void *bytes, size_t length, xfer_table **table)
+int xfer_table_import(xfer_peer *handle, const void *bytes, size_t length, xfer_table **table)
 {
     const struct table_header *header = bytes;
-    if (!peer || !table)
-        return fail_null("the peer or the place for the table");
+    xfer_peer *peer;
+    if (!table)
+        return fail_null("the place for the table");
     int status = blob_verify(bytes, length, BLOB_TABLE, TABLE_VERSION);
     if (!status && (length < sizeof *header || !header->keys || !header->spans ||
                     length != blob_length(header->keys, header->spans)))
         status = fail(-EINVAL, "the table is malformed");
-    if (status || (status = agent_enter(peer->agent)))
+    if (status || (status = peer_enter(handle, &peer)))
         return status;
     return agent_leave(peer->agent, import(peer, header, table));
 }

@@ -25,6 +25,7 @@ test_conformance_suite_SOURCES = \
 	test/conformance/request.c \
 	test/conformance/rma.c \
 	test/conformance/settings.c \
+	test/conformance/stale.c \
 	test/conformance/table.c
 
 CONFORMANCE_RUNS = \

@@ -267,7 +267,7 @@ TEST(wait_any_refuses_a_handle_that_is_gone)
     size_t index;
     assert_ok(xfer_cancel(request));
     assert_ends(request, -ECANCELED);
-    assert_status(xfer_wait_any(&request, 1, 0, &index, NULL), -EINVAL);
+    assert_status(xfer_wait_any(&request, 1, 0, &index, NULL), -EBADF);
     assert_int_equal(index, 1);
     assert_int_equal(agent_info(side.agent).requests, 0);
     agent_close(side.agent);

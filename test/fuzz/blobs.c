@@ -41,6 +41,7 @@ void fuzz_seeds(void)
     region_make_key(a, bytes);
     seed_bytes(bytes, XFER_REGION_KEY_SIZE);
     seed_end();
+    require(!region_open_remote(a, &a) && !region_open_remote(b, &b));
     require(!xfer_table_create((xfer_span[]){{a, 0, 64, 4, 0}, {b, 8, 512, 9, 1024}, {a, 4095, 1, 0, 0}}, 3,
                                &table));
     require(!xfer_table_export(table, &exported, &length));
@@ -67,32 +68,34 @@ static void try_key(const uint8_t *blob, size_t length)
 {
     xfer_region *region;
     xfer_region_info info = {.size = sizeof info};
-    if (!succeeded(xfer_region_import(peer, blob, length, &region)))
+    if (!succeeded(xfer_region_import(handle_of(peer->slot), blob, length, &region)))
         return;
     require(length == XFER_REGION_KEY_SIZE && !xfer_region_query(region, &info));
     require(info.length <= UINT64_MAX - (uintptr_t)info.address && info.memory < MEMORY_KINDS);
     xfer_region *again;
-    require(!xfer_region_import(peer, info.key, sizeof info.key, &again) && again == region);
+    require(!xfer_region_import(handle_of(peer->slot), info.key, sizeof info.key, &again) && again == region);
     require(!xfer_region_close(again, 0) && !xfer_region_close(region, 0));
 }
 
 static void try_table(const uint8_t *blob, size_t length)
 {
-    xfer_table *table, *again;
+    xfer_table *first, *second;
     void *exported;
-    if (!succeeded(xfer_table_import(peer, blob, length, &table)))
+    if (!succeeded(xfer_table_import(handle_of(peer->slot), blob, length, &first)))
         return;
+    const xfer_table *table = handle_object(first);
     for (const struct span *span = table->spans; span < table->spans + table->count; span++) {
         unsigned __int128 end =
             (unsigned __int128)(span->count - 1) * span->stride + span->offset + span->length;
         require(span->count && end <= span->region->length);
     }
-    require(!xfer_table_export(table, &exported, &length));
-    require(!xfer_table_import(peer, exported, length, &again));
+    require(!xfer_table_export(first, &exported, &length));
+    require(!xfer_table_import(handle_of(peer->slot), exported, length, &second));
+    const xfer_table *again = handle_object(second);
     require(again->count == table->count &&
             memcmp(again->spans, table->spans, table->count * sizeof *table->spans) == 0);
     free(exported);
-    require(!xfer_table_close(again) && !xfer_table_close(table));
+    require(!xfer_table_close(second) && !xfer_table_close(first));
 }
 
 static void try_all(const uint8_t *blob, size_t length)

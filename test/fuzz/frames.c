@@ -159,13 +159,14 @@ static void probe(void)
     const xfer_options claim = {.size = sizeof claim, .flags = XFER_CLAIM};
     xfer_result result = {.size = sizeof result};
     if (succeeded(xfer_probe(agent, NULL, 0, 0, &claim, 0, &result)))
-        require(result.message->place == MESSAGE_CLAIMED);
+        require(((xfer_message *)handle_object(result.message))->place == MESSAGE_CLAIMED);
 }
 
 static xfer_message *oldest_claimed(void)
 {
-    return list_empty(&agent->messages.claimed) ? NULL
-                                                : LIST_FIRST(&agent->messages.claimed, xfer_message, node);
+    return list_empty(&agent->messages.claimed)
+               ? NULL
+               : handle_of(LIST_FIRST(&agent->messages.claimed, xfer_message, node)->slot);
 }
 
 static bool may_be_read(enum own_region which)
@@ -241,11 +242,12 @@ static void open_regions(void)
         for (size_t at = 0; at < REGION_LENGTH && !may_be_read(which); at += strlen(SECRET))
             memcpy(run.memory[which] + at, SECRET, sizeof SECRET - 1);
         require(!xfer_register(agent, run.memory[which], REGION_LENGTH, &access, &run.own[which]));
-        aliases[which] = run.own[which]->id;
+        aliases[which] = ((xfer_region *)handle_object(run.own[which]))->id;
     }
     aliases[ALIAS_ADDRESS] = (uintptr_t)run.memory[OWN_ADDRESSABLE];
-    require(!region_of_peer(run.peer, &THEIR_REGION, &run.theirs));
-    region_open_remote(run.theirs);
+    xfer_region *theirs;
+    require(!region_of_peer(handle_object(run.peer), &THEIR_REGION, &theirs));
+    require(!region_open_remote(theirs, &run.theirs));
     require(!xfer_region_find(run.peer, NULL, 0, &run.addressed));
 }
 
@@ -259,10 +261,11 @@ static void pass_time(void)
 
 static void close_everything(void)
 {
+    xfer_peer *peer = handle_object(run.peer);
     mallocs_until_failure = 0;
-    run.peer->life.hung_up = true;
-    peer_lose(run.peer, -ECONNRESET, "the input has ended");
-    for (int turns = 0; run.peer->life.state != PEER_QUIET; turns++) {
+    peer->life.hung_up = true;
+    peer_lose(peer, -ECONNRESET, "the input has ended");
+    for (int turns = 0; peer->life.state != PEER_QUIET; turns++) {
         require(turns < 8);
         pass_time();
     }
@@ -273,7 +276,7 @@ static void close_everything(void)
     pass_time();
     for (struct job *job = run.jobs; job < run.jobs + run.job_count; job++) {
         /* Only a receive from any peer outlives this one. */
-        require(job->ended || !job->request->result.peer);
+        require(job->ended || !((xfer_request *)handle_object(job->request))->result.peer);
         require(!job->request ||
                 (!xfer_cancel(job->request) && xfer_wait(job->request, 0, NULL) != -EINPROGRESS));
         require(job->ended);
@@ -295,7 +298,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
         return 0;
     struct input input = {data + 1, length - 1};
     memset(&run, 0, sizeof run);
-    run.peer = network_connect(agent, data[0], &input);
+    run.peer = handle_of(network_connect(agent, data[0], &input)->slot);
     open_regions();
     require(!xfer_set_handler(agent, 0, NULL, NULL) &&
             !xfer_set_handler(agent, HANDLER_CHANNEL, handle, NULL));

@@ -68,11 +68,12 @@ static int close_agent(void **state)
     return xfer_agent_close(agent, XFER_FORCE, PATIENCE_MS);
 }
 
+/* Returns the region itself, not its handle. */
 static xfer_region *register_inside(const xfer_access *access)
 {
     xfer_region *region;
     assert_ok(xfer_register(agent, memory + INSIDE, 100, access, &region));
-    return region;
+    return handle_object(region);
 }
 
 static void a_dmabuf_is_exported_from_a_page_and_closed_with_its_region(void **state)
@@ -85,7 +86,7 @@ static void a_dmabuf_is_exported_from_a_page_and_closed_with_its_region(void **s
     assert_int_equal(seen.addresses, 0);
     assert_int_equal(seen.offset, INSIDE % sysconf(_SC_PAGESIZE));
     assert_int_equal(fcntl(seen.fd, F_GETFD), FD_CLOEXEC);
-    assert_ok(xfer_region_close(region, 0));
+    assert_ok(xfer_region_close(handle_of(region->slot), 0));
     assert_int_equal(fcntl(seen.fd, F_GETFD), -1);
 }
 

@@ -188,3 +188,37 @@ TEST(failures_at_several_ranks_fail_one_fence_only)
 {
     crew_run(4, fail_at_every_rank);
 }
+
+static void use_closed_handles(struct member *member)
+{
+    xfer_team *team = member->team;
+    xfer_window *stale = expose(member, BLOCK).window;
+    xfer_region *region = at(stale, 0);
+    uint64_t in[2] = {0}, out[2];
+    assert_ok(xfer_window_close(stale, PATIENCE_MS));
+    xfer_window *next = expose(member, BLOCK).window;
+    assert_status(xfer_region_close(region, 0), -EBADF);
+    assert_status(xfer_window_at(stale, 0, &region), -EBADF);
+    assert_status(xfer_window_fence(stale, PATIENCE_MS), -EBADF);
+    assert_status(xfer_window_close(stale, PATIENCE_MS), -EBADF);
+    assert_ok(xfer_window_fence(next, PATIENCE_MS));
+
+    assert_ok(xfer_team_close(team, 0, PATIENCE_MS));
+    member->team = NULL;
+    assert_status(xfer_window_close(next, PATIENCE_MS), -EBADF);
+    assert_status(xfer_window_create(team, NULL, PATIENCE_MS, &next), -EBADF);
+    assert_status(xfer_team_query(team, SIZED(xfer_team_info, .rank = 0)), -EBADF);
+    assert_status(xfer_team_peer(team, 0, &(xfer_peer *){NULL}), -EBADF);
+    assert_status(xfer_barrier(team, PATIENCE_MS), -EBADF);
+    assert_status(xfer_broadcast(team, in, 8, 0, PATIENCE_MS), -EBADF);
+    assert_status(xfer_allgather(team, in, out, 8, PATIENCE_MS), -EBADF);
+    assert_status(xfer_alltoall(team, in, out, 8, PATIENCE_MS), -EBADF);
+    assert_status(xfer_reduce_scatter(team, in, out, 1, XFER_UINT64, XFER_SUM, PATIENCE_MS), -EBADF);
+    assert_status(xfer_allreduce(team, in, out, 1, XFER_UINT64, XFER_SUM, PATIENCE_MS), -EBADF);
+    assert_status(xfer_team_close(team, 0, PATIENCE_MS), -EBADF);
+}
+
+TEST(closed_windows_and_teams_are_stale)
+{
+    crew_run(2, use_closed_handles);
+}

@@ -1,11 +1,13 @@
 /* An agent: what every layer may use, and one part for each layer. The loop's lock guards all of it. */
 #pragma once
+#include "base/handle.h"
 #include "base/process.h"
 #include "memory/kind/gpu.h"
 #include "memory/region/state.h"
 #include "message/state.h"
 #include "transfer/state.h"
 #include "transport/transports.h"
+#include <string.h>
 
 struct xfer_agent {
     unsigned generation; /* of the process that opened it */
@@ -31,6 +33,7 @@ struct xfer_agent {
     struct list peers, unseen_peers, listeners;
     struct map peers_by_incarnation, peers_by_name;
     uint64_t last_listener;
+    const xfer_peer *callback_peer; /* the one that the latest callback was given */
 
     struct control *control;
     struct source control_events;
@@ -53,6 +56,25 @@ static inline int agent_leave(xfer_agent *agent, int status)
 {
     loop_unlock(&agent->loop);
     return status;
+}
+
+/* Finds a handle's object, and takes the lock of its agent, unless it fails. `object` points to a pointer of
+ * the handle's type. */
+static inline int handle_enter(const void *handle, const char *what, void *object)
+{
+    struct handle_slot *slot;
+    void *agent;
+    if (handle_find(handle, &slot, &agent)) {
+        int status = agent_enter(agent);
+        if (status)
+            return status;
+        if (usually(handle_of(slot) == handle)) { /* another thread may have closed it meanwhile */
+            memcpy(object, &slot->object, sizeof slot->object);
+            return 0;
+        }
+        agent_leave(agent, 0);
+    }
+    return handle_refuse(NULL, handle, what);
 }
 
 #define fail_null(what) fail(-EINVAL, "%s: %s is NULL", __func__, what)

@@ -10,6 +10,7 @@ struct xfer_peer {
     int refusal;                 /* what a new post returns; 0 until it is closing or broken */
     int status;                  /* why it ended; 0 until it is broken */
     size_t references;
+    struct handle_slot *slot; /* for as long as it lives, since callbacks name it even after its close */
     struct list requests;
     struct outbox outbox;
 
@@ -43,6 +44,40 @@ static inline void peer_hold(xfer_peer *peer)
         return;
     peer_get(peer)->life.handle = HANDLE_HELD;
     list_remove(&peer->life.unseen_node);
+}
+
+/* The same for the callback that is about to run. Returns the handle, or NULL for NULL. */
+static inline xfer_peer *peer_hold_for_callback(xfer_agent *agent, xfer_peer *peer)
+{
+    agent->callback_peer = peer;
+    if (!peer)
+        return NULL;
+    peer_hold(peer);
+    return handle_of(peer->slot);
+}
+
+/* A callback cannot know whether another thread has just closed its peer, so it may use that one regardless.
+ */
+static inline bool peer_handle_is_open(const xfer_peer *peer)
+{
+    return usually(peer->life.handle != HANDLE_CLOSED) ||
+           (peer == peer->agent->callback_peer && loop_in_own_callback(&peer->agent->loop));
+}
+
+/* As handle_enter. */
+static inline int peer_enter(const xfer_peer *handle, xfer_peer **peer)
+{
+    int status = handle_enter(handle, "the peer", peer);
+    if (status || peer_handle_is_open(*peer))
+        return status;
+    return agent_leave((*peer)->agent, handle_refuse(NULL, handle, "the peer"));
+}
+
+/* For a call that has the lock already, and to which NULL means any peer. */
+static inline int peer_or_any(const xfer_agent *agent, const xfer_peer *handle, xfer_peer **peer)
+{
+    *peer = handle ? handle_object_of(agent, handle) : NULL;
+    return !handle || (*peer && peer_handle_is_open(*peer)) ? 0 : handle_refuse(agent, handle, "the peer");
 }
 
 /* ---- Its state */

@@ -44,7 +44,7 @@ static xfer_request *allocate_block(xfer_request **blocks, size_t count)
     return memset(page, 0, HUGE_PAGE);
 }
 
-static bool add_block(xfer_agent *agent)
+static bool add_block(xfer_agent *agent, struct handle_slot **slots)
 {
     size_t count = agent->request_block_count;
     xfer_request **blocks = reallocarray(agent->request_blocks, count + 1, sizeof(xfer_request *));
@@ -57,6 +57,8 @@ static bool add_block(xfer_agent *agent)
     blocks[agent->request_block_count++] = block;
     for (xfer_request *request = block; request < block + BLOCK; request++) {
         request->agent = agent;
+        request->slot = *slots++;
+        request->slot->object = request;
         request->id = count * BLOCK + (size_t)(request - block);
         request->pieces = &request->one_piece;
         list_init(&request->outgoing.node);
@@ -70,7 +72,15 @@ static bool add_block(xfer_agent *agent)
 
 bool requests_grow(xfer_agent *agent)
 {
-    return add_block(agent) || fail(false, "out of memory for a request");
+    struct handle_slot *slots[BLOCK];
+    size_t opened = 0;
+    while (opened < BLOCK && (slots[opened] = handle_open(agent, NULL)))
+        opened++;
+    if (opened == BLOCK && add_block(agent, slots))
+        return true;
+    while (opened)
+        handle_close(slots[--opened]);
+    return fail(false, "out of memory for a request");
 }
 
 void request_free_extras(xfer_request *request)
@@ -197,13 +207,6 @@ void request_cancel(xfer_request *request, int status)
                                status == -ETIMEDOUT ? "passed its deadline" : "was cancelled"));
 }
 
-static void hand_over(xfer_request *request)
-{
-    request->owns_data = false;
-    if (request->result.peer && !request->internal)
-        peer_hold(request->result.peer);
-}
-
 static void restore_error(const xfer_request *request)
 {
     if (request->result.status)
@@ -218,9 +221,11 @@ static void run_callback(struct task *task)
     if (request->internal) {
         request->on_end(request->context, &request->result);
     } else {
-        hand_over(request);
+        xfer_result given = request->result;
+        request->owns_data = false;
+        given.peer = peer_hold_for_callback(request->agent, given.peer);
         loop_unlock(loop);
-        request->on_end(request->context, &request->result);
+        request->on_end(request->context, &given);
         loop_lock(loop);
     }
     request->calling = false;
@@ -244,9 +249,12 @@ int request_collect(xfer_request *request, xfer_result *result)
     restore_error(request);
     if (result) {
         xfer_result given = request->result;
-        hand_over(request);
-        if (given.peer && given.peer->life.handle == HANDLE_CLOSED)
-            given.peer = NULL;
+        xfer_peer *peer = given.peer;
+        request->owns_data = false;
+        if (peer) {
+            peer_hold(peer);
+            given.peer = peer->life.handle == HANDLE_CLOSED ? NULL : handle_of(peer->slot);
+        }
         sized_write(result, &given, sizeof given);
     }
     request_release(request);
@@ -277,9 +285,12 @@ void requests_cancel_all(xfer_agent *agent)
 
 void requests_free(xfer_agent *agent)
 {
-    for (size_t i = 0; i < agent->request_block_count * BLOCK; i++)
-        if (agent->request_blocks[i / BLOCK][i % BLOCK].held)
-            request_release(&agent->request_blocks[i / BLOCK][i % BLOCK]);
+    for (size_t i = 0; i < agent->request_block_count * BLOCK; i++) {
+        xfer_request *request = &agent->request_blocks[i / BLOCK][i % BLOCK];
+        if (request->held)
+            request_release(request);
+        handle_close(request->slot);
+    }
     for (size_t i = 0; i < agent->request_block_count; i++)
         if (starts_allocation(i))
             free(agent->request_blocks[i]);

@@ -17,7 +17,8 @@ struct xfer_request {
     const struct stage *stage; /* NULL once it has ended */
     struct list node;          /* in its peer's requests */
     xfer_request *next_spare;
-    uint64_t id; /* never repeats, so that a late frame finds nothing */
+    struct handle_slot *slot; /* kept while it is spare, so that a post takes no lock but the agent's */
+    uint64_t id;              /* never repeats, so that a late frame finds nothing */
     unsigned flags;
     bool held, calling, owns_data;
     bool internal;          /* the library's own, which the user never sees */
@@ -26,7 +27,7 @@ struct xfer_request {
     char *error;
     xfer_callback *on_end;
     void *context;
-    xfer_result result; /* holds a reference to its peer */
+    xfer_result result; /* has the peer itself and a reference to it, not its handle */
 
     struct piece *pieces, one_piece;
     size_t piece_count;
@@ -161,6 +162,13 @@ static inline xfer_request *request_create(xfer_agent *agent, xfer_peer *peer, c
     return request;
 }
 
+/* Keeps it after its end, until request_release. Returns its handle. */
+static inline xfer_request *request_hold(xfer_request *request)
+{
+    request->held = true;
+    return handle_of(request->slot);
+}
+
 /* From here on the request may end, and unless it is held be freed. */
 static inline void request_accept(xfer_request *request, const xfer_options *options, xfer_request **handle)
 {
@@ -169,10 +177,8 @@ static inline void request_accept(xfer_request *request, const xfer_options *opt
     request->context = options->context;
     if (options->deadline_ms > 0)
         request_set_deadline(request, options->deadline_ms);
-    if (handle) {
-        request->held = true;
-        *handle = request;
-    }
+    if (handle)
+        *handle = request_hold(request);
 }
 
 int request_reject(xfer_request *request, int status);
@@ -246,6 +252,7 @@ static inline bool request_has_ended(void *argument)
 static inline void request_release(xfer_request *request)
 {
     request->held = false;
+    handle_renew(request->slot);
     if (!request->stage && !request->calling)
         request_recycle(request);
 }

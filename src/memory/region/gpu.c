@@ -71,14 +71,14 @@ int gpu_region_register(xfer_region *region, const struct port *port, struct pro
     return provider->register_memory(port->handle, address, region->length, rights, region->memory, memory);
 }
 
-int xfer_gpu_flush(xfer_region *region)
+int xfer_gpu_flush(xfer_region *handle)
 {
-    if (!region)
-        return fail_null("the region");
-    if (region->peer)
-        return fail(-EINVAL, "only a region of your own can be flushed");
+    xfer_region *region;
+    int status = handle_enter(handle, "the region", &region);
+    if (status)
+        return status;
     xfer_agent *agent = region->agent;
-    int status = agent_enter(agent);
-    return status ? status
-                  : agent_leave(agent, region->device ? agent->gpus.driver->flush(region->device) : 0);
+    if (region->peer)
+        return agent_leave(agent, fail(-EINVAL, "only a region of your own can be flushed"));
+    return agent_leave(agent, region->device ? agent->gpus.driver->flush(region->device) : 0);
 }

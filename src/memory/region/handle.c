@@ -101,62 +101,67 @@ void region_destroy_remote(xfer_region *region)
     peer_put(peer);
 }
 
-void region_open_remote(xfer_region *region)
+int region_open_remote(xfer_region *region, xfer_region **handle)
 {
+    if (!region->opens && !(region->slot = handle_open(region->agent, region))) {
+        region_put(region);
+        return -ENOMEM;
+    }
     region->opens++;
     region->agent->regions.peers_handles++;
+    *handle = handle_of(region->slot);
+    return 0;
 }
 
+/* Requests and tables may keep the region, but opening it again then gives a new handle. */
 void region_close_remote(xfer_region *region)
 {
-    region->opens--;
+    if (!--region->opens) {
+        handle_close(region->slot);
+        region->slot = NULL;
+    }
     region->agent->regions.peers_handles--;
     region_put(region);
 }
 
-int xfer_region_import(xfer_peer *peer, const void *key, size_t length, xfer_region **region)
+int xfer_region_import(xfer_peer *handle, const void *key, size_t length, xfer_region **opened)
 {
-    if (!peer || !region)
-        return fail_null("the peer or the place for the region");
-    int status = agent_enter(peer->agent);
+    xfer_peer *peer;
+    xfer_region *region;
+    int status = opened ? peer_enter(handle, &peer) : fail_null("the place for the region");
     if (status)
         return status;
-    status = region_from_key(peer, key, length, region);
-    if (!status)
-        region_open_remote(*region);
-    return agent_leave(peer->agent, status);
+    xfer_agent *agent = peer->agent;
+    status = region_from_key(peer, key, length, &region);
+    return agent_leave(agent, status ? status : region_open_remote(region, opened));
 }
 
-int xfer_region_query(xfer_region *region, xfer_region_info *info)
+int xfer_region_query(xfer_region *handle, xfer_region_info *info)
 {
-    if (!region)
-        return fail_null("the region");
+    xfer_region *region;
     int status = sized_check(info, "xfer_region_info");
-    if (status || (status = agent_enter(region->agent)))
+    if (status || (status = handle_enter(handle, "the region", &region)))
         return status;
     xfer_region_info ours = {.address = (void *)(uintptr_t)region->address,
                              .length = region->length,
                              .flags = region->flags,
                              .memory = region->memory,
-                             .owner = region->peer};
+                             .owner = region->peer ? handle_of(region->peer->slot) : NULL};
     region_make_key(region, ours.key);
     sized_write(info, &ours, sizeof ours);
     return agent_leave(region->agent, 0);
 }
 
-int xfer_region_close(xfer_region *region, int timeout_ms)
+int xfer_region_close(xfer_region *handle, int timeout_ms)
 {
-    if (!region)
-        return fail_null("the region");
-    xfer_agent *agent = region->agent;
-    int status = agent_enter(agent);
+    xfer_region *region;
+    int status = handle_enter(handle, "the region", &region);
     if (status)
         return status;
-    if (!region->peer)
-        status = region_close_local(region, timeout_ms);
-    else if (region->opens)
+    xfer_agent *agent = region->agent;
+    if (region->peer)
         region_close_remote(region);
     else
-        status = fail(-EINVAL, "this region was already closed");
+        status = region_close_local(region, timeout_ms);
     return agent_leave(agent, status);
 }

@@ -28,7 +28,7 @@ static int read_access(xfer_access *access, const xfer_access *given)
 }
 
 static int add_region(xfer_agent *agent, xfer_part buffer, const xfer_access *access, bool own_memory,
-                      xfer_region **added)
+                      xfer_region **handle)
 {
     uint64_t address = (uintptr_t)buffer.data, id = 0;
     if ((!address && buffer.length) || buffer.length > UINT64_MAX - address || buffer.length > INT64_MAX)
@@ -41,16 +41,18 @@ static int add_region(xfer_agent *agent, xfer_part buffer, const xfer_access *ac
         randombytes_buf(&id, sizeof id);
     *region =
         (xfer_region){.agent = agent,
+                      .slot = handle_open(agent, region),
                       .id = id,
                       .address = address,
                       .length = buffer.length,
                       .flags = access->flags & ~(unsigned)XFER_DMABUF,
                       .range = {.start = address, .end = address + buffer.length, .marks = access->flags}};
-    int status = gpu_region_open(region, access);
+    int status = region->slot ? gpu_region_open(region, access) : -ENOMEM;
     region->writable = own_memory || region->device;
     if (!status && access->name && (status = region_publish(region, access->name)))
         gpu_region_close(region);
     if (status) {
+        handle_close(region->slot);
         free(region);
         return status;
     }
@@ -59,7 +61,7 @@ static int add_region(xfer_agent *agent, xfer_part buffer, const xfer_access *ac
     map_add(&agent->regions.by_id, &region->node, id);
     if (region->flags & XFER_BY_ADDRESS)
         range_add(&agent->regions.by_address, &region->range);
-    *added = region;
+    *handle = handle_of(region->slot);
     return 0;
 }
 
@@ -105,19 +107,26 @@ void region_destroy_local(xfer_region *region)
         close(region->memfd.fd);
     }
     list_remove(&region->list_node);
+    handle_close(region->slot);
     free(region);
 }
 
-static bool is_unused(void *argument)
+/* The wait drops the lock, so another thread may finish the same close first. */
+static bool is_unused_or_gone(void *handle)
 {
-    xfer_region *region = argument;
-    return !region->uses && holders_are_done(region);
+    xfer_region *region = handle_object(handle);
+    return !region || (!region->uses && holders_are_done(region));
 }
 
 int region_close_local(xfer_region *region, int timeout_ms)
 {
+    void *handle = handle_of(region->slot);
     withdraw(region);
-    if (!loop_poll_until(&region->agent->loop, is_unused, region, clock_deadline(timeout_ms)))
+    bool unused =
+        loop_poll_until(&region->agent->loop, is_unused_or_gone, handle, clock_deadline(timeout_ms));
+    if (!handle_object(handle))
+        return handle_refuse(NULL, handle, "the region");
+    if (!unused)
         return region->uses ? fail(-EBUSY, "the region is still used by %zu requests or tables", region->uses)
                             : holders_refuse_close(region);
     region_destroy_local(region);
@@ -226,7 +235,7 @@ int xfer_register_many(xfer_agent *agent, const xfer_part *buffers, size_t count
             continue;
         error_set("entry %zu: %s", added, xfer_error());
         while (added)
-            region_destroy_local(regions[--added]);
+            region_destroy_local(handle_object(regions[--added]));
         break;
     }
     return agent_leave(agent, status);
@@ -244,22 +253,23 @@ int xfer_register(xfer_agent *agent, void *address, uint64_t length, const xfer_
     return agent_leave(agent, add_region(agent, (xfer_part){address, length}, &access, false, region));
 }
 
-static int adopt(xfer_agent *agent, xfer_part buffer, int fd, const xfer_access *access, xfer_region **region)
+static int adopt(xfer_agent *agent, xfer_part buffer, int fd, const xfer_access *access, xfer_region **handle)
 {
     struct stat file;
     int status = fstat(fd, &file) ? fail_errno("cannot allocate memory") : agent_enter(agent);
     if (status)
         return status;
-    status = add_region(agent, buffer, access, true, region);
+    status = add_region(agent, buffer, access, true, handle);
     if (!status) {
-        (*region)->allocated = true;
-        (*region)->memfd = (struct wire_memfd){(uintptr_t)buffer.data, buffer.length, file.st_ino, fd, 0};
+        xfer_region *region = handle_object(*handle);
+        region->allocated = true;
+        region->memfd = (struct wire_memfd){(uintptr_t)buffer.data, buffer.length, file.st_ino, fd, 0};
     }
     return agent_leave(agent, status);
 }
 
 static int allocate_on_gpu(xfer_agent *agent, uint64_t length, const xfer_access *access, void **address,
-                           xfer_region **region)
+                           xfer_region **handle)
 {
     const struct memory_kind *driver = agent->gpus.driver;
     unsigned device;
@@ -268,9 +278,9 @@ static int allocate_on_gpu(xfer_agent *agent, uint64_t length, const xfer_access
     if (status || (status = driver->allocate(MAX(length, 1), &memory, &device)))
         return status;
     if (!(status = agent_enter(agent))) {
-        status = add_region(agent, (xfer_part){memory, length}, access, true, region);
+        status = add_region(agent, (xfer_part){memory, length}, access, true, handle);
         if (!status)
-            (*region)->frees_gpu_memory = true;
+            ((xfer_region *)handle_object(*handle))->frees_gpu_memory = true;
         agent_leave(agent, status);
     }
     if (status)

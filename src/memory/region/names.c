@@ -105,7 +105,7 @@ static int find(xfer_peer *peer, const char *name, int timeout_ms, xfer_region *
     if (!request)
         return -ENOMEM;
     request->find.name = name;
-    request_accept(request, &default_options, &request);
+    request_hold(request);
     send_find(request);
     if (!loop_wait(&peer->agent->loop, request_has_ended, request, timeout_ms))
         request_fail(request, fail(request->find.awaits_reply ? -ETIMEDOUT : -ENOENT,
@@ -118,19 +118,19 @@ static int find(xfer_peer *peer, const char *name, int timeout_ms, xfer_region *
     return request_collect(request, NULL);
 }
 
-int xfer_region_find(xfer_peer *peer, const char *name, int timeout_ms, xfer_region **region)
+int xfer_region_find(xfer_peer *handle, const char *name, int timeout_ms, xfer_region **opened)
 {
     static const struct wire_region everything = {.length = UINT64_MAX, .flags = RIGHTS | XFER_BY_ADDRESS};
-    if (!peer || !region)
-        return fail_null("the peer or the place for the region");
-    xfer_agent *agent = peer->agent;
+    xfer_peer *peer;
+    xfer_region *region = NULL;
+    if (!opened)
+        return fail_null("the place for the region");
     int status = name ? check_name(name) : 0;
-    if (status || (status = agent_enter(agent)))
+    if (status || (status = peer_enter(handle, &peer)))
         return status;
+    xfer_agent *agent = peer->agent;
     status = peer->refusal ? peer_refuse(peer)
-             : name        ? find(peer, name, timeout_ms, region)
-                           : region_of_peer(peer, &everything, region);
-    if (!status)
-        region_open_remote(*region);
-    return agent_leave(agent, status);
+             : name        ? find(peer, name, timeout_ms, &region)
+                           : region_of_peer(peer, &everything, &region);
+    return agent_leave(agent, region ? region_open_remote(region, opened) : status);
 }

@@ -12,8 +12,9 @@ struct registration {
 
 struct xfer_region {
     xfer_agent *agent;
-    xfer_peer *peer; /* NULL for our own */
-    uint64_t id;     /* 0 for all of a peer's addressable memory */
+    struct handle_slot *slot; /* NULL for a peer's that the user does not have open */
+    xfer_peer *peer;          /* NULL for our own */
+    uint64_t id;              /* 0 for all of a peer's addressable memory */
     uint64_t address, length;
     unsigned flags;
     xfer_memory memory;
@@ -99,8 +100,8 @@ void region_destroy_local(xfer_region *region);
 int region_of_peer(xfer_peer *peer, const struct wire_region *described, xfer_region **region);
 int region_from_key(xfer_peer *peer, const void *key, size_t length, xfer_region **region);
 xfer_region *region_known(const xfer_peer *peer, uint64_t id);
-/* Turns that use into a handle of the user's. */
-void region_open_remote(xfer_region *region);
+/* Turns that use into a handle of the user's, or fails and ends the use. */
+int region_open_remote(xfer_region *region, xfer_region **handle);
 void region_destroy_remote(xfer_region *region);
 
 /* Ends a use, of either kind of region. */

@@ -1,0 +1,68 @@
+#include "base/handle.h"
+#include "base/process.h"
+#include <stdlib.h>
+
+#define CHUNK_SLOTS ((size_t)1 << HANDLE_SLOT_BITS)
+#define CHUNKS ((size_t)1 << HANDLE_CHUNK_BITS)
+
+_Atomic(struct handle_slot *) handle_chunks[CHUNKS];
+
+/* process_lock guards these. */
+static size_t chunk_count;
+static struct handle_slot *free_slots;
+
+static void add_chunk(void)
+{
+    struct handle_slot *chunk = aligned_alloc(sizeof *chunk, CHUNK_SLOTS * sizeof *chunk);
+    if (!chunk)
+        return;
+    for (size_t i = CHUNK_SLOTS; i--;) {
+        size_t index = chunk_count * CHUNK_SLOTS + i;
+        chunk[i] =
+            (struct handle_slot){HANDLE_GENERATION | index << HANDLE_ZERO_BITS, .next_free = free_slots};
+        if (index) /* or its handle would be NULL once the generation wraps */
+            free_slots = &chunk[i];
+    }
+    handle_chunks[chunk_count++] = chunk;
+}
+
+struct handle_slot *handle_open(void *owner, void *object)
+{
+    process_lock();
+    if (!free_slots && chunk_count < CHUNKS)
+        add_chunk();
+    struct handle_slot *slot = free_slots;
+    if (slot)
+        free_slots = slot->next_free;
+    process_unlock();
+    if (!slot)
+        return fail(NULL, "out of memory for a handle");
+    slot->object = object;
+    atomic_store_explicit(&slot->owner, owner, memory_order_release);
+    return slot;
+}
+
+void handle_close(struct handle_slot *slot)
+{
+    if (!slot)
+        return;
+    handle_renew(slot);
+    /* So that a leak checker does not take these for reachable. */
+    slot->object = NULL;
+    atomic_store_explicit(&slot->owner, NULL, memory_order_release);
+    process_lock();
+    slot->next_free = free_slots;
+    free_slots = slot;
+    process_unlock();
+}
+
+bool handle_explain(const void *owner, const void *handle, const char *what)
+{
+    struct handle_slot *slot;
+    void *actual;
+    if (!handle)
+        return fail(false, "%s is NULL", what);
+    if (owner && handle_find(handle, &slot, &actual) && actual != owner)
+        return fail(false, "%s belongs to another agent", what);
+    return fail(true, "%s is stale: its handle was already closed, waited for, released or received", what);
+}

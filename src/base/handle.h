@@ -1,0 +1,93 @@
+/* Handles: what a program holds in place of a pointer to one of our objects.
+ *
+ * A handle is the index of a slot and that slot's generation, which rises when the handle is closed. So a
+ * stale handle matches nothing, although slots and objects are reused. The slots belong to the process and
+ * are never freed, because the handle alone must say which agent to lock.
+ *
+ * A handle has its object's pointer type, but cannot be dereferenced. Only public calls see one. */
+#pragma once
+#include "base/error.h"
+#include "base/hot.h"
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* From the lowest bit. The zeros keep it aligned like a pointer, and the generation has the other 36 bits. */
+#define HANDLE_ZERO_BITS 3
+#define HANDLE_SLOT_BITS 10
+#define HANDLE_CHUNK_BITS 15
+#define HANDLE_GENERATION ((uintptr_t)1 << (HANDLE_ZERO_BITS + HANDLE_SLOT_BITS + HANDLE_CHUNK_BITS))
+_Static_assert(sizeof(uintptr_t) == 8, "a handle needs 64 bits");
+
+/* A cache line each, since neighbours may belong to agents on different cores. */
+struct handle_slot {
+    _Alignas(64) atomic_uintptr_t handle; /* the open one, or else the next to be given out */
+    _Atomic(void *) owner;                /* whose lock guards the slot and the object */
+    void *object;
+    struct handle_slot *next_free;
+};
+
+extern _Atomic(struct handle_slot *) handle_chunks[1 << HANDLE_CHUNK_BITS]
+    __attribute__((visibility("hidden")));
+
+/* On failure it sets xfer_error(), and returns NULL. */
+struct handle_slot *handle_open(void *owner, void *object);
+/* Takes NULL too. */
+void handle_close(struct handle_slot *slot);
+
+static inline void *handle_of(const struct handle_slot *slot)
+{
+    return (void *)atomic_load_explicit(&slot->handle, memory_order_relaxed);
+}
+
+/* Makes the handle stale, but keeps the slot for the same object. */
+static inline void handle_renew(struct handle_slot *slot)
+{
+    atomic_store_explicit(&slot->handle, (uintptr_t)handle_of(slot) + HANDLE_GENERATION,
+                          memory_order_relaxed);
+}
+
+/* Finds the slot that a handle names, even a stale one. */
+static inline bool handle_locate(const void *handle, struct handle_slot **slot)
+{
+    uintptr_t index = (uintptr_t)handle >> HANDLE_ZERO_BITS;
+    struct handle_slot *chunk = atomic_load_explicit(
+        &handle_chunks[(index >> HANDLE_SLOT_BITS) % (1 << HANDLE_CHUNK_BITS)], memory_order_acquire);
+    if (!usually(chunk))
+        return false;
+    *slot = &chunk[index % (1 << HANDLE_SLOT_BITS)];
+    return true;
+}
+
+/* Finds the slot and the owner of an open handle. The owner is read first: a slot gets a new one only after
+ * its handle has gone stale, so this never yields the owner of another handle. */
+static inline bool handle_find(const void *handle, struct handle_slot **slot, void **owner)
+{
+    if (!handle_locate(handle, slot))
+        return false;
+    *owner = atomic_load_explicit(&(*slot)->owner, memory_order_acquire);
+    return usually(handle_of(*slot) == handle);
+}
+
+/* NULL unless the handle is open. */
+static inline void *handle_object(const void *handle)
+{
+    struct handle_slot *slot;
+    return handle_locate(handle, &slot) && usually(handle_of(slot) == handle) ? slot->object : NULL;
+}
+
+/* The same, and NULL too if it has another owner. */
+static inline void *handle_object_of(const void *owner, const void *handle)
+{
+    struct handle_slot *slot;
+    void *actual;
+    return handle_find(handle, &slot, &actual) && usually(actual == owner) ? slot->object : NULL;
+}
+
+/* Sets the message for handle_refuse, and returns whether the handle is stale. */
+bool handle_explain(const void *owner, const void *handle, const char *what) __attribute__((cold));
+
+/* The error for a handle that gave no object: -EBADF, or -EINVAL if it is NULL or not of `owner`, which may
+ * be NULL. `what` is such as "the peer". */
+#define handle_refuse(owner, handle, what) (handle_explain(owner, handle, what) ? -EBADF : -EINVAL)
