@@ -11,6 +11,8 @@ xfer_ofi_la_SOURCES = \
 	plugins/common/locked.h \
 	plugins/common/option.c \
 	plugins/common/option.h \
+	plugins/common/port_picker.c \
+	plugins/common/port_picker.h \
 	plugins/common/socket_room.h \
 	plugins/ofi/connection.c \
 	plugins/ofi/device.c \

@@ -1,6 +1,7 @@
 /* libfabric endpoints, and what is in flight on each. */
 #include "../common/guest.h"
 #include "ofi.h"
+#include <netinet/in.h>
 
 /* FI_OPT_CUDA_API_PERMITTED and FI_OPT_SHARED_MEMORY_PERMITTED, which the headers of 1.17 lack. */
 enum { CUDA_API_PERMITTED = FI_OPT_FI_HMEM_P2P + 2, SHARED_MEMORY_PERMITTED };
@@ -67,15 +68,32 @@ static void destroy(struct lane *lane)
     lane->av = NULL;
 }
 
-int ofi_open_lane(struct provider_port *port, enum lane_kind kind)
+struct opening {
+    struct provider_port *port;
+    struct lane *lane;
+};
+
+/* Over TCP every endpoint listens, even one that only starts RMA. */
+static int listen_on(void *argument, uint16_t tcp_port)
 {
+    const struct opening *opening = argument;
+    struct sockaddr *source = opening->port->info->src_addr;
+    if (tcp_port && source->sa_family == AF_INET6)
+        ((struct sockaddr_in6 *)(void *)source)->sin6_port = htons(tcp_port);
+    else if (tcp_port)
+        ((struct sockaddr_in *)(void *)source)->sin_port = htons(tcp_port);
     sigset_t mask = guest_block_signals();
-    int status = create(port, &port->lanes[kind]);
+    int status = create(opening->port, opening->lane);
     guest_restore_signals(&mask);
     if (!status)
         return 0;
-    destroy(&port->lanes[kind]);
+    destroy(opening->lane);
     return ofi_fail(status, "open an endpoint");
+}
+
+int ofi_open_lane(struct provider_port *port, enum lane_kind kind)
+{
+    return port_pick(&port->picker, listen_on, &(struct opening){port, &port->lanes[kind]});
 }
 
 void ofi_close_lane(struct provider_port *port, enum lane_kind kind)

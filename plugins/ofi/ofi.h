@@ -1,5 +1,6 @@
 /* The libfabric provider, on reliable datagram endpoints, or with verbs on connected ones. */
 #pragma once
+#include "../common/port_picker.h"
 #include "../common/socket_room.h"
 #include "base/clock.h"
 #include "base/hot.h"
@@ -94,6 +95,7 @@ struct provider_port {
     struct receiver receiver;
     struct listener listener;
     struct verbs verbs;
+    struct port_picker picker;
     enum fabric kind;
     int fd;
     bool connected;        /* verbs: see connection.c */

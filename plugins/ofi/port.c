@@ -155,6 +155,7 @@ int ofi_open(const struct provider_config *config, struct provider_traits *trait
                                    .connected = verbs,
                                    .packet_max = ofi_packet_max(config->device.fabric),
                                    .listener = {.epoll_fd = -1, .timer_fd = -1},
+                                   .picker = {ofi_services, config, "libfabric", .reuses_addresses = true},
                                    .fd = -1,
                                    .log = config->log,
                                    .owner = config->owner,

@@ -1,6 +1,7 @@
 pkglib_LTLIBRARIES += xfer-ucx.la
 xfer_ucx_la_CPPFLAGS = $(AM_CPPFLAGS) $(UCX_CFLAGS)
-xfer_ucx_la_LDFLAGS = $(MODULE_FLAGS)
+# hooks.c says why it exports more than other modules.
+xfer_ucx_la_LDFLAGS = -module -avoid-version -shared -export-symbols-regex '^(xfer_module$$|ucm_set_)'
 xfer_ucx_la_LIBADD = $(UCX_LIBS)
 xfer_ucx_la_SOURCES = \
 	plugins/common/gpu_context.c \
@@ -11,11 +12,14 @@ xfer_ucx_la_SOURCES = \
 	plugins/common/locked.h \
 	plugins/common/option.c \
 	plugins/common/option.h \
+	plugins/common/port_picker.c \
+	plugins/common/port_picker.h \
 	plugins/common/socket_room.h \
 	plugins/ucx/config.c \
 	plugins/ucx/device.c \
 	plugins/ucx/endpoint.c \
 	plugins/ucx/gpu.c \
+	plugins/ucx/hooks.c \
 	plugins/ucx/log.c \
 	plugins/ucx/memory.c \
 	plugins/ucx/module.c \

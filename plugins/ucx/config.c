@@ -44,6 +44,7 @@ struct editor {
     ucp_config_t *settings;
     char *listing; /* the context's own settings, as UCX_NAME=value lines */
     char device[UCT_DEVICE_NAME_MAX];
+    uint16_t tcp_port;
 };
 
 static bool is_of_context(const struct editor *editor, const char *name)
@@ -149,12 +150,15 @@ static int edit(struct editor *editor, const struct network *network, const stru
         status = network->tune(editor, config);
     for (const char *const *option = config->options; option && *option && !status; option++)
         status = apply_option(editor, *option);
-    return status;
+    char number[8];
+    snprintf(number, sizeof number, "%u", editor->tcp_port);
+    return status || !editor->tcp_port ? status : set(editor, "TCP_PORT_RANGE", number);
 }
 
-int ucx_configure(const struct network *network, const struct provider_config *config, ucp_config_t *settings)
+int ucx_configure(const struct network *network, const struct provider_config *config, uint16_t tcp_port,
+                  ucp_config_t *settings)
 {
-    struct editor editor = {.settings = settings};
+    struct editor editor = {.settings = settings, .tcp_port = tcp_port};
     size_t length;
     FILE *stream = open_memstream(&editor.listing, &length);
     if (!stream)

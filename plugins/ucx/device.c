@@ -42,7 +42,9 @@ static bool find_in_domain(struct transport *transport, const char *name, visito
         return false;
     if (strcmp(transport->component_name, "ib") == 0 && ucx_fork_is_safe() && !ucx_user_sets("IB_FORK_INIT"))
         uct_config_modify(config, "FORK_INIT", "no"); /* later versions check for themselves */
+    ucx_refuse_hooks(NULL);
     ucs_status_t status = uct_md_open(transport->component, name, config, &transport->domain);
+    ucx_allow_hooks();
     uct_config_release(config);
     if (status != UCS_OK)
         return false;

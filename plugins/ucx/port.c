@@ -25,36 +25,62 @@ int ucx_check_not_forked(void)
     return 0;
 }
 
-static int create_context(struct provider_port *port, const struct provider_config *config)
+static int create_context(struct provider_port *port, uint16_t tcp_port, ucp_context_h *context)
 {
+    const struct provider_config *config = port->picker.config;
     ucp_config_t *settings;
     ucs_status_t status = ucp_config_read(NULL, NULL, &settings);
     if (status != UCS_OK)
         return ucx_fail(status, "read the UCX_* variables");
-    int error = ucx_configure(port->network, config, settings);
+    int error = ucx_configure(port->network, config, tcp_port, settings);
     if (!error) {
         ucp_params_t params = {.field_mask = UCP_PARAM_FIELD_FEATURES,
                                .features = UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP};
-        status = ucp_init(&params, settings, &port->context);
+        ucx_refuse_hooks(config);
+        status = ucp_init(&params, settings, context);
+        ucx_allow_hooks();
         if (status != UCS_OK)
             error = ucx_services->fail(ucx_errno(status), "UCX cannot open %s: %s", config->device.name,
                                        ucs_status_string(status));
     }
     if (!error)
-        port->gpu_route = ucx_gpu_route(port->context, settings, &config->device);
+        port->gpu_route = ucx_gpu_route(*context, settings, &config->device);
     ucp_config_release(settings);
     return error;
 }
 
-int ucx_create_worker(struct provider_port *port, ucp_worker_h *worker)
+static int create_worker(struct provider_port *port, ucp_context_h context, ucp_worker_h *worker)
 {
     ucp_worker_params_t params = {
         .field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE | UCP_WORKER_PARAM_FIELD_EVENT_FD,
         .thread_mode = UCS_THREAD_MODE_SERIALIZED,
         .event_fd = port->epoll_fd,
     };
-    ucs_status_t status = ucp_worker_create(port->context, &params, worker);
+    ucs_status_t status = ucp_worker_create(context, &params, worker);
+    if (status == UCS_ERR_BUSY)
+        return ucx_services->fail(-EADDRINUSE, "UCX cannot create a worker: its TCP port is taken");
     return status == UCS_OK ? 0 : ucx_fail(status, "create a worker");
+}
+
+/* Creates the port's worker or, once it has that, its initiator, each with a new context. */
+static int listen_on(void *argument, uint16_t tcp_port)
+{
+    struct provider_port *port = argument;
+    ucp_context_h context = NULL, *kept = port->worker ? &port->initiator_context : &port->context;
+    sigset_t mask = guest_block_signals();
+    int status = create_context(port, tcp_port, &context);
+    if (!status && (status = create_worker(port, context, port->worker ? &port->initiator : &port->worker)))
+        ucp_cleanup(context);
+    guest_restore_signals(&mask);
+    if (!status)
+        *kept = context;
+    return status;
+}
+
+int ucx_create_initiator(struct provider_port *port)
+{
+    return ports_are_limited(port->picker.config) ? port_pick(&port->picker, listen_on, port)
+                                                  : create_worker(port, port->context, &port->initiator);
 }
 
 int ucx_set_handler(struct provider_port *port, ucp_worker_h worker, unsigned id, message_handler *handle)
@@ -92,8 +118,9 @@ int ucx_start_port(struct provider_port *port, const struct provider_config *con
     port->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     if (port->epoll_fd < 0)
         return ucx_services->fail(-errno, "cannot create an epoll set for UCX: %s", strerror(errno));
-    int status = create_context(port, config);
-    if (status || (status = ucx_create_worker(port, &port->worker)))
+    port->picker = (struct port_picker){.services = ucx_services, .config = config, .library = "UCX"};
+    int status = port_pick(&port->picker, listen_on, port);
+    if (status)
         return status;
 
     *traits = (struct provider_traits){.fd = port->epoll_fd, .packet_max = LARGE_PACKET};

@@ -84,7 +84,7 @@ static int start(struct provider_port *port, const struct provider_config *confi
 {
     int status = ucx_start_port(port, config, traits);
     if (!status) /* it is sure to be used, and too slow to make on the data path */
-        status = ucx_create_worker(port, &port->initiator);
+        status = ucx_create_initiator(port);
     if (status)
         return status;
     traits->registers_packets = traits->hardware_rma = true;
@@ -152,7 +152,7 @@ static int connect_rma(struct remote *remote)
     struct provider_port *port = remote->port;
     int status = port->initiator ? 0 : ucx_check_room_for_worker();
     if (!status && !port->initiator)
-        status = ucx_create_worker(port, &port->initiator);
+        status = ucx_create_initiator(port);
     return status ? status : ucx_create_rma_ep(remote);
 }
 

@@ -114,9 +114,11 @@ static int post(struct remote *remote, struct provider_op *op)
     if (status)
         return status;
 
+    /* A handle holds for one context only, and TCP needs none. */
     ucp_request_param_t param = {
-        .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | UCP_OP_ATTR_FIELD_MEMH |
-                        UCP_OP_ATTR_FIELD_MEMORY_TYPE,
+        .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA |
+                        UCP_OP_ATTR_FIELD_MEMORY_TYPE |
+                        (remote->port->initiator_context ? 0 : UCP_OP_ATTR_FIELD_MEMH),
         .cb.send = completed,
         .user_data = op,
         .memh = op->memory->handle,
@@ -207,7 +209,10 @@ void ucx_destroy_initiator(struct provider_port *port)
         }
     }
     ucp_worker_destroy(port->initiator);
+    if (port->initiator_context)
+        ucp_cleanup(port->initiator_context);
     port->initiator = NULL;
+    port->initiator_context = NULL;
     for (size_t i = 0; i < 2; i++)
         LIST_EACH (remote, lists[i], struct remote, node)
             finish_abort(remote);

@@ -1,5 +1,6 @@
 /* The UCX provider: packets are eager active messages, and native RMA is put, get and flush. */
 #pragma once
+#include "../common/port_picker.h"
 #include "base/clock.h"
 #include "base/list.h"
 #include "module/provider.h"
@@ -49,6 +50,9 @@ struct provider_port {
     /* Starts native RMA. UCX pairs the nth ep from one worker to another with the nth ep
      * back, so on a single worker, closing an RMA ep could break a peer's packet ep. */
     ucp_worker_h initiator;
+    /* Its own under XFER_PORTS, since all the workers of a context would listen on one TCP port; or NULL. */
+    ucp_context_h initiator_context;
+    struct port_picker picker;
     int epoll_fd; /* of both workers */
     enum gpu_route gpu_route;
     bool closing;
@@ -167,7 +171,8 @@ int ucx_devices(struct provider_device *devices, size_t room);
 int ucx_device_name(const struct provider_device *device, char name[UCT_DEVICE_NAME_MAX]);
 
 /* config.c */
-int ucx_configure(const struct network *network, const struct provider_config *config,
+/* With a `tcp_port` other than 0, the context's worker listens there. */
+int ucx_configure(const struct network *network, const struct provider_config *config, uint16_t tcp_port,
                   ucp_config_t *settings);
 struct tuning {
     const char *name, *value;
@@ -176,6 +181,11 @@ struct tuning {
 int ucx_tune(const struct editor *editor, const struct tuning *tuning, size_t count);
 /* Whether a UCX_* variable sets it. */
 bool ucx_user_sets(const char *name);
+
+/* hooks.c */
+/* Around a call that opens memory domains, for a port with this config or, with NULL, for none. */
+void ucx_refuse_hooks(const struct provider_config *config);
+void ucx_allow_hooks(void);
 
 /* pools.c */
 typedef int port_starter(struct provider_port *port, const struct provider_config *config,
@@ -204,7 +214,7 @@ bool ucx_progress(struct provider_port *port);
 int ucx_arm(struct provider_port *port);
 /* Creates the context and the worker, and sets the traits that every network has. */
 port_starter ucx_start_port;
-int ucx_create_worker(struct provider_port *port, ucp_worker_h *worker);
+int ucx_create_initiator(struct provider_port *port);
 typedef ucs_status_t message_handler(void *port, const void *header, size_t header_length, void *data,
                                      size_t length, const ucp_am_recv_param_t *about);
 int ucx_set_handler(struct provider_port *port, ucp_worker_h worker, unsigned id, message_handler *handle);

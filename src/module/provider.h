@@ -82,6 +82,7 @@ struct provider {
 
     /* Returns how many it stored. Opens nothing that listens or sends. */
     int (*devices)(struct provider_device *devices, size_t room);
+    /* `config`, and what it points to, last as long as the port. */
     int (*open)(const struct provider_config *config, struct provider_traits *traits,
                 struct provider_port **port);
     /* Endpoints, keys and memory are closed first. Operations that have not ended are dropped silently. */

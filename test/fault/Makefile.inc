@@ -20,6 +20,7 @@ test_fault_suite_SOURCES = \
 	test/fault/namespaces.c \
 	test/fault/namespaces.h \
 	test/fault/notice.c \
+	test/fault/ports.c \
 	test/fault/reset.c \
 	test/fault/restart.c \
 	test/fault/sandbox.c \

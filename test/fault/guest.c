@@ -2,6 +2,7 @@
 #include "usage.h"
 #include "work.h"
 #include <dirent.h>
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -125,6 +126,62 @@ static void use_and_compare(struct process *parent)
 TEST(signals_the_environment_and_inheritable_fds_are_as_before)
 {
     child_finish(child_start(use_and_compare));
+}
+
+static void expect_mremap_to_move_a_page(void)
+{
+    size_t page = (size_t)getpagesize();
+    char *pages = mmap(NULL, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    assert_true(pages != MAP_FAILED);
+    pages[0] = 'x';
+    assert_ptr_equal(mremap(pages, page, page, MREMAP_MAYMOVE | MREMAP_FIXED, pages + page), pages + page);
+    assert_int_equal(pages[page], 'x');
+    munmap(pages + page, page);
+}
+
+static atomic_uint unmappings;
+
+static void count_unmapping(int type, void *event, void *context)
+{
+    (void)type, (void)event, (void)context;
+    unmappings++;
+}
+
+/* As a registration cache of the program's own would. */
+static void expect_ucx_to_report_unmappings(void)
+{
+    const int vm_unmapped = 1 << 17;
+    int (*set_handler)(int events, int priority, void (*handle)(int, void *, void *), void *context);
+    *(void **)&set_handler = dlsym(dlopen("libucm.so.0", RTLD_NOW | RTLD_NOLOAD), "ucm_set_event_handler");
+    assert_non_null(set_handler);
+    assert_int_equal((signed char)set_handler(vm_unmapped, 0, count_unmapping, NULL), 0);
+    void *page = mmap(NULL, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    unsigned before = unmappings;
+    munmap(page, 1);
+    assert_true(unmappings > before);
+}
+
+static void use_and_remap(struct process *parent)
+{
+    unsigned char code[16];
+    (void)parent;
+    const void *libc_munmap = dlsym(dlopen("libc.so.6", RTLD_NOW | RTLD_NOLOAD), "munmap");
+    memcpy(code, libc_munmap, sizeof code);
+    struct duo duo = duo_open((struct setup){.length = SMALL_AREA});
+    work_all(&duo.end);
+    expect_mremap_to_move_a_page();
+    /* libfabric patches it for the cache of its verbs provider, and keeps mremap whole. */
+    if (!testing_rdma() || testing_provider("ucx"))
+        assert_memory_equal(libc_munmap, code, sizeof code);
+    duo_close(&duo);
+    /* A sanitizer has its own munmap, which UCX cannot patch. */
+    if (testing_provider("ucx") && !SANITIZED)
+        expect_ucx_to_report_unmappings();
+}
+
+TEST(libc_is_not_patched_until_the_program_asks_ucx_for_that)
+{
+    child_finish(child_start(use_and_remap));
 }
 
 static void lose_a_peer(struct process *parent)

@@ -87,15 +87,15 @@ static enum fabric fabric_of(const struct provider *provider, const char *name)
 
 int rig_try_open(struct rig *rig, enum variant variant, const char *device, const char *option)
 {
-    *rig = (struct rig){.variant = variant, .provider = rig_load(variant)};
-    struct provider_config config = {.device.fabric = fabric_of(rig->provider, device),
-                                     .ip = "127.0.0.1",
-                                     .options = (const char *[]){option, NULL},
-                                     .owner = rig,
-                                     .received = received,
-                                     .endpoint_failed = endpoint_failed};
-    snprintf(config.device.name, sizeof config.device.name, "%s", device);
-    return rig->provider->open(&config, &rig->traits, &rig->port);
+    *rig = (struct rig){.variant = variant, .provider = rig_load(variant), .options = {option}};
+    rig->config = (struct provider_config){.device.fabric = fabric_of(rig->provider, device),
+                                           .ip = "127.0.0.1",
+                                           .options = rig->options,
+                                           .owner = rig,
+                                           .received = received,
+                                           .endpoint_failed = endpoint_failed};
+    snprintf(rig->config.device.name, sizeof rig->config.device.name, "%s", device);
+    return rig->provider->open(&rig->config, &rig->traits, &rig->port);
 }
 
 void rig_open(struct rig *rig, enum variant variant)

@@ -25,6 +25,8 @@ enum variant { VARIANT_UCX, VARIANT_OFI, VARIANT_RXM };
 struct rig {
     enum variant variant;
     const struct provider *provider;
+    const char *options[2];
+    struct provider_config config;
     struct provider_port *port;
     struct provider_traits traits;
     uint64_t received, failures;

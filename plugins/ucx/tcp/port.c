@@ -21,6 +21,7 @@ static int tune(const struct editor *editor, const struct provider_config *confi
         {"TCP_TX_SEG_SIZE", segment},
         {"TCP_RX_SEG_SIZE", segment},
         {"TCP_CONN_NB", "y"},
+        {"RCACHE_ENABLE", "n"}, /* TCP registers nothing */
         {"TCP_AF_PRIO", config->ip && strchr(config->ip, ':') ? "inet6,inet" : "inet,inet6"},
         /* UCX completes a half-sent zero-copy message twice if its peer dies, which can be fatal. Its short
          * protocol costs no more, since it copies only what the socket has no room for. */

@@ -5,7 +5,7 @@
 
 static int create_initiator(struct tcp_port *port)
 {
-    int status = ucx_create_worker(&port->base, &port->base.initiator);
+    int status = ucx_create_initiator(&port->base);
     if (status)
         return status;
     port->initiators++;
