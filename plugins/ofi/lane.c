@@ -108,6 +108,7 @@ void ofi_close_lane(struct provider_port *port, enum lane_kind kind)
         remote->addresses[kind] = FI_ADDR_NOTAVAIL;
         remote->eps[kind] = NULL;
         remote->reached[kind] = false;
+        remote->rma_refusals = 0;
     }
 }
 

@@ -92,6 +92,7 @@ struct provider_port {
     struct fid_eq *errors; /* efa only, which aborts the process if it has nowhere to report one */
     struct lane lanes[LANES];
     enum lane_kind sender;
+    uint64_t renew_at; /* the RMA lane is not replaced again before then */
     struct receiver receiver;
     struct listener listener;
     struct verbs verbs;
@@ -127,6 +128,8 @@ struct remote {
     struct connection *connections[LANES];
     int rma_failure; /* why that connection could not be made; it is not tried again until rma_retry_at */
     uint64_t rma_retry_at;
+    unsigned rma_refusals; /* over TCP: the probes sent while the RMA lane has not connected */
+    uint64_t probe_at;
     struct provider_memory *bounce; /* for packets that come unregistered, or NULL */
     bool reached[LANES];
     size_t posts;            /* in flight or unreported */
@@ -235,6 +238,9 @@ void ofi_free_if_unused(struct remote *remote);
 
 /* send.c */
 int ofi_send(struct provider_endpoint *endpoint, struct provider_op *op);
+/* Sends an empty packet that the peer must answer, unless libfabric refuses it. Sets room.probing until then.
+ */
+void ofi_probe(struct remote *remote);
 int ofi_reserve_bounce(struct remote *remote);
 /* With no packet in flight. */
 void ofi_free_remote(struct remote *remote);

@@ -7,6 +7,10 @@
 #include <string.h>
 
 #define DRAIN_TIME (20 * MILLISECOND)
+/* Connecting takes two round trips, and a few passes on each side. */
+#define REFUSALS_MAX 8
+#define PROBE_PAUSE (20 * MILLISECOND)
+#define RENEWAL_PAUSE SECOND
 
 struct provider_key {
     uint64_t key, base;
@@ -45,6 +49,28 @@ void ofi_release_key(struct provider_endpoint *endpoint, struct provider_key *ke
     free(key);
 }
 
+/* Over TCP, a target that has missed the reset of our connection rejects every new one from the same address,
+ * and libfabric only says to try again. So does it for a target that is busy, but that one answers no probes
+ * either. A new lane has a new address. If others are using this one, the operation fails instead. */
+static int await_connection(struct remote *remote)
+{
+    struct provider_port *port = remote->port;
+    uint64_t now = clock_now();
+    if (remote->room.probing || now < remote->probe_at || ofi_prepare_lane(remote, port->sender))
+        return -EAGAIN;
+    if (remote->rma_refusals < REFUSALS_MAX) {
+        ofi_probe(remote);
+        remote->rma_refusals += remote->room.probing;
+        remote->probe_at = now + PROBE_PAUSE;
+        return -EAGAIN;
+    }
+    if (port->lanes[LANE_RMA].count || now < port->renew_at)
+        return ofi_fail(-FI_ECONNREFUSED, "reach remote memory");
+    ofi_close_lane(port, LANE_RMA);
+    port->renew_at = now + RENEWAL_PAUSE;
+    return -EAGAIN;
+}
+
 int ofi_rma(struct provider_endpoint *endpoint, struct provider_op *op)
 {
     struct remote *remote = endpoint->remote;
@@ -68,8 +94,12 @@ int ofi_rma(struct provider_endpoint *endpoint, struct provider_op *op)
         .context = post,
     };
     struct fid_ep *ep = remote->eps[LANE_RMA];
-    return ofi_track(post, op->write ? fi_writemsg(ep, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE)
-                                     : fi_readmsg(ep, &message, FI_COMPLETION));
+    status = ofi_track(post, op->write ? fi_writemsg(ep, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE)
+                                       : fi_readmsg(ep, &message, FI_COMPLETION));
+    if (status == -EAGAIN && remote->port->kind == FABRIC_TCP && !remote->in_lane[LANE_RMA])
+        return await_connection(remote);
+    remote->rma_refusals = 0;
+    return status;
 }
 
 static void abort_connection(struct remote *remote)

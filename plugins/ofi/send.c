@@ -18,10 +18,10 @@ static int post_message(struct post *post, void *data, size_t length, uint64_t l
     return ofi_track(post, fi_sendmsg(remote->eps[post->lane], &message, FI_COMPLETION | level));
 }
 
-static void probe(struct remote *remote)
+void ofi_probe(struct remote *remote)
 {
-    remote->probe =
-        (struct post){.kind = POST_PROBE, .lane = LANE_MAIN, .remote = remote, .confirms = remote->room.sent};
+    remote->probe = (struct post){
+        .kind = POST_PROBE, .lane = remote->port->sender, .remote = remote, .confirms = remote->room.sent};
     remote->room.probing =
         post_message(&remote->probe, remote->address, 0, FI_TRANSMIT_COMPLETE) == -EINPROGRESS;
 }
@@ -49,7 +49,7 @@ static int stream(struct provider_endpoint *endpoint, struct provider_op *op)
 
     remote->room.sent = endpoint->mark = sent;
     if (fits && room_wants_probe(&remote->room, op->length))
-        probe(remote);
+        ofi_probe(remote);
     return status;
 }
 

@@ -3,6 +3,7 @@
 #include "work.h"
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
@@ -88,17 +89,10 @@ TEST(and_takes_the_last_message_with_it_and_neither_side_waits_for_ever)
 }
 
 /* A socket under repair ends without a word to its other end. */
-static void reset_one_side_and_send(struct process *parent)
+static int64_t reset_silently(struct end *end, struct process *parent, int64_t unused)
 {
-    (void)parent;
-    enter_namespaces(CLONE_NEWNET);
-    shell("ip link set lo up");
-    struct other other = other_start((struct setup){.length = SMALL_AREA});
-    struct end end = end_open((struct setup){.length = SMALL_AREA, .agent_flags = XFER_MANUAL});
     int resets = 0;
-    end_dial(&end, &other.card);
-    assert_ok(work_try(&end, WORK_SEND, PATIENCE_MS));
-    assert_pending(post_recv((struct side){end.agent, end.peer}, 0, NULL, 0, NULL));
+    (void)end, (void)parent, (void)unused;
     for (int fd = 0; fd < FDS_CHECKED; fd++) {
         if (is_tcp_connection(fd)) {
             assert_return_code(setsockopt(fd, IPPROTO_TCP, TCP_REPAIR, &(int){1}, sizeof(int)), errno);
@@ -107,6 +101,20 @@ static void reset_one_side_and_send(struct process *parent)
         }
     }
     assert_true(resets > 0);
+    return 0;
+}
+
+static void reset_one_side_and_send(struct process *parent)
+{
+    (void)parent;
+    enter_namespaces(CLONE_NEWNET);
+    shell("ip link set lo up");
+    struct other other = other_start((struct setup){.length = SMALL_AREA});
+    struct end end = end_open((struct setup){.length = SMALL_AREA, .agent_flags = XFER_MANUAL});
+    end_dial(&end, &other.card);
+    assert_ok(work_try(&end, WORK_SEND, PATIENCE_MS));
+    assert_pending(post_recv((struct side){end.agent, end.peer}, 0, NULL, 0, NULL));
+    reset_silently(&end, NULL, 0);
     int status = work_try(&end, WORK_SEND, PATIENCE_MS);
     if (status)
         assert_status(status, -ECONNRESET);
@@ -118,4 +126,59 @@ TEST(on_the_senders_side_alone_and_its_next_request_ends)
 {
     require_namespaces(CLONE_NEWNET);
     child_finish(child_start(reset_one_side_and_send));
+}
+
+/* Whatever it says would go to the old connections, and show that they are dead. */
+static int64_t drop_peer(struct end *end, struct process *parent, int64_t unused)
+{
+    (void)parent, (void)unused;
+    assert_ok(xfer_region_close(end->remote, 0));
+    assert_ok(xfer_peer_close(end->peer, XFER_ABORT, PATIENCE_MS));
+    return 0;
+}
+
+static int64_t work_by_the_usual_method(struct end *end, struct process *parent, int64_t unused)
+{
+    (void)parent, (void)unused;
+    assert_done(work_post(end, WORK_PUT, NULL));
+    work_all(end);
+    assert_method(assert_done(work_post(end, WORK_PUT, NULL)).method);
+    return 0;
+}
+
+static void reset_and_connect_again(struct process *parent)
+{
+    if (hear_number(parent))
+        setenv("XFER_PROVIDER_OPTIONS", "ofi.provider=rxm", 1);
+    enter_namespaces(CLONE_NEWNET);
+    shell("ip link set lo up");
+    /* No keepalive comes to the rescue. */
+    struct duo duo = duo_open((struct setup){.length = SMALL_AREA, .peer_timeout_ms = 600000});
+    for (int round = 0;; round++) {
+        work_by_the_usual_method(&duo.end, NULL, 0);
+        errand_run(&duo.other, work_by_the_usual_method, 0);
+        if (round == 2)
+            break;
+        sleep_ms(GLANCE_MS); /* for the last acknowledgements */
+        if (round)
+            errand_run(&duo.other, reset_silently, 0);
+        else
+            reset_silently(&duo.end, NULL, 0);
+        sleep_ms(GLANCE_MS);
+        drop_peer(&duo.end, NULL, 0);
+        errand_run(&duo.other, drop_peer, 0);
+        end_dial(&duo.end, &duo.other.card);
+        other_dial(&duo.other, &duo.end);
+    }
+    duo_close(&duo);
+}
+
+TEST(on_either_side_alone_and_the_next_connect_works)
+{
+    require_namespaces(CLONE_NEWNET);
+    for (int rxm = 0; rxm <= (testing_provider("ofi") && testing_native_network()); rxm++) {
+        struct process *child = child_start(reset_and_connect_again);
+        tell_number(child, (uint64_t)rxm);
+        child_finish(child);
+    }
 }

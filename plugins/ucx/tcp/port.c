@@ -159,6 +159,12 @@ static void init_remote(struct remote *base)
     tcp_port_of(base->port)->new_sockets = true;
 }
 
+static void remote_failed(struct remote *remote)
+{
+    tcp_fail_packets(remote);
+    tcp_note_departure(tcp_remote_of(remote));
+}
+
 const struct network ucx_tcp = {
     .port_size = sizeof(struct tcp_port),
     .remote_size = sizeof(struct tcp_remote),
@@ -171,7 +177,7 @@ const struct network ucx_tcp = {
     .progress = progress,
     .may_sleep = may_sleep,
     .init_remote = init_remote,
-    .remote_failed = tcp_fail_packets,
+    .remote_failed = remote_failed,
     .rma_must_wait = tcp_rma_must_wait,
     .rma_closed = tcp_rma_closed,
     .progress_rma = tcp_progress_rma,

@@ -2,6 +2,8 @@
  * once a closed socket has been sent something, or was closed with something unread. So an operation fits one
  * segment and only one is in flight: its reply is then the first send after any close. */
 #include "tcp.h"
+#include <string.h>
+#include <ucs/algorithm/crc.h>
 
 static int create_initiator(struct tcp_port *port)
 {
@@ -10,11 +12,26 @@ static int create_initiator(struct tcp_port *port)
         return status;
     port->initiators++;
     port->initiator_stale = false;
+    memset(port->departed, 0, sizeof port->departed);
     tcp_close_listeners_on_exec();
     status = ucx_set_handler(&port->base, port->base.initiator, AM_PING, tcp_handshake_answered);
     if (status)
         ucx_destroy_initiator(&port->base);
     return status;
+}
+
+static size_t bit_of(const struct remote *remote)
+{
+    return ucs_crc32(0, remote->address, remote->address_length) %
+           (8 * sizeof((struct tcp_port *)0)->departed);
+}
+
+/* If only its connection was reset, the same address comes back as a new remote. */
+void tcp_note_departure(const struct tcp_remote *remote)
+{
+    struct tcp_port *port = tcp_port_of(remote->base.port);
+    size_t bit = bit_of(&remote->base);
+    port->departed[bit / 64] |= (uint64_t)(remote->initiator == port->initiators) << bit % 64;
 }
 
 int tcp_connect_rma(struct remote *base)
@@ -23,7 +40,8 @@ int tcp_connect_rma(struct remote *base)
     struct tcp_remote *remote = tcp_remote_of(base);
     /* The target connects back once for each worker. It would pair a second ep from the same worker with one
      * that is not connected, which is what the handshake in ping.c must prevent. */
-    if (remote->initiator == port->initiators)
+    size_t bit = bit_of(base);
+    if (remote->initiator == port->initiators || port->departed[bit / 64] >> bit % 64 & 1)
         ucx_destroy_initiator(base->port);
     int status = port->base.initiator ? 0 : create_initiator(port);
     if (status || (status = ucx_create_rma_ep(base)))

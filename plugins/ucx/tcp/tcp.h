@@ -13,9 +13,10 @@ struct tcp_port {
     bool new_sockets;     /* they have yet to be marked close-on-exec */
     bool initiator_stale; /* it holds the socket of an ep that was closed by force */
     unsigned unmarked_passes;
-    uint64_t initiators;      /* how many there have been */
-    uint64_t pings;           /* how many have been sent */
-    struct list sending;      /* remotes with something to send */
+    uint64_t initiators;   /* how many there have been */
+    uint64_t departed[64]; /* a bit for the hash of each address that it had an ep to, and that has failed */
+    uint64_t pings;        /* how many have been sent */
+    struct list sending;   /* remotes with something to send */
     struct list handshaking;  /* remotes whose RMA waits for a pong */
     struct list pings_heard;  /* in this pass */
     struct list kept_to_last; /* while the port closes, remotes whose eps stay open */
@@ -65,6 +66,7 @@ message_handler tcp_ping_or_pong_arrived, tcp_handshake_answered;
 
 /* rma.c */
 int tcp_connect_rma(struct remote *base);
+void tcp_note_departure(const struct tcp_remote *remote);
 bool tcp_rma_must_wait(struct remote *base);
 void tcp_rma_closed(struct remote *base, int status);
 void tcp_progress_rma(struct provider_port *base);

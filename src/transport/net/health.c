@@ -157,10 +157,14 @@ void net_endpoint_failed(void *owner, const char *reason)
     link->failures++;
     log_line(net->hub->log, XFER_LOG_INFO, "a link on %s failed: %s", link->port->device.name, reason);
     for (size_t i = 0; i < (net->up ? net->link_count : net_main_links(net)); i++)
-        recoverable |= net->links[i].failures < (net->up ? FAILURES_MAX : 1);
-    if (!net_is_striped(net) || !recoverable)
+        recoverable |= net->links[i].failures < (net->up ? FAILURES_MAX : FIRST_TRIES);
+    if (!recoverable || (net->up && !net_is_striped(net))) {
         net->transport.user->failed(net->transport.owner, reason);
-    else
+        return;
+    }
+    if (net_link_is_retried_at_once(link))
+        net_schedule_pings(net);
+    if (net_is_striped(net))
         net_schedule_health_check(net);
 }
 
@@ -189,7 +193,7 @@ static void examine_stalled(struct net_link *link, uint64_t now)
     }
 }
 
-static void reconnect(struct net_link *link)
+void net_link_reconnect(struct net_link *link)
 {
     if (link->endpoint)
         link->port->provider->disconnect(link->endpoint);
@@ -225,7 +229,7 @@ static void check_link(struct net_link *link, uint64_t now)
     /* The pause doubles, since libfabric 1.17 blocks for up to 2 s when it connects over a dead link. */
     uint64_t pause = RECONNECT_TIME << MIN(MAX(link->failures, 1) - 1, RECONNECT_DOUBLINGS);
     if (!link->usable && net_recall(link) && link->broken && now - link->connected_at > pause)
-        reconnect(link);
+        net_link_reconnect(link);
 }
 
 static void check_for_total_failure(struct net *net, uint64_t now)
@@ -244,7 +248,7 @@ static void check_links(struct timer *timer)
     struct net *net = CONTAINER(timer, struct net, health_check);
     for (struct net_link *link = net->links; link < net->links + net->link_count; link++) {
         check_link(link, clock_now());
-        if (has_work(link) || link->broken || link->reported_down)
+        if (has_work(link) || link->reported_down || (!link->usable && !link->dormant))
             net_schedule_health_check(net);
     }
     check_for_total_failure(net, clock_now());

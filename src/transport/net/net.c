@@ -14,10 +14,9 @@ static void ping_again(struct timer *timer)
     struct net *net = CONTAINER(timer, struct net, ping_retry);
     bool unheard = false;
     for (struct net_link *link = net->links; link < net->links + net->link_count; link++) {
-        if (link->dormant && net->up) {
+        if ((link->dormant && net->up) || net_link_is_retried_at_once(link)) {
             link->dormant = false;
-            if (net_link_connect(link))
-                net_endpoint_failed(link, xfer_error());
+            net_link_reconnect(link);
         }
         if (!link->heard_at && !link->broken && !link->dormant) {
             unheard = true;
@@ -27,6 +26,8 @@ static void ping_again(struct timer *timer)
     if (unheard && ++net->ping_retries < PING_RETRIES)
         timer_set(&net->hub->loop->timers, timer, clock_now() + (FIRST_PING_RETRY << net->ping_retries),
                   ping_again);
+    else if (unheard && net_is_striped(net))
+        net_schedule_health_check(net); /* which never gives a link up */
 }
 
 void net_schedule_pings(struct net *net)

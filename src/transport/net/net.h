@@ -13,6 +13,9 @@
 #define PACKET_SPAN 64
 /* Smaller packets take as long as the latency, so they say little about a link's rate. */
 #define RATE_SAMPLE_MIN (32 * KIB)
+/* A provider's connection outlives its peers, and may have been reset at the other end alone. Only using it
+ * shows that, so a link that has never been heard from gets this many endpoints in quick succession. */
+#define FIRST_TRIES 3
 /* Sets of links have a bit for each. */
 #define EVERY_LINK UINT32_MAX
 
@@ -261,6 +264,11 @@ static inline void net_watch_for_loss(struct net *net)
 /* The peer says that it has sent this many. */
 void net_expect_packets(struct net *net, uint32_t sent);
 
+static inline bool net_link_is_retried_at_once(const struct net_link *link)
+{
+    return link->broken && !link->heard_at && link->failures < FIRST_TRIES;
+}
+void net_link_reconnect(struct net_link *link);
 void net_link_heard(struct net_link *link, uint32_t signals);
 /* Keeps pinging the links that have not been heard from, and connects the standby once another is up. */
 void net_schedule_pings(struct net *net);
