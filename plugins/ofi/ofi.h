@@ -43,7 +43,7 @@ struct lane {
 struct post {
     struct fi_context2 context;
     struct list node;
-    enum { POST_RECEIVE, POST_PACKET, POST_PROBE, POST_RMA } kind;
+    enum { POST_RECEIVE, POST_PACKET, POST_UNPROVEN_PACKET, POST_PROBE, POST_RMA } kind;
     enum lane_kind lane;
     int status;
     struct remote *remote;
@@ -110,9 +110,10 @@ struct provider_port {
     unsigned idle_passes, unmarked_passes;
     size_t packet_max, address_length, remote_count;
     struct list remotes;
-    struct list arrived; /* packets that the owner has yet to be given */
-    struct list failed;  /* endpoints whose owners have yet to be told */
-    struct list ended;   /* posts whose owners have yet to be told */
+    struct list arrived;  /* packets that the owner has yet to be given */
+    struct list failed;   /* endpoints whose owners have yet to be told */
+    struct list unproven; /* packets that libfabric has taken, and may not have written: see send.c */
+    struct list ended;    /* posts whose owners have yet to be told */
     const struct log *log;
     void *owner;
     void (*received)(void *owner, const void *data, size_t length);
@@ -135,6 +136,7 @@ struct remote {
     size_t posts;            /* in flight or unreported */
     size_t in_lane[LANES];   /* in flight */
     struct socket_room room; /* where the port streams */
+    uint64_t taken;          /* room.sent, after the last unproven packet that libfabric has taken */
     struct post probe;
     unsigned char address[];
 };
@@ -241,6 +243,8 @@ int ofi_send(struct provider_endpoint *endpoint, struct provider_op *op);
 /* Sends an empty packet that the peer must answer, unless libfabric refuses it. Sets room.probing until then.
  */
 void ofi_probe(struct remote *remote);
+/* Moves those that are now known to be in the socket to port->ended, and seeks proof for the others. */
+void ofi_review_unproven(struct provider_port *port);
 int ofi_reserve_bounce(struct remote *remote);
 /* With no packet in flight. */
 void ofi_free_remote(struct remote *remote);

@@ -162,6 +162,7 @@ int ofi_open(const struct provider_config *config, struct provider_traits *trait
                                    .received = config->received,
                                    .endpoint_failed = config->endpoint_failed};
     list_init(&port->remotes);
+    list_init(&port->unproven);
     list_init(&port->ended);
     list_init(&port->failed);
     list_init(&port->arrived);
@@ -193,6 +194,7 @@ void ofi_close(struct provider_port *port)
         ofi_close_connections(port);
     for (int kind = LANES - 1; kind >= 0; kind--)
         ofi_close_lane(port, kind);
+    list_splice(&port->ended, &port->unproven);
     LIST_EACH (post, &port->ended, struct post, node)
         if (post->held)
             ofi_deregister(port, post->held);

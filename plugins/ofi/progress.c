@@ -10,10 +10,16 @@ static void completed(struct provider_port *port, struct post *post, size_t leng
 {
     if (!post) /* an injected packet that failed, or a peer's refused access */
         return;
-    if (post->kind == POST_RECEIVE)
+    if (post->kind == POST_RECEIVE) {
         ofi_arrived(port, post, status ? 0 : length);
-    else
-        ofi_end(post, status);
+        return;
+    }
+    ofi_end(post, status);
+    if (post->kind == POST_UNPROVEN_PACKET && !status) {
+        post->remote->taken = post->confirms;
+        list_remove(&post->node);
+        list_append(&port->unproven, &post->node);
+    }
 }
 
 static int collect_error(struct provider_port *port, struct fid_cq *cq)
@@ -111,6 +117,8 @@ ON_HOT_PATH bool ofi_progress(struct provider_port *port)
     if (port->streams && port->receiver.posted - port->receiver.taken < port->receiver.depth)
         ofi_replace_receives(port);
     int events = collect_all(port);
+    if (!list_empty(&port->unproven))
+        ofi_review_unproven(port);
     if (port->connected)
         events += ofi_progress_connections(port);
     if (port->new_sockets && ++port->unmarked_passes % GUEST_PASSES_PER_MARKING == 0)
@@ -136,6 +144,7 @@ ON_HOT_PATH bool ofi_progress(struct provider_port *port)
 
 int ofi_arm(struct provider_port *port)
 {
+    ofi_review_unproven(port);
     if (!list_empty(&port->arrived) || !list_empty(&port->ended) || !list_empty(&port->failed))
         return -EAGAIN;
     /* No event says that a refused post would now be taken. */

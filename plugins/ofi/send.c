@@ -1,5 +1,9 @@
 /* Sending packets. FI_TRANSMIT_COMPLETE confirms that one needs no further call. tcp and net pay for it with
- * a reply from the peer, so there it is asked for only when socket_room.h says so. */
+ * a reply from the peer, so there it is asked for only when socket_room.h says so.
+ *
+ * Nor is it asked for within a stream of packets, which would then stop for each round trip. Such a packet is
+ * unproven once libfabric has taken it. libfabric holds back less than SOCKET_ROOM, so taking that much more
+ * proves that the packet is in the socket. At the end of the stream a probe does. */
 #include "ofi.h"
 #include <stdlib.h>
 #include <string.h>
@@ -22,8 +26,35 @@ void ofi_probe(struct remote *remote)
 {
     remote->probe = (struct post){
         .kind = POST_PROBE, .lane = remote->port->sender, .remote = remote, .confirms = remote->room.sent};
-    remote->room.probing =
-        post_message(&remote->probe, remote->address, 0, FI_TRANSMIT_COMPLETE) == -EINPROGRESS;
+    int status = post_message(&remote->probe, remote->address, 0, FI_TRANSMIT_COMPLETE);
+    remote->room.probing = status == -EINPROGRESS;
+    if (status != -EINPROGRESS && status != -EAGAIN)
+        ofi_mark_failed(remote, status);
+}
+
+static bool is_in_use(struct remote *remote)
+{
+    LIST_EACH (endpoint, &remote->endpoints, struct provider_endpoint, node)
+        if (!endpoint->failure)
+            return true;
+    return false;
+}
+
+void ofi_review_unproven(struct provider_port *port)
+{
+    LIST_EACH (post, &port->unproven, struct post, node) {
+        struct remote *remote = post->remote;
+        bool proven =
+            post->confirms + SOCKET_ROOM <= remote->taken || post->confirms <= remote->room.confirmed;
+        if (proven || !is_in_use(remote)) {
+            post->status = proven ? 0 : -ECANCELED;
+            post->confirms = 0;
+            list_remove(&post->node);
+            list_append(&port->ended, &post->node);
+        } else if (!remote->room.probing && !remote->in_lane[LANE_MAIN]) {
+            ofi_probe(remote);
+        }
+    }
 }
 
 static int stream(struct provider_endpoint *endpoint, struct provider_op *op)
@@ -40,9 +71,12 @@ static int stream(struct provider_endpoint *endpoint, struct provider_op *op)
             remote, LANE_MAIN,
             fi_inject(port->lanes[LANE_MAIN].ep, op->data, op->length, remote->addresses[LANE_MAIN]));
     } else {
+        bool in_stream = op->length >= LARGE_CHUNK || remote->posts > remote->room.probing;
+        if (!fits && in_stream)
+            post_of(op)->kind = POST_UNPROVEN_PACKET;
         post_of(op)->confirms = fits ? 0 : sent;
-        status =
-            post_message(post_of(op), op->data, op->length, fits ? FI_INJECT_COMPLETE : FI_TRANSMIT_COMPLETE);
+        status = post_message(post_of(op), op->data, op->length,
+                              fits || in_stream ? FI_INJECT_COMPLETE : FI_TRANSMIT_COMPLETE);
     }
     if (status && status != -EINPROGRESS)
         return status;
