@@ -39,4 +39,6 @@ libxfer_core_la_SOURCES += \
     src/base/text.c \
     src/base/text.h \
     src/base/timer.c \
-    src/base/timer.h
+    src/base/timer.h \
+    src/base/window.c \
+    src/base/window.h

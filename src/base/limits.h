@@ -51,8 +51,10 @@
 #define NET_PACKETS_SHARED 128 /* in use by one agent, beyond the one that each peer may always have */
 #define NET_SPARE_TIME (500 * MILLISECOND) /* a packet that is unused for this long is freed */
 #define NATIVE_OP_MAX MIB
+/* A link's window of native operations starts at these, and on a long path both grow in step. */
 #define NATIVE_WINDOW_OPS 256
 #define NATIVE_WINDOW_BYTES (8 * MIB)
+#define WINDOW_MOST (1024 * MIB)   /* native or packed: enough for 100 Gbit/s over 40 ms */
 #define NATIVE_PIECE_MIN (2 * KIB) /* an estimate: no RDMA NIC has been measured */
 /* Requests of up to this length may pass a full window, native or packed, this many at a time. */
 #define SMALL_REQUEST (16 * KIB)
@@ -65,11 +67,13 @@
 /* GPUs. An estimate: none has been measured. */
 #define IPC_SLICE (256 * MIB) /* copied under one hold of the agent's lock */
 
-/* Packed reads. The window bounds the target's memory, and what a cancelled read still has to discard. */
+/* Packed reads. The window bounds what a cancelled read still has to discard, and starts at READ_WINDOW. The
+ * owner holds only the lists of pieces, so its memory is bounded by their number, however long the path. */
 #define READ_PIECES 2048
 #define READ_BYTES (2 * MIB)
 #define READ_WINDOW (8 * MIB)
 #define READ_PIECE_COST 256
+#define READ_PIECES_IN_FLIGHT 32768
 
 /* Messages. */
 #define HASHED_MASKS 8 /* at once; receives with any further mask are searched in order */

@@ -33,7 +33,8 @@ void transfers_init_peer(xfer_peer *peer)
     list_init(&transfers->unflushed);
     list_init(&transfers->unreported.node);
     list_init(&transfers->packed.reads);
-    wait_queue_init(&transfers->packed.window);
+    window_init(&transfers->packed.window, READ_WINDOW, WINDOW_MOST);
+    wait_queue_init(&transfers->packed.at_window);
 }
 
 void transfers_connect_peer(xfer_peer *peer)

@@ -5,6 +5,7 @@
 #include "base/copy/pieces.h"
 #include "base/limits.h"
 #include "base/range.h"
+#include "base/window.h"
 #include "module/memory.h"
 
 #define METHODS_MAX 4
@@ -65,9 +66,9 @@ struct peer_transfers {
     /* Each method's own. */
     struct peer_packed {
         struct list reads; /* our read requests, oldest first */
-        size_t read_cost;  /* their share of READ_WINDOW */
-        size_t reads_beyond_window;
-        struct wait_queue window;
+        struct window window;
+        size_t pieces_asked, reads_beyond_window;
+        struct wait_queue at_window;
         size_t pieces_to_send; /* in its read requests */
     } packed;
     struct peer_direct {

@@ -12,8 +12,8 @@ fi
 build=$2
 shift 2
 (($#)) || set -- rates pauses
-export PATH=/usr/sbin:/sbin:$PATH XFER_KEY=none
-unset XFER_DEVICES XFER_PROVIDERS UCX_NET_DEVICES
+# shellcheck source=test/bench/two_hosts.sh
+source "$(dirname "$0")/two_hosts.sh"
 missed=0
 trap 'jobs -p | xargs -r kill' EXIT
 
@@ -24,36 +24,12 @@ report() {
     printf '%-68s %8.2f   bar %-2s %-4s  %s\n' "$1" "$2" "$3" "$4" $verdict
 }
 
-await() {
-    for _ in {1..200}; do
-        "$@" >/dev/null && return
-        sleep 0.05
-    done
-    echo "never became true: $*" >&2
-    return 1
-}
-
-there() {
-    nsenter -t "$other" --net --mount --wd="$PWD" "$@"
-}
-
-# UCX finds interfaces in /sys, which shows the namespace of whoever mounted it.
 join_hosts() {
-    mount -t sysfs sysfs /sys
-    unshare --net --mount sh -c 'mount -t sysfs sysfs /sys && exec sleep 600' &
-    other=$!
-    await grep -x sleep "/proc/$other/comm"
-    for n in 0 1; do
-        ip link add a$n type veth peer name b$n netns "$other"
-        ip address add 10.9.$n.1/24 dev a$n
-        ip link set a$n up
-        there ip address add 10.9.$n.2/24 dev b$n
-        there ip link set b$n up
-    done
-    await grep -x up /sys/class/net/a1/operstate
-    await there grep -x up /sys/class/net/b1/operstate
-    nsenter -t "$other" --net --mount --wd="$PWD" "$build/xfer_perf" --listen 10.9.0.2:5555 >/dev/null &
-    await there grep -q ':15B3 ' /proc/net/tcp
+    start_other_host
+    lay_cable 0
+    lay_cable 1
+    "${on_other[@]}" "$build/xfer_perf" --listen 10.9.0.2:5555 >/dev/null &
+    await listens_there 5555
 }
 
 # shape CABLE RATE

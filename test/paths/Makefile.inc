@@ -13,7 +13,10 @@ endif
 test_paths_links_LDADD = $(HARNESS_LIBS)
 test_paths_links_SOURCES = \
 	test/paths/cables.c \
+	test/paths/delay_line.c \
+	test/paths/delay_line.h \
 	test/paths/failover.c \
+	test/paths/far.c \
 	test/paths/hosts.c \
 	test/paths/hosts.h \
 	test/paths/nearness.c \

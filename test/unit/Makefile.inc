@@ -80,3 +80,10 @@ check_LTLIBRARIES += test/unit/xfer-third.la
 test_unit_xfer_third_la_CPPFLAGS = $(AM_CPPFLAGS) -DMOCK_NAME='"third"'
 test_unit_xfer_third_la_LDFLAGS = $(MOCK_FLAGS)
 test_unit_xfer_third_la_SOURCES = test/unit/mock_provider.c
+
+check_PROGRAMS += test/unit/window
+TESTS += test/unit/window
+test_unit_window_CPPFLAGS = $(UNIT_CPPFLAGS)
+test_unit_window_LDADD = $(CMOCKA_LIBS)
+test_unit_window_LDFLAGS = -Wl,--wrap=clock_gettime
+test_unit_window_SOURCES = test/unit/window.c test/unit/unit.h src/base/window.c

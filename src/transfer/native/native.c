@@ -27,8 +27,22 @@ struct peer_native {
     size_t ops_beyond_windows;
     struct timer retry;
     uint64_t retry_pause;
-    struct wait_queue windows[]; /* the transfers that wait for each link */
+    struct native_link {
+        struct window window;
+        struct wait_queue waiting;
+    } links[];
 };
+
+static struct native_link *state_of(struct peer_native *native, const struct net_link *link)
+{
+    return &native->links[link - native->net->links];
+}
+
+/* Its share of a window, which thus limits the number of short operations too. */
+static uint64_t cost_of(const struct provider_op *op)
+{
+    return MAX(op->length, NATIVE_WINDOW_BYTES / NATIVE_WINDOW_OPS);
+}
 
 /* A software provider checks no bounds, so it is used only by agents that ask for it with XFER_RMA. */
 static bool open_peer(xfer_peer *peer)
@@ -37,13 +51,15 @@ static bool open_peer(xfer_peer *peer)
     const struct provider_traits *traits = net ? &net->links->port->traits : NULL;
     if (!traits || !traits->rma_max || !(traits->hardware_rma || peer->agent->settings.rma == RMA_NATIVE))
         return false;
-    struct peer_native *native = calloc(1, sizeof *native + net->link_count * sizeof *native->windows);
+    struct peer_native *native = calloc(1, sizeof *native + net->link_count * sizeof *native->links);
     if (!native)
         return false;
     native->peer = peer;
     native->net = net;
-    for (size_t link = 0; link < net->link_count; link++)
-        wait_queue_init(&native->windows[link]);
+    for (size_t link = 0; link < net->link_count; link++) {
+        window_init(&native->links[link].window, NATIVE_WINDOW_BYTES, WINDOW_MOST);
+        wait_queue_init(&native->links[link].waiting);
+    }
     peer->transfers.native = native;
     return true;
 }
@@ -66,8 +82,8 @@ static bool suits(const xfer_request *request)
 static void wake_transfers(struct peer_native *native)
 {
     for (size_t link = 0; link < native->net->link_count; link++)
-        if (!list_empty(&native->windows[link].parked))
-            outbox_wake(native->peer, &native->windows[link]);
+        if (!list_empty(&native->links[link].waiting.parked))
+            outbox_wake(native->peer, &native->links[link].waiting);
 }
 
 static void op_ended(struct provider_op *ended, int status)
@@ -79,6 +95,7 @@ static void op_ended(struct provider_op *ended, int status)
     struct peer_native *native = peer->transfers.native;
     op->link->native_ops--;
     op->link->native_bytes -= ended->length;
+    (status ? window_withdraw : window_remove)(&state_of(native, op->link)->window, cost_of(ended));
     native->ops_beyond_windows -= op->beyond_window;
     if (!status && net_is_striped(native->net)) {
         net_link_moved(op->link, ended->length);
@@ -123,11 +140,6 @@ static struct net_link *choose_link(const struct peer_native *native, const xfer
     return net_choose_link(net, near, MIN(piece->length - request->cursor.offset, NATIVE_OP_MAX));
 }
 
-static bool window_is_full(const struct net_link *link)
-{
-    return link->native_ops >= NATIVE_WINDOW_OPS || link->native_bytes >= NATIVE_WINDOW_BYTES;
-}
-
 /* A few small requests may pass a full window, so that they do not wait for a large one's turn to end. */
 static bool may_pass_window(const struct peer_native *native, const xfer_request *request)
 {
@@ -165,7 +177,7 @@ static int start_op(struct peer_native *native, xfer_request *request, struct ne
     op->region = remote.region;
     op->link = link;
     op->start = request->cursor;
-    op->beyond_window = window_is_full(link);
+    op->beyond_window = window_is_full(&state_of(native, link)->window);
 
     int status = link->port->provider->rma(link->endpoint, &op->op);
     if (status == -EINPROGRESS) {
@@ -173,6 +185,7 @@ static int start_op(struct peer_native *native, xfer_request *request, struct ne
             net_link_expect(link);
         link->native_ops++;
         link->native_bytes += part.length;
+        window_add(&state_of(native, link)->window, cost_of(&op->op));
         native->ops_beyond_windows += op->beyond_window;
         native->wrote_since_fence |= op->op.write;
         remote.region->grant.operations++;
@@ -204,7 +217,7 @@ static void plan_retry(struct peer_native *native)
 
 static enum step park_on_link(struct peer_native *native, xfer_request *request, const struct net_link *link)
 {
-    return outbox_park(&native->windows[link - native->net->links].parked, &request->outgoing);
+    return outbox_park(&state_of(native, link)->waiting.parked, &request->outgoing);
 }
 
 static enum step step(xfer_peer *peer, xfer_request *request)
@@ -221,7 +234,7 @@ static enum step step(xfer_peer *peer, xfer_request *request)
         if (!remote.region)
             return ops ? STEP_MORE : grant_await_or_fall_back(request, remote);
         struct net_link *link = choose_link(native, request);
-        if (link && window_is_full(link) && !may_pass_window(native, request))
+        if (link && window_is_full(&state_of(native, link)->window) && !may_pass_window(native, request))
             return ops ? STEP_MORE : park_on_link(native, request, link);
         int status = link ? start_op(native, request, link, remote) : -EAGAIN;
         if (status == -EAGAIN) {
@@ -282,7 +295,7 @@ static void close_peer(xfer_peer *peer)
     abort_all_links(native);
     timer_clear(&peer->agent->loop.timers, &native->retry);
     for (size_t link = 0; link < native->net->link_count; link++)
-        list_remove(&native->windows[link].proxy.node);
+        list_remove(&native->links[link].waiting.proxy.node);
     free(native);
     peer->transfers.native = NULL;
 }

@@ -38,11 +38,11 @@ static void fill_request(struct frame_pieces *frame, size_t most, xfer_request *
 enum step packed_read_step(xfer_peer *peer, xfer_request *request)
 {
     struct peer_packed *packed = &peer->transfers.packed;
-    bool window_is_full = packed->read_cost >= READ_WINDOW;
+    bool full = window_is_full(&packed->window) || packed->pieces_asked >= READ_PIECES_IN_FLIGHT;
     bool may_pass = request->result.length <= SMALL_REQUEST && request->piece_count <= SMALL_READ_PIECES &&
                     packed->reads_beyond_window < SMALL_REQUESTS_MAX;
-    if (window_is_full && !may_pass)
-        return outbox_park(&packed->window.parked, &request->outgoing);
+    if (full && !may_pass)
+        return outbox_park(&packed->at_window.parked, &request->outgoing);
     struct read_request *read = malloc(sizeof *read);
     if (!read) {
         peer_break(peer, -ENOMEM, "out of memory for a read from it");
@@ -57,8 +57,9 @@ enum step packed_read_step(xfer_peer *peer, xfer_request *request)
     }
     fill_request(frame, (length - head) / each, request, read);
     peer_commit(peer, head + read->count * each, NULL);
-    packed->read_cost += read->cost;
-    packed->reads_beyond_window += read->beyond_window = window_is_full;
+    window_add(&packed->window, read->cost);
+    packed->pieces_asked += read->count;
+    packed->reads_beyond_window += read->beyond_window = full;
     list_append(&packed->reads, &read->node);
     request->transfer.responses++;
     return transfer_stepped(request);
@@ -88,9 +89,10 @@ void on_read_response(xfer_peer *peer, const void *frame, size_t length)
         return;
 
     list_remove(&read->node);
-    packed->read_cost -= read->cost;
+    (head->status ? window_withdraw : window_remove)(&packed->window, read->cost);
+    packed->pieces_asked -= read->count;
     packed->reads_beyond_window -= read->beyond_window;
-    outbox_wake(peer, &packed->window);
+    outbox_wake(peer, &packed->at_window);
     if (request && head->status) {
         transfer_refused(request, read->first + head->count, head->status);
     } else if (request) {

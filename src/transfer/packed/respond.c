@@ -4,8 +4,8 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* The initiator's window allows fewer pieces than this. */
-#define PIECES_TO_SEND_MAX (2 * READ_WINDOW / READ_PIECE_COST)
+/* The initiator asks for fewer than this, even with the reads that pass its window. */
+#define PIECES_TO_SEND_MAX ((size_t)2 * READ_PIECES_IN_FLIGHT)
 
 struct response {
     struct outgoing outgoing;

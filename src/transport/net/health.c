@@ -30,7 +30,7 @@ double net_link_rate(const struct net_link *link)
 
 static bool has_work(const struct net_link *link)
 {
-    return link->unacknowledged || link->native_ops || link->refusing;
+    return link->unacknowledged.in_flight || link->native_ops || link->refusing;
 }
 
 void net_link_expect(struct net_link *link)
@@ -48,17 +48,21 @@ void net_link_refused(struct net_link *link)
     link->refusing = link->usable && net_is_striped(link->net);
 }
 
-/* Slow links get smaller packets. Otherwise a transfer would wait long for its last packet on one of them. */
+/* Slow links get smaller packets. Otherwise a transfer would wait long for its last packet on one of them.
+ * But PACKET_SPAN packets must still hold twice what the links carry in a round trip. */
 static void choose_chunk(struct net *net)
 {
-    double slowest = DBL_MAX, fastest = 0;
+    double slowest = DBL_MAX, fastest = 0, in_round_trip = 0;
     for (const struct net_link *link = net->links; link < net->links + net_main_links(net); link++) {
         if (link->usable) {
             slowest = MIN(slowest, net_link_rate(link));
             fastest = MAX(fastest, net_link_rate(link));
+            if (link->unacknowledged.in_flight)
+                in_round_trip += net_link_rate(link) * (double)link->unacknowledged.round_trip / SECOND;
         }
     }
     double bytes = MAX(slowest * PACKET_SECONDS_MAX, fastest * PACKET_SECONDS_MIN);
+    bytes = MAX(bytes, 2 * in_round_trip / PACKET_SPAN);
     net->transport.chunk = bytes >= (double)(net_chunk_max(net) - RATE_SAMPLE_MIN)
                                ? net_chunk_max(net)
                                : roundup((size_t)bytes + 1, RATE_SAMPLE_MIN);

@@ -136,6 +136,7 @@ static int add_link(struct net *net, const struct link_plan *plan)
                               .remote_token = plan->remote_token,
                               .address = malloc(plan->address_length),
                               .address_length = plan->address_length};
+    window_init(&link->unacknowledged, LINK_WINDOW, PACKET_SPAN * LARGE_PACKET);
     map_add(&net->hub->links, &link->token_node, plan->local_token);
     int status = net_hub_add_link(net->hub, plan->port, plan->standby);
     if (status)

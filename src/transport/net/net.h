@@ -6,11 +6,13 @@
 #include "base/limits.h"
 #include "base/loop/loop.h"
 #include "base/map.h"
+#include "base/window.h"
 #include "control/control.h"
 #include "transport/transport.h"
 
 /* Packets from the oldest that is unacknowledged to the newest; the width of packet_header.held. */
 #define PACKET_SPAN 64
+#define LINK_WINDOW (8 * LARGE_PACKET) /* unacknowledged bytes, on a short path */
 /* Smaller packets take as long as the latency, so they say little about a link's rate. */
 #define RATE_SAMPLE_MIN (32 * KIB)
 /* A provider's connection outlives its peers, and may have been reset at the other end alone. Only using it
@@ -105,7 +107,7 @@ struct net_link {
     bool signalled;    /* its last packet was only a header, which nothing acknowledges */
 
     /* With several links only. */
-    size_t unacknowledged; /* bytes */
+    struct window unacknowledged; /* bytes */
     size_t native_bytes, native_ops;
     uint64_t moved_at; /* when its work last advanced, or began */
     uint64_t heard_at, answered_at, connected_at;

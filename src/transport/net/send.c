@@ -5,7 +5,6 @@
 
 /* On one link: enough to fill one while another is on the wire, and few enough to stay in the cache. */
 #define PACKETS_IN_FLIGHT 4
-#define LINK_WINDOW (8 * LARGE_PACKET) /* unacknowledged bytes */
 
 static void retry_later(struct net *net)
 {
@@ -61,7 +60,8 @@ static struct net_link *soonest_of(struct net *net, uint32_t links, size_t lengt
         struct net_link *link = &net->links[i];
         if (!link->usable || !(links >> i & 1))
             continue;
-        double seconds = (double)(link->unacknowledged + link->native_bytes + length) / net_link_rate(link);
+        double seconds =
+            (double)(link->unacknowledged.in_flight + link->native_bytes + length) / net_link_rate(link);
         if (!best || seconds < soonest) {
             best = link;
             soonest = seconds;
@@ -87,13 +87,13 @@ static void send_sealed(struct net *net)
         if (packet->link || packet->acknowledged)
             continue;
         struct net_link *link = net_choose_link(net, packet->preferred, packet->op.length);
-        if (!link || link->unacknowledged >= LINK_WINDOW || !try_send(packet, link))
+        if (!link || window_is_full(&link->unacknowledged) || !try_send(packet, link))
             return;
         packet->link = link;
         packet->on_its_way = !packet->lent_to;
         if (net_is_striped(net)) {
             net_link_expect(link);
-            link->unacknowledged += packet->op.length;
+            window_add(&link->unacknowledged, packet->op.length);
         }
     }
 }
@@ -257,7 +257,7 @@ void net_acknowledged(struct net *net, const struct packet_header *header)
             continue;
         packet->acknowledged = true;
         if (packet->link) {
-            packet->link->unacknowledged -= packet->op.length;
+            window_remove(&packet->link->unacknowledged, packet->op.length);
             net_link_moved(packet->link, packet->op.length);
         }
         task_queue(&net->hub->loop->flushes, &net->flush);
@@ -282,7 +282,7 @@ bool net_recall(struct net_link *link)
         copy->net = net;
         list_splice(&copy->receipts, &packet->receipts);
         list_prepend(&packet->node, &copy->node);
-        link->unacknowledged -= packet->op.length;
+        window_withdraw(&link->unacknowledged, packet->op.length);
         packet_put(packet);
     }
     return true;
