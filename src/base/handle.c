@@ -2,10 +2,7 @@
 #include "base/process.h"
 #include <stdlib.h>
 
-#define CHUNK_SLOTS ((size_t)1 << HANDLE_SLOT_BITS)
-#define CHUNKS ((size_t)1 << HANDLE_CHUNK_BITS)
-
-_Atomic(struct handle_slot *) handle_chunks[CHUNKS];
+_Atomic(char *) handle_chunks[HANDLE_CHUNKS];
 
 /* process_lock guards these. */
 static size_t chunk_count;
@@ -13,23 +10,22 @@ static struct handle_slot *free_slots;
 
 static void add_chunk(void)
 {
-    struct handle_slot *chunk = aligned_alloc(sizeof *chunk, CHUNK_SLOTS * sizeof *chunk);
+    struct handle_slot *chunk = aligned_alloc(sizeof *chunk, HANDLE_CHUNK_SIZE);
     if (!chunk)
         return;
-    for (size_t i = CHUNK_SLOTS; i--;) {
-        size_t index = chunk_count * CHUNK_SLOTS + i;
-        chunk[i] =
-            (struct handle_slot){HANDLE_GENERATION | index << HANDLE_ZERO_BITS, .next_free = free_slots};
-        if (index) /* or its handle would be NULL once the generation wraps */
+    for (size_t i = HANDLE_CHUNK_SIZE / sizeof *chunk; i--;) {
+        size_t place = chunk_count * HANDLE_CHUNK_SIZE + i * sizeof *chunk;
+        chunk[i] = (struct handle_slot){HANDLE_GENERATION + place, .next_free = free_slots};
+        if (place) /* or its handle would be NULL once the generation wraps */
             free_slots = &chunk[i];
     }
-    handle_chunks[chunk_count++] = chunk;
+    handle_chunks[chunk_count++] = (char *)chunk;
 }
 
 struct handle_slot *handle_open(void *owner, void *object)
 {
     process_lock();
-    if (!free_slots && chunk_count < CHUNKS)
+    if (!free_slots && chunk_count < HANDLE_CHUNKS)
         add_chunk();
     struct handle_slot *slot = free_slots;
     if (slot)

@@ -13,11 +13,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* From the lowest bit. The zeros keep it aligned like a pointer, and the generation has the other 36 bits. */
-#define HANDLE_ZERO_BITS 3
-#define HANDLE_SLOT_BITS 10
-#define HANDLE_CHUNK_BITS 15
-#define HANDLE_GENERATION ((uintptr_t)1 << (HANDLE_ZERO_BITS + HANDLE_SLOT_BITS + HANDLE_CHUNK_BITS))
+/* A handle's low 16 bits are its slot's offset in a chunk, the next 16 the chunk's index, and the rest the
+ * generation. Those widths need no masks, and keep it aligned like a pointer. */
+#define HANDLE_CHUNK_SIZE ((size_t)1 << 16)
+#define HANDLE_CHUNKS ((size_t)1 << 16)
+#define HANDLE_GENERATION (HANDLE_CHUNK_SIZE * HANDLE_CHUNKS)
 _Static_assert(sizeof(uintptr_t) == 8, "a handle needs 64 bits");
 
 /* A cache line each, since neighbours may belong to agents on different cores. */
@@ -28,8 +28,7 @@ struct handle_slot {
     struct handle_slot *next_free;
 };
 
-extern _Atomic(struct handle_slot *) handle_chunks[1 << HANDLE_CHUNK_BITS]
-    __attribute__((visibility("hidden")));
+extern _Atomic(char *) handle_chunks[HANDLE_CHUNKS] __attribute__((visibility("hidden")));
 
 /* On failure it sets xfer_error(), and returns NULL. */
 struct handle_slot *handle_open(void *owner, void *object);
@@ -51,12 +50,11 @@ static inline void handle_renew(struct handle_slot *slot)
 /* Finds the slot that a handle names, even a stale one. */
 static inline bool handle_locate(const void *handle, struct handle_slot **slot)
 {
-    uintptr_t index = (uintptr_t)handle >> HANDLE_ZERO_BITS;
-    struct handle_slot *chunk = atomic_load_explicit(
-        &handle_chunks[(index >> HANDLE_SLOT_BITS) % (1 << HANDLE_CHUNK_BITS)], memory_order_acquire);
+    char *chunk = atomic_load_explicit(&handle_chunks[(uintptr_t)handle / HANDLE_CHUNK_SIZE % HANDLE_CHUNKS],
+                                       memory_order_acquire);
     if (!usually(chunk))
         return false;
-    *slot = &chunk[index % (1 << HANDLE_SLOT_BITS)];
+    *slot = (void *)(chunk + ((uintptr_t)handle & (HANDLE_CHUNK_SIZE - sizeof **slot)));
     return true;
 }
 

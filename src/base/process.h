@@ -3,7 +3,7 @@
 #include <pthread.h>
 
 /* Rises in a forked child, which can thus tell inherited handles from its own. */
-extern unsigned process_generation;
+extern unsigned process_generation __attribute__((visibility("hidden")));
 
 /* Before the first use of anything else here. */
 void process_init(void);
