@@ -217,6 +217,7 @@ typedef struct xfer_peer_info {
     uint64_t messages_sent, messages_received, bytes_sent, bytes_received;
     uint64_t bytes_read, bytes_written; /* by your gets and puts */
     const char *waiting;                /* "", or why requests that have moved their data are still pending */
+    uint64_t bytes_read_by_peer, bytes_written_by_peer; /* only those that this agent's CPU served */
 } xfer_peer_info;
 
 int xfer_listen(xfer_agent *agent, const char *host_and_port, xfer_listener **listener);
@@ -447,6 +448,30 @@ int xfer_reduce_scatter(xfer_team *team, const void *in, void *out, uint64_t cou
 /* Every member gets a bit-for-bit identical result. `in` may be the same as `out`. */
 int xfer_allreduce(xfer_team *team, const void *in, void *out, uint64_t count, xfer_type type, xfer_op op,
                    int timeout_ms);
+
+/* ---- Counters. xfer_list_counters(3) has their names, and says what an owner cannot count. */
+
+/* One value and its labels. A label that does not apply is "" or 0. */
+typedef struct xfer_counter {
+    size_t size;
+    const char *name; /* such as "bytes", "errors" or "pinned_bytes" */
+    uint64_t value;
+    uint64_t peer_id;      /* numbers the agent's peers from 1; 0 in the agent's totals */
+    const char *peer;      /* that peer's name */
+    uint64_t link;         /* numbers that peer's links from 1 */
+    const char *device;    /* that link's NIC */
+    const char *operation; /* "send", "receive", "put", "get" or "atomic" */
+    const char *role;      /* in the last three: "initiator" or "owner" */
+    const char *method;    /* as in xfer_result, or on a link "packet" */
+    const char *cause;     /* an errno's name, such as "ECONNRESET", or "other" */
+    uint64_t below_ns;     /* the bound of a latency bucket; UINT64_MAX in the last */
+} xfer_counter;
+
+/* Calls `visit` for each counter of the peer and its links. With a NULL peer, does so for the agent's totals
+ * and then for every peer. All values are of one moment. `visit` runs with no lock held, and what it gets is
+ * valid only until it returns. */
+int xfer_list_counters(xfer_agent *agent, xfer_peer *peer,
+                       void (*visit)(void *context, const xfer_counter *counter), void *context);
 
 /* ---- Listing devices. These calls need no agent, and may take a second to load modules. `topology` is an
  * hwloc XML file, or NULL for this machine. What the callback gets is valid only until it returns. See

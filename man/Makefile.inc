@@ -15,6 +15,7 @@ dist_man_MANS += \
 	man/xfer_atomic.3 \
 	man/xfer_connect.3 \
 	man/xfer_error.3 \
+	man/xfer_list_counters.3 \
 	man/xfer_listen.3 \
 	man/xfer_peer_close.3 \
 	man/xfer_progress.3 \

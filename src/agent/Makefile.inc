@@ -2,6 +2,7 @@ libxfer_core_la_SOURCES += \
     src/agent/agent.c \
     src/agent/agent.h \
     src/agent/connect.c \
+    src/agent/counters.c \
     src/agent/dispatch.c \
     src/agent/events.c \
     src/agent/lifecycle.c \

@@ -37,6 +37,7 @@ static void destroy(xfer_peer *peer)
     list_remove(&peer->life.node);
     messages_free_peer(peer);
     transfers_free_peer(peer);
+    counters_add(&peer->agent->counters, &peer->counters);
     handle_close(peer->slot);
     free(peer->life.devices);
     free(peer);
@@ -51,6 +52,7 @@ xfer_peer *peer_create(xfer_agent *agent, uint64_t incarnation)
     }
     peer->agent = agent;
     peer->references = 1; /* until it is quiet */
+    peer->id = ++agent->last_peer;
     peer->incarnation = incarnation;
     peer->info.method = peer->info.provider = "";
     snprintf(peer->name, sizeof peer->name, "%016llx", (unsigned long long)incarnation);

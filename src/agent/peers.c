@@ -50,6 +50,19 @@ int xfer_peer_find(xfer_agent *agent, const char *name, int timeout_ms, xfer_pee
     return agent_leave(agent, 0);
 }
 
+static void describe_traffic(const struct counters *counters, xfer_peer_info *info)
+{
+    const struct tally *eager = counters->moved[METHOD_EAGER];
+    info->messages_sent += eager[COUNT_SEND].operations;
+    info->bytes_sent += eager[COUNT_SEND].bytes;
+    info->messages_received += eager[COUNT_RECEIVE].operations;
+    info->bytes_received += eager[COUNT_RECEIVE].bytes;
+    info->bytes_read = counters_bytes(counters, COUNT_GET);
+    info->bytes_written = counters_bytes(counters, COUNT_PUT);
+    info->bytes_read_by_peer = counters_bytes(counters, COUNT_GET_AS_OWNER);
+    info->bytes_written_by_peer = counters_bytes(counters, COUNT_PUT_AS_OWNER);
+}
+
 int xfer_peer_query(xfer_peer *handle, xfer_peer_info *info)
 {
     xfer_peer *peer;
@@ -61,6 +74,7 @@ int xfer_peer_query(xfer_peer *handle, xfer_peer_info *info)
     ours.status = peer->status ? peer_refuse(peer) : peer->life.was_connected ? 0 : -EINPROGRESS;
     ours.name = peer->life.session || peer->life.was_connected ? peer->name : "";
     ours.devices = peer->life.devices && peer->life.was_connected ? peer->life.devices : "";
+    describe_traffic(&peer->counters, &ours);
     ours.waiting = messages_explain_waiting(peer);
     if (transport && transport->kind->native_handle)
         ours.native_handle = transport->kind->native_handle(transport);

@@ -7,6 +7,8 @@ libxfer_core_la_SOURCES += \
     src/base/copy/prefetch.h \
     src/base/copy/stream.c \
     src/base/copy/stream.h \
+    src/base/counters.c \
+    src/base/counters.h \
     src/base/error.c \
     src/base/error.h \
     src/base/file.c \

@@ -128,8 +128,12 @@ ON_HOT_PATH void on_any_message(xfer_peer *peer, const void *frame, size_t lengt
     }
     size_t cost = arrival.rendezvous ? 0 : length + MESSAGE_OVERHEAD;
     bool handled = agent->messages.handlers.count && handler_exists(agent, arrival.channel);
-    peer->info.messages_received++;
-    peer->info.bytes_received += arrival.length;
+    if (arrival.rendezvous) {
+        peer->info.messages_received++;
+        peer->info.bytes_received += arrival.length;
+    } else {
+        tally_add(&peer->counters.moved[METHOD_EAGER][COUNT_RECEIVE], arrival.length);
+    }
     xfer_request *request = handled ? NULL : match_take_receive(peer, arrival.channel, arrival.tag);
     if (request) {
         receive_arrival(request, peer, &arrival);
@@ -202,7 +206,7 @@ void message_describe(const xfer_message *message, xfer_result *result)
                             .length = arrival->length,
                             .sent_length = arrival->length,
                             .part_count = arrival->part_count,
-                            .method = "eager"};
+                            .method = method_names[METHOD_EAGER]};
 }
 
 void on_rendezvous_cancel(xfer_peer *peer, const struct frame_note *note)

@@ -5,6 +5,8 @@
 #include <sys/param.h>
 
 #define RECEIVE_FLAGS (XFER_EXACT_LENGTH | XFER_ANY_LENGTH | XFER_UNCANCELLABLE | XFER_KEEP_MATCH)
+/* For a shorter message, reading the clock twice would show in its latency. */
+#define TIMED_FROM (64 * KIB)
 
 static void abandon_reading(xfer_request *request)
 {
@@ -54,7 +56,11 @@ static void end_receive(xfer_request *request)
 static void payload_read(xfer_request *request)
 {
     const struct transfer *transfer = &request->transfer;
+    struct counters *counters = &request->result.peer->counters;
     bool direct = request->piece_count != 0;
+    tally_add(tally_of(counters, COUNT_RECEIVE, request->result.method), request->result.length);
+    if (request->receive.began)
+        count_latency(counters, COUNT_RECEIVE, clock_now() - request->receive.began);
     if (!transfer_was_packed(request))
         peer_send_note(request->result.peer, (struct frame_head){.type = FRAME_RENDEZVOUS_DONE},
                        transfer->rendezvous.id, direct);
@@ -89,6 +95,7 @@ static void read_rendezvous(xfer_request *request, xfer_peer *peer, const struct
         piece->length = MIN(piece->length, request->result.length - piece->remote);
     }
     request->piece_count = count;
+    request->receive.began = request->result.length >= TIMED_FROM ? clock_now() : 0;
     request->stage = &reading;
     request->flags |= AWAITS_PAYLOAD;
     transfer_init(request, false, payload_read);
@@ -123,7 +130,7 @@ static void fill(xfer_request *request, xfer_peer *peer, const struct arrival *a
         read_rendezvous(request, peer, arrival);
         return;
     }
-    result->method = "eager";
+    result->method = method_names[METHOD_EAGER];
     if (!on_gpu) {
         cursor_scatter(&request->cursor, arrival->payload, result->length, false);
     } else if (result->length && forbids_staging(request->agent)) {
@@ -182,9 +189,8 @@ ON_HOT_PATH void on_message(xfer_peer *peer, const void *frame, size_t length)
     result->immediate = head->immediate;
     result->length = result->sent_length = payload;
     result->part_count = 1;
-    result->method = "eager";
-    peer->info.messages_received++;
-    peer->info.bytes_received += payload;
+    result->method = method_names[METHOD_EAGER];
+    tally_add(&peer->counters.moved[METHOD_EAGER][COUNT_RECEIVE], payload);
     list_pop(&peer->messages.fresh_receives);
     receive_count(peer);
     request_end(request);

@@ -21,7 +21,10 @@ static void warn_of_notices(struct timer *timer)
 
 static void finish(xfer_request *request)
 {
-    struct peer_messages *messages = &request->result.peer->messages;
+    xfer_peer *peer = request->result.peer;
+    struct peer_messages *messages = &peer->messages;
+    if (!request->result.status)
+        tally_add(tally_of(&peer->counters, COUNT_SEND, request->send.read_by), request->send.length);
     if (request->send.notice && !--messages->waiting_notices)
         timer_clear(&request->agent->loop.timers, &messages->notice_warning);
     send_finish(request);
@@ -44,10 +47,11 @@ void rendezvous_await_read(xfer_request *request)
 {
     xfer_peer *peer = request->result.peer;
     request->send.exposing_method = transfer_exposing_method(request);
+    request->send.read_by = peer->transport->kind->packed_name;
     request->stage = &awaiting_read;
     request->flags |= PEER_MAY_READ;
     if (!request->send.notice)
-        request->result.method = peer->transport->kind->packed_name;
+        request->result.method = request->send.read_by;
     else if (!peer->messages.waiting_notices++)
         timer_set(&peer->agent->loop.timers, &peer->messages.notice_warning,
                   clock_now() + NOTICE_WARNING_TIME, warn_of_notices);
@@ -58,7 +62,10 @@ void on_rendezvous_done(xfer_peer *peer, const struct frame_note *note)
     xfer_request *request = request_find_for(peer, note->id, &awaiting_read);
     if (!request || request->in_transport)
         return;
-    if (note->value && request->send.exposing_method && !request->send.notice)
-        request->result.method = peer->info.method = request->send.exposing_method;
+    if (note->value && request->send.exposing_method) {
+        request->send.read_by = request->send.exposing_method;
+        if (!request->send.notice)
+            request->result.method = peer->info.method = request->send.read_by;
+    }
     request_end(request);
 }

@@ -24,8 +24,7 @@ static void write_envelope(const xfer_request *request, struct frame_message *fr
 
 static void count_sent(xfer_peer *peer, uint64_t length)
 {
-    peer->info.messages_sent++;
-    peer->info.bytes_sent += length;
+    tally_add(&peer->counters.moved[METHOD_EAGER][COUNT_SEND], length);
 }
 
 static bool fits_eagerly(const xfer_peer *peer, uint64_t length, size_t table)
@@ -63,7 +62,7 @@ static enum step send_eagerly(xfer_peer *peer, xfer_request *request, bool on_gp
     count_sent(peer, request->send.length);
     request->in_transport = true;
     if (!request->send.notice)
-        request->result.method = "eager";
+        request->result.method = method_names[METHOD_EAGER];
     if (delivered)
         request_end(request);
     return STEP_DONE;
@@ -83,7 +82,8 @@ static enum step send_rendezvous(xfer_peer *peer, xfer_request *request)
         .memory = request->flags & ON_GPU ? XFER_MEMORY_CUDA : XFER_MEMORY_HOST};
     write_envelope(request, &frame->message, FRAME_RENDEZVOUS, (void *)(frame + 1));
     peer_commit(peer, length, NULL);
-    count_sent(peer, request->send.length);
+    peer->info.messages_sent++;
+    peer->info.bytes_sent += request->send.length;
     return STEP_DONE;
 }
 
@@ -238,7 +238,7 @@ static bool send_at_once(xfer_peer *peer, uint64_t tag, const void *data, uint64
 
     request_clear(request);
     describe(request, tag, length, options);
-    request->result.method = "eager";
+    request->result.method = method_names[METHOD_EAGER];
     if (usually(delivered && handle && !options->on_end)) {
         request->result.peer = peer_get(peer);
         *handle = request_hold(request);

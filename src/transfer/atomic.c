@@ -111,6 +111,10 @@ void on_atomic(xfer_peer *peer, const void *frame, size_t length)
     uint64_t previous = 0;
     (void)length;
     int status = word_serve(peer->agent, &received->atomic, is_signal ? XFER_WRITE : RIGHTS, &previous);
+    if (status)
+        count_failure(&peer->counters, REFUSED_ACCESS, status);
+    else if (!is_signal)
+        count_served(peer, COUNT_ATOMIC_AS_OWNER, received->atomic.width, true);
     peer_send_note(peer, (struct frame_head){.type = FRAME_ATOMIC_RESULT, .status = status}, received->id,
                    is_signal ? 0 : previous);
 }
@@ -144,8 +148,10 @@ static const struct stage applying = {NULL, finish_atomic};
 
 static void end_atomic(xfer_request *request)
 {
-    request->result.length = request->atomic.wire.width;
-    request->result.peer->info.method = request->result.method;
+    xfer_result *result = &request->result;
+    result->length = request->atomic.wire.width;
+    result->peer->info.method = result->method;
+    tally_add(tally_of(&result->peer->counters, COUNT_ATOMIC, result->method), result->length);
     request_end(request);
 }
 

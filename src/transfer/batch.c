@@ -67,9 +67,13 @@ static void notify(xfer_request *request)
 
 ON_HOT_PATH static void moved(xfer_request *request)
 {
-    xfer_peer_info *info = &request->result.peer->info;
-    *(request->transfer.write ? &info->bytes_written : &info->bytes_read) += request->result.length;
+    const xfer_result *result = &request->result;
     close_transfer(request);
+    struct counters *counters = &result->peer->counters;
+    enum activity activity = request->transfer.write ? COUNT_PUT : COUNT_GET;
+    tally_add(tally_of(counters, activity, result->method), result->length);
+    if (request->batch.began)
+        count_latency(counters, activity, result->nanoseconds);
     request->stage = &signalling;
     if (request->atomic.region && !request->transfer.signalled)
         atomic_start(request, notify);

@@ -21,7 +21,7 @@ struct grant_draft {
 
 /* Any call but `open`, `suits` and `step` may be NULL. The packed method has no use for the first two. */
 struct method {
-    const char *name;           /* for result.method; NULL for the transport's packed_name */
+    const char *name;           /* one of method_names, or NULL for the transport's packed_name */
     bool reads_without_copying; /* a step of a read only sends requests, so a post may take one at any length
                                  */
 

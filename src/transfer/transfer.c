@@ -183,8 +183,10 @@ void transfer_continue(xfer_request *request)
         return;
     }
     request->cursor = transfer->redo;
-    if (transfer->falls_back)
+    if (transfer->falls_back) {
+        peer->counters.fallbacks[method_id_of(request->result.method)]++;
         choose_method(request, transfer->method + 1);
+    }
     transfer->redo.piece = NULL;
     transfer->issued = transfer->falls_back = false;
     outbox_add(peer, QUEUE_TRANSFERS, &request->outgoing, false);

@@ -44,5 +44,13 @@ const char *transfer_exposing_method(const xfer_request *send);
 
 /* ---- Frames */
 
+/* At the owner: counts the bytes of one frame, and with the last one the operation. */
+static inline void count_served(xfer_peer *peer, enum activity activity, uint64_t bytes, bool last)
+{
+    struct tally *tally = tally_of(&peer->counters, activity, peer->transfers.packed_name);
+    tally->bytes += bytes;
+    tally->operations += last;
+}
+
 frame_handler on_read, on_read_response, on_write, on_help, on_share, on_grant_request, on_grant, on_atomic;
 note_handler on_write_done, on_help_done, on_revoke, on_release, on_fence, on_fence_done, on_atomic_result;

@@ -1,5 +1,6 @@
 /* Reliable, ordered frames to one peer, over shared memory or over network links. */
 #pragma once
+#include "base/counters.h"
 #include "base/list.h"
 #include <stddef.h>
 #include <stdint.h>
@@ -35,6 +36,9 @@ struct transport_kind {
     /* The peer has reported, over the control socket, that its packets go unanswered. */
     void (*nudged)(struct transport *transport);
     void *(*native_handle)(struct transport *transport);
+    /* NULL past the last link. */
+    const struct link_counters *(*link_counters)(struct transport *transport, size_t link,
+                                                 const char **device);
     /* A count that rises whenever something arrives. Needed unless `delivers_on_commit`. */
     uint64_t (*arrivals)(struct transport *transport);
 

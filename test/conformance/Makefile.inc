@@ -9,6 +9,7 @@ test_conformance_suite_SOURCES = \
 	test/conformance/batch.c \
 	test/conformance/close.c \
 	test/conformance/connect.c \
+	test/conformance/counters.c \
 	test/conformance/fixtures.c \
 	test/conformance/fixtures.h \
 	test/conformance/flow.c \

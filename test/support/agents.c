@@ -148,6 +148,37 @@ xfer_region_info region_info(xfer_region *region)
     return info;
 }
 
+struct summing {
+    xfer_counter like;
+    bool of_peer;
+    uint64_t sum;
+};
+
+static bool fits(const char *wanted, const char *label)
+{
+    assert_non_null(label);
+    return !wanted || strcmp(wanted, label) == 0;
+}
+
+static void add_if_like(void *context, const xfer_counter *counter)
+{
+    struct summing *summing = context;
+    const xfer_counter *like = &summing->like;
+    if (summing->of_peer == (counter->peer_id != 0) && fits(like->name, counter->name) &&
+        fits(like->peer, counter->peer) && fits(like->device, counter->device) &&
+        fits(like->operation, counter->operation) && fits(like->role, counter->role) &&
+        fits(like->method, counter->method) && fits(like->cause, counter->cause) &&
+        (!like->below_ns || like->below_ns == counter->below_ns))
+        summing->sum += counter->value;
+}
+
+uint64_t counter_sum(xfer_agent *agent, xfer_peer *peer, xfer_counter like)
+{
+    struct summing summing = {like, peer != NULL, 0};
+    assert_ok(xfer_list_counters(agent, peer, add_if_like, &summing));
+    return summing.sum;
+}
+
 xfer_region *region_register(xfer_agent *agent, void *data, uint64_t length, const xfer_access *access)
 {
     xfer_region *region = NULL;

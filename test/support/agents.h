@@ -53,6 +53,10 @@ static inline void agent_synchronise(xfer_agent *agent)
 xfer_agent_info agent_info(xfer_agent *agent);
 xfer_peer_info peer_info(xfer_peer *peer);
 xfer_region_info region_info(xfer_region *region);
+/* The sum of the counters that have each label that `like` sets. With a NULL peer, only the agent's totals.
+ */
+uint64_t counter_sum(xfer_agent *agent, xfer_peer *peer, xfer_counter like);
+#define COUNTED(agent, peer, ...) counter_sum(agent, peer, (xfer_counter){.name = __VA_ARGS__})
 
 xfer_region *region_register(xfer_agent *agent, void *data, uint64_t length, const xfer_access *access);
 xfer_region *region_find(xfer_peer *peer, const char *name);

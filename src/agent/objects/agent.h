@@ -32,7 +32,7 @@ struct xfer_agent {
 
     struct list peers, unseen_peers, listeners;
     struct map peers_by_incarnation, peers_by_name;
-    uint64_t last_listener;
+    uint64_t last_listener, last_peer;
     const xfer_peer *callback_peer; /* the one that the latest callback was given */
 
     struct control *control;
@@ -41,6 +41,8 @@ struct xfer_agent {
     struct settings settings;
     void (*on_event)(void *context, const xfer_event *event);
     void *context;
+
+    struct counters counters; /* of peers that have been freed, and of requests that had none */
 };
 
 /* Takes the lock, unless it fails. */

@@ -33,6 +33,8 @@ void peer_break(xfer_peer *peer, int status, const char *reason)
     if (!peer_set_state(peer, PEER_BROKEN))
         return;
     peer->status = peer->refusal = status;
+    if (peer->life.outcome == PEER_FAILED && status != -ECANCELED) /* which is our own abort */
+        count_failure(&peer->counters, FAILED_PEER, status);
     if (reason != peer->reason)
         snprintf(peer->reason, sizeof peer->reason, "%s", reason);
     outbox_stop(peer);

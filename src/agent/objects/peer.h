@@ -15,11 +15,13 @@ struct xfer_peer {
     struct outbox outbox;
 
     struct peer_messages messages;
-    xfer_peer_info info; /* the counters, the method and the context */
+    xfer_peer_info info; /* the method and the context. Its counts of messages lack the eager ones */
     struct peer_transfers transfers;
     struct peer_regions regions;
     struct peer_life life;
+    struct counters counters;
 
+    uint64_t id;          /* xfer_counter.peer_id */
     uint64_t incarnation; /* tells its agent from every other, and from itself after a restart */
     char name[XFER_MAX_NAME + 1];
     char reason[ERROR_MAX]; /* the sentence for `status` */

@@ -12,7 +12,7 @@
 /* The agent keeps one spare list of pieces, up to this long, so that a large post takes no page faults. */
 #define SPARE_PIECES_MAX ((size_t)1 << 20)
 
-const xfer_result blank_result = {.size = sizeof blank_result, .method = ""};
+const xfer_result blank_result = {.size = sizeof blank_result, .method = method_names[METHOD_NONE]};
 const xfer_options default_options = {.size = sizeof default_options};
 
 int options_convert(const xfer_options **options, xfer_options *copy, unsigned allowed, const char *call)
@@ -170,12 +170,14 @@ int request_reject(xfer_request *request, int status)
 
 void request_fail(xfer_request *request, int status)
 {
+    xfer_peer *peer = request->result.peer;
     if (request->result.status)
         return;
     request->result.status = status;
+    count_failure(peer ? &peer->counters : &request->agent->counters, FAILED_REQUEST, status);
     request->error = strdup(xfer_error());
     timer_clear(&request->agent->loop.timers, &request->timer);
-    outbox_remove(request->result.peer, &request->outgoing);
+    outbox_remove(peer, &request->outgoing);
     if (request->stage->abandon)
         request->stage->abandon(request);
     if (!request->ops_in_flight)

@@ -39,10 +39,12 @@ struct xfer_request {
             struct channel_count *counted;
             void *notice;                /* our copy, if that is what it sends */
             const char *exposing_method; /* by which the peer may read the buffer on its own, or NULL */
+            const char *read_by; /* the method of its rendezvous, which for a notice is not result.method */
         } send;
         struct {
             struct map_node node;
             uint64_t mask, order, room;
+            uint64_t began; /* to read its rendezvous, or 0 if that is not timed */
             bool hashed;
             uint8_t mask_use;      /* which of the agent's, if it is a hashed wildcard */
             xfer_message *message; /* whose payload it waits for, while that is read ahead */

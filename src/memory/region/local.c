@@ -81,14 +81,25 @@ static void withdraw(xfer_region *region)
     holders_revoke(region);
 }
 
+static void count_registered(const xfer_region *region, const struct port *port, int sign)
+{
+    struct registered *registered = &region->agent->regions.registered;
+    uint64_t bytes = region->length * (uint64_t)sign;
+    registered->bytes += bytes;
+    if (port->traits.hardware_rma)
+        *(region->device ? &registered->pinned_on_gpus : &registered->pinned) += bytes;
+}
+
 void region_leave_ports(xfer_region *region)
 {
     withdraw(region);
     holders_drop_for_region(region);
     for (unsigned i = 0; i < region->registration_count; i++) {
         const struct registration *slot = &region->registrations[i];
-        if (slot->memory)
-            slot->port->provider->deregister_memory(slot->port->handle, slot->memory);
+        if (!slot->memory)
+            continue;
+        slot->port->provider->deregister_memory(slot->port->handle, slot->memory);
+        count_registered(region, slot->port, -1);
     }
     free(region->registrations);
     region->registrations = NULL;
@@ -187,6 +198,7 @@ static int register_host_memory(xfer_region *region, const struct port *port, st
 static void warn_unregistered(xfer_region *region, const struct port *port)
 {
     xfer_agent *agent = region->agent;
+    agent->regions.failed_registrations++;
     if (coarse_now() < agent->regions.next_warning)
         return;
     agent->regions.next_warning = coarse_now() + WARNING_INTERVAL;
@@ -206,13 +218,15 @@ int region_registration(xfer_region *region, const struct port *port, struct pro
     }
     struct registration *slot = &region->registrations[port->index];
     slot->port = port;
-    int status = slot->memory ? 0
-                              : (region->device ? gpu_region_register : register_host_memory)(region, port,
-                                                                                              &slot->memory);
+    if ((*memory = slot->memory))
+        return 0;
+    int status = (region->device ? gpu_region_register : register_host_memory)(region, port, &slot->memory);
     if (status) {
         *slot = (struct registration){.retry_at = coarse_now() + REGISTRATION_PAUSE};
         if (!region->device || port->traits.gpu_direct)
             warn_unregistered(region, port);
+    } else {
+        count_registered(region, port, 1);
     }
     *memory = slot->memory;
     return status;

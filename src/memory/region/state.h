@@ -1,5 +1,6 @@
 /* The region layer's parts of an agent and of a peer. */
 #pragma once
+#include "base/counters.h"
 #include "base/list.h"
 #include "base/map.h"
 #include "base/range.h"
@@ -13,6 +14,8 @@ struct agent_regions {
     struct range *by_address, *on_gpus;
     uint64_t withdrawals; /* rises when one is withdrawn, so pieces that were checked must be checked again */
     uint64_t next_warning; /* the earliest time to log another failed registration */
+    uint64_t failed_registrations;
+    struct registered registered;
     struct map holders;
     struct list finders; /* peers that wait for a name to be published */
 

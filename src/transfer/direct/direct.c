@@ -114,7 +114,7 @@ ON_HOT_PATH static enum step step(xfer_peer *peer, xfer_request *request)
     if (!copy_slice(link, &request->transfer, &slice))
         return grant_copy_failed(request, from, shm_revocation_is_unread(link));
     if (slice.mapped)
-        request->result.method = "mapped";
+        request->result.method = method_names[METHOD_MAPPED];
     request->transfer.left -= slice.length;
     if (slice.length >= HELP_SLICE_MIN)
         outbox_end_turn(peer);
@@ -142,7 +142,7 @@ static int apply_atomic(xfer_peer *peer, xfer_request *request)
     shm_ring_bell_if_unwatched(link); /* the owner may be asleep in xfer_signal_wait */
     if (atomic->rights == RIGHTS) {
         request->result.previous = previous;
-        request->result.method = "mapped";
+        request->result.method = method_names[METHOD_MAPPED];
     }
     return 0;
 }
@@ -172,7 +172,7 @@ static void drop_grant(xfer_region *region)
     region->grant.mapping = NULL;
 }
 
-const struct method direct_method = {.name = "cma",
+const struct method direct_method = {.name = method_names[METHOD_CMA],
                                      .open = open_peer,
                                      .quiet = help_drop_all,
                                      .suits = suits,

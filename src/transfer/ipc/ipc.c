@@ -99,7 +99,7 @@ static bool can_expose(const xfer_request *send)
            gpu_region_covering(send->agent, (uintptr_t)send->pieces->local, send->send.length);
 }
 
-const struct method ipc_method = {.name = "ipc",
+const struct method ipc_method = {.name = method_names[METHOD_IPC],
                                   .open = open_peer,
                                   .suits = suits,
                                   .start = grants_request_all,

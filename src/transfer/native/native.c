@@ -195,9 +195,11 @@ static int start_op(struct peer_native *native, xfer_request *request, struct ne
     } else {
         list_prepend(spares, &op->spare_node);
     }
-    if (!status)
-        request->cursor = next;
-    return status;
+    if (status)
+        return status;
+    tally_add(&link->counters.native[request->transfer.write], part.length);
+    request->cursor = next;
+    return 0;
 }
 
 static void retry(struct timer *timer)
@@ -300,7 +302,7 @@ static void close_peer(xfer_peer *peer)
     peer->transfers.native = NULL;
 }
 
-const struct method native_method = {.name = "native",
+const struct method native_method = {.name = method_names[METHOD_NATIVE],
                                      .reads_without_copying = true,
                                      .open = open_peer,
                                      .link_down = link_down,

@@ -86,8 +86,14 @@ static enum step respond_from_regions(xfer_peer *peer, struct outgoing *outgoing
     struct response *response = CONTAINER(outgoing, struct response, outgoing);
     if (response->withdrawals != peer->agent->regions.withdrawals)
         resolve(peer->agent, response);
+    uint64_t left = response->left;
     if (!send_frame(peer, response, &response->cursor, &response->staging_reader, NULL))
         return STEP_NO_ROOM;
+    if (response->status != -EIO)
+        count_served(peer, COUNT_GET_AS_OWNER, left - response->left,
+                     !response->left && !response->status && response->read.head.flags & FLAG_LAST);
+    if (response->status && !response->left)
+        count_failure(&peer->counters, REFUSED_ACCESS, response->status);
     return after_sending(peer, response);
 }
 

@@ -113,11 +113,16 @@ void on_write(xfer_peer *peer, const void *frame, size_t length)
             status = -EIO;
         payload += bytes;
         done += valid;
+        count_served(peer, COUNT_PUT_AS_OWNER, bytes, false);
     }
     if (!status && !(write->head.flags & FLAG_LAST))
         return;
     if (peer->agent->gpus.copiers && gpus_settle(&peer->agent->gpus))
         status = -EIO;
+    if (status)
+        count_failure(&peer->counters, REFUSED_ACCESS, status);
+    else
+        count_served(peer, COUNT_PUT_AS_OWNER, 0, true);
     if (status == -EIO)
         log_line(&peer->agent->settings.log, XFER_LOG_ERROR, "cannot take a write of peer %s: %s", peer->name,
                  xfer_error());

@@ -159,6 +159,7 @@ void net_endpoint_failed(void *owner, const char *reason)
     link->broken = true;
     link->usable = false;
     link->failures++;
+    link->counters.resets++;
     log_line(net->hub->log, XFER_LOG_INFO, "a link on %s failed: %s", link->port->device.name, reason);
     for (size_t i = 0; i < (net->up ? net->link_count : net_main_links(net)); i++)
         recoverable |= net->links[i].failures < (net->up ? FAILURES_MAX : FIRST_TRIES);
@@ -227,6 +228,7 @@ static void check_link(struct net_link *link, uint64_t now)
     }
     if (link->heard_at && !link->usable && !link->reported_down) {
         link->reported_down = true;
+        link->counters.outages++;
         net->transport.user->link_changed(net->transport.owner, index, link->port->device.name,
                                           link->broken ? "it failed" : "it is silent");
     }

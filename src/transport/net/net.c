@@ -108,17 +108,28 @@ static void *native_handle(struct transport *transport)
     return link->endpoint ? link->port->provider->native_handle(link->endpoint) : NULL;
 }
 
+static const struct link_counters *link_counters(struct transport *transport, size_t link,
+                                                 const char **device)
+{
+    const struct net *net = net_of(transport);
+    if (link >= net->link_count)
+        return NULL;
+    *device = net->links[link].port->device.name;
+    return &net->links[link].counters;
+}
+
 static uint64_t arrivals(struct transport *transport)
 {
     return net_of(transport)->packets_received;
 }
 
-const struct transport_kind net_kind = {.packed_name = "served",
+const struct transport_kind net_kind = {.packed_name = method_names[METHOD_SERVED],
                                         .drain = drain,
                                         .close = close_net,
                                         .cork = cork,
                                         .nudged = nudged,
                                         .native_handle = native_handle,
+                                        .link_counters = link_counters,
                                         .arrivals = arrivals};
 
 static void run_flush(struct task *task)

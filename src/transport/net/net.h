@@ -105,6 +105,7 @@ struct net_link {
     bool pinged;       /* and not answered yet */
     bool refusing;     /* the provider has returned -EAGAIN since the link was last heard from */
     bool signalled;    /* its last packet was only a header, which nothing acknowledges */
+    struct link_counters counters;
 
     /* With several links only. */
     struct window unacknowledged; /* bytes */
@@ -190,6 +191,7 @@ void net_hub_open(struct net_hub *hub, struct loop *loop, const struct log *log)
 /* Call packets_deregister before the ports are closed, and net_hub_close after. */
 void packets_deregister(struct net_hub *hub);
 void net_hub_close(struct net_hub *hub);
+void packets_count_registered(const struct net_hub *hub, struct registered *sum);
 /* Takes in what has arrived by now. Never from a provider's callback. */
 void net_hub_drain(struct net_hub *hub);
 /* Counts a link on the port, even if it fails. */

@@ -164,6 +164,7 @@ ON_HOT_PATH int packet_send(struct packet *packet, struct net_link *link)
     if (!status || packet->lent_to) {
         net->unreported = 0;
         link->signalled = is_signal;
+        tally_add(&link->counters.sent, packet->op.length);
     }
     return status;
 }
@@ -176,6 +177,16 @@ void packets_close_port(struct net_hub *hub, struct hub_port *entry)
     LIST_EACH (packet, &hub->all_packets, struct packet, all_node)
         if (packet->lent_to == entry)
             packet_ended(&packet->op, -ECANCELED);
+}
+
+void packets_count_registered(const struct net_hub *hub, struct registered *sum)
+{
+    LIST_EACH (packet, &hub->all_packets, struct packet, all_node)
+        for (size_t i = 0; i < hub->port_count; i++) {
+            size_t bytes = packet->memories[hub->ports[i]->index] ? packet->capacity : 0;
+            sum->bytes += bytes;
+            sum->pinned += hub->ports[i]->traits.hardware_rma ? bytes : 0;
+        }
 }
 
 void packets_deregister(struct net_hub *hub)

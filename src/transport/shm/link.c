@@ -249,7 +249,7 @@ static void close_link(struct transport *transport)
     free_link(shm_link_of(transport));
 }
 
-const struct transport_kind shm_kind = {.packed_name = "ring",
+const struct transport_kind shm_kind = {.packed_name = method_names[METHOD_RING],
                                         .delivers_on_commit = true,
                                         .drain = drain,
                                         .close = close_link,
