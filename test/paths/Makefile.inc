@@ -19,6 +19,7 @@ test_paths_links_SOURCES = \
 	test/paths/far.c \
 	test/paths/hosts.c \
 	test/paths/hosts.h \
+	test/paths/lossy.c \
 	test/paths/nearness.c \
 	test/paths/selection.c \
 	test/paths/striping.c \

@@ -10,6 +10,7 @@ struct local_agent {
     struct interfaces exported;   /* those that listen on address.port */
     struct interfaces interfaces; /* the cache behind local_interfaces */
     uint64_t interfaces_expire;
+    uint64_t neighbour_waits_resume; /* for the route check */
 };
 
 /* The interfaces that XFER_DEVICES allows. The list may be up to 100 ms old. */

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/process.h"
 #include <inttypes.h>
+#include <linux/sock_diag.h>
 #include <netinet/tcp.h>
 #include <stddef.h>
 #include <stdio.h>
@@ -66,6 +67,13 @@ uint64_t socket_round_trip(int fd)
     struct tcp_info info = {0};
     getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
     return info.tcpi_rtt * MICROSECOND;
+}
+
+bool socket_holds_packets(int fd)
+{
+    uint32_t memory[SK_MEMINFO_VARS] = {0};
+    getsockopt(fd, SOL_SOCKET, SO_MEMINFO, memory, &(socklen_t){sizeof memory});
+    return memory[SK_MEMINFO_WMEM_ALLOC];
 }
 
 struct ip socket_source_for(const struct ip *target)

@@ -25,6 +25,8 @@ struct socket_address socket_peer_address(int fd);
 struct ucred socket_credentials(int fd);
 /* In nanoseconds, or 0. */
 uint64_t socket_round_trip(int fd);
+/* Whether packets that it has sent are still queued in this host. */
+bool socket_holds_packets(int fd);
 /* The address from which the kernel would send there, or none if it has no route. Sends nothing. */
 struct ip socket_source_for(const struct ip *target);
 

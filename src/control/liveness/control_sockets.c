@@ -9,6 +9,13 @@
  * process is. An unreachable network therefore delays a connect by no more than that. */
 #define CONNECT_TIME (200 * MILLISECOND)
 #define CONNECT_ROUND_TRIPS 4
+/* A route that fails the check is lost to the session, and TCP repeats a SYN only after a second. So a few
+ * brief tries come first, with half the round trips. */
+#define BRIEF_TRIES 3
+#define BRIEF_TIME (20 * MILLISECOND)
+/* Nothing can hasten the second ARP request. Once that wait has been in vain, there is none for a while. */
+#define NEIGHBOUR_TIME (1200 * MILLISECOND)
+#define NEIGHBOUR_PAUSE (60 * SECOND)
 /* Once TCP has connected, the peer's process has this long to respond. */
 #define RESPONSE_TIME (3 * SECOND)
 #define REDIAL_TIME SECOND
@@ -36,7 +43,7 @@ struct join {
     struct connector connector;
     struct timer timeout;
     uint64_t began, round_trip;
-    unsigned tries;
+    unsigned tries, unanswered;
 };
 
 struct control_sockets {
@@ -195,6 +202,8 @@ static void dial_at(struct join *join, uint64_t when)
 {
     uint64_t timeout =
         (is_redial(join) ? REDIAL_TIME : CONNECT_TIME) + CONNECT_ROUND_TRIPS * join->round_trip;
+    if (!is_redial(join) && join->unanswered < BRIEF_TRIES)
+        timeout = BRIEF_TIME + CONNECT_ROUND_TRIPS / 2 * join->round_trip;
     disconnect(join);
     connector_start(&join->connector, when);
     timer_set(&join->connector.local->reactor->timers, &join->timeout, when + timeout, time_out);
@@ -210,14 +219,32 @@ static void retry_or_fail(struct join *join, int status)
         end_join(join->route, NULL);
 }
 
+/* Whether to wait on, for a SYN that this host holds until it has the next hop's link address. */
+static bool await_neighbour(struct join *join, const struct connection *connection)
+{
+    struct local_agent *local = join->connector.local;
+    uint64_t now = clock_now();
+    bool held = now >= local->neighbour_waits_resume && socket_holds_packets(connection->watch.fd);
+    if (held && now - join->began > NEIGHBOUR_TIME) {
+        local->neighbour_waits_resume = now + NEIGHBOUR_PAUSE;
+        return false;
+    }
+    return held;
+}
+
 static void time_out(struct timer *timer)
 {
     struct join *join = CONTAINER(timer, struct join, timeout);
     const struct connection *connection =
         join->connector.connection ? join->connector.connection : join->connector.attempts[0];
     bool connected = connection && socket_peer_address(connection->watch.fd).any.sa_family;
+    bool connecting = connection && !connected && !is_redial(join);
     if (connected && (is_redial(join) || clock_now() - join->began <= RESPONSE_TIME))
         timer_set(&join->connector.local->reactor->timers, timer, clock_now() + REDIAL_TIME, time_out);
+    else if (connecting && await_neighbour(join, connection))
+        timer_set(&join->connector.local->reactor->timers, timer, clock_now() + BRIEF_TIME, time_out);
+    else if (!connected && !is_redial(join) && join->unanswered++ < BRIEF_TRIES)
+        dial_at(join, clock_now());
     else
         retry_or_fail(join, fail(-ETIMEDOUT, "it does not answer"));
 }
