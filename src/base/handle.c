@@ -33,7 +33,7 @@ struct handle_slot *handle_open(void *owner, void *object)
     process_unlock();
     if (!slot)
         return fail(NULL, "out of memory for a handle");
-    slot->object = object;
+    atomic_store_explicit(&slot->object, object, memory_order_relaxed);
     atomic_store_explicit(&slot->owner, owner, memory_order_release);
     return slot;
 }
@@ -44,7 +44,7 @@ void handle_close(struct handle_slot *slot)
         return;
     handle_renew(slot);
     /* So that a leak checker does not take these for reachable. */
-    slot->object = NULL;
+    atomic_store_explicit(&slot->object, NULL, memory_order_relaxed);
     atomic_store_explicit(&slot->owner, NULL, memory_order_release);
     process_lock();
     slot->next_free = free_slots;

@@ -24,7 +24,7 @@ _Static_assert(sizeof(uintptr_t) == 8, "a handle needs 64 bits");
 struct handle_slot {
     _Alignas(64) atomic_uintptr_t handle; /* the open one, or else the next to be given out */
     _Atomic(void *) owner;                /* whose lock guards the slot and the object */
-    void *object;
+    _Atomic(void *) object;
     struct handle_slot *next_free;
 };
 
@@ -40,6 +40,11 @@ static inline void *handle_of(const struct handle_slot *slot)
     return (void *)atomic_load_explicit(&slot->handle, memory_order_relaxed);
 }
 
+static inline void *handle_slot_object(const struct handle_slot *slot)
+{
+    return atomic_load_explicit(&slot->object, memory_order_relaxed);
+}
+
 /* Makes the handle stale, but keeps the slot for the same object. */
 static inline void handle_renew(struct handle_slot *slot)
 {
@@ -50,7 +55,7 @@ static inline void handle_renew(struct handle_slot *slot)
 /* Finds the slot that a handle names, even a stale one. */
 static inline bool handle_locate(const void *handle, struct handle_slot **slot)
 {
-    char *chunk = atomic_load_explicit(&handle_chunks[(uintptr_t)handle / HANDLE_CHUNK_SIZE % HANDLE_CHUNKS],
+    char *chunk = atomic_load_explicit(&handle_chunks[(uint32_t)(uintptr_t)handle / HANDLE_CHUNK_SIZE],
                                        memory_order_acquire);
     if (!usually(chunk))
         return false;
@@ -72,7 +77,8 @@ static inline bool handle_find(const void *handle, struct handle_slot **slot, vo
 static inline void *handle_object(const void *handle)
 {
     struct handle_slot *slot;
-    return handle_locate(handle, &slot) && usually(handle_of(slot) == handle) ? slot->object : NULL;
+    return handle_locate(handle, &slot) && usually(handle_of(slot) == handle) ? handle_slot_object(slot)
+                                                                              : NULL;
 }
 
 /* The same, and NULL too if it has another owner. */
@@ -80,7 +86,7 @@ static inline void *handle_object_of(const void *owner, const void *handle)
 {
     struct handle_slot *slot;
     void *actual;
-    return handle_find(handle, &slot, &actual) && usually(actual == owner) ? slot->object : NULL;
+    return handle_find(handle, &slot, &actual) && usually(actual == owner) ? handle_slot_object(slot) : NULL;
 }
 
 /* Sets the message for handle_refuse, and returns whether the handle is stale. */

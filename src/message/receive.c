@@ -245,7 +245,7 @@ static int post(xfer_agent *agent, xfer_peer *from_handle, uint64_t tag, uint64_
     xfer_message *message = NULL;
     xfer_peer *from = NULL;
     int status;
-    if (options->message) {
+    if (!usually(!options->message)) {
         if (!(message = handle_object_of(agent, options->message)))
             return handle_refuse(agent, options->message, "options.message");
     } else if ((status = peer_or_any(agent, from_handle, &from))) {

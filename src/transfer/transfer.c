@@ -31,26 +31,38 @@ void transfer_set_rendezvous(xfer_request *request, uint64_t id, uint64_t addres
     request->result.method = transfers->packed_name; /* until a method is chosen */
 }
 
-int transfer_add_region(xfer_request *request, xfer_region *region)
+static void add_region(xfer_request *request, xfer_region *region)
 {
     struct transfer *transfer = &request->transfer;
-    if (region->stamp == request->agent->transfers.begun)
-        return 0;
-    if (transfer->region_count == transfer->region_room) {
-        xfer_region **regions = reallocarray(NULL, 4 * transfer->region_room, sizeof(xfer_region *));
-        if (!regions)
-            return fail_memory();
-        memcpy(regions, transfer->regions, transfer->region_count * sizeof(xfer_region *));
-        if (transfer->regions != transfer->two_regions)
-            free(transfer->regions);
-        transfer->regions = regions;
-        transfer->region_room *= 4;
-    }
     region->uses++;
     transfer->local_regions += !region->peer;
     region->stamp = request->agent->transfers.begun;
     region->place = (uint32_t)transfer->region_count;
     transfer->regions[transfer->region_count++] = region;
+}
+
+NOT_INLINED static int grow_and_add_region(xfer_request *request, xfer_region *region)
+{
+    struct transfer *transfer = &request->transfer;
+    xfer_region **regions = reallocarray(NULL, 4 * transfer->region_room, sizeof(xfer_region *));
+    if (!regions)
+        return fail_memory();
+    memcpy(regions, transfer->regions, transfer->region_count * sizeof(xfer_region *));
+    if (transfer->regions != transfer->two_regions)
+        free(transfer->regions);
+    transfer->regions = regions;
+    transfer->region_room *= 4;
+    add_region(request, region);
+    return 0;
+}
+
+int transfer_add_region(xfer_request *request, xfer_region *region)
+{
+    if (region->stamp == request->agent->transfers.begun)
+        return 0;
+    if (request->transfer.region_count == request->transfer.region_room)
+        return grow_and_add_region(request, region);
+    add_region(request, region);
     return 0;
 }
 

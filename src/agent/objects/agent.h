@@ -67,11 +67,12 @@ static inline int handle_enter(const void *handle, const char *what, void *objec
     struct handle_slot *slot;
     void *agent;
     if (handle_find(handle, &slot, &agent)) {
+        void *found = handle_slot_object(slot); /* now, since a load after the lock would wait for it */
         int status = agent_enter(agent);
         if (status)
             return status;
         if (usually(handle_of(slot) == handle)) { /* another thread may have closed it meanwhile */
-            memcpy(object, &slot->object, sizeof slot->object);
+            memcpy(object, &found, sizeof found);
             return 0;
         }
         agent_leave(agent, 0);

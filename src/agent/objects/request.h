@@ -146,7 +146,9 @@ static inline void request_begin(xfer_request *request, xfer_peer *peer, const s
 {
     const uint64_t generation = (uint64_t)1 << 32;
     request->stage = stage;
-    request->id += request->id >> 32 == UINT32_MAX ? 2 * generation : generation; /* never 0 */
+    request->id += generation;
+    if (!usually(request->id >= generation)) /* never 0 */
+        request->id += generation;
     request->on_end = NULL;
     if (peer)
         request_set_peer(request, peer);
