@@ -1,6 +1,8 @@
 /* UCX and libfabric behave as if they owned the process. This is what a provider can do about it. */
 #pragma once
 #include <signal.h>
+#include <stdbool.h>
+#include <sys/socket.h>
 
 /* Threads inherit the mask, so those started between these two take no signal. */
 sigset_t guest_block_signals(void);
@@ -12,5 +14,10 @@ void guest_close_on_exec(int epoll_fd);
 /* An agent that is busy never prepares to sleep, so progress also calls that, once in this many passes. */
 #define GUEST_PASSES_PER_MARKING 1024
 
+/* The TCP socket of one of a library's connections, or -1. It is the one in the library's epoll set that is
+ * written to while `write_to` sends something on that connection. */
+int guest_find_socket(int epoll_fd, bool (*write_to)(void *connection), void *connection);
+/* The socket of this process that listens at an address, or -1. */
+int guest_find_listener(const struct sockaddr *address);
 /* An epoll fd of this process that watches this pipe, or -1. */
 int guest_find_watcher(int pipe_fd);

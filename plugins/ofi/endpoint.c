@@ -1,4 +1,5 @@
 /* Endpoints, and the remote ports that they share. libfabric connects at the first post. */
+#include "../common/guest.h"
 #include "../common/locked.h"
 #include "ofi.h"
 #include <netinet/in.h>
@@ -112,6 +113,19 @@ void *ofi_native_handle(struct provider_endpoint *endpoint)
 {
     const struct provider_port *port = endpoint->remote->port;
     return port->connected ? ofi_packet_ep(endpoint->remote) : port->lanes[LANE_MAIN].ep;
+}
+
+static bool send_nothing(void *connection)
+{
+    struct remote *remote = connection;
+    remote->room.sent = room_sent_after(&remote->room, 0);
+    return fi_inject(remote->eps[LANE_MAIN], remote->address, 0, remote->addresses[LANE_MAIN]) == 0;
+}
+
+int ofi_socket(struct provider_endpoint *endpoint)
+{
+    const struct provider_port *port = endpoint->remote->port;
+    return port->streams ? guest_find_socket(port->fd, send_nothing, endpoint->remote) : -1;
 }
 
 void ofi_mark_failed(struct remote *remote, int status)

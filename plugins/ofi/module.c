@@ -62,6 +62,7 @@ __attribute__((visibility("default"))) const struct provider xfer_module = {
     .connect = ofi_connect,
     .disconnect = ofi_disconnect,
     .native_handle = ofi_native_handle,
+    .socket = ofi_socket,
     .send = ofi_send,
     .register_memory = ofi_register,
     .register_dmabuf = ofi_register_dmabuf,

@@ -230,6 +230,7 @@ int ofi_connect(struct provider_port *port, const void *address, size_t length, 
                 struct provider_endpoint **connected);
 void ofi_disconnect(struct provider_endpoint *endpoint);
 void *ofi_native_handle(struct provider_endpoint *endpoint);
+int ofi_socket(struct provider_endpoint *endpoint);
 struct sockaddr_in6;
 const void *ofi_in_our_scope(const struct provider_port *port, const void *address,
                              struct sockaddr_in6 *copy);

@@ -1,6 +1,7 @@
 /* Opening and closing a port. */
 #include "../common/guest.h"
 #include "../common/locked.h"
+#include "base/keepalive.h"
 #include "ofi.h"
 #include <rdma/fi_cm.h>
 #include <rdma/fi_ext.h>
@@ -184,6 +185,10 @@ int ofi_open(const struct provider_config *config, struct provider_traits *trait
     }
     if (port->fd >= 0)
         guest_close_on_exec(port->fd);
+    /* Every connection, of any lane, is accepted by a port's main lane. */
+    if (port->kind == FABRIC_TCP && config->keepalive_seconds)
+        keepalive_enable(guest_find_listener((const struct sockaddr *)(void *)traits->address),
+                         config->keepalive_seconds);
     *opened = port;
     return 0;
 }

@@ -140,3 +140,10 @@ void *ucx_native_handle(struct provider_endpoint *endpoint)
 {
     return endpoint->remote->ep;
 }
+
+int ucx_socket(struct provider_endpoint *endpoint)
+{
+    struct remote *remote = endpoint->remote;
+    const struct network *network = remote->port->network;
+    return network->socket && remote->failure == UCS_OK ? network->socket(remote) : -1;
+}

@@ -51,6 +51,7 @@ __attribute__((visibility("default"))) const struct provider xfer_module = {
     .connect = ucx_connect,
     .disconnect = ucx_disconnect,
     .native_handle = ucx_native_handle,
+    .socket = ucx_socket,
     .send = ucx_send,
     .send_with_tail = ucx_send_with_tail,
     .register_memory = ucx_register,

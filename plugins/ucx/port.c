@@ -212,7 +212,7 @@ bool ucx_progress(struct provider_port *port)
 {
     int events = (int)ucp_worker_progress(port->worker);
     if (port->network->progress)
-        port->network->progress(port);
+        port->network->progress(port, !events);
     if (port->initiator &&
         (port->native_ops || port->initiator_due || ++port->passes % PASSES_PER_INITIATOR_LOOK == 0))
         events += ucx_progress_rma(port);

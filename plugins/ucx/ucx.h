@@ -32,9 +32,10 @@ struct network {
     int (*connect_rma)(struct remote *remote); /* sets remote->rma_ep */
 
     /* The rest may be NULL. */
-    void (*end_close)(struct provider_port *port); /* after the workers are destroyed */
-    void (*progress)(struct provider_port *port);  /* after that of the worker */
+    void (*end_close)(struct provider_port *port);           /* after the workers are destroyed */
+    void (*progress)(struct provider_port *port, bool idle); /* after that of the worker */
     bool (*may_sleep)(struct provider_port *port);
+    int (*socket)(struct remote *remote);
     void (*init_remote)(struct remote *remote);
     void (*remote_failed)(struct remote *remote);
     bool (*rma_must_wait)(struct remote *remote); /* ucx_review_rma says when to ask again */
@@ -226,6 +227,7 @@ int ucx_connect(struct provider_port *port, const void *address, size_t length, 
                 struct provider_endpoint **connected);
 void ucx_disconnect(struct provider_endpoint *endpoint);
 void *ucx_native_handle(struct provider_endpoint *endpoint);
+int ucx_socket(struct provider_endpoint *endpoint);
 int ucx_create_ep(struct remote *remote, ucp_worker_h worker, ucp_err_handler_cb_t failed, ucp_ep_h *ep);
 /* Connects, unless it has already. */
 int ucx_find_remote(struct provider_port *port, const void *address, size_t length, struct remote **found);

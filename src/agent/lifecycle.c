@@ -4,8 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The control socket can report a peer's end before its last packets have arrived. */
-#define LAST_PACKETS_TIME (100 * MILLISECOND)
+/* A link can fail before the control socket tells why. */
+#define REASON_TIME (100 * MILLISECOND)
+#define END_POLL_TIME MILLISECOND
 #define ACCESS_POLL_TIME (5 * MILLISECOND)
 
 static void review(struct task *task);
@@ -171,17 +172,24 @@ static void advance_close(xfer_peer *peer)
 
 /* ---- Being lost */
 
+/* The control socket can report a peer's end before its last packets have arrived. */
+static uint64_t last_frames_due(const xfer_peer *peer)
+{
+    struct transport *transport = peer->transport;
+    bool may_come = transport && transport->kind->await_end && peer->life.hung_up && !peer->life.fell_silent;
+    return may_come ? transport->kind->await_end(transport) : 0;
+}
+
 static void read_last_frames(struct timer *timer)
 {
     xfer_peer *peer = peer_of_timer(timer);
-    struct transport *transport = peer->transport;
-    uint64_t before = peer->life.arrivals;
-    if (transport)
-        transport->kind->drain(transport);
-    if (transport && !transport->kind->delivers_on_commit)
-        peer->life.arrivals = transport->kind->arrivals(transport);
-    if (peer->life.hung_up && peer->life.arrivals != before)
-        set_timer(peer, LAST_PACKETS_TIME, read_last_frames);
+    uint64_t due = last_frames_due(peer), now = clock_now();
+    if (peer->transport && now >= due) {
+        peer->transport->kind->drain(peer->transport);
+        due = due ? last_frames_due(peer) : 0;
+    }
+    if (now < due)
+        set_timer(peer, END_POLL_TIME, read_last_frames);
     else
         peer_break(peer, peer->life.lost_status, peer->reason);
 }
@@ -201,12 +209,10 @@ void peer_lose(xfer_peer *peer, int status, const char *reason)
         peer_set_state(peer, life->state == PEER_FINISHING ? PEER_LOST_FINISHING : PEER_LOST);
         life->lost_status = status;
         snprintf(peer->reason, sizeof peer->reason, "%s", reason);
-        /* When a write fails, UCX closes the socket and discards what we have not read from it yet. */
         if (life->hung_up)
             outbox_stop(peer);
-        bool all_is_here = transport->kind->delivers_on_commit;
-        life->arrivals = all_is_here ? 0 : transport->kind->arrivals(transport);
-        set_timer(peer, all_is_here ? 0 : LAST_PACKETS_TIME, read_last_frames);
+        set_timer(peer, life->hung_up || transport->kind->delivers_on_commit ? 0 : REASON_TIME,
+                  read_last_frames);
     }
 }
 

@@ -71,6 +71,7 @@ static void act_on(xfer_agent *agent, const struct control_event *event)
     case CONTROL_GONE:
         peer = event->session->owner;
         peer->life.hung_up = true;
+        peer->life.fell_silent = event->status == -ETIMEDOUT;
         /* -ETIMEDOUT is kept for deadlines, so that one status means a lost peer. */
         peer_lose(peer, event->status == -ETIMEDOUT ? -ECONNRESET : event->status, event->text);
         break;

@@ -18,6 +18,7 @@ libxfer_core_la_SOURCES += \
     src/base/host_port.c \
     src/base/host_port.h \
     src/base/hot.h \
+    src/base/keepalive.h \
     src/base/limits.h \
     src/base/list.h \
     src/base/log.c \

@@ -26,6 +26,8 @@ libxfer_core_la_SOURCES += \
     src/control/lifecycle.c \
     src/control/liveness/control_sockets.c \
     src/control/liveness/control_sockets.h \
+    src/control/liveness/silence.c \
+    src/control/liveness/silence.h \
     src/control/session/accept.c \
     src/control/session/context.h \
     src/control/session/dial.c \

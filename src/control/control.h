@@ -126,7 +126,7 @@ void control_relink(struct control *control, struct session *session, const char
 /* Reports that this side has polled for another STALL_REPORT_MS, and still no link is up. If the peer keeps
  * reporting the same, the links are given up as by control_relink. */
 void control_stalled(struct control *control, struct session *session);
-/* The peer gets CONTROL_NUDGED, unless it is short of memory. */
+/* The peer gets CONTROL_NUDGED, unless it is short of memory or its host has fallen silent. */
 void control_nudge(struct control *control, struct session *session);
 /* The peer gets CONTROL_GONE. This side gets it too, once the peer has hung up or released, or has died. */
 void control_hang_up(struct control *control, struct session *session);

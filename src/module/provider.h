@@ -56,6 +56,7 @@ struct provider_config {
     const char *ip;             /* FABRIC_TCP: the interface's address that peers will be given */
     const char *const *options; /* "NAME=value", those for this provider, NULL-terminated */
     struct port_range ports;    /* where it may listen */
+    int keepalive_seconds;      /* FABRIC_TCP: for keepalive_enable, on one end of every connection */
     const struct log *log;
     void *owner;
     /* These are called from `progress` only, and may send. */
@@ -98,6 +99,10 @@ struct provider {
     /* Never called from a callback, nor with native operations or keys left. Packets still end, late. */
     void (*disconnect)(struct provider_endpoint *endpoint);
     void *(*native_handle)(struct provider_endpoint *endpoint);
+    /* Optional, once a packet has arrived from the peer: the TCP socket that carries the endpoint's packets,
+     * or -1. The core only looks at it, and the provider may close it at any time. This may be slow, and is
+     * never called from a callback. */
+    int (*socket)(struct provider_endpoint *endpoint);
     /* 0: ended well already, and `ended` is not called. -EINPROGRESS: accepted. -EAGAIN: try later. */
     int (*send)(struct provider_endpoint *endpoint, struct provider_op *op);
     /* The same for a packet whose last bytes are at `tail`, and not in op->data. It reads them within the

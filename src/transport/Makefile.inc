@@ -8,6 +8,7 @@ libxfer_core_la_SOURCES += \
     src/transport/net/packet.c \
     src/transport/net/receive.c \
     src/transport/net/send.c \
+    src/transport/net/sockets.c \
     src/transport/shm/access.c \
     src/transport/shm/hub.c \
     src/transport/shm/layout.h \

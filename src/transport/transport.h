@@ -39,8 +39,9 @@ struct transport_kind {
     /* NULL past the last link. */
     const struct link_counters *(*link_counters)(struct transport *transport, size_t link,
                                                  const char **device);
-    /* A count that rises whenever something arrives. Needed unless `delivers_on_commit`. */
-    uint64_t (*arrivals)(struct transport *transport);
+    /* Once the peer has hung up. Stops sending, and returns until when more may arrive, or 0 if `drain` would
+     * deliver the last. Ask again now and then. Needed unless `delivers_on_commit`. */
+    uint64_t (*await_end)(struct transport *transport);
 
     /* These four are for a transport whose peer copies to and from our memory with its own CPU. */
     /* Refuses new copies until the peer has read one more frame with FLAG_REVOKES. Returns a mark. */

@@ -13,6 +13,7 @@ int transports_open(struct transports *transports, struct control_config *contro
     int status = shm_hub_open(&transports->shm, loop, transports->net.log);
     control->doorbell_fds[0] = transports->shm.doorbell_fd;
     control->doorbell_fds[1] = loop->wake_fd;
+    transports->net.peer_timeout_ms = control->settings->peer_timeout_ms;
     control->owner = &transports->net;
     control->received = net_packet_received;
     control->endpoint_failed = net_endpoint_failed;

@@ -27,6 +27,9 @@ test_bench_delay_CPPFLAGS = $(AM_CPPFLAGS) -I$(top_srcdir)/test
 test_bench_delay_SOURCES = test/bench/delay.c test/paths/delay_line.c
 EXTRA_DIST += test/bench/far.sh test/bench/two_hosts.sh
 
+check_PROGRAMS += test/bench/death
+test_bench_death_LDADD = $(RIG_LIBS)
+
 # This one times nothing.
 check_PROGRAMS += test/bench/idle
 TESTS += test/bench/idle

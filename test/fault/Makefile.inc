@@ -7,6 +7,7 @@ test_fault_suite_SOURCES = \
 	test/fault/close.c \
 	test/fault/ends.c \
 	test/fault/ends.h \
+	test/fault/exit.c \
 	test/fault/fd_limit.c \
 	test/fault/flood.c \
 	test/fault/freeze.c \
@@ -26,6 +27,8 @@ test_fault_suite_SOURCES = \
 	test/fault/sandbox.c \
 	test/fault/silence.c \
 	test/fault/small_shm.c \
+	test/fault/two_hosts.c \
+	test/fault/two_hosts.h \
 	test/fault/unauthenticated.c \
 	test/fault/usage.c \
 	test/fault/usage.h \

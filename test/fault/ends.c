@@ -236,6 +236,16 @@ static int64_t dial_parent(struct end *end, struct process *parent, int64_t unus
     return 0;
 }
 
+int64_t errand_dial_and_greet(struct end *end, struct process *parent, int64_t unused)
+{
+    struct card card;
+    (void)unused;
+    hear(parent, &card, sizeof card);
+    end_dial(end, &card);
+    assert_done(post_send(end->peer, 0, NULL, 0, NULL));
+    return 0;
+}
+
 void other_dial(struct other *other, const struct end *end)
 {
     errand_start(other, dial_parent, 0);

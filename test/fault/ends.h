@@ -84,6 +84,8 @@ typedef int64_t errand(struct end *end, struct process *parent, int64_t argument
 void errand_start(struct other *other, errand *run, int64_t argument);
 int64_t errand_wait(struct other *other);
 int64_t errand_run(struct other *other, errand *run, int64_t argument);
+/* Hears a card, dials it and sends an empty message, which a manual end can wait for. */
+errand errand_dial_and_greet;
 
 /* Both ends, each with the other's area. */
 struct duo {

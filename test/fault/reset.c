@@ -48,16 +48,6 @@ static int64_t ask_and_wait(struct end *end, struct process *parent, int64_t unu
     return xfer_wait(answer, PATIENCE_MS, NULL);
 }
 
-static int64_t dial_and_greet(struct end *end, struct process *parent, int64_t unused)
-{
-    struct card card;
-    (void)unused;
-    hear(parent, &card, sizeof card);
-    end_dial(end, &card);
-    assert_done(post_send(end->peer, 0, NULL, 0, NULL));
-    return 0;
-}
-
 /* Nothing follows the lost message, so no gap shows it. */
 TEST(and_takes_the_last_message_with_it_and_neither_side_waits_for_ever)
 {
@@ -65,7 +55,7 @@ TEST(and_takes_the_last_message_with_it_and_neither_side_waits_for_ever)
     struct end end = end_open((struct setup){.length = SMALL_AREA, .agent_flags = XFER_MANUAL});
     end_dial(&end, &other.card);
     struct side side = {end.agent, end.peer};
-    errand_start(&other, dial_and_greet, 0);
+    errand_start(&other, errand_dial_and_greet, 0);
     tell(other.process, &end.card, sizeof end.card);
     assert_done(post_recv(side, 0, NULL, 0, NULL));
     errand_wait(&other);

@@ -1,64 +1,17 @@
-/* Two hosts, which are network namespaces on one cable, and one of them drops every packet. */
-#include "namespaces.h"
-#include "work.h"
-#include <stdlib.h>
+/* The network between two hosts drops packets, for a while or for good. */
+#include "two_hosts.h"
+#include <string.h>
 
 #define DEFAULT_TIMEOUT_MS 10000
-#define SHORT_TIMEOUT_MS 3000
-/* The least that the kernel's probes allow. */
-#define SHORTEST_TIMEOUT_MS 2000
+#define SHORT_TIMEOUT_MS 2000
+#define SHORTEST_TIMEOUT_MS 500
+/* How long after the timeout a silent host is reported, at the latest. */
+#define REPORT_MS slowed(2000)
 
-static void plug_in(const char *device, int host)
-{
-    shell("ip link set lo up && ip address add 192.0.2.%d/24 dev %s && ip link set %s up", host, device,
-          device);
-    setenv("XFER_DEVICES", device, 1);
-    setenv("UCX_NET_DEVICES", device, 1);
-}
-
-static void await_carrier(const char *device)
-{
-    shell("for i in $(seq 2000); do grep -qx up /sys/class/net/%s/operstate && exit; sleep 0.01; done; false",
-          device);
-}
-
-static void be_far_host(struct process *parent)
-{
-    enter_namespaces(CLONE_NEWNET);
-    barrier(parent);
-    barrier(parent);
-    plug_in("far", 2);
-    await_carrier("far");
-    other_serve(parent);
-}
-
-static struct duo open_two_hosts(int timeout_ms)
+static struct duo open_hosts(int timeout_ms)
 {
     struct setup setup = {.peer_timeout_ms = timeout_ms};
-    enter_namespaces(CLONE_NEWNET);
-    struct process *far = child_start(be_far_host);
-    barrier(far);
-    shell("ip link add near type veth peer name far netns %d", far->pid);
-    plug_in("near", 1);
-    barrier(far);
-    await_carrier("near");
-    struct duo duo = {end_open(setup), other_adopt(far, setup)};
-    end_dial(&duo.end, &duo.other.card);
-    other_dial(&duo.other, &duo.end);
-    work_all(&duo.end);
-    errand_run(&duo.other, errand_work_all, 0);
-    return duo;
-}
-
-static int64_t set_silent(struct end *end, struct process *parent, int64_t silent)
-{
-    (void)end, (void)parent;
-    if (silent)
-        shell("nft 'table inet silence { chain in { type filter hook input priority 0; policy drop; }; "
-              "chain out { type filter hook output priority 0; policy drop; }; }'");
-    else
-        shell("nft delete table inet silence");
-    return 0;
+    return two_hosts_open(setup, setup);
 }
 
 static int64_t await_loss(struct end *end, struct process *parent, int64_t unused)
@@ -70,61 +23,143 @@ static int64_t await_loss(struct end *end, struct process *parent, int64_t unuse
 
 static void vanish_and_return(struct process *parent)
 {
-    int timeout_ms = (int)hear_number(parent);
-    struct duo duo = open_two_hosts(timeout_ms);
+    int setting = (int)hear_number(parent), timeout_ms = setting ? setting : DEFAULT_TIMEOUT_MS;
+    struct duo duo = open_hosts(setting);
     struct end *end = &duo.end;
     struct pending pending;
-    errand_run(&duo.other, set_silent, true);
-    int64_t deadline = now_ms() + (timeout_ms ? timeout_ms : DEFAULT_TIMEOUT_MS);
+    int64_t earliest = now_ms() + timeout_ms;
+    packets_drop(&duo, EVERY_PACKET);
+    int64_t deadline = now_ms() + timeout_ms + REPORT_MS;
     /* After this, native RMA has to connect anew, to a host that does not answer. */
     assert_status(work_try(end, WORK_PUT, GLANCE_MS), -ETIMEDOUT);
     pending_post(&pending, end);
     pending_expect(&pending, -ECONNRESET, deadline);
+    assert_true(now_ms() >= earliest);
     assert_status(peer_info(end->peer).status, -ECONNRESET);
     assert_error_names("silent");
     assert_ok(xfer_peer_close(end->peer, 0, PATIENCE_MS));
     errand_run(&duo.other, await_loss, 0);
 
-    errand_run(&duo.other, set_silent, false);
+    packets_drop(&duo, NO_PACKETS);
     end_dial(end, &duo.other.card);
     work_all(end);
     duo_close(&duo);
 }
 
-static void run_on_two_hosts(child_main *run, int timeout_ms)
+static void stay_idle_through_an_outage(struct process *parent)
 {
-    require_namespaces(CLONE_NEWNET);
-    struct process *near = child_start(run);
-    tell_number(near, (uint64_t)timeout_ms);
-    child_finish(near);
+    int timeout_ms = (int)hear_number(parent);
+    struct duo duo = open_hosts(timeout_ms);
+    sleep_ms(700); /* the silence that a host is charged with starts before the outage */
+    packets_drop(&duo, EVERY_PACKET);
+    sleep_ms(timeout_ms * 3 / 4);
+    packets_drop(&duo, NO_PACKETS);
+    sleep_ms(timeout_ms / 4 + 700);
+    work_all(&duo.end);
+    errand_run(&duo.other, errand_work_all, 0);
+    duo_close(&duo);
 }
 
-TEST(is_reported_within_the_time_that_was_set_and_the_host_can_return)
+/* TCP retransmits after about 0.2, 0.6, 1.4 and 3 s, so its first try after the outage is past the timeout.
+ */
+static void work_through_an_outage(struct process *parent)
 {
-    run_on_two_hosts(vanish_and_return, SHORT_TIMEOUT_MS);
+    int timeout_ms = (int)hear_number(parent);
+    struct duo duo = open_hosts(timeout_ms);
+    xfer_request *requests[2];
+    packets_drop(&duo, EVERY_PACKET);
+    requests[0] = work_post(&duo.end, WORK_PUT, NULL);
+    requests[1] = work_post(&duo.end, WORK_SEND, NULL);
+    sleep_ms(timeout_ms * 4 / 5);
+    packets_drop(&duo, NO_PACKETS);
+    assert_done(requests[0]);
+    assert_done(requests[1]);
+    errand_run(&duo.other, errand_work_all, 0);
+    duo_close(&duo);
 }
 
-TEST(by_default_is_reported_within_ten_seconds)
+/* The far host gives up first, and its kernel answers our next probe with a reset. */
+static void be_given_up(struct process *parent)
 {
-    run_on_two_hosts(vanish_and_return, 0);
+    hear_number(parent);
+    struct duo duo =
+        two_hosts_open((struct setup){0}, (struct setup){.peer_timeout_ms = SHORTEST_TIMEOUT_MS});
+    xfer_request *receive = post_recv((struct side){duo.end.agent, duo.end.peer}, 0, NULL, 0, NULL);
+    packets_drop(&duo, EVERY_PACKET);
+    errand_run(&duo.other, await_loss, 0);
+    packets_drop(&duo, NO_PACKETS);
+    assert_ends(receive, -ECONNRESET);
+    assert_null(strstr(xfer_error(), "exited"));
+    assert_error_names("reset");
+    duo_close(&duo);
+}
+
+/* Neither the program nor a thread of xfer's runs on either host meanwhile. */
+static void idle_behind_a_firewall(struct process *parent)
+{
+    hear_number(parent);
+    struct setup setup = {.peer_timeout_ms = SHORT_TIMEOUT_MS};
+    struct duo duo = two_hosts_open(
+        (struct setup){.peer_timeout_ms = SHORT_TIMEOUT_MS, .agent_flags = XFER_MANUAL}, setup);
+    shell("cd /proc/sys/net/netfilter && echo 0 >nf_conntrack_tcp_loose && "
+          "echo 2 >nf_conntrack_tcp_timeout_established && "
+          "nft 'table inet firewall { chain in { type filter hook prerouting priority 0; ct state invalid "
+          "drop; }; "
+          "chain out { type filter hook output priority 0; ct state invalid drop; }; }'");
+    work_all(&duo.end); /* a flow takes the new limit with its next packet */
+    child_freeze(duo.other.process);
+    sleep_ms(3500);
+    child_thaw(duo.other.process);
+    work_all(&duo.end);
+    duo_close(&duo);
+}
+
+static void lose_the_data_link_alone(struct process *parent)
+{
+    hear_number(parent);
+    struct duo duo = open_hosts(SHORTEST_TIMEOUT_MS);
+    packets_drop(&duo, DATA_PACKETS);
+    assert_ends(work_post(&duo.end, WORK_SEND, NULL), -ECONNRESET);
+    assert_error_names("does not answer");
+    duo_close(&duo);
+}
+
+/* Side by side, since each only waits. */
+TEST(is_survived_until_the_timeout_and_reported_truly_after_it)
+{
+    TWO_HOSTS_RUN(SHORT_TIMEOUT_MS, vanish_and_return, stay_idle_through_an_outage, work_through_an_outage,
+                  be_given_up, idle_behind_a_firewall, lose_the_data_link_alone);
+}
+
+static void outlast_most_of_the_default(struct process *parent)
+{
+    hear_number(parent);
+    struct duo duo = open_hosts(0);
+    packets_drop(&duo, EVERY_PACKET);
+    xfer_request *get = work_post(&duo.end, WORK_GET, NULL);
+    sleep_ms(DEFAULT_TIMEOUT_MS - 1000);
+    packets_drop(&duo, NO_PACKETS);
+    assert_done(get);
+    errand_run(&duo.other, errand_work_all, 0);
+    duo_close(&duo);
 }
 
 static void stop_for_long(struct process *parent)
 {
-    int timeout_ms = (int)hear_number(parent);
-    struct duo duo = open_two_hosts(timeout_ms);
+    hear_number(parent);
+    struct duo duo = open_hosts(SHORTEST_TIMEOUT_MS);
     xfer_request *puts[8];
     child_freeze(duo.other.process);
     for (size_t i = 0; i < COUNT_OF(puts); i++)
         puts[i] = work_post(&duo.end, WORK_PUT, NULL);
-    assert_status(xfer_wait(puts[0], is_thorough() ? 100000 : timeout_ms + 500, NULL), -EINPROGRESS);
+    assert_status(xfer_wait(puts[0], is_thorough() ? 100000 : DEFAULT_TIMEOUT_MS, NULL), -EINPROGRESS);
     child_thaw(duo.other.process);
     for (size_t i = 0; i < COUNT_OF(puts); i++)
         assert_done(puts[i]);
     duo_close(&duo);
 }
 
-TEST_WITHIN(of_a_stopped_process_with_full_sockets_is_not_death, 200)
+TEST_WITHIN(by_default_takes_ten_seconds_and_a_stopped_process_with_full_sockets_is_not_silent, 200)
 {
-    run_on_two_hosts(stop_for_long, SHORTEST_TIMEOUT_MS);
+    TWO_HOSTS_RUN(0, vanish_and_return, outlast_most_of_the_default, stop_for_long);
 }

@@ -200,7 +200,7 @@ HOSTS_TEST(a_peer_lives_while_any_control_socket_answers)
 {
     struct side a;
     cables_lay(b, 2);
-    assert_ok(hosts_connect(b, &(struct setup){.peer_timeout_ms = 2000}, NULL, &a));
+    assert_ok(hosts_connect(b, &(struct setup){.peer_timeout_ms = 500}, NULL, &a));
     xfer_request *receive = post_recv(a, 1, NULL, 0, NULL);
     cable_cut(b, 0);
     assert_soon(lines_logged("10.9.0.2 is lost"));
@@ -236,7 +236,7 @@ static void lose_every_link(struct process *b, bool control_too)
 {
     struct side a;
     cables_lay(b, 2);
-    assert_ok(hosts_connect(b, &(struct setup){.peer_timeout_ms = 2000}, offer_memory, &a));
+    assert_ok(hosts_connect(b, &(struct setup){.peer_timeout_ms = 500}, offer_memory, &a));
     xfer_entry entry = {region_register(a.agent, buffer_new(MIB), MIB, NULL), 0,
                         region_find(a.peer, "memory"), 0, MIB};
     for (int round = 0; round < 8; round++)

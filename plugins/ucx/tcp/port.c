@@ -1,5 +1,6 @@
 /* A port on TCP: its settings, its sockets and its table. */
 #include "../../common/guest.h"
+#include "base/keepalive.h"
 #include "tcp.h"
 #include <fcntl.h>
 #include <stdio.h>
@@ -14,13 +15,18 @@
 
 static int tune(const struct editor *editor, const struct provider_config *config)
 {
-    char segment[32];
+    char segment[32], pause[16], probes[16];
+    snprintf(pause, sizeof pause, "%ds", MAX(config->keepalive_seconds, 1));
+    snprintf(probes, sizeof probes, "%d", KEEPALIVE_PROBES);
     snprintf(segment, sizeof segment, "%zu", SEGMENT_SIZE);
     const struct tuning tuning[] = {
         {"TLS", "tcp"},
         {"TCP_TX_SEG_SIZE", segment},
         {"TCP_RX_SEG_SIZE", segment},
         {"TCP_CONN_NB", "y"},
+        {"TCP_KEEPIDLE", pause},
+        {"TCP_KEEPINTVL", pause},
+        {"TCP_KEEPCNT", probes},
         {"RCACHE_ENABLE", "n"}, /* TCP registers nothing */
         {"TCP_AF_PRIO", config->ip && strchr(config->ip, ':') ? "inet6,inet" : "inet,inet6"},
         /* UCX completes a half-sent zero-copy message twice if its peer dies, which can be fatal. Its short
@@ -128,9 +134,11 @@ static void end_close(struct provider_port *port)
     list_splice(&port->failed, &tcp_port_of(port)->kept_to_last);
 }
 
-static void progress(struct provider_port *base)
+static void progress(struct provider_port *base, bool idle)
 {
     struct tcp_port *port = tcp_port_of(base);
+    if (idle)
+        port->idle_at = clock_now();
     if (!list_empty(&port->pings_heard))
         tcp_connect_back(port);
     if (!list_empty(&port->sending))
@@ -152,6 +160,7 @@ static bool may_sleep(struct provider_port *base)
 static void init_remote(struct remote *base)
 {
     struct tcp_remote *remote = tcp_remote_of(base);
+    remote->socket = -1;
     list_init(&remote->sending_node);
     list_init(&remote->handshake_node);
     list_init(&remote->waiting);
@@ -176,6 +185,7 @@ const struct network ucx_tcp = {
     .end_close = end_close,
     .progress = progress,
     .may_sleep = may_sleep,
+    .socket = tcp_socket,
     .init_remote = init_remote,
     .remote_failed = remote_failed,
     .rma_must_wait = tcp_rma_must_wait,

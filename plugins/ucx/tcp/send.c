@@ -5,9 +5,13 @@
  *
  * A packet may end only once it is wholly in the socket (see socket_room.h). UCX takes a message only once
  * the one before it is there, so the next packet, or else an empty message, confirms it. */
+#include "../../common/guest.h"
 #include "tcp.h"
+#include <poll.h>
 
 #define NO_TAIL ((struct iovec){NULL, 0})
+/* Less than a process takes to send something and exit. */
+#define EXIT_TIME (50 * MICROSECOND)
 
 static void advance_all(struct list *packets, int status)
 {
@@ -36,6 +40,27 @@ static ucs_status_t confirm_packets(struct tcp_remote *remote)
         advance_all(&remote->unconfirmed, 0);
     }
     return status;
+}
+
+static bool send_nothing(void *remote)
+{
+    return confirm_packets(remote) == UCS_OK;
+}
+
+int tcp_socket(struct remote *base)
+{
+    struct tcp_remote *remote = tcp_remote_of(base);
+    if (remote->socket < 0)
+        remote->socket = guest_find_socket(base->port->epoll_fd, send_nothing, remote);
+    return remote->socket;
+}
+
+/* When a write fails, UCX closes the socket and discards what it has not read from it. So once the peer has
+ * closed its end, nothing is written. UCX then reads to the end, and fails the remote. */
+static bool must_read_first(const struct tcp_remote *remote)
+{
+    return clock_now() - tcp_port_of(remote->base.port)->idle_at > EXIT_TIME &&
+           poll(&(struct pollfd){remote->socket, POLLRDHUP, 0}, 1, 0) > 0;
 }
 
 /* Returns UCS_OK if the packet is in the socket, and UCS_INPROGRESS if that has yet to be confirmed. */
@@ -76,7 +101,8 @@ int tcp_send(struct provider_endpoint *endpoint, struct provider_op *op, struct 
     if (op->previous_arrived)
         room_confirm(&remote->room, endpoint->mark);
     /* UCX 1.13 aborts if a send finds a socket dead while what was read from it is still being handled. */
-    bool must_wait = tcp_port_of(state->port)->receiving || !list_empty(&remote->waiting);
+    bool must_wait =
+        tcp_port_of(state->port)->receiving || !list_empty(&remote->waiting) || must_read_first(remote);
     ucs_status_t status = must_wait ? UCS_ERR_NO_RESOURCE : stream(remote, op, tail);
     if (status == UCS_ERR_NO_RESOURCE && tail.iov_len)
         return -EAGAIN;
@@ -96,7 +122,7 @@ int tcp_send(struct provider_endpoint *endpoint, struct provider_op *op, struct 
 /* Returns true once nothing is left. Until then, an event of the socket says when to try again. */
 static bool send_waiting(struct tcp_remote *remote)
 {
-    if (!tcp_send_pong(remote))
+    if (must_read_first(remote) || !tcp_send_pong(remote))
         return false;
     while (!list_empty(&remote->waiting)) {
         struct op_state *state = LIST_FIRST(&remote->waiting, struct op_state, node);

@@ -13,6 +13,7 @@ struct tcp_port {
     bool new_sockets;     /* they have yet to be marked close-on-exec */
     bool initiator_stale; /* it holds the socket of an ep that was closed by force */
     unsigned unmarked_passes;
+    uint64_t idle_at;         /* when a pass last found nothing to read */
     uint64_t initiators;   /* how many there have been */
     uint64_t departed[64]; /* a bit for the hash of each address that it had an ep to, and that has failed */
     uint64_t pings;        /* how many have been sent */
@@ -27,6 +28,7 @@ struct tcp_remote {
     struct list sending_node, handshake_node;
     struct list waiting;     /* packets that UCX has yet to take */
     struct list unconfirmed; /* packets that may not be wholly in the socket */
+    int socket;              /* of its packets, or -1 while that is unknown */
     struct socket_room room;
     uint64_t probe, probed;             /* the number of that ping, and room.sent when it left */
     uint64_t handshake_ping, pong_owed; /* their numbers, or 0 */
@@ -49,6 +51,7 @@ void tcp_close_listeners_on_exec(void);
 
 /* send.c */
 int tcp_send(struct provider_endpoint *endpoint, struct provider_op *op, struct iovec tail);
+int tcp_socket(struct remote *base);
 void tcp_want_to_send(struct tcp_remote *remote);
 void tcp_progress_sends(struct tcp_port *port);
 void tcp_fail_packets(struct remote *failed);

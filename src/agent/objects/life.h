@@ -32,8 +32,8 @@ struct peer_life {
 
     bool was_connected; /* its transport came up, which can still happen once it is closing or lost */
     bool hung_up;       /* its control socket has ended */
+    bool fell_silent;   /* it was the timeout that ended that */
     int lost_status;    /* the status that it will break with, once it is lost */
-    uint64_t arrivals;  /* the transport's count, when a lost peer was last looked at */
 
     struct task review; /* takes it to its next state, outside any provider's callback */
     struct timer timer;

@@ -7,8 +7,6 @@
 /* Sent in place of a length, to say that a message did not decrypt. It is sent in the clear, because the
  * two ends share no key. */
 #define WRONG_SECRET UINT32_MAX
-/* Enough for one retransmission. */
-#define ACK_TIME (400 * MILLISECOND)
 
 static void fail_sending(struct connection *connection, int cause)
 {
@@ -66,7 +64,6 @@ void connection_close(struct connection *connection)
     if (!connection)
         return;
     watch_stop(connection->reactor, &connection->watch);
-    timer_clear(&connection->reactor->timers, &connection->ack_timer);
     process_close_fd(connection->watch.fd);
     passed_fds_close(&connection->fds);
     free(connection->unsent);
@@ -75,16 +72,21 @@ void connection_close(struct connection *connection)
     free(connection);
 }
 
-static void reset_on_close(const struct connection *connection)
-{
-    setsockopt(connection->watch.fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
-}
-
 void connection_reset(struct connection *connection)
 {
     if (connection)
-        reset_on_close(connection);
+        setsockopt(connection->watch.fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0},
+                   sizeof(struct linger));
     connection_close(connection);
+}
+
+/* Disconnecting discards unsent data, so that neither it nor an orderly end arrives if the host comes back.
+ */
+void connection_time_out(struct connection *connection)
+{
+    connection->send_error = ETIMEDOUT;
+    if (connect(connection->watch.fd, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr)))
+        shutdown(connection->watch.fd, SHUT_RD);
 }
 
 void connection_stop_reading(struct connection *connection)
@@ -118,22 +120,6 @@ void connection_derive_keys(struct connection *connection, const struct settings
     connection->state = CONNECTION_KEYED;
 }
 
-/* The kernel measures a host's silence from the last write, so writing to a silent host would delay the
- * timeout. This measures it from the host's last acknowledgement. */
-static void check_acknowledged(struct timer *timer)
-{
-    struct connection *connection = CONTAINER(timer, struct connection, ack_timer);
-    int left_ms = socket_time_left_ms(connection->watch.fd);
-    if (left_ms > 0) {
-        timer_set(&connection->reactor->timers, timer, clock_deadline(left_ms), check_acknowledged);
-    } else if (!left_ms) {
-        /* Discard unsent data, as the kernel would, so that none arrives if the host comes back. */
-        connection->send_error = ETIMEDOUT;
-        reset_on_close(connection);
-        shutdown(connection->watch.fd, SHUT_RD);
-    }
-}
-
 static void send_bytes(struct connection *connection, const void *bytes, size_t length,
                        const struct passed_fds *fds)
 {
@@ -145,9 +131,6 @@ static void send_bytes(struct connection *connection, const void *bytes, size_t 
         fail_sending(connection, (int)-sent);
         return;
     }
-    if (!connection->local && !timer_is_set(&connection->ack_timer))
-        timer_set(&connection->reactor->timers, &connection->ack_timer, clock_now() + ACK_TIME,
-                  check_acknowledged);
     size_t rest = length - (size_t)sent;
     if (!rest)
         return;

@@ -31,7 +31,6 @@ struct connection {
 
     struct reactor *reactor;
     struct watch watch;
-    struct timer ack_timer;
     enum connection_state state;
     int send_error;
     struct greeting greeting; /* ours */
@@ -48,6 +47,8 @@ int connection_open(struct reactor *reactor, int fd, const struct socket_address
 void connection_close(struct connection *connection);
 /* Closes it so that the other end sees an error, and not an orderly end. */
 void connection_reset(struct connection *connection);
+/* The same, but it stays open, and the next read gives -ETIMEDOUT. */
+void connection_time_out(struct connection *connection);
 void connection_stop_reading(struct connection *connection);
 /* The other end sees an orderly end, and can still send. */
 void connection_stop_writing(struct connection *connection);

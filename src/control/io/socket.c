@@ -2,6 +2,7 @@
 #include "control/io/socket.h"
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/keepalive.h"
 #include "base/process.h"
 #include <inttypes.h>
 #include <linux/sock_diag.h>
@@ -12,7 +13,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#define KEEPALIVE_SECONDS_MAX 32767 /* the kernel's limit */
+#define USER_TIMEOUT_MIN_MS 1500 /* enough for one probe, or a second SYN */
 
 union fd_message {
     struct cmsghdr header;
@@ -93,29 +94,12 @@ static void set_option(int fd, int level, int name, int value)
     setsockopt(fd, level, name, &value, sizeof value);
 }
 
-/* The peer's kernel acknowledges keep-alive probes, so a stopped or busy process is never taken for dead.
- * The kernel notices silence only when a probe is due, and its timers run late, so the limit is set below
- * `timeout_ms`. Probes are whole seconds apart, so detection takes at least 2 s. */
+/* This bounds the handshake. A session has a more careful limit, in liveness/silence.c. */
 static void enable_keepalive(int fd, int timeout_ms)
 {
-    int idle = MIN(MAX(timeout_ms / 3000, 1), KEEPALIVE_SECONDS_MAX);
-    int interval = MIN(MAX(timeout_ms / 10000, 1), KEEPALIVE_SECONDS_MAX);
     set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
-    set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, idle);
-    set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, interval);
-    set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, MAX(timeout_ms - timeout_ms / 8 - 1000 * interval, 1500));
-    set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
-}
-
-int socket_time_left_ms(int fd)
-{
-    struct tcp_info info;
-    unsigned limit;
-    if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) ||
-        getsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &limit, &(socklen_t){sizeof limit}) ||
-        info.tcpi_state != TCP_ESTABLISHED || !info.tcpi_unacked)
-        return -1;
-    return (int)(limit - MIN(info.tcpi_last_ack_recv, limit));
+    set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, MAX(timeout_ms, USER_TIMEOUT_MIN_MS));
+    keepalive_enable(fd, keepalive_seconds(timeout_ms, 3));
 }
 
 static int open_socket(const struct socket_address *address)

@@ -2,6 +2,7 @@
 #include "control/liveness/control_sockets.h"
 #include "control/control.h"
 #include "control/handshake/connector.h"
+#include "control/liveness/silence.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -34,6 +35,7 @@ struct route {
     struct ip ours, theirs;
     struct connection *connection; /* or NULL */
     struct join *join;             /* while it is being dialed */
+    struct silence silence;
 };
 
 /* Dials a route's socket, and requests that the peer add it to the session (CTL_JOIN). The socket is not
@@ -92,6 +94,7 @@ static void read_addresses(struct route *route, const struct connection *connect
 /* Resets the socket that the route had. `connection` may be NULL. */
 static void replace_socket(struct route *route, struct connection *connection)
 {
+    silence_watch(&route->silence, connection, route->sockets->local->settings->peer_timeout_ms);
     connection_reset(route->connection);
     route->connection = connection;
     if (connection) {
@@ -125,7 +128,7 @@ struct control_sockets *control_sockets_open(struct local_agent *local, struct c
                                         .primary = sockets->routes};
     EACH_ROUTE (route, sockets)
         route->sockets = sockets;
-    sockets->primary->connection = first;
+    replace_socket(sockets->primary, first);
     read_addresses(sockets->primary, first);
     if (dialed) {
         sockets->peer = *dialed;
@@ -374,6 +377,11 @@ struct connection *control_sockets_primary(const struct control_sockets *sockets
     return sockets->primary->connection;
 }
 
+bool control_sockets_are_in_doubt(const struct control_sockets *sockets)
+{
+    return silence_has_begun(&sockets->primary->silence);
+}
+
 void control_sockets_each(struct control_sockets *sockets, void (*act)(struct connection *))
 {
     EACH_ROUTE (route, sockets)
@@ -415,6 +423,8 @@ void control_sockets_stop_dialing(struct control_sockets *sockets)
 
 void control_sockets_close(struct control_sockets *sockets)
 {
+    EACH_ROUTE (route, sockets)
+        silence_watch(&route->silence, NULL, 0);
     control_sockets_each(sockets, connection_close);
     sodium_memzero(sockets, sizeof *sockets);
     free(sockets);

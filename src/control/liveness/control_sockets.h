@@ -23,6 +23,8 @@ int control_sockets_admit(struct control_sockets *sockets, struct connection *co
 
 /* The socket on which the session sends. */
 struct connection *control_sockets_primary(const struct control_sockets *sockets);
+/* Whether that socket has missed a probe. What is sent on it now would stop the probes until it arrives. */
+bool control_sockets_are_in_doubt(const struct control_sockets *sockets);
 void control_sockets_each(struct control_sockets *sockets, void (*act)(struct connection *));
 /* Marks the candidates whose addresses passed the route check. */
 void control_sockets_mark(struct control_sockets *sockets, struct candidates *candidates);

@@ -131,9 +131,12 @@ static int receive_fds(struct control_session *session)
     return status || session->base.dialed ? status : send_fds(session);
 }
 
-static int explain_loss(const struct control_session *session, int status)
+static int explain_loss(const struct control_session *session, const struct connection *connection,
+                        int status)
 {
     const char *name = session->base.name;
+    if (status == -ECONNRESET && !connection->local && connection->state != CONNECTION_ENDED)
+        return fail(status, "the connection to %s was reset, by its host or by the network", name);
     if (status == -ECONNRESET)
         return fail(status, "%s closed the connection, or its process has exited", name);
     if (status == -EPROTO || status == -ENOMEM || status == -ETOOMANYREFS)
@@ -153,7 +156,7 @@ static void read_message(struct connection *connection)
         (status && session->sockets && control_sockets_survive(session->sockets, connection, negotiating)))
         return;
     if (status)
-        session_fail(session, explain_loss(session, status));
+        session_fail(session, explain_loss(session, connection, status));
     else if (message.type == CTL_ABORT)
         session_fail(session,
                      fail(message.reason.status, "%s gave up: %s", session->base.name, message.reason.text));

@@ -1,5 +1,6 @@
 /* Loads providers and opens ports on a job's thread, and tells the rounds that wait for them. */
 #include "control/session/ports.h"
+#include "base/keepalive.h"
 #include "control/io/job.h"
 #include "module/loader.h"
 #include "topology/topology.h"
@@ -128,6 +129,8 @@ static void configure(struct port_task *task)
                                             .ip = key->ip.length ? ip_text(&key->ip, task->ip) : NULL,
                                             .options = task->options,
                                             .ports = control->settings->ports,
+                                            .keepalive_seconds =
+                                                keepalive_seconds(control->settings->peer_timeout_ms, 3),
                                             .log = control->log,
                                             .owner = control->config.owner,
                                             .received = control->config.received,

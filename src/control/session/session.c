@@ -201,9 +201,10 @@ void control_stalled(struct control *control, struct session *base)
 
 void control_nudge(struct control *control, struct session *base)
 {
+    struct control_session *session = session_of(base);
     reactor_lock(&control->reactor);
-    if (links_are_current(session_of(base)))
-        session_send_message(session_of(base), &(struct control_message){.type = CTL_NUDGE});
+    if (links_are_current(session) && !(session->sockets && control_sockets_are_in_doubt(session->sockets)))
+        session_send_message(session, &(struct control_message){.type = CTL_NUDGE});
     reactor_unlock(&control->reactor);
 }
 

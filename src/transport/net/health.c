@@ -99,7 +99,7 @@ static void ping(struct net_link *link, uint64_t now)
 static void resume(struct net_link *link)
 {
     struct net *net = link->net;
-    link->usable = true;
+    link->usable = link->socket.sought = true;
     link->returned = link->reported_down;
     link->moved_at = link->heard_at;
     link->drained_bytes = link->drained_seconds = 0;
@@ -191,6 +191,7 @@ static void examine_stalled(struct net_link *link, uint64_t now)
         link->moved_at = now;
     for (size_t i = 0; i < net->link_count; i++)
         ping(&net->links[i], now);
+    net_watch_silence(net);
     struct net_link *answering = link->pinged ? answered_instead_of(link) : NULL;
     if (answering) {
         link->usable = false;

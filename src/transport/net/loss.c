@@ -17,6 +17,10 @@ static void probe_for_loss(struct timer *timer)
     struct net *net = CONTAINER(timer, struct net, loss_probe);
     net->idle_probes = net->confirmed == net->confirmed_at_probe ? net->idle_probes + 1 : 0;
     net->confirmed_at_probe = net->confirmed;
+    if (net->idle_probes)
+        net_watch_silence(net);
+    else if (!net->quiet_since) /* it may have been a new connection that answered */
+        net_find_socket(net->links);
     if (net->confirmed == net->next_number) {
         net->idle_probes = 0;
         return;

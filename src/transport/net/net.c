@@ -40,6 +40,7 @@ int net_link_connect(struct net_link *link)
 {
     link->connected_at = link->pinged_at = link->repinged_at = clock_now();
     link->pinged = true;
+    link->socket = (struct link_socket){0};
     int status = link->port->provider->connect(link->port->handle, link->address, link->address_length, link,
                                                &link->endpoint);
     if (status)
@@ -72,6 +73,7 @@ static void close_net(struct transport *transport)
     for (struct net_link *link = net->links; link < net->links + net->link_count; link++) {
         map_remove(&hub->links, &link->token_node);
         link->broken = true;
+        net_tell_last(link);
         if (link->endpoint)
             link->port->provider->disconnect(link->endpoint);
         net_hub_remove_link(hub, link->port);
@@ -86,6 +88,8 @@ static void close_net(struct transport *transport)
     timer_clear(&hub->loop->timers, &net->setup_watchdog);
     timer_clear(&hub->loop->timers, &net->loss_probe);
     timer_clear(&hub->loop->timers, &net->missing);
+    timer_clear(&hub->loop->timers, &net->transmission_check);
+    timer_clear(&hub->loop->timers, &net->silence);
     net_drop_held(net);
     free(net->nearest);
     free(net->devices);
@@ -118,9 +122,9 @@ static const struct link_counters *link_counters(struct transport *transport, si
     return &net->links[link].counters;
 }
 
-static uint64_t arrivals(struct transport *transport)
+static uint64_t await_end(struct transport *transport)
 {
-    return net_of(transport)->packets_received;
+    return net_await_end(net_of(transport));
 }
 
 const struct transport_kind net_kind = {.packed_name = method_names[METHOD_SERVED],
@@ -130,7 +134,7 @@ const struct transport_kind net_kind = {.packed_name = method_names[METHOD_SERVE
                                         .nudged = nudged,
                                         .native_handle = native_handle,
                                         .link_counters = link_counters,
-                                        .arrivals = arrivals};
+                                        .await_end = await_end};
 
 static void run_flush(struct task *task)
 {

@@ -27,6 +27,7 @@ enum signal {
     SIGNAL_PING = 2,
     SIGNAL_PONG = 4,
     SIGNAL_SILENT = 8, /* the sender has suspended a link, whose index is in the bits above */
+    SIGNAL_LAST = 16,  /* nothing follows on this link, though the provider may keep its socket open */
 };
 #define SIGNAL_BITS 8
 
@@ -53,7 +54,7 @@ struct packet {
     size_t capacity;          /* of `bytes` */
     int numa_node;            /* where its pages should be, or -1 */
     struct hub_port *lent_to; /* while the provider has it */
-    bool on_its_way, acknowledged;
+    bool on_its_way, transmitted, acknowledged;
     bool stale; /* not taken since the last review of the spares */
     struct list receipts;
     struct iovec tail; /* its last bytes, while they are only in the caller's memory */
@@ -75,6 +76,7 @@ struct net_hub {
     struct source source;
     struct loop *loop;
     const struct log *log;
+    int peer_timeout_ms;
     struct port *ports[PORTS_MAX];
     size_t port_count;
     struct map links;     /* by local token */
@@ -86,11 +88,21 @@ struct net_hub {
     struct hub_port by_index[PORTS_MAX];
 };
 
+/* The provider's socket, for a link over TCP. */
+struct link_socket {
+    int fd;
+    uint64_t cookie; /* the kernel's name for it; 0 while it is unknown */
+    unsigned searches;
+    bool sought;     /* the next flush looks for it */
+    bool heard_last; /* SIGNAL_LAST has arrived */
+};
+
 struct net_link {
     struct net *net;
     struct map_node token_node;
     struct port *port;
     struct provider_endpoint *endpoint;
+    struct link_socket socket;
     uint64_t remote_token;
     unsigned char *address;
     size_t address_length;
@@ -128,12 +140,15 @@ struct net {
     bool up, blocked;
     struct task flush;
     struct list retry_node;
+    uint64_t untransmitted_since; /* a receipt has waited for the kernel since then, or 0 */
+    struct timer transmission_check, silence;
 
     uint32_t awaited;
     uint64_t held_mask;
     struct early_packet **held; /* PACKET_SPAN of them, once one came early */
     uint64_t packets_received;
-    size_t unreported; /* the weight of what arrived since the last acknowledgement */
+    uint64_t quiet_since, received_when_quiet; /* once the peer has hung up. Nothing is sent from then on */
+    size_t unreported;                         /* the weight of what arrived since the last acknowledgement */
     struct net_link *last_heard;
     struct timer late_ack, health_check;
     uint64_t all_failed_at;  /* since when every link has been failed, or 0 */
@@ -251,10 +266,22 @@ void net_cork(struct net *net);
 void net_signal(struct net_link *link, unsigned signals);
 /* Tells the peer that we have suspended a link, unless the provider cannot take a packet now. */
 void net_tell_silent(struct net_link *through, const struct net_link *silent);
+/* Before the link is closed. */
+void net_tell_last(struct net_link *link);
 void net_acknowledged(struct net *net, const struct packet_header *header);
 /* Gives the link's unacknowledged packets to the others. Returns false if memory ran out first. */
 bool net_recall(struct net_link *link);
 void net_drop_held(struct net *net);
+
+/* Asks the provider, unless the socket that it gave last is still open. Never from a provider's callback. */
+void net_find_socket(struct net_link *link);
+/* Whether the kernel has transmitted all that the link's socket was given, but for this many bytes. */
+bool net_has_transmitted(const struct net_link *link, size_t but_for);
+bool net_link_is_established(const struct net_link *link);
+/* As the transport's `await_end`. */
+uint64_t net_await_end(struct net *net);
+/* While work goes unanswered. The peer fails if no link's socket answers for long. */
+void net_watch_silence(struct net *net);
 
 void net_schedule_loss_probe(struct net *net);
 /* Once the peer has confirmed something, the pause between probes starts short again. */

@@ -81,7 +81,7 @@ struct packet *packet_get(struct net *net, int node)
     packet->preferred = EVERY_LINK;
     hub->packets_used++;
     packet->op.length = sizeof(struct packet_header);
-    packet->on_its_way = packet->acknowledged = packet->stale = false;
+    packet->on_its_way = packet->transmitted = packet->acknowledged = packet->stale = false;
     return packet;
 }
 

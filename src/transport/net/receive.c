@@ -106,6 +106,7 @@ ON_HOT_PATH void net_packet_received(void *hub, const void *data, size_t length)
     if (net_is_striped(net) || !link->usable)
         net_link_heard(link, length == sizeof header ? header.number : 0);
     if (length == sizeof header) {
+        link->socket.heard_last |= header.number & SIGNAL_LAST;
         if (header.number & SIGNAL_PING)
             net_signal(link, SIGNAL_PONG);
         if (!net_is_striped(net))

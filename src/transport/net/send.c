@@ -5,6 +5,9 @@
 
 /* On one link: enough to fill one while another is on the wire, and few enough to stay in the cache. */
 #define PACKETS_IN_FLIGHT 4
+/* No event says that the kernel has transmitted a packet. Every pass looks for this long, then a timer. */
+#define TRANSMISSION_POLL_TIME (2 * MILLISECOND)
+#define TRANSMISSION_PAUSE_MAX (50 * MILLISECOND)
 
 static void retry_later(struct net *net)
 {
@@ -13,9 +16,12 @@ static void retry_later(struct net *net)
         list_append(&net->hub->retrying, &net->retry_node);
 }
 
-/* Returns whether the provider took the packet. */
+/* Returns whether the provider took the packet. The kernel of a peer that has exited would answer a packet by
+ * discarding what it has yet to retransmit. */
 static bool try_send(struct packet *packet, struct net_link *link)
 {
+    if (link->net->quiet_since)
+        return false;
     int status = packet_send(packet, link);
     if (status == -EAGAIN) {
         net_link_refused(link);
@@ -50,6 +56,13 @@ void net_tell_silent(struct net_link *through, const struct net_link *silent)
     through->owed |= SIGNAL_SILENT | (unsigned)(silent - silent->net->links) << SIGNAL_BITS;
     send_signals(through);
     through->owed &= SIGNAL_SILENT - 1;
+}
+
+void net_tell_last(struct net_link *link)
+{
+    link->owed = SIGNAL_LAST;
+    if (link->usable && !link->socket.heard_last && net_link_is_established(link))
+        send_signals(link);
 }
 
 static struct net_link *soonest_of(struct net *net, uint32_t links, size_t length)
@@ -98,6 +111,51 @@ static void send_sealed(struct net *net)
     }
 }
 
+static bool is_confirmed(const struct net *net, const struct packet *packet)
+{
+    return net_is_striped(net) ? packet->acknowledged : (int32_t)(packet->number - net->confirmed) < 0;
+}
+
+/* What is only in a socket is not safe. If this process exits, its kernel discards the unsent part as soon as
+ * the peer sends anything, or at once if something is unread. */
+static bool is_transmitted(const struct net *net, struct packet *packet)
+{
+    size_t behind = 0;
+    if (packet->transmitted || is_confirmed(net, packet))
+        return true;
+    for (const struct list *node = packet->node.next; node != &net->sealed; node = node->next) {
+        const struct packet *later = CONTAINER(node, struct packet, node);
+        behind += later->link == packet->link && later->on_its_way ? later->op.length : 0;
+    }
+    return packet->transmitted = net_has_transmitted(packet->link, behind);
+}
+
+static bool are_transmitted_up_to(const struct net *net, const struct packet *last)
+{
+    for (struct list *node = net->sealed.next; node != last->node.next; node = node->next)
+        if (!is_transmitted(net, CONTAINER(node, struct packet, node)))
+            return false;
+    return true;
+}
+
+static void flush_again(struct timer *timer)
+{
+    net_flush(CONTAINER(timer, struct net, transmission_check));
+}
+
+static void await_transmission(struct net *net)
+{
+    uint64_t now = clock_now();
+    if (!net->untransmitted_since)
+        net->untransmitted_since = now;
+    uint64_t waited = now - net->untransmitted_since;
+    if (waited < TRANSMISSION_POLL_TIME)
+        retry_later(net);
+    else if (!timer_is_set(&net->transmission_check))
+        timer_set(&net->hub->loop->timers, &net->transmission_check,
+                  now + MIN(waited / 4, TRANSMISSION_PAUSE_MAX), flush_again);
+}
+
 /* A frame is on its way only once all before it are. */
 static void retire(struct net *net, struct list *receipts)
 {
@@ -105,7 +163,14 @@ static void retire(struct net *net, struct list *receipts)
     LIST_EACH (packet, &net->sealed, struct packet, node) {
         if (!packet->on_its_way && !packet->acknowledged)
             return;
-        list_splice(receipts, &packet->receipts);
+        if (!list_empty(&packet->receipts)) {
+            if (!are_transmitted_up_to(net, packet)) {
+                await_transmission(net);
+                return;
+            }
+            net->untransmitted_since = 0;
+            list_splice(receipts, &packet->receipts);
+        }
         oldest &= packet->acknowledged || !net_is_striped(net);
         if (oldest) {
             packet_put(packet);
@@ -138,9 +203,12 @@ void net_flush(struct net *net)
     struct list receipts;
     list_init(&receipts);
     list_remove(&net->retry_node);
-    for (struct net_link *link = net->links; link < net->links + net->link_count; link++)
+    for (struct net_link *link = net->links; link < net->links + net->link_count; link++) {
+        if (link->socket.sought)
+            net_find_socket(link);
         if (link->owed && !link->broken)
             send_signals(link);
+    }
     send_sealed(net);
     retire(net, &receipts);
     if (net->open && net->open->op.length > sizeof(struct packet_header) && can_seal(net)) {
@@ -164,12 +232,12 @@ static size_t room_in(const struct packet *packet)
 }
 
 /* Sends the open packet now. Its receipts wait for the flush, so that no request ends inside a post. */
-static void seal_early(struct net *net)
+static void seal_early(struct net *net, bool gets_receipt)
 {
     struct packet *packet = net->open;
     seal(net);
     if (net->sealed_count == 1 && packet->on_its_way && list_empty(&packet->receipts) &&
-        !net_is_striped(net)) {
+        !net_is_striped(net) && (!gets_receipt || net_has_transmitted(packet->link, 0))) {
         packet_put(packet);
         net->sealed_count--;
     } else {
@@ -183,7 +251,7 @@ ON_HOT_PATH void *net_reserve(struct transport *transport, size_t least, size_t 
     /* A sliver of bulk data is not worth its header. */
     size_t worthwhile = MAX(least, MIN(*length, 4 * KIB));
     if (net->open && room_in(net->open) < worthwhile && can_seal(net))
-        seal_early(net);
+        seal_early(net, false);
     if (!net->open && (!net->sealed_count || net->hub->packets_used < NET_PACKETS_SHARED)) {
         net->open = packet_get(net, net->node);
         if (net->open)
@@ -235,7 +303,7 @@ ON_HOT_PATH bool net_commit(struct transport *transport, size_t length, struct l
     bool first = !loop->in_pass && net->corked_at != loop->passes;
     if ((first || packet->op.length >= transport->chunk) && can_seal(net)) {
         net->corked_at = loop->passes;
-        seal_early(net);
+        seal_early(net, receipt);
         if (!net->sealed_count)
             return true;
     } else {
