@@ -61,11 +61,12 @@ static void *keep_cancelling(void *argument)
 TEST(a_cancel_that_races_with_a_wait_hits_no_other_request)
 {
     struct side side = {.agent = agent_open(NULL)};
-    struct canceller canceller = {0};
+    struct canceller canceller = {.stop = false};
     pthread_t thread;
     assert_int_equal(pthread_create(&thread, NULL, keep_cancelling, &canceller), 0);
     for (int round = 0; round < 20; round++) {
-        xfer_request *doomed = canceller.request = post_recv(side, 1, NULL, 0, NULL);
+        xfer_request *doomed = post_recv(side, 1, NULL, 0, NULL);
+        canceller.request = doomed;
         assert_ends(doomed, -ECANCELED);
         xfer_request *bystander = post_recv(side, 2, NULL, 0, OPTIONS(.deadline_ms = 1));
         int late = canceller.late;

@@ -14,7 +14,7 @@
 #define INSIDE 5000
 
 static struct {
-    int dmabuf_status, dmabufs, addresses, fd;
+    int dmabuf_status, address_status, dmabufs, addresses, fd;
     uint64_t offset;
     xfer_memory kind;
 } seen;
@@ -29,7 +29,7 @@ static int by_address(struct provider_port *port, void *address, size_t length, 
     seen.addresses++;
     seen.kind = kind;
     *registered = address;
-    return 0;
+    return seen.address_status;
 }
 
 static int by_dmabuf(struct provider_port *port, void *address, size_t length, unsigned rights, int fd,
@@ -143,6 +143,48 @@ static void a_region_takes_the_links_of_its_own_gpu(void **state)
     free(net);
 }
 
+static void read_counter(void *context, const xfer_counter *counter)
+{
+    xfer_counter *wanted = context;
+    if (strcmp(counter->name, wanted->name) == 0)
+        wanted->value = counter->value;
+}
+
+static uint64_t counted(const char *name)
+{
+    xfer_counter wanted = {.name = name, .value = UINT64_MAX};
+    assert_ok(xfer_list_counters(agent, NULL, read_counter, &wanted));
+    return wanted.value;
+}
+
+static void only_an_rdma_nic_pins_and_each_counts_once(void **state)
+{
+    static const struct port rdma = {
+        .index = 1, .provider = &provider, .traits = {.gpu_direct = true, .hardware_rma = true}};
+    static char host[30];
+    struct provider_memory *registered;
+    xfer_region *on_gpu = register_inside(NULL), *on_host;
+    (void)state;
+    assert_ok(xfer_register(agent, host, sizeof host, NULL, &on_host));
+    for (int twice = 0; twice < 2; twice++) {
+        assert_ok(region_registration(on_gpu, &port, &registered));
+        assert_ok(region_registration(on_gpu, &rdma, &registered));
+        assert_ok(region_registration(handle_object(on_host), &rdma, &registered));
+    }
+    assert_int_equal(counted("registered_bytes"), 2 * on_gpu->length + sizeof host);
+    assert_int_equal(counted("pinned_gpu_bytes"), on_gpu->length);
+    assert_int_equal(counted("pinned_bytes"), sizeof host);
+    assert_ok(xfer_region_close(handle_of(on_gpu->slot), 0));
+    assert_ok(xfer_region_close(on_host, 0));
+    assert_int_equal(counted("registered_bytes") | counted("pinned_gpu_bytes") | counted("pinned_bytes"), 0);
+
+    seen.address_status = -ENOMEM;
+    assert_ok(xfer_register(agent, host, sizeof host, NULL, &on_host));
+    assert_status(region_registration(handle_object(on_host), &rdma, &registered), -ENOMEM);
+    assert_int_equal(counted("registration_failures"), 1);
+    assert_int_equal(counted("pinned_bytes"), 0);
+}
+
 #define WITH_AGENT(test) cmocka_unit_test_setup_teardown(test, open_agent, close_agent)
 
 int main(void)
@@ -153,6 +195,7 @@ int main(void)
         WITH_AGENT(a_refused_dmabuf_is_followed_by_the_address),
         WITH_AGENT(a_port_without_gpudirect_is_never_given_gpu_memory),
         WITH_AGENT(a_region_takes_the_links_of_its_own_gpu),
+        WITH_AGENT(only_an_rdma_nic_pins_and_each_counts_once),
     };
     alarm(WATCHDOG_SECONDS);
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -44,6 +44,8 @@ static void lose_each_link(struct process *b, struct setup setup)
     for (int cable = 0; cable < 2; cable++) {
         traffic_until_used(&traffic, cable);
         cut_during_a_round(b, &traffic, cable);
+        assert_true(COUNTED(traffic.side.agent, traffic.side.peer, "link_errors", .cause = "ENETDOWN",
+                            .device = cable_device(cable)));
         mend(b, &traffic, cable);
     }
     assert_int_equal(events_seen(XFER_EVENT_CLOSED), 0);
@@ -151,6 +153,8 @@ static void reset_a_link(struct process *b, struct setup setup)
     packets_reset(b, "iifname { a0, b0 }");
     traffic_await(&traffic);
     traffic_until(&traffic, is_suspended(0));
+    assert_true(COUNTED(traffic.side.agent, traffic.side.peer, "link_errors", .cause = "ECONNRESET",
+                        .device = cable_device(0)));
     mend(b, &traffic, 0);
     assert_int_equal(events_seen(XFER_EVENT_CLOSED), 0);
     traffic_finish(b, &traffic);
