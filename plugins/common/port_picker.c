@@ -1,12 +1,25 @@
 #include "port_picker.h"
 #include "base/clock.h"
+#include "base/keepalive.h"
+#include "guest.h"
 #include <errno.h>
 #include <netdb.h>
 #include <stdio.h>
 #include <unistd.h>
 
 /* Far cheaper than a try by the library, which has the last word. */
-static bool looks_free(const struct port_picker *picker, uint16_t number)
+static bool looks_free(const struct port_picker *picker, const struct addrinfo *address)
+{
+    int fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return true;
+    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){picker->reuses_addresses}, sizeof(int));
+    bool taken = bind(fd, address->ai_addr, address->ai_addrlen) && (errno == EADDRINUSE || errno == EACCES);
+    close(fd);
+    return !taken;
+}
+
+static int try_port(const struct port_picker *picker, uint16_t number, port_listener *listen, void *context)
 {
     char service[8];
     struct addrinfo *address;
@@ -14,16 +27,13 @@ static bool looks_free(const struct port_picker *picker, uint16_t number)
                                    .ai_socktype = SOCK_STREAM};
     snprintf(service, sizeof service, "%u", number);
     if (getaddrinfo(picker->config->ip, service, &hints, &address))
-        return true;
-    int fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    bool taken = false;
-    if (fd >= 0) {
-        setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){picker->reuses_addresses}, sizeof(int));
-        taken = bind(fd, address->ai_addr, address->ai_addrlen) && (errno == EADDRINUSE || errno == EACCES);
-        close(fd);
-    }
+        return listen(context, number);
+    int status = looks_free(picker, address) ? listen(context, number) : -EADDRINUSE;
+    /* Accepted sockets inherit it, so those of a host that has crashed end soon after it is back. */
+    if (!status && picker->config->keepalive_seconds)
+        keepalive_enable(guest_find_listener(address->ai_addr), picker->config->keepalive_seconds);
     freeaddrinfo(address);
-    return !taken;
+    return status;
 }
 
 /* Both libraries know a peer by its port, and take a newcomer there for the last one while that one's
@@ -40,7 +50,7 @@ int port_pick(struct port_picker *picker, port_listener *listen, void *context)
     unsigned count = config->ports.high - config->ports.low + 1U;
     for (unsigned tries = 0; tries < count; tries++) {
         uint16_t number = (uint16_t)(config->ports.low + picker->next++ % count);
-        int status = looks_free(picker, number) ? listen(context, number) : -EADDRINUSE;
+        int status = try_port(picker, number, listen, context);
         if (status != -EADDRINUSE)
             return status;
     }

@@ -230,8 +230,9 @@ bool ucx_progress(struct provider_port *port)
 int ucx_arm(struct provider_port *port)
 {
     port->initiator_due = true; /* the fd does not say which worker woke it */
+    int verdict = port->network->arm ? port->network->arm(port) : 0;
     if (!list_empty(&port->ended) || !list_empty(&port->failed) || !list_empty(&port->to_review) ||
-        (port->network->may_sleep && !port->network->may_sleep(port)))
+        verdict == -EAGAIN)
         return -EAGAIN;
 
     ucs_status_t status = ucp_worker_arm(port->worker);
@@ -239,7 +240,7 @@ int ucx_arm(struct provider_port *port)
         status = ucp_worker_arm(port->initiator);
     if (status == UCS_OK) {
         port->busy_arms = 0;
-        return 0;
+        return verdict;
     }
     /* A transport that is out of send resources can stay busy while progress finds nothing to do. */
     if (status != UCS_ERR_BUSY || port->busy_arms == BUSY_ARMS_MAX)

@@ -34,7 +34,7 @@ struct network {
     /* The rest may be NULL. */
     void (*end_close)(struct provider_port *port);           /* after the workers are destroyed */
     void (*progress)(struct provider_port *port, bool idle); /* after that of the worker */
-    bool (*may_sleep)(struct provider_port *port);
+    int (*arm)(struct provider_port *port);                  /* returns as the provider's does */
     int (*socket)(struct remote *remote);
     void (*init_remote)(struct remote *remote);
     void (*remote_failed)(struct remote *remote);

@@ -56,7 +56,7 @@ static void listen_within_the_range(struct process *parent)
     end_dial(&duo.end, &duo.other.card);
     work_all(&duo.end);
     /* An abort replaces the socket for native RMA. */
-    for (int round = 0; round < 3; round++) {
+    for (int round = 0; round < 2; round++) {
         assert_method(method_of_a_get(&duo.end));
         assert_int_equal(count_listeners(LOW, LOW + PORTS - 1), within + needed);
         assert_int_equal(count_listeners(0, UINT16_MAX), all + needed);
@@ -71,7 +71,7 @@ static void listen_within_the_range(struct process *parent)
 TEST(of_a_provider_are_in_the_range_whatever_the_library_was_told)
 {
     require_namespaces(CLONE_NEWNET);
-    for (int rxm = 0; rxm <= (testing_provider("ofi") && testing_native_network()); rxm++) {
+    for (int rxm = 0; rxm <= (testing_provider("ofi") && is_thorough()); rxm++) {
         struct process *child = child_start(listen_within_the_range);
         tell_number(child, (uint64_t)rxm);
         child_finish(child);

@@ -4,6 +4,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
@@ -136,6 +137,36 @@ static int64_t work_by_the_usual_method(struct end *end, struct process *parent,
     return 0;
 }
 
+static void reset_and_redial(struct duo *duo, bool theirs)
+{
+    sleep_ms(GLANCE_MS); /* for the last acknowledgements */
+    if (theirs)
+        errand_run(&duo->other, reset_silently, 0);
+    else
+        reset_silently(&duo->end, NULL, 0);
+    sleep_ms(GLANCE_MS);
+    drop_peer(&duo->end, NULL, 0);
+    errand_run(&duo->other, drop_peer, 0);
+    end_dial(&duo->end, &duo->other.card);
+    other_dial(&duo->other, &duo->end);
+}
+
+/* All peers share what starts native RMA, so it cannot simply be replaced now. */
+static void put_while_another_peer_is_stopped(const struct end *end)
+{
+    struct other stopped = other_start(end->setup);
+    struct end beside = end_beside(end);
+    end_dial(&beside, &stopped.card);
+    work_all(&beside);
+    child_freeze(stopped.process);
+    xfer_request *get = work_post(&beside, WORK_GET, NULL);
+    assert_done(work_post(end, WORK_PUT, NULL));
+    child_thaw(stopped.process);
+    assert_done(get);
+    other_finish(&stopped);
+    area_close(&beside);
+}
+
 static void reset_and_connect_again(struct process *parent)
 {
     if (hear_number(parent))
@@ -144,31 +175,43 @@ static void reset_and_connect_again(struct process *parent)
     shell("ip link set lo up");
     /* No keepalive comes to the rescue. */
     struct duo duo = duo_open((struct setup){.length = SMALL_AREA, .peer_timeout_ms = 600000});
-    for (int round = 0;; round++) {
+    for (int round = 0; round < 3; round++) {
         work_by_the_usual_method(&duo.end, NULL, 0);
         errand_run(&duo.other, work_by_the_usual_method, 0);
-        if (round == 2)
-            break;
-        sleep_ms(GLANCE_MS); /* for the last acknowledgements */
-        if (round)
-            errand_run(&duo.other, reset_silently, 0);
-        else
-            reset_silently(&duo.end, NULL, 0);
-        sleep_ms(GLANCE_MS);
-        drop_peer(&duo.end, NULL, 0);
-        errand_run(&duo.other, drop_peer, 0);
-        end_dial(&duo.end, &duo.other.card);
-        other_dial(&duo.other, &duo.end);
+        reset_and_redial(&duo, round == 1);
     }
+    if (testing_native_network())
+        put_while_another_peer_is_stopped(&duo.end);
     duo_close(&duo);
 }
 
 TEST(on_either_side_alone_and_the_next_connect_works)
 {
     require_namespaces(CLONE_NEWNET);
-    for (int rxm = 0; rxm <= (testing_provider("ofi") && testing_native_network()); rxm++) {
+    for (int rxm = 0; rxm <= (testing_provider("ofi") && is_thorough()); rxm++) {
         struct process *child = child_start(reset_and_connect_again);
         tell_number(child, (uint64_t)rxm);
         child_finish(child);
     }
+}
+
+static void put_with_no_new_connection(struct process *parent)
+{
+    (void)parent;
+    enter_namespaces(CLONE_NEWNET);
+    shell("ip link set lo up");
+    struct duo duo = duo_open((struct setup){.length = SMALL_AREA});
+    shell("nft 'table inet test { chain in { type filter hook input priority 0; "
+          "tcp flags & (syn | ack) == syn drop; }; }'");
+    assert_string_equal(assert_done(work_post(&duo.end, WORK_PUT, NULL)).method, "served");
+    shell("nft delete table inet test");
+    assert_soon(strcmp(assert_done(work_post(&duo.end, WORK_PUT, NULL)).method, tested_rma()) == 0);
+    duo_close(&duo);
+}
+
+TEST(or_never_made_for_native_rma_and_the_put_is_served)
+{
+    require_namespaces(CLONE_NEWNET);
+    if (testing_native_network())
+        child_finish(child_start(put_with_no_new_connection));
 }

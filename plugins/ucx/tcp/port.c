@@ -147,14 +147,14 @@ static void progress(struct provider_port *base, bool idle)
         close_sockets_on_exec(port);
 }
 
-static bool may_sleep(struct provider_port *base)
+static int arm(struct provider_port *base)
 {
     struct tcp_port *port = tcp_port_of(base);
     if (port->sends_due && !list_empty(&port->sending))
-        return false;
+        return -EAGAIN;
     if (port->new_sockets)
         close_sockets_on_exec(port);
-    return true;
+    return tcp_awaits_probe_time(port) ? -EBUSY : 0;
 }
 
 static void init_remote(struct remote *base)
@@ -184,7 +184,7 @@ const struct network ucx_tcp = {
     .connect_rma = tcp_connect_rma,
     .end_close = end_close,
     .progress = progress,
-    .may_sleep = may_sleep,
+    .arm = arm,
     .socket = tcp_socket,
     .init_remote = init_remote,
     .remote_failed = remote_failed,

@@ -5,6 +5,9 @@
 #include <string.h>
 #include <ucs/algorithm/crc.h>
 
+#define PROBE_PAUSE (20 * MILLISECOND)
+#define HANDSHAKE_PROBES 25
+
 static int create_initiator(struct tcp_port *port)
 {
     int status = ucx_create_initiator(&port->base);
@@ -48,7 +51,8 @@ int tcp_connect_rma(struct remote *base)
         return status;
     port->new_sockets = true;
     remote->initiator = port->initiators;
-    remote->handshake_ping = 0;
+    remote->handshake_ping = remote->handshake_probes = 0;
+    remote->probe_at = clock_now() + PROBE_PAUSE;
     list_append(&port->handshaking, &remote->handshake_node);
     ucx_review_rma(base);
     return 0;
@@ -65,12 +69,40 @@ void tcp_rma_closed(struct remote *base, int status)
     tcp_port_of(base->port)->initiator_stale |= status == -ECANCELED;
 }
 
+/* The ping or its answer can be lost with a connection, and nothing tells us. A target that is only busy
+ * answers no probes either, so the handshake fails once it has answered many. */
+static void watch_handshake(struct tcp_remote *remote)
+{
+    uint64_t now = clock_now();
+    if (remote->room.probing || now < remote->probe_at || remote->base.failure != UCS_OK ||
+        tcp_must_read_first(remote))
+        return;
+    remote->probe_at = now + PROBE_PAUSE;
+    if (remote->handshake_probes < HANDSHAKE_PROBES) {
+        tcp_probe(remote);
+        remote->handshake_probes += remote->room.probing;
+    } else {
+        remote->base.rma_broken = true;
+        ucx_review_rma(&remote->base);
+    }
+}
+
+bool tcp_awaits_probe_time(struct tcp_port *port)
+{
+    LIST_EACH (remote, &port->handshaking, struct tcp_remote, handshake_node)
+        if (!remote->room.probing)
+            return true;
+    return false;
+}
+
 void tcp_progress_rma(struct provider_port *base)
 {
     struct tcp_port *port = tcp_port_of(base);
-    LIST_EACH (remote, &port->handshaking, struct tcp_remote, handshake_node)
+    LIST_EACH (remote, &port->handshaking, struct tcp_remote, handshake_node) {
         if (!remote->handshake_ping)
             tcp_start_handshake(remote);
+        watch_handshake(remote);
+    }
     /* UCX keeps a closed ep's socket until the peer closes its own, which may be never. */
     if (port->initiator_stale && base->native_ops == 0)
         ucx_destroy_initiator(base);

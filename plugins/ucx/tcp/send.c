@@ -57,7 +57,7 @@ int tcp_socket(struct remote *base)
 
 /* When a write fails, UCX closes the socket and discards what it has not read from it. So once the peer has
  * closed its end, nothing is written. UCX then reads to the end, and fails the remote. */
-static bool must_read_first(const struct tcp_remote *remote)
+bool tcp_must_read_first(const struct tcp_remote *remote)
 {
     return clock_now() - tcp_port_of(remote->base.port)->idle_at > EXIT_TIME &&
            poll(&(struct pollfd){remote->socket, POLLRDHUP, 0}, 1, 0) > 0;
@@ -102,7 +102,7 @@ int tcp_send(struct provider_endpoint *endpoint, struct provider_op *op, struct 
         room_confirm(&remote->room, endpoint->mark);
     /* UCX 1.13 aborts if a send finds a socket dead while what was read from it is still being handled. */
     bool must_wait =
-        tcp_port_of(state->port)->receiving || !list_empty(&remote->waiting) || must_read_first(remote);
+        tcp_port_of(state->port)->receiving || !list_empty(&remote->waiting) || tcp_must_read_first(remote);
     ucs_status_t status = must_wait ? UCS_ERR_NO_RESOURCE : stream(remote, op, tail);
     if (status == UCS_ERR_NO_RESOURCE && tail.iov_len)
         return -EAGAIN;
@@ -122,7 +122,7 @@ int tcp_send(struct provider_endpoint *endpoint, struct provider_op *op, struct 
 /* Returns true once nothing is left. Until then, an event of the socket says when to try again. */
 static bool send_waiting(struct tcp_remote *remote)
 {
-    if (must_read_first(remote) || !tcp_send_pong(remote))
+    if (tcp_must_read_first(remote) || !tcp_send_pong(remote))
         return false;
     while (!list_empty(&remote->waiting)) {
         struct op_state *state = LIST_FIRST(&remote->waiting, struct op_state, node);

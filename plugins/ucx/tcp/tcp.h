@@ -13,7 +13,7 @@ struct tcp_port {
     bool new_sockets;     /* they have yet to be marked close-on-exec */
     bool initiator_stale; /* it holds the socket of an ep that was closed by force */
     unsigned unmarked_passes;
-    uint64_t idle_at;         /* when a pass last found nothing to read */
+    uint64_t idle_at;      /* when a pass last found nothing to read */
     uint64_t initiators;   /* how many there have been */
     uint64_t departed[64]; /* a bit for the hash of each address that it had an ep to, and that has failed */
     uint64_t pings;        /* how many have been sent */
@@ -32,7 +32,9 @@ struct tcp_remote {
     struct socket_room room;
     uint64_t probe, probed;             /* the number of that ping, and room.sent when it left */
     uint64_t handshake_ping, pong_owed; /* their numbers, or 0 */
-    uint64_t initiator;                 /* the last that had an ep to it */
+    unsigned handshake_probes;          /* sent while the handshake has gone unanswered */
+    uint64_t probe_at;
+    uint64_t initiator; /* the last that had an ep to it */
 };
 
 static inline struct tcp_port *tcp_port_of(struct provider_port *port)
@@ -52,6 +54,7 @@ void tcp_close_listeners_on_exec(void);
 /* send.c */
 int tcp_send(struct provider_endpoint *endpoint, struct provider_op *op, struct iovec tail);
 int tcp_socket(struct remote *base);
+bool tcp_must_read_first(const struct tcp_remote *remote);
 void tcp_want_to_send(struct tcp_remote *remote);
 void tcp_progress_sends(struct tcp_port *port);
 void tcp_fail_packets(struct remote *failed);
@@ -72,4 +75,6 @@ int tcp_connect_rma(struct remote *base);
 void tcp_note_departure(const struct tcp_remote *remote);
 bool tcp_rma_must_wait(struct remote *base);
 void tcp_rma_closed(struct remote *base, int status);
+/* Whether a handshake needs a pass that no event will bring. */
+bool tcp_awaits_probe_time(struct tcp_port *port);
 void tcp_progress_rma(struct provider_port *base);
