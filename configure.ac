@@ -36,7 +36,7 @@ XFER_CHECK_CMOCKA
 
 AC_CONFIG_FILES([Makefile xfer.pc])
 # The providers that libxfer knows by name, whether or not their modules are built. To add one, add its file.
-AC_CONFIG_FILES([providers.def:src/transport/shm/provider.def:plugins/ucx/provider.def:plugins/ofi/provider.def])
+AC_CONFIG_FILES([providers.def:src/transport/shm/provider.def:plugins/ucx/provider.def:plugins/ofi/provider.def:src/module/tcp/provider.def])
 AC_OUTPUT
 
 AC_MSG_NOTICE([xfer $PACKAGE_VERSION will be built with:
@@ -46,6 +46,7 @@ AC_MSG_NOTICE([xfer $PACKAGE_VERSION will be built with:
   shm provider    yes
   ucx provider    $summary_ucx
   ofi provider    $summary_libfabric
+  tcp provider    yes
   CUDA headers    $summary_cuda
   etcd directory  $summary_curl
   PMIx launchers  $summary_pmix

@@ -6,6 +6,10 @@ libxfer_core_la_SOURCES += \
     src/control/handshake/connection.h \
     src/control/handshake/connector.c \
     src/control/handshake/connector.h \
+    src/control/handshake/export.c \
+    src/control/handshake/export.h \
+    src/control/handshake/ip_list.c \
+    src/control/handshake/ip_list.h \
     src/control/handshake/listener.c \
     src/control/handshake/listener.h \
     src/control/handshake/local.c \
@@ -45,4 +49,6 @@ libxfer_core_la_SOURCES += \
     src/control/session/round.h \
     src/control/session/session.c \
     src/control/session/session.h \
-    src/control/session/shm_setup.c
+    src/control/session/shm_setup.c \
+    src/control/session/streams.c \
+    src/control/session/streams.h

@@ -1,4 +1,5 @@
 /* Opens and closes the control side, and connects its parts to each other. */
+#include "control/handshake/export.h"
 #include "control/io/job.h"
 #include "control/session/dial.h"
 #include "control/session/ports.h"
@@ -37,11 +38,13 @@ static int join_directory(struct control *control)
 static int start(struct control *control)
 {
     int status = reactor_open(&control->reactor, control->log);
+    if (!status)
+        status = export_prepare(&control->local);
     if (status)
         return status;
     struct socket_address address = socket_address_of_agent(control->local.address.incarnation);
     reactor_lock(&control->reactor);
-    status = listeners_add(&control->listeners, &address, (struct service){.purpose = PURPOSE_DIAL});
+    status = listeners_add(&control->listeners, &address, (struct service){.purpose = PURPOSE_DIAL}, NULL);
     reactor_unlock(&control->reactor);
     return !status && control->settings->directory ? join_directory(control) : status;
 }
@@ -142,6 +145,8 @@ const char *control_host(struct control *control)
 {
     const struct interfaces *interfaces;
     reactor_lock(&control->reactor);
+    if (!*control->host && control->local.advertised.count)
+        ip_text(&control->local.advertised.at[0].ip, control->host);
     if (!*control->host && local_interfaces(&control->local, &interfaces) == 0 && interfaces->count)
         ip_text(&interfaces->at[0].ip, control->host);
     const char *host = *control->host ? control->host : "127.0.0.1";

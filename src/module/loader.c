@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/process.h"
+#include "module/tcp/tcp.h"
 #include <dlfcn.h>
 #include <link.h>
 #include <stdarg.h>
@@ -165,6 +166,10 @@ static int find_or_load(const char *name, const struct loaded **found)
 
 int module_load(const char *name, const struct module **module)
 {
+    if (strcmp(name, tcp_provider.module.name) == 0) {
+        *module = &tcp_provider.module;
+        return 0;
+    }
     struct signal_guard guard;
     const struct loaded *entry;
     signal_guard_enter(&guard);

@@ -6,7 +6,8 @@
 
 /* Where xfer-<name>.so is, without loading it. */
 int module_locate(const char *name, char path[PATH_MAX]);
-/* May take most of a second. A module that was skipped gives its reason on every call. */
+/* May take most of a second. A module that was skipped gives its reason on every call. The tcp
+ * provider is built in, and is found without a file. */
 int module_load(const char *name, const struct module **module);
 
 /* Libraries install signal handlers as they load and open. These two bracket such a call and put the

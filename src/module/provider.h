@@ -65,6 +65,12 @@ struct provider_config {
     void (*endpoint_failed)(void *endpoint_owner, const char *reason);
 };
 
+/* Two connected sockets, which the control side lends to a provider whose manifest has `on_streams`. Each
+ * carries one direction: a process that exits with unread input on a socket loses what it had sent on it. */
+struct provider_streams {
+    int in, out;
+};
+
 struct provider_traits {
     char version[64];       /* ports can talk only where this is equal, such as "1.17 net" */
     int fd;                 /* readable after `arm` once there is work; -1 if it must be polled */
@@ -103,6 +109,8 @@ struct provider {
      * or -1. The core only looks at it, and the provider may close it at any time. This may be slow, and is
      * never called from a callback. */
     int (*socket)(struct provider_endpoint *endpoint);
+    /* Optional: the socket on which the peer's packets arrive, if that is another. It stays open. */
+    int (*input_socket)(struct provider_endpoint *endpoint);
     /* 0: ended well already, and `ended` is not called. -EINPROGRESS: accepted. -EAGAIN: try later. */
     int (*send)(struct provider_endpoint *endpoint, struct provider_op *op);
     /* The same for a packet whose last bytes are at `tail`, and not in op->data. It reads them within the

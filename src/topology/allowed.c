@@ -112,32 +112,39 @@ static bool is_allowed(char *const *names, const char *interface)
     return false;
 }
 
-/* The interface of the default route, or "". */
-static void find_default_route(char name[IF_NAMESIZE])
+/* The interfaces of the default routes, or "". */
+struct default_routes {
+    char v4[IF_NAMESIZE], v6[IF_NAMESIZE];
+};
+
+/* `format` reads a line's interface, and then counts the characters only if the route is a default one. */
+static void find_default_route(const char *path, const char *format, char name[IF_NAMESIZE])
 {
-    char line[256], destination[9], mask[9];
-    bool found = false;
-    FILE *routes = fopen("/proc/thread-self/net/route", "re");
-    while (routes && !found && fgets(line, sizeof line, routes))
-        found = sscanf(line, "%15s %8s %*s %*s %*s %*s %*s %8s", name, destination, mask) == 3 &&
-                strcmp(destination, "00000000") == 0 && strcmp(mask, "00000000") == 0;
+    char line[256];
+    int matched = 0;
+    FILE *routes = fopen(path, "re");
+    while (routes && !matched && fgets(line, sizeof line, routes))
+        if (sscanf(line, format, name, &matched) != 1 || strcmp(name, "lo") == 0)
+            matched = 0;
     if (routes)
         fclose(routes);
-    if (!found)
+    if (!matched)
         name[0] = '\0';
 }
 
 enum preference {
     PREFER_DEFAULT_ROUTE,
     PREFER_V4,
+    PREFER_DEFAULT_ROUTE_V6,
     PREFER_V6,
+    PREFER_NO_CARRIER,
     PREFER_LOOPBACK_V4,
     PREFER_LOOPBACK_V6,
     PREFER_NEVER
 };
 
 static enum preference preference_of(const struct ifaddrs *entry, const struct ip *ip,
-                                     const char *default_route)
+                                     const struct default_routes *routes)
 {
     /* A link-local address means nothing without its scope, which is not the same on another host. */
     static const struct ip link_local = {16, {0xfe, 0x80}};
@@ -145,22 +152,27 @@ static enum preference preference_of(const struct ifaddrs *entry, const struct i
         return PREFER_NEVER;
     if (ip_is_loopback(ip))
         return ip->length == 4 ? PREFER_LOOPBACK_V4 : PREFER_LOOPBACK_V6;
+    if (!(entry->ifa_flags & IFF_RUNNING))
+        return PREFER_NO_CARRIER;
     if (ip->length == 16)
-        return PREFER_V6;
-    return strcmp(entry->ifa_name, default_route) == 0 ? PREFER_DEFAULT_ROUTE : PREFER_V4;
+        return strcmp(entry->ifa_name, routes->v6) == 0 ? PREFER_DEFAULT_ROUTE_V6 : PREFER_V6;
+    return strcmp(entry->ifa_name, routes->v4) == 0 ? PREFER_DEFAULT_ROUTE : PREFER_V4;
 }
 
 static void collect(const struct ifaddrs *entries, char *const *names, struct interfaces *interfaces)
 {
-    char default_route[IF_NAMESIZE];
-    find_default_route(default_route);
+    struct default_routes routes;
+    find_default_route("/proc/thread-self/net/route", "%15s 00000000 %*s %*s %*s %*s %*s 00000000%n",
+                       routes.v4);
+    find_default_route("/proc/thread-self/net/ipv6_route", "%*s 00 %*s %*s %*s %*s %*s %*s %*s %15s%n",
+                       routes.v6);
     interfaces->count = 0;
     for (enum preference preference = 0; preference < PREFER_NEVER; preference++) {
         size_t room = preference < PREFER_LOOPBACK_V4 ? INTERFACES_MAX - 1 : INTERFACES_MAX;
         for (const struct ifaddrs *entry = entries; entry && interfaces->count < room;
              entry = entry->ifa_next) {
-            struct interface interface = {.ip = ip_of(entry->ifa_addr)};
-            if (preference_of(entry, &interface.ip, default_route) != preference)
+            struct interface interface = {.ip = ip_of(entry->ifa_addr), .preference = (uint8_t)preference};
+            if (preference_of(entry, &interface.ip, &routes) != preference)
                 continue;
             /* eth0:1 labels a further address of eth0. */
             snprintf(interface.name, sizeof interface.name, "%.*s", (int)strcspn(entry->ifa_name, ":"),

@@ -11,10 +11,12 @@
 struct interface {
     char name[IF_NAMESIZE];
     struct ip ip;
-    uint8_t prefix; /* of its subnet, in bits */
+    uint8_t prefix;     /* of its subnet, in bits */
+    uint8_t preference; /* its place in the order below */
 };
 
-/* That of the default route, the rest of IPv4, IPv6, and then loopback. */
+/* In this order: that of the default route, the rest of IPv4, IPv6 (again the default route's first), those
+ * with no carrier, and loopback. */
 struct interfaces {
     size_t count;
     struct interface at[INTERFACES_MAX];

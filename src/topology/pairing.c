@@ -52,7 +52,10 @@ static uint8_t find_address(const struct candidates *candidates, const struct ip
 
 void candidates_mark_reached(struct candidates *candidates, const struct ip *ip, uint8_t number)
 {
-    uint8_t index = find_address(candidates, ip);
+    /* Loopback answers on all of 127.0.0.0/8. */
+    bool is_alias =
+        ip_is_loopback(ip) && ip->length == 4 && find_address(candidates, ip) == candidates->count;
+    uint8_t index = find_address(candidates, is_alias ? &(struct ip){4, {IN_LOOPBACKNET, 0, 0, 1}} : ip);
     if (index < candidates->count)
         candidates->devices[index].reached = number;
 }
@@ -104,8 +107,7 @@ static bool same_subnet(const struct candidate *a, const struct candidate *b)
 
 static bool same_socket(const struct candidate *a, const struct candidate *b)
 {
-    return a->reached && a->reached == b->reached && a->ip.length == b->ip.length &&
-           ip_is_loopback(&a->ip) == ip_is_loopback(&b->ip);
+    return a->reached && a->reached == b->reached;
 }
 
 static bool both_loopback(const struct candidate *a, const struct candidate *b)

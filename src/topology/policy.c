@@ -11,6 +11,11 @@ const char *provider_name(unsigned provider)
     return known_providers.at[provider].name;
 }
 
+bool provider_is_on_streams(unsigned provider)
+{
+    return known_providers.at[provider].on_streams;
+}
+
 const char *fabric_name(enum fabric fabric)
 {
     static const char *const names[] = {[FABRIC_TCP] = "TCP",

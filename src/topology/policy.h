@@ -13,7 +13,8 @@
  * and travels in the handshake. */
 struct provider_manifest {
     char name[PROVIDER_NAME_SIZE];
-    uint8_t built_in; /* it is part of libxfer, so it has no module and takes no options */
+    uint8_t built_in;   /* it is part of libxfer, so it has no module and takes no options */
+    uint8_t on_streams; /* it listens nowhere, and is given a struct provider_streams for an address */
     /* For each enum fabric. A lower rank is tried first, and 0 means that it does not carry that fabric. */
     uint8_t ranks[FABRICS_MAX];
 };
@@ -43,6 +44,7 @@ struct device_list {
 };
 
 const char *provider_name(unsigned provider);
+bool provider_is_on_streams(unsigned provider);
 const char *fabric_name(enum fabric fabric);
 
 /* Refuses unknown providers, in XFER_PROVIDERS and in options, and a list of which none is installed. */

@@ -36,7 +36,8 @@ CONFORMANCE_RUNS = \
 	test/conformance/ucx-served.sh \
 	test/conformance/ucx-native.sh \
 	test/conformance/ofi-served.sh \
-	test/conformance/ofi-native.sh
+	test/conformance/ofi-native.sh \
+	test/conformance/tcp-auto.sh
 TESTS += $(CONFORMANCE_RUNS)
 CLEANFILES += $(CONFORMANCE_RUNS)
 

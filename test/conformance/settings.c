@@ -92,7 +92,7 @@ TEST(provider_options_reach_only_their_agent_and_provider)
     char error[TEXT_MAX];
     xfer_agent *other = agent_open(CONFIG(.provider_options = good));
     int status = try_config(CONFIG(.provider_options = bad), other, error);
-    if (testing_provider("shm")) {
+    if (testing_provider("shm") || testing_provider("tcp")) {
         assert_ok(status);
     } else {
         assert_true(status < 0);
@@ -104,14 +104,7 @@ TEST(provider_options_reach_only_their_agent_and_provider)
 
 TEST(agents_with_no_provider_in_common_are_both_told)
 {
-#if defined HAVE_UCX
-    const char *foreign = testing_provider("shm") ? "ucx" : "shm";
-#elif defined HAVE_LIBFABRIC
-    const char *foreign = testing_provider("shm") ? "ofi" : "shm";
-#else
-    const char *foreign = NULL;
-    test_skip("shm is the only provider");
-#endif
+    const char *foreign = testing_provider("shm") ? "tcp" : "shm";
     struct events events = {0};
     char error[TEXT_MAX];
     xfer_agent *agent = agent_open(RECORDING(&events));

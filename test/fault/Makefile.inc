@@ -44,7 +44,8 @@ FAULT_RUNS = \
 	test/fault/ucx-served.sh \
 	test/fault/ucx-native.sh \
 	test/fault/ofi-served.sh \
-	test/fault/ofi-native.sh
+	test/fault/ofi-native.sh \
+	test/fault/tcp-auto.sh
 TESTS += $(FAULT_RUNS)
 CLEANFILES += $(FAULT_RUNS)
 EXTRA_DIST += test/fault/run

@@ -25,9 +25,11 @@ void fuzz_start(void)
 void fuzz_seeds(void)
 {
     unsigned char bytes[XFER_ADDRESS_SIZE];
-    struct agent_address address = {.host = 1, .incarnation = OWNER, .port = 5};
-    address_add_ip(&address, &(struct ip){.length = 4, .bytes = {127, 0, 0, 1}});
-    address_add_ip(&address, &(struct ip){.length = 16, .bytes = {[15] = 1}});
+    struct agent_address address = {.host = 1,
+                                    .incarnation = OWNER,
+                                    .port = 5,
+                                    .ip_count = 2,
+                                    .ips = {{4, {127, 0, 0, 1}}, {16, {[15] = 1}}}};
     address_encode(&address, bytes);
     seed_bytes(bytes, sizeof bytes);
     seed_end();

@@ -270,7 +270,7 @@ static void seed_hello(enum role role, bool shm)
     if (role != DIAL_OVER_TCP)
         seed_message(!shm ? 1 : role == DIAL_LOCALLY ? 4 : 3, &(struct control_message){.type = CTL_FDS});
     else
-        seed_message(0, &(struct control_message){CTL_CHECKED, .checked = 1});
+        seed_message(0, &(struct control_message){CTL_CHECKED, .checked.working = 1});
 }
 
 static void seed_round(void)

@@ -199,6 +199,7 @@ static void play(const char *provider, const char *rma)
 MODE(shm, auto)
 MODE(shm, native)
 MODE(shm, served)
+MODE(tcp, auto)
 #ifdef HAVE_UCX
 MODE(ucx, auto)
 MODE(ucx, native)

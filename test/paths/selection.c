@@ -79,7 +79,7 @@ HOSTS_TEST(a_provider_whose_links_never_come_up_gives_way)
 {
     cables_lay(b, 2);
     packets_drop(b, "tcp dport " UCX_PORTS);
-    expect_links(b, (struct setup){.options = UCX_ON_ITS_PORTS}, "ofi", "a0,a1");
+    expect_links(b, (struct setup){.providers = "ucx,ofi", .options = UCX_ON_ITS_PORTS}, "ofi", "a0,a1");
     assert_true(lines_logged("no link came up"));
 }
 

@@ -3,7 +3,7 @@
 
 #include "base/blob.h"
 #include "base/text.h"
-#include "control/handshake/address.h"
+#include "control/handshake/ip_list.h"
 #include "control/handshake/message.h"
 #include "control/io/targets.h"
 #include "topology/policy.h"
@@ -54,18 +54,46 @@ UNIT(a_bad_host_or_port_is_explained)
     }
 }
 
-UNIT(an_address_keeps_the_first_ips_that_fit)
+/* What an address keeps of these IP addresses, which are equally preferred, and after " without " the rest.
+ */
+static const char *address_of_ips(const char *text)
 {
+    static char kept[2 * ERROR_MAX];
     struct agent_address address = {.host = 1, .incarnation = 2, .secret = {3, [15] = 4}, .port = 5}, back;
-    const struct ip ips[] = {ip("10.0.0.1"), ip("10.0.0.1"), ip("fd00::1"), ip("10.0.0.2")};
-    for (size_t i = 0; i < COUNT_OF(ips); i++)
-        address_add_ip(&address, &ips[i]);
+    struct interfaces interfaces = {0};
+    char **items = text_split(text, " "), omitted[ERROR_MAX], digits[INET6_ADDRSTRLEN];
+    for (char **item = items; *item; item++)
+        interfaces.at[interfaces.count++].ip = ip(*item);
+    free(items);
+    ip_list_choose(&interfaces, &address, omitted);
     unsigned char bytes[XFER_ADDRESS_SIZE];
     address_encode(&address, bytes);
     assert_ok(address_decode(bytes, sizeof bytes, &back));
-    assert_true(back.host == 1 && back.incarnation == 2 && back.port == 5 && back.ip_count == 2);
+    assert_true(back.host == 1 && back.incarnation == 2 && back.port == 5);
     assert_memory_equal(back.secret, address.secret, sizeof back.secret);
-    assert_true(ip_equal(&back.ips[0], &ips[0]) && ip_equal(&back.ips[1], &ips[2]));
+    kept[0] = '\0';
+    for (size_t i = 0; i < back.ip_count; i++)
+        text_append(kept, sizeof kept, " ", "%s", ip_text(&back.ips[i], digits));
+    if (back.left_out)
+        text_append(kept, sizeof kept, " ", "without %zu: %s", back.left_out, omitted);
+    return kept;
+}
+
+UNIT(an_address_holds_a_whole_host_or_its_most_different_ips)
+{
+    static const char *const whole[] = {
+        "",
+        "1.2.3.4 5.6.7.8 9.10.11.12 13.14.15.16 17.18.19.20",
+        "1.2.3.4 1111:2222:3333:4444:5555:6666:7777:8888",
+        "10.1.0.7 10.1.1.7 10.1.2.7 10.1.3.7 10.1.4.7 10.1.5.7 10.1.6.7 10.1.7.7 192.168.3.9",
+        "fd00:1::7 fd00:2::7 fd00:3::7 fd00:4::7 fd00:5::7",
+    };
+    for (size_t i = 0; i < COUNT_OF(whole); i++)
+        assert_string_equal(address_of_ips(whole[i]), whole[i]);
+    assert_string_equal(address_of_ips("10.0.0.1 10.0.0.1 fd00::1"), "10.0.0.1 fd00::1");
+    assert_string_equal(
+        address_of_ips("10.1.1.1 10.2.2.2 10.3.3.3 10.4.4.4 10.5.5.5 10.6.6.6 10.7.7.7 192.168.3.9"),
+        "10.1.1.1 10.2.2.2 10.3.3.3 10.4.4.4 10.6.6.6 192.168.3.9 without 2: 10.5.5.5, 10.7.7.7");
 }
 
 UNIT(a_damaged_address_is_refused)
@@ -81,7 +109,7 @@ UNIT(a_damaged_address_is_refused)
         bytes[bit / 8] ^= 1 << bit % 8;
     }
     memset(bytes, 0xff, sizeof bytes);
-    blob_seal(bytes, XFER_ADDRESS_SIZE, BLOB_ADDRESS, 1);
+    blob_seal(bytes, XFER_ADDRESS_SIZE, BLOB_ADDRESS, 2);
     assert_status(address_decode(bytes, XFER_ADDRESS_SIZE, &address), -EINVAL);
     assert_contains(xfer_error(), "more IP addresses than fit");
 }
@@ -139,9 +167,9 @@ UNIT(the_fabric_decides_the_provider)
 {
     assert_string_equal(
         order_of(&known_providers, &known_providers, ~0U),
-        "ofi/EFA ofi/Slingshot ucx/InfiniBand ucx/RoCE ofi/InfiniBand ofi/RoCE ucx/TCP ofi/TCP");
+        "ofi/EFA ofi/Slingshot ucx/InfiniBand ucx/RoCE ofi/InfiniBand ofi/RoCE ucx/TCP ofi/TCP tcp/TCP");
     assert_string_equal(order_of(&known_providers, &known_providers, 1U << FABRIC_ROCE | 1U << FABRIC_TCP),
-                        "ucx/RoCE ofi/RoCE ucx/TCP ofi/TCP");
+                        "ucx/RoCE ofi/RoCE ucx/TCP ofi/TCP tcp/TCP");
     const struct provider_set only_shm = {{*policy_find(&known_providers, "shm")}};
     assert_string_equal(order_of(&known_providers, &only_shm, ~0U), "");
 }
@@ -151,7 +179,7 @@ UNIT(equal_ranks_are_ordered_by_name)
     struct provider_set equal = known_providers;
     for (size_t i = 0; i < PROVIDERS_MAX; i++)
         equal.at[i].ranks[FABRIC_TCP] = !!equal.at[i].ranks[FABRIC_TCP];
-    assert_string_equal(order_of(&equal, &equal, 1U << FABRIC_TCP), "ofi/TCP ucx/TCP");
+    assert_string_equal(order_of(&equal, &equal, 1U << FABRIC_TCP), "ofi/TCP tcp/TCP ucx/TCP");
 }
 
 int main(void)
@@ -159,7 +187,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(host_and_port_as_people_type_them),
         cmocka_unit_test(a_bad_host_or_port_is_explained),
-        cmocka_unit_test(an_address_keeps_the_first_ips_that_fit),
+        cmocka_unit_test(an_address_holds_a_whole_host_or_its_most_different_ips),
         cmocka_unit_test(a_damaged_address_is_refused),
         cmocka_unit_test(a_message_must_have_its_exact_length),
         cmocka_unit_test(a_message_with_an_impossible_field_is_refused),

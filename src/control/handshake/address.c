@@ -3,6 +3,7 @@
 #include "base/blob.h"
 #include "base/error.h"
 #include "control/control.h"
+#include "control/handshake/ip_list.h"
 #include <fcntl.h>
 #include <sodium.h>
 #include <string.h>
@@ -10,17 +11,20 @@
 #include <unistd.h>
 #include <xfer.h>
 
-#define ADDRESS_FORMAT 1
-#define IP_ROOM 20 /* five IPv4 addresses, or one of each family */
+#define ADDRESS_FORMAT 2
+#define HOST_SIZE 6
+/* A host id has this much of its namespace's inode number, below a hash of the boot id. The kernel numbers
+ * namespaces densely, so these bits tell them apart. */
+#define NAMESPACE_MASK ((1U << 20) - 1)
 
 struct packed_address {
     struct blob_header header;
-    uint64_t host, incarnation;
+    uint64_t incarnation;
     unsigned char secret[ADDRESS_SECRET_SIZE];
+    unsigned char host[HOST_SIZE];
     uint16_t port;
-    uint8_t ip_count;
-    uint8_t v6; /* a bit for each IP address */
-    unsigned char ips[IP_ROOM];
+    uint8_t ip_count : 4, left_out : 4;
+    unsigned char ips[IP_LIST_SIZE];
 };
 
 _Static_assert(sizeof(struct packed_address) == XFER_ADDRESS_SIZE, "an address fills its bytes");
@@ -32,45 +36,38 @@ int address_host_id(uint64_t *host)
     struct stat net;
     if (stat(net_path, &net) != 0)
         return fail_errno("cannot read %s", net_path);
-    struct {
-        uint64_t device, inode;
-        char boot_id[40];
-    } facts = {net.st_dev, net.st_ino, ""};
+    unsigned char boot_id[40] = "", hash[crypto_generichash_BYTES_MIN];
     int fd = open(boot_path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return fail_errno("cannot open %s", boot_path);
-    int status =
-        read(fd, facts.boot_id, sizeof facts.boot_id) > 0 ? 0 : fail_errno("cannot read %s", boot_path);
+    int status = read(fd, boot_id, sizeof boot_id) > 0 ? 0 : fail_errno("cannot read %s", boot_path);
     close(fd);
-    unsigned char hash[crypto_generichash_BYTES_MIN];
-    crypto_generichash(hash, sizeof hash, (const unsigned char *)&facts, sizeof facts, NULL, 0);
-    memcpy(host, hash, sizeof *host);
+    crypto_generichash(hash, sizeof hash, boot_id, sizeof boot_id, NULL, 0);
+    *host = 0;
+    memcpy(host, hash, HOST_SIZE);
+    *host ^= net.st_ino & NAMESPACE_MASK;
     return status;
 }
 
-void address_add_ip(struct agent_address *address, const struct ip *ip)
+bool address_same_machine(uint64_t a, uint64_t b)
 {
-    size_t used = 0;
-    for (size_t i = 0; i < address->ip_count; i++) {
-        if (ip_equal(&address->ips[i], ip))
-            return;
-        used += address->ips[i].length;
-    }
-    if (ip->length && used + ip->length <= IP_ROOM)
-        address->ips[address->ip_count++] = *ip;
+    return (a ^ b) <= NAMESPACE_MASK;
+}
+
+uint64_t address_host_beside(uint64_t our_host, ino_t ours, ino_t theirs)
+{
+    return our_host ^ ((ours ^ theirs) & NAMESPACE_MASK);
 }
 
 void address_encode(const struct agent_address *address, void *bytes)
 {
-    struct packed_address packed = {.host = address->host,
-                                    .incarnation = address->incarnation,
+    struct packed_address packed = {.incarnation = address->incarnation,
                                     .port = address->port,
-                                    .ip_count = (uint8_t)address->ip_count};
+                                    .ip_count = address->ip_count & 15,
+                                    .left_out = address->left_out & 15};
     memcpy(packed.secret, address->secret, sizeof packed.secret);
-    for (size_t i = 0, used = 0; i < address->ip_count; used += address->ips[i++].length) {
-        memcpy(packed.ips + used, address->ips[i].bytes, address->ips[i].length);
-        packed.v6 |= (uint8_t)((address->ips[i].length == 16) << i);
-    }
+    memcpy(packed.host, &address->host, sizeof packed.host);
+    ip_list_pack(address->ips, address->ip_count, packed.ips);
     blob_seal(&packed, sizeof packed, BLOB_ADDRESS, ADDRESS_FORMAT);
     memcpy(bytes, &packed, sizeof packed);
 }
@@ -87,17 +84,14 @@ int address_decode(const void *bytes, size_t length, struct agent_address *addre
     if (status)
         return status;
     memcpy(&packed, bytes, sizeof packed);
-    *address =
-        (struct agent_address){.host = packed.host, .incarnation = packed.incarnation, .port = packed.port};
+    *address = (struct agent_address){.incarnation = packed.incarnation,
+                                      .port = packed.port,
+                                      .ip_count = packed.ip_count,
+                                      .left_out = packed.left_out};
     memcpy(address->secret, packed.secret, sizeof packed.secret);
-    for (size_t i = 0, used = 0; i < packed.ip_count; i++) {
-        struct ip ip = {.length = packed.v6 >> i & 1 ? 16 : 4};
-        if (used + ip.length > IP_ROOM)
-            return fail(-EINVAL, "the address is altered: it lists more IP addresses than fit");
-        memcpy(ip.bytes, packed.ips + used, ip.length);
-        used += ip.length;
-        address->ips[address->ip_count++] = ip;
-    }
+    memcpy(&address->host, packed.host, sizeof packed.host);
+    if (!ip_list_unpack(packed.ips, address->ip_count, address->ips))
+        return fail(-EINVAL, "the address is altered: it lists more IP addresses than fit");
     return 0;
 }
 

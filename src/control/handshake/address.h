@@ -3,9 +3,11 @@
 #pragma once
 #include "topology/ip.h"
 #include <stddef.h>
+#include <sys/types.h>
 
 #define ADDRESS_SECRET_SIZE 16
-#define ADDRESS_IPS_MAX 5
+#define ADDRESS_IPS_MAX 15
+#define ADDRESS_LEFT_OUT_MAX 15
 
 struct agent_address {
     uint64_t host, incarnation;
@@ -13,11 +15,15 @@ struct agent_address {
     uint16_t port;
     size_t ip_count;
     struct ip ips[ADDRESS_IPS_MAX]; /* best first */
+    size_t left_out; /* how many more had no room, not counting loopback, up to ADDRESS_LEFT_OUT_MAX */
 };
 
 /* Equal for processes with one boot id and one network namespace. */
 int address_host_id(uint64_t *host);
-/* Does nothing if the address has that IP already, or has no room for it. */
-void address_add_ip(struct agent_address *address, const struct ip *ip);
+/* Whether two host ids have one boot id, as the containers of a machine do. */
+bool address_same_machine(uint64_t a, uint64_t b);
+/* The id that a host on this machine has, if the inode numbers of its network namespace and of ours are
+ * these. */
+uint64_t address_host_beside(uint64_t our_host, ino_t ours, ino_t theirs);
 void address_encode(const struct agent_address *address, void *bytes);
 int address_decode(const void *bytes, size_t length, struct agent_address *address);

@@ -59,17 +59,22 @@ int connection_open(struct reactor *reactor, int fd, const struct socket_address
     return 0;
 }
 
-void connection_close(struct connection *connection)
+int connection_detach(struct connection *connection)
 {
-    if (!connection)
-        return;
+    int fd = connection->watch.fd;
     watch_stop(connection->reactor, &connection->watch);
-    process_close_fd(connection->watch.fd);
     passed_fds_close(&connection->fds);
     free(connection->unsent);
     free(connection->partial);
     sodium_memzero(connection, sizeof *connection);
     free(connection);
+    return fd;
+}
+
+void connection_close(struct connection *connection)
+{
+    if (connection)
+        process_close_fd(connection_detach(connection));
 }
 
 void connection_reset(struct connection *connection)
@@ -212,10 +217,14 @@ int connection_read_greeting(struct connection *connection, const struct setting
     if (status)
         return status;
     connection->received_length = 0;
+    if (connection->resolves && theirs.purpose == PURPOSE_RESOLVE)
+        agent = NULL;
     /* A server responds even to a greeting that it will refuse, so that the client can see why. */
     if (!is_client)
         connection_greet(connection, settings, agent);
     status = greeting_check(&connection->greeting, &theirs, is_client);
+    if (theirs.incarnation != connection->greeting.incarnation)
+        connection->state = CONNECTION_MISDIRECTED;
     if (!status)
         connection_derive_keys(connection, settings, agent, &connection->greeting, &theirs, is_client);
     return status;

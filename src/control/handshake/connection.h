@@ -12,9 +12,9 @@ struct connection_direction {
     unsigned char nonce[crypto_secretbox_NONCEBYTES]; /* a counter */
 };
 
-/* In the order in which they are reached. */
 enum connection_state {
     CONNECTION_GREETING,      /* the greetings are being exchanged */
+    CONNECTION_MISDIRECTED,   /* the other end is not the agent that was dialed */
     CONNECTION_KEYED,         /* it has its keys, but nothing from the other end has decrypted yet */
     CONNECTION_AUTHENTICATED, /* the other end has proved that it has the secret */
     CONNECTION_ENDED,         /* the other end has closed it in good order */
@@ -25,6 +25,7 @@ struct connection {
     void (*ready)(struct connection *connection);
     void *owner;
     bool local;    /* a unix socket */
+    bool resolves; /* a server's, on a port from xfer_listen */
     bool uses_key; /* XFER_KEY is part of its secret */
     char remote[SOCKET_TEXT_MAX];
     struct passed_fds fds; /* those of the last message. Set their count to 0 to take them over */
@@ -45,6 +46,8 @@ struct connection {
 int connection_open(struct reactor *reactor, int fd, const struct socket_address *remote,
                     void (*ready)(struct connection *), void *owner, struct connection **opened);
 void connection_close(struct connection *connection);
+/* Frees it, and returns its socket, which is then the caller's. */
+int connection_detach(struct connection *connection);
 /* Closes it so that the other end sees an error, and not an orderly end. */
 void connection_reset(struct connection *connection);
 /* The same, but it stays open, and the next read gives -ETIMEDOUT. */

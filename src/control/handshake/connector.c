@@ -3,7 +3,9 @@
 #include "base/text.h"
 #include <sys/param.h>
 
+/* The pause between two attempts, and the longest that the last one waits for its turn. */
 #define STAGGER (200 * MILLISECOND)
+#define ALL_STARTED (800 * MILLISECOND)
 #define RETRY_FIRST (2 * MILLISECOND)
 #define RETRY_DOUBLINGS 6U
 
@@ -60,6 +62,7 @@ static void read_response(struct connection *connection)
     connector->ended(connector, status ? NULL : &response, status);
 }
 
+static int attempt(struct connector *connector, size_t index);
 static void try_next(struct timer *timer);
 
 static void read_greeting(struct connection *connection)
@@ -68,9 +71,16 @@ static void read_greeting(struct connection *connection)
     int status = connection_read_greeting(connection, connector->local->settings, connector->agent, true);
     if (status == -EAGAIN)
         return;
-    for (size_t i = 0; i < connector->tried; i++)
-        if (connector->attempts[i] == connection)
-            connector->attempts[i] = NULL;
+    size_t index = 0;
+    while (connector->attempts[index] != connection)
+        index++;
+    connector->attempts[index] = NULL;
+    if (status == -EBADMSG && connection->state == CONNECTION_MISDIRECTED &&
+        connector->balanced >> index & 1 && connector->detours++ < CONNECTOR_DETOURS_MAX &&
+        attempt(connector, index) == 0) {
+        connection_close(connection);
+        return;
+    }
     if (status) {
         note_failure(connector, fail(status, "cannot connect to %s: %s", connection->remote, xfer_error()));
         connection_close(connection);
@@ -102,8 +112,10 @@ static void try_next(struct timer *timer)
     while (connector->tried < connector->targets.count) {
         int status = attempt(connector, connector->tried++);
         if (!status) {
-            if (connector->tried < connector->targets.count)
-                timer_set(&connector->local->reactor->timers, timer, clock_now() + STAGGER, try_next);
+            size_t count = connector->targets.count;
+            if (connector->tried < count)
+                timer_set(&connector->local->reactor->timers, timer,
+                          clock_now() + MIN(STAGGER, ALL_STARTED / (count - 1)), try_next);
             return;
         }
         note_failure(connector, status);
@@ -119,6 +131,7 @@ void connector_start(struct connector *connector, uint64_t when)
 {
     connector_stop(connector);
     connector->status = 0;
+    connector->detours = 0;
     connector->reasons[0] = '\0';
     timer_set(&connector->local->reactor->timers, &connector->timer, when, try_next);
 }

@@ -6,11 +6,14 @@
 
 /* A listener under load drops unauthenticated connections, so a reset is retried this many times. */
 #define CONNECTOR_RESETS_MAX 10
+/* How often a load balancer is tried while it leads to other agents. */
+#define CONNECTOR_DETOURS_MAX 200
 
 struct connector {
-    /* The owner sets these five. */
+    /* The owner sets these six. */
     struct local_agent *local;
     struct targets targets;
+    unsigned balanced;                 /* a bit for each of them that may be a load balancer's */
     const struct agent_address *agent; /* the agent to dial, or NULL to reach an xfer_listen port */
     /* Sends the request on `connection`. */
     void (*send_request)(struct connector *connector);
@@ -22,6 +25,7 @@ struct connector {
     struct connection *connection; /* once greetings are exchanged. Set it to NULL to take it over */
     struct timer timer;
     size_t tried;
+    unsigned detours;
     struct connection *attempts[TARGETS_MAX];
     int status;
     char reasons[ERROR_MAX];

@@ -4,15 +4,6 @@
 #include <stdlib.h>
 
 #define PAUSE (50 * MILLISECOND)
-#define PORT_TRIES 16
-
-struct listen_socket {
-    struct list node;
-    struct pending_set *pending;
-    struct service service;
-    struct watch watch;
-    struct timer pause;
-};
 
 static void resume(struct timer *timer)
 {
@@ -37,7 +28,8 @@ static void accept_one(struct watch *watch)
     }
 }
 
-int listeners_add(struct listeners *listeners, struct socket_address *address, struct service service)
+int listeners_add(struct listeners *listeners, struct socket_address *address, struct service service,
+                  struct listen_socket **added)
 {
     struct local_agent *local = listeners->pending.local;
     int status = reactor_check_running(local->reactor);
@@ -55,10 +47,14 @@ int listeners_add(struct listeners *listeners, struct socket_address *address, s
     socket->service = service;
     list_append(&listeners->sockets, &socket->node);
     *address = socket_own_address(fd);
+    socket->ip = ip_of(&address->any);
+    socket->port = socket->ip.length ? ntohs(address->v4.sin_port) : 0;
+    if (added)
+        *added = socket;
     return 0;
 }
 
-static void close_socket(struct listen_socket *socket)
+void listen_socket_close(struct listen_socket *socket)
 {
     pending_drop_all(socket->pending, &socket->service);
     timer_clear(&socket->pending->local->reactor->timers, &socket->pause);
@@ -70,70 +66,69 @@ static void close_socket(struct listen_socket *socket)
     free(socket);
 }
 
+bool listener_covers(const struct ip *bound, const struct ip *ip)
+{
+    return ip_equal(bound, ip) ||
+           (bound->length >= ip->length && ip_equal(bound, &(struct ip){.length = bound->length}));
+}
+
+int listeners_fail_range(const struct listeners *listeners)
+{
+    struct port_range ports = listeners->pending.local->settings->ports;
+    return fail(-EADDRINUSE, "no port in XFER_PORTS (%u-%u) is free: %s", ports.low, ports.high,
+                xfer_error());
+}
+
+/* Returns whether any of the agent's own sockets is within that address. Those then serve the listener. */
+static bool share_own_port(struct listeners *listeners, const struct ip *ip, uint16_t port,
+                           struct service service)
+{
+    bool shared = false;
+    LIST_EACH (socket, &listeners->sockets, struct listen_socket, node) {
+        if (socket->own && socket->service.purpose == PURPOSE_DIAL && socket->port == port &&
+            listener_covers(ip, &socket->ip)) {
+            socket->service = service;
+            shared = true;
+        }
+    }
+    return shared;
+}
+
+int listeners_listen(struct listeners *listeners, struct socket_address *address, uint64_t id)
+{
+    const struct local_agent *local = listeners->pending.local;
+    const struct service service = {PURPOSE_RESOLVE, id};
+    const struct ip ip = ip_of(&address->any);
+    uint16_t given = ntohs(address->v4.sin_port), own = local->address.port;
+    struct port_range ports = given ? (struct port_range){given, given} : local->settings->ports;
+    int status = -EADDRINUSE;
+    for (unsigned port = ports.low; port <= ports.high && status == -EADDRINUSE; port++) {
+        address->v4.sin_port = htons((uint16_t)port);
+        status = listeners_add(listeners, address, service, NULL);
+    }
+    if (status != -EADDRINUSE)
+        return status;
+    if (own && own >= ports.low && own <= ports.high && share_own_port(listeners, &ip, own, service)) {
+        address->v4.sin_port = htons(own);
+        return 0;
+    }
+    return given || !ports.low ? status : listeners_fail_range(listeners);
+}
+
 void listeners_remove(struct listeners *listeners, uint64_t id)
 {
-    LIST_EACH (socket, &listeners->sockets, struct listen_socket, node)
-        if (socket->service.purpose == PURPOSE_RESOLVE && socket->service.listener == id)
-            close_socket(socket);
+    LIST_EACH (socket, &listeners->sockets, struct listen_socket, node) {
+        if (socket->service.purpose != PURPOSE_RESOLVE || socket->service.listener != id)
+            continue;
+        pending_drop_all(socket->pending, &socket->service);
+        socket->service = (struct service){.purpose = PURPOSE_DIAL};
+        if (!socket->own)
+            listen_socket_close(socket);
+    }
 }
 
 void listeners_close(struct listeners *listeners)
 {
     LIST_EACH (socket, &listeners->sockets, struct listen_socket, node)
-        close_socket(socket);
-}
-
-static bool is_exported(const struct local_agent *local, const struct ip *ip)
-{
-    for (size_t i = 0; i < local->exported.count; i++)
-        if (ip_equal(&local->exported.at[i].ip, ip))
-            return true;
-    return false;
-}
-
-/* The kernel picks a port on the first interface. If that port is taken on another, all are closed again. */
-static int listen_on_one_port(struct listeners *listeners)
-{
-    struct local_agent *local = listeners->pending.local;
-    struct interfaces *exported = &local->exported;
-    const struct interfaces *interfaces;
-    uint16_t port = 0;
-    int status = local_interfaces(local, &interfaces);
-    if (status)
-        return status;
-    for (const struct interface *each = interfaces->at; each < interfaces->at + interfaces->count; each++) {
-        if (is_exported(local, &each->ip))
-            continue;
-        struct socket_address address = ip_with_port(&each->ip, port);
-        status = listeners_add(listeners, &address, (struct service){.purpose = PURPOSE_DIAL});
-        /* An IPv6 address cannot be bound until duplicate address detection has finished. */
-        if (status == -EADDRNOTAVAIL)
-            continue;
-        if (status) {
-            for (; exported->count; exported->count--)
-                close_socket(CONTAINER(listeners->sockets.prev, struct listen_socket, node));
-            return status;
-        }
-        port = ntohs(address.v4.sin_port);
-        exported->at[exported->count++] = *each;
-    }
-    local->address.port = port;
-    return 0;
-}
-
-int listeners_export(struct listeners *listeners, const struct ip *first, void *bytes)
-{
-    const struct local_agent *local = listeners->pending.local;
-    int status = local->exported.count ? 0 : -EADDRINUSE;
-    for (int tries = 0; tries < PORT_TRIES && status == -EADDRINUSE; tries++)
-        status = listen_on_one_port(listeners);
-    if (status)
-        return status;
-    struct agent_address address = local->address;
-    if (first && is_exported(local, first))
-        address_add_ip(&address, first);
-    for (size_t i = 0; i < local->exported.count; i++)
-        address_add_ip(&address, &local->exported.at[i].ip);
-    address_encode(&address, bytes);
-    return 0;
+        listen_socket_close(socket);
 }

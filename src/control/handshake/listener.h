@@ -7,11 +7,28 @@ struct listeners {
     struct list sockets;
 };
 
-/* Writes the port that was bound into `address`. */
-int listeners_add(struct listeners *listeners, struct socket_address *address, struct service service);
-/* Encodes the agent's address, and on the first call opens the TCP sockets that it names. `first`, which may
- * be NULL, is listed first if the agent listens on it. */
-int listeners_export(struct listeners *listeners, const struct ip *first, void *bytes);
-/* Closes the sockets of one control_listen. */
+/* One socket may be both the agent's own and one from xfer_listen, where settings leave it a single port. */
+struct listen_socket {
+    struct list node;
+    struct pending_set *pending;
+    struct service service;
+    bool own;
+    struct ip ip; /* as bound */
+    uint16_t port;
+    struct watch watch;
+    struct timer pause;
+};
+
+/* Writes the port that was bound into `address`. `added` may be NULL. */
+int listeners_add(struct listeners *listeners, struct socket_address *address, struct service service,
+                  struct listen_socket **added);
+void listen_socket_close(struct listen_socket *socket);
+/* Serves one control_listen. Port 0 stands for any that XFER_PORTS allows. */
+int listeners_listen(struct listeners *listeners, struct socket_address *address, uint64_t id);
+/* Undoes it. */
 void listeners_remove(struct listeners *listeners, uint64_t id);
 void listeners_close(struct listeners *listeners);
+/* Whether a socket that is bound to `bound` accepts connections to `ip`. */
+bool listener_covers(const struct ip *bound, const struct ip *ip);
+/* Returns -EADDRINUSE, with an error that names XFER_PORTS. */
+int listeners_fail_range(const struct listeners *listeners);

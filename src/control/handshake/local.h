@@ -8,6 +8,7 @@ struct local_agent {
     const struct settings *settings;
     struct agent_address address; /* without IP addresses */
     struct interfaces exported;   /* those that listen on address.port */
+    struct interfaces advertised; /* the IP addresses of XFER_ADVERTISE */
     struct interfaces interfaces; /* the cache behind local_interfaces */
     uint64_t interfaces_expire;
     uint64_t neighbour_waits_resume; /* for the route check */

@@ -80,6 +80,7 @@ size_t control_message_length(const struct control_message *message)
         return offsetof(struct control_message, interfaces.candidates.devices) +
                message->interfaces.candidates.count * sizeof *message->candidates.devices;
     case CTL_JOIN:
+    case CTL_STREAM:
         return offsetof(struct control_message, join.source) + sizeof message->join.source;
     case CTL_CHECKED:
         return sizeof message->type + sizeof message->checked;
@@ -126,6 +127,7 @@ static bool is_valid(const struct control_message *message)
     case CTL_CHECKED:
     case CTL_STALLED:
     case CTL_NUDGE:
+    case CTL_STREAM:
         return true;
     case CTL_INTERFACES:
         return message->interfaces.token && message->interfaces.candidates.count <= CANDIDATES_MAX &&

@@ -11,6 +11,8 @@
  *                                    new socket and JOIN (response: JOINED or ABORT), then sends CHECKED.
  *     For each provider and fabric:  PROPOSAL from both, then LINK from both for each link. Either side may
  *                                    send REJECT instead, which moves both on to the next choice.
+ *     For the tcp provider:          before its LINK, the client opens two new sockets, each with STREAM
+ *                                    (response: JOINED or ABORT). They then carry packets.
  *     Once there are links:          STALLED while none comes up, and RELINK to move on to the next choice.
  *                                    NUDGE when a link that was up gets no response.
  *     At any time:                   ABORT ends the session, with a reason. */
@@ -52,6 +54,7 @@ enum control_message_type {
     CTL_CHECKED,
     CTL_STALLED,
     CTL_NUDGE,
+    CTL_STREAM,
 };
 
 struct ctl_address {
@@ -68,15 +71,28 @@ struct ctl_hello {
     struct provider_set providers; /* those that XFER_PROVIDERS allows */
 };
 
+/* Both ends of a TCP connection, as one side sees them. */
+struct ctl_ends {
+    struct ip dialer, acceptor;
+    uint16_t dialer_port, acceptor_port;
+};
+
 struct ctl_interfaces {
     uint64_t token;
+    struct ctl_ends ends; /* of the first control socket */
+    uint16_t port;        /* on which the candidates listen */
     struct candidates candidates;
 };
 
 struct ctl_join {
     uint64_t incarnation, token;
-    uint8_t index; /* of the control socket */
+    uint8_t index; /* of the control socket, or of the stream */
     struct ip source;
+};
+
+struct ctl_checked {
+    uint32_t working;    /* a bit for each route */
+    uint32_t translated; /* the two sides see different ends of the first control socket */
 };
 
 struct ctl_link {
@@ -100,8 +116,8 @@ struct control_message {
         struct ctl_address address;
         struct ctl_hello hello;
         struct ctl_interfaces interfaces;
-        struct ctl_join join;
-        uint32_t checked; /* a bit for each route that works */
+        struct ctl_join join; /* CTL_JOIN and CTL_STREAM */
+        struct ctl_checked checked;
         struct candidates candidates;
         struct ctl_link link;
         struct ctl_reason reason; /* CTL_REJECT, CTL_RELINK and CTL_ABORT */

@@ -42,7 +42,7 @@ static void expire(struct timer *timer)
 static void read_request(struct connection *connection)
 {
     struct pending *pending = connection->owner;
-    bool resolving = pending->service->purpose == PURPOSE_RESOLVE;
+    bool resolving = connection->greeting.purpose == PURPOSE_RESOLVE;
     struct control_message message;
     int status = connection_read(connection, &message);
     if (status == -EAGAIN)
@@ -52,8 +52,9 @@ static void read_request(struct connection *connection)
                   : connection->uses_key
                       ? "it has another key (XFER_KEY), or does not hold this agent's address"
                       : "it does not hold this agent's address");
-    if (!status &&
-        (resolving ? message.type != CTL_RESOLVE : message.type != CTL_HELLO && message.type != CTL_JOIN))
+    bool dials =
+        !status && (message.type == CTL_HELLO || message.type == CTL_JOIN || message.type == CTL_STREAM);
+    if (!status && !(resolving ? message.type == CTL_RESOLVE : dials))
         status = fail_out_of_turn();
     if (status) {
         drop(pending, status);
@@ -70,8 +71,8 @@ static void read_greeting(struct connection *connection)
 {
     struct pending *pending = connection->owner;
     const struct local_agent *local = pending->set->local;
-    const struct agent_address *agent = pending->service->purpose == PURPOSE_DIAL ? &local->address : NULL;
-    int status = connection_read_greeting(connection, local->settings, agent, false);
+    connection->resolves = pending->service->purpose == PURPOSE_RESOLVE;
+    int status = connection_read_greeting(connection, local->settings, &local->address, false);
     if (!status)
         connection->ready = read_request;
     else if (status != -EAGAIN)

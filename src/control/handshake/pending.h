@@ -4,7 +4,8 @@
 
 #define PENDING_MAX 128
 
-/* What a listening socket is for. */
+/* What a listening socket is for. One that serves PURPOSE_RESOLVE serves dials too, since its port may be the
+ * only one that can be reached. */
 struct service {
     enum purpose purpose;
     uint64_t listener; /* PURPOSE_RESOLVE: the id that control_listen was given */

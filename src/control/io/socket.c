@@ -36,6 +36,8 @@ const char *socket_text(const struct socket_address *address, char text[SOCKET_T
     if (ip.length)
         snprintf(text, SOCKET_TEXT_MAX, ip.length == 4 ? "%s:%u" : "[%s]:%u", ip_text(&ip, digits),
                  ntohs(address->v4.sin_port));
+    else if (address->local.sun_path[0])
+        snprintf(text, SOCKET_TEXT_MAX, "%.79s", address->local.sun_path);
     else if (address->local.sun_path[1])
         snprintf(text, SOCKET_TEXT_MAX, "@%.32s", address->local.sun_path + 1);
     else
@@ -153,6 +155,17 @@ int socket_connect(const struct socket_address *address, int timeout_ms)
     if (fd < 0 || (connect(fd, &address->any, address->length) != 0 && errno != EINPROGRESS))
         return close_and_fail(fd, "connect to", address);
     return fd;
+}
+
+int socket_pair(int fds[2])
+{
+    int made[2];
+    process_lock();
+    bool failed = socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, made) != 0;
+    for (size_t i = 0; i < 2; i++)
+        fds[i] = failed ? -1 : process_own_fd(made[i]);
+    process_unlock();
+    return fds[0] < 0 || fds[1] < 0 ? fail_errno("cannot make a pair of sockets") : 0;
 }
 
 ssize_t socket_send(int fd, const void *bytes, size_t length, const struct passed_fds *fds)

@@ -34,6 +34,8 @@ int socket_listen(const struct socket_address *address);
 /* TCP sockets from these two fail with ETIMEDOUT once the other host has been silent for `timeout_ms`. */
 int socket_accept(int listener, int timeout_ms, struct socket_address *from);
 int socket_connect(const struct socket_address *address, int timeout_ms);
+/* Two connected unix sockets. Close them even if it fails. */
+int socket_pair(int fds[2]);
 
 /* These return a count, or a negative errno and set no error text. `fds` may be NULL. */
 ssize_t socket_send(int fd, const void *bytes, size_t length, const struct passed_fds *fds);

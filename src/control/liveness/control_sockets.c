@@ -1,7 +1,6 @@
 /* Checks the routes between two hosts, and keeps a control socket open on each route that works. */
 #include "control/liveness/control_sockets.h"
 #include "control/control.h"
-#include "control/handshake/connector.h"
 #include "control/liveness/silence.h"
 #include <stdlib.h>
 #include <string.h>
@@ -33,6 +32,7 @@ enum sockets_state {
 struct route {
     struct control_sockets *sockets;
     struct ip ours, theirs;
+    uint16_t port;                 /* that the dialer connects to */
     struct connection *connection; /* or NULL */
     struct join *join;             /* while it is being dialed */
     struct silence silence;
@@ -56,6 +56,7 @@ struct control_sockets {
     void *owner;
     enum sockets_state state;
     bool dialed;
+    bool translated;            /* the first route passes NAT, a published port or a tunnel */
     struct agent_address peer;  /* if this side dialed */
     uint64_t token;             /* shows that a joining socket belongs to this session */
     uint32_t working, required; /* a bit for each route: it passed the check; it counts for liveness */
@@ -89,6 +90,16 @@ static void read_addresses(struct route *route, const struct connection *connect
                           theirs = socket_peer_address(connection->watch.fd);
     route->ours = ip_of(&ours.any);
     route->theirs = ip_of(&theirs.any);
+    route->port = ntohs(theirs.v4.sin_port);
+}
+
+static struct ctl_ends ends_of(const struct control_sockets *sockets)
+{
+    int fd = sockets->routes->connection->watch.fd;
+    struct socket_address dialer = sockets->dialed ? socket_own_address(fd) : socket_peer_address(fd),
+                          acceptor = sockets->dialed ? socket_peer_address(fd) : socket_own_address(fd);
+    return (struct ctl_ends){ip_of(&dialer.any), ip_of(&acceptor.any), dialer.v4.sin_port,
+                             acceptor.v4.sin_port};
 }
 
 /* Resets the socket that the route had. `connection` may be NULL. */
@@ -103,11 +114,30 @@ static void replace_socket(struct route *route, struct connection *connection)
     }
 }
 
-void control_sockets_mark(struct control_sockets *sockets, struct candidates *candidates)
+static uint32_t direct_routes(const struct control_sockets *sockets)
+{
+    return sockets->working & ~(uint32_t)sockets->translated;
+}
+
+void control_sockets_mark(struct control_sockets *sockets, struct candidates *candidates, bool only_direct)
 {
     EACH_ROUTE (route, sockets)
-        if (sockets->working & bit_of(route))
+        if ((only_direct ? direct_routes(sockets) : sockets->working) & bit_of(route))
             candidates_mark_reached(candidates, &route->ours, (uint8_t)(index_of(route) + 1));
+}
+
+bool control_sockets_have_direct_route(const struct control_sockets *sockets)
+{
+    return direct_routes(sockets);
+}
+
+void control_sockets_aim(const struct control_sockets *sockets, uint8_t number, struct connector *connector)
+{
+    const struct route *route = &sockets->routes[number - 1];
+    connector->local = sockets->local;
+    connector->agent = &sockets->peer;
+    connector->targets = (struct targets){1, {ip_with_port(&route->theirs, route->port)}};
+    connector->balanced = route == sockets->routes && sockets->translated;
 }
 
 struct control_sockets *control_sockets_open(struct local_agent *local, struct connection *first,
@@ -135,9 +165,10 @@ struct control_sockets *control_sockets_open(struct local_agent *local, struct c
         return sockets;
     }
     randombytes_buf(&sockets->token, sizeof sockets->token);
-    struct control_message message = {.type = CTL_INTERFACES, .interfaces.token = sockets->token};
+    struct control_message message = {CTL_INTERFACES,
+                                      .interfaces = {sockets->token, ends_of(sockets), local->address.port}};
     candidates_interfaces(&message.interfaces.candidates, &local->exported);
-    control_sockets_mark(sockets, &message.interfaces.candidates);
+    control_sockets_mark(sockets, &message.interfaces.candidates, false);
     connection_send(first, &message, NULL);
     sockets->state = SOCKETS_CHECKING;
     return sockets;
@@ -156,14 +187,14 @@ static void end_check(struct control_sockets *sockets, uint32_t working)
 /* The dialer ends the check once every route has either connected or failed. */
 static void end_check_if_done(struct control_sockets *sockets)
 {
-    struct control_message message = {.type = CTL_CHECKED};
+    struct control_message message = {CTL_CHECKED, .checked.translated = sockets->translated};
     EACH_ROUTE (route, sockets) {
         if (route->join)
             return;
-        message.checked |= route->connection ? bit_of(route) : 0;
+        message.checked.working |= route->connection ? bit_of(route) : 0;
     }
     connection_send(sockets->primary->connection, &message, NULL);
-    end_check(sockets, message.checked);
+    end_check(sockets, message.checked.working);
 }
 
 static void disconnect(struct join *join)
@@ -283,11 +314,8 @@ static int dial(struct route *route)
         return fail_memory();
     *join = (struct join){route, .began = clock_now(),
                           .round_trip = socket_round_trip(sockets->primary->connection->watch.fd)};
-    join->connector = (struct connector){sockets->local,
-                                         {1, {ip_with_port(&route->theirs, sockets->peer.port)}},
-                                         &sockets->peer,
-                                         .send_request = send_join,
-                                         .ended = receive_joined};
+    join->connector = (struct connector){.send_request = send_join, .ended = receive_joined};
+    control_sockets_aim(sockets, (uint8_t)(index_of(route) + 1), &join->connector);
     dial_at(join, join->began);
     return 0;
 }
@@ -301,8 +329,10 @@ static int begin_check(struct control_sockets *sockets, const struct ctl_interfa
     struct candidates ours;
     struct ip sources[CANDIDATES_MAX];
     struct pair pairs[LINKS_MAX - 1];
+    struct ctl_ends ends = ends_of(sockets);
+    sockets->translated = memcmp(&ends, &theirs->ends, sizeof ends) != 0;
     candidates_interfaces(&ours, interfaces);
-    control_sockets_mark(sockets, &ours);
+    control_sockets_mark(sockets, &ours, true);
     for (size_t i = 0; i < theirs->candidates.count; i++)
         sources[i] = socket_source_for(&theirs->candidates.devices[i].ip);
     size_t count = pair_interfaces(&ours, &theirs->candidates, sources, pairs, LINKS_MAX - 1);
@@ -312,6 +342,7 @@ static int begin_check(struct control_sockets *sockets, const struct ctl_interfa
         struct route *route = &sockets->routes[i + 1];
         route->ours = ours.devices[pairs[i].dialer].ip;
         route->theirs = theirs->candidates.devices[pairs[i].acceptor].ip;
+        route->port = theirs->port;
         status = dial(route);
     }
     return status;
@@ -320,7 +351,8 @@ static int begin_check(struct control_sockets *sockets, const struct ctl_interfa
 void control_sockets_receive(struct control_sockets *sockets, const struct control_message *message)
 {
     if (!sockets->dialed && message->type == CTL_CHECKED) {
-        end_check(sockets, message->checked);
+        sockets->translated = message->checked.translated;
+        end_check(sockets, message->checked.working);
         return;
     }
     int status = sockets->state == SOCKETS_NEW && message->type == CTL_INTERFACES

@@ -5,7 +5,7 @@
  * of interfaces (the route check). Later it redials a socket that is lost. A socket that is given up is
  * reset, so an orderly end of stream always means that the peer has hung up or exited. */
 #pragma once
-#include "control/handshake/local.h"
+#include "control/handshake/connector.h"
 
 struct control_sockets;
 
@@ -26,8 +26,12 @@ struct connection *control_sockets_primary(const struct control_sockets *sockets
 /* Whether that socket has missed a probe. What is sent on it now would stop the probes until it arrives. */
 bool control_sockets_are_in_doubt(const struct control_sockets *sockets);
 void control_sockets_each(struct control_sockets *sockets, void (*act)(struct connection *));
-/* Marks the candidates whose addresses passed the route check. */
-void control_sockets_mark(struct control_sockets *sockets, struct candidates *candidates);
+/* Marks the candidates whose addresses passed the route check. A route is direct if both hosts see the same
+ * addresses on it. UCX and libfabric need that, since each side connects to the other's own address. */
+void control_sockets_mark(struct control_sockets *sockets, struct candidates *candidates, bool only_direct);
+bool control_sockets_have_direct_route(const struct control_sockets *sockets);
+/* For the dialer: aims the connector at the peer, over the route that has this number (from 1). */
+void control_sockets_aim(const struct control_sockets *sockets, uint8_t number, struct connector *connector);
 /* From now on only these sockets, a bit for each, count as proof that the peer is reachable. */
 void control_sockets_require(struct control_sockets *sockets, uint32_t required);
 /* Returns whether the session can go on without a socket that failed, and if so closes that socket. While

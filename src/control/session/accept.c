@@ -1,4 +1,5 @@
 /* The accepting side: the data side's calls to listen, and the responses to incoming requests. */
+#include "control/handshake/export.h"
 #include "control/io/targets.h"
 #include "control/session/dial.h"
 #include "control/session/establish.h"
@@ -16,8 +17,18 @@ static struct control_message address_for(struct control *control, const struct 
     }
     struct socket_address own = socket_own_address(connection->watch.fd);
     struct ip reached = ip_of(&own.any);
-    int status = listeners_export(&control->listeners, &reached, response.address.bytes);
+    int status = export_address(&control->listeners, &reached, response.address.bytes);
     return status ? control_message_of_error(CTL_ABORT, status) : response;
+}
+
+static int join_session(struct control *control, struct connection *connection,
+                        const struct control_message *request)
+{
+    struct control_session *session = session_find(control, request->join.incarnation);
+    if (request->type == CTL_JOIN)
+        return control_sockets_admit(session ? session->sockets : NULL, connection, &request->join);
+    return session && session->setup->admit ? session->setup->admit(session, connection, &request->join)
+                                            : fail(-ENOENT, "it has no such session");
 }
 
 /* Either a session takes the connection, or it is closed after one response. */
@@ -28,9 +39,8 @@ void accept_request(struct pending_set *set, const struct service *service, stru
     struct control_message response = {.type = CTL_COLLISION};
     if (request->type == CTL_RESOLVE) {
         response = address_for(control, connection, service->listener, request->host);
-    } else if (request->type == CTL_JOIN) {
-        struct control_session *session = session_find(control, request->join.incarnation);
-        int status = control_sockets_admit(session ? session->sockets : NULL, connection, &request->join);
+    } else if (request->type == CTL_JOIN || request->type == CTL_STREAM) {
+        int status = join_session(control, connection, request);
         if (!status)
             return;
         response = control_message_of_error(CTL_ABORT, status);
@@ -48,7 +58,7 @@ void accept_request(struct pending_set *set, const struct service *service, stru
 int control_export(struct control *control, void *address)
 {
     reactor_lock(&control->reactor);
-    int status = listeners_export(&control->listeners, NULL, address);
+    int status = export_address(&control->listeners, NULL, address);
     reactor_unlock(&control->reactor);
     return status;
 }
@@ -63,7 +73,7 @@ static int listen_at(struct control *control, struct socket_address *address, ui
             "to none to let anyone in",
             socket_text(address, bound));
     reactor_lock(&control->reactor);
-    int status = listeners_add(&control->listeners, address, (struct service){PURPOSE_RESOLVE, id});
+    int status = listeners_listen(&control->listeners, address, id);
     reactor_unlock(&control->reactor);
     socket_text(address, bound);
     return status;

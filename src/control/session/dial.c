@@ -1,9 +1,12 @@
 /* The dialing side: picks the addresses to try, sends the hello, and retries until the deadline. */
 #include "control/session/dial.h"
+#include "base/text.h"
 #include "control/handshake/connector.h"
 #include "control/io/transition.h"
 #include "control/session/establish.h"
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum dial_state {
     DIAL_WAITING,    /* for the time of the next try */
@@ -75,6 +78,24 @@ static void give_up(struct dial *dial, int status)
     destroy(dial);
 }
 
+/* Gives up with this thread's error. The attempts' reasons can fill it, so it is cut to make room for the
+ * list of all that were tried, and for what the agent's address lacks. */
+static void give_up_unreached(struct dial *dial, int status)
+{
+    const struct targets *targets = &dial->connector.targets;
+    char tried[ERROR_MAX / 2] = "", lacking[ERROR_MAX / 4] = "", text[SOCKET_TEXT_MAX];
+    for (size_t i = 0; i < targets->count && targets->count > 1; i++)
+        text_append(tried, sizeof tried, ", ", "%s%s", i ? "" : "; tried ",
+                    socket_text(&targets->at[i], text));
+    if (dial->address.left_out && dial->address.host != dial->control->local.address.host)
+        snprintf(
+            lacking, sizeof lacking,
+            "; its address left out %zu%s of its IP addresses, which its log names: set XFER_ADVERTISE there",
+            dial->address.left_out, dial->address.left_out == ADDRESS_LEFT_OUT_MAX ? " or more" : "");
+    int room = (int)(ERROR_MAX - 1 - strlen(tried) - strlen(lacking));
+    give_up(dial, fail(status, "%.*s%s%s", room, xfer_error(), tried, lacking));
+}
+
 static void expire(struct timer *timer)
 {
     struct dial *dial = CONTAINER(timer, struct dial, expiry);
@@ -82,9 +103,10 @@ static void expire(struct timer *timer)
     if (dial->connector.targets.count)
         socket_text(&dial->connector.targets.at[0], where);
     bool responded = dial->state == DIAL_HELLO_SENT || session_find(dial->control, dial->address.incarnation);
-    give_up(dial, fail(-ETIMEDOUT, "the agent at %s did not %s in time%s%s", where,
-                       responded ? "finish the handshake" : "answer", *dial->connector.reasons ? ": " : "",
-                       dial->connector.reasons));
+    (responded ? give_up : give_up_unreached)(dial, fail(-ETIMEDOUT, "the agent at %s did not %s in time%s%s",
+                                                         where, responded ? "finish the handshake" : "answer",
+                                                         *dial->connector.reasons ? ": " : "",
+                                                         dial->connector.reasons));
 }
 
 static bool is_local_shortage(int status)
@@ -110,7 +132,7 @@ static void retry_or_give_up(struct dial *dial, int status)
     else if (status == -EPROTO || status == -EACCES || is_local_shortage(status))
         give_up(dial, status);
     else
-        give_up(dial, fail(-EHOSTUNREACH, "the agent is gone or unreachable: %s", xfer_error()));
+        give_up_unreached(dial, fail(-EHOSTUNREACH, "the agent is gone or unreachable: %s", xfer_error()));
 }
 
 static void receive_hello(struct connector *connector, const struct control_message *response, int status)
@@ -153,9 +175,25 @@ static enum locality locality_of(const struct ip *ip, const struct interfaces *i
     return locality;
 }
 
-static int choose_targets(struct control *control, const struct agent_address *address,
-                          struct targets *targets)
+/* The listener's port is known to be open, and may be the only one. It comes second if the agent names
+ * another IP address first, since UCX and libfabric can follow only a direct route. */
+static void add_listener(struct connector *connector, const struct remote_listener *via)
 {
+    struct targets *targets = &connector->targets;
+    struct ip first = targets->count ? ip_of(&targets->at[0].any) : via->ip;
+    size_t place = !ip_equal(&first, &via->ip);
+    memmove(&targets->at[place + 1], &targets->at[place], (targets->count++ - place) * sizeof *targets->at);
+    targets->at[place] = ip_with_port(&via->ip, via->port);
+    connector->balanced = 1U << place;
+}
+
+_Static_assert(TARGETS_MAX > ADDRESS_IPS_MAX, "there is room for the listener");
+
+static int choose_targets(struct dial *dial)
+{
+    struct control *control = dial->control;
+    const struct agent_address *address = &dial->address;
+    struct targets *targets = &dial->connector.targets;
     targets->count = 0;
     if (address->host == control->local.address.host) {
         targets->at[targets->count++] = socket_address_of_agent(address->incarnation);
@@ -165,10 +203,13 @@ static int choose_targets(struct control *control, const struct agent_address *a
     int status = local_interfaces(&control->local, &interfaces);
     if (status)
         return status;
-    for (enum locality wanted = IN_OUR_SUBNET; wanted <= (targets->count ? ROUTED : OUR_OWN); wanted++)
+    for (enum locality wanted = IN_OUR_SUBNET;
+         wanted <= (targets->count || dial->via.port ? ROUTED : OUR_OWN); wanted++)
         for (size_t i = 0; i < address->ip_count; i++)
             if (locality_of(&address->ips[i], interfaces) == wanted)
                 targets->at[targets->count++] = ip_with_port(&address->ips[i], address->port);
+    if (dial->via.port)
+        add_listener(&dial->connector, &dial->via);
     if (!targets->count)
         return fail(-EHOSTUNREACH,
                     "the agent is on another host, and none of its allowed devices (XFER_DEVICES) "
@@ -188,7 +229,7 @@ static void try_now(struct timer *timer)
         establish_session(control, NULL, &hello.hello, &dial->address);
     } else {
         set_state(dial, DIAL_CONNECTING);
-        int status = choose_targets(control, &dial->address, &dial->connector.targets);
+        int status = choose_targets(dial);
         if (status)
             give_up(dial, status);
         else

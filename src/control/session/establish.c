@@ -196,6 +196,8 @@ void establish_session(struct control *control, struct connection *connection, c
         control->setup_ended(control, theirs->incarnation, dialed, fail_memory());
         return;
     }
+    if (dialed)
+        session->peer = *dialed;
     int status = compare_hellos(session, theirs);
     if (status) {
         session_fail(session, status);

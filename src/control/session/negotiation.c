@@ -11,6 +11,10 @@
 #define PROVIDER_FDS 32
 /* Long enough for TCP to repeat a lost SYN. */
 #define STALL_TIMEOUT_MS 2500
+/* The same where the tcp provider can take over, and the least that both sides must have polled of it. This
+ * one is by the clock, since a provider may block while it connects. */
+#define FALLBACK_MS 2000
+#define FALLBACK_STALLS 2
 
 static void post_links(struct control_session *session)
 {
@@ -25,6 +29,7 @@ static void post_links(struct control_session *session)
              "connected to %s over %s on %s%s%s", session->base.name,
              provider_name(negotiation->choices.at[negotiation->current].provider), devices,
              *reasons ? ", after giving up " : "", reasons);
+    negotiation->posted_at = clock_now();
     negotiation->stalls = 0;
     negotiation->awaiting_stall = false;
     session_post_links(session, event);
@@ -65,9 +70,13 @@ int negotiation_open(struct control_session *session, const struct ctl_hello *th
     negotiation->waiter.retry = resume;
     list_init(&negotiation->waiter.node);
     list_init(&negotiation->addresses);
-    policy_agree(&control->providers, &theirs->providers, control->fabrics & theirs->fabrics,
-                 &negotiation->choices);
-    return negotiation->choices.count ? 0 : -ENOTSUP;
+    streams_init(&negotiation->streams);
+    struct choices *choices = &negotiation->choices;
+    policy_agree(&control->providers, &theirs->providers, control->fabrics & theirs->fabrics, choices);
+    /* The tcp provider has no native RMA. It stays if it is the only choice, for the sake of the error. */
+    if ((control->settings->rma == RMA_NATIVE || theirs->rma == RMA_NATIVE) && choices->count > 1)
+        choices->count -= provider_is_on_streams(choices->at[choices->count - 1].provider);
+    return choices->count ? 0 : -ENOTSUP;
 }
 
 /* A provider that runs out of fds may abort the process, as UCX does, or stop accepting for good. */
@@ -93,11 +102,23 @@ static void start(struct control_session *session)
         advance(session);
 }
 
+/* Whether the current choice is UCX or libfabric over TCP, and the tcp provider is there to take over. */
+static bool can_fall_back(const struct negotiation *negotiation)
+{
+    const struct choices *choices = &negotiation->choices;
+    return choices->at[negotiation->current].fabric == FABRIC_TCP &&
+           negotiation->current + 1 < choices->count &&
+           provider_is_on_streams(choices->at[choices->count - 1].provider);
+}
+
+/* A firewall that blocks one library's ports blocks the other's too, so it is not waited for a second time.
+ */
 static void give_up_links(struct control_session *session, const char *side, const char *reason)
 {
     struct negotiation *negotiation = session->setup_data;
     round_note_failure(negotiation, side, reason);
-    negotiation->current++;
+    negotiation->current =
+        can_fall_back(negotiation) ? negotiation->choices.count - 1 : negotiation->current + 1;
     session_set_state(session, SESSION_RELINKING);
     advance(session);
 }
@@ -151,10 +172,16 @@ static void stalled(struct control_session *session)
 {
     struct negotiation *negotiation = session->setup_data;
     bool is_last = negotiation->current + 1 == negotiation->choices.count;
-    int timeout_ms = MAX(STALL_TIMEOUT_MS, is_last ? session->control->settings->peer_timeout_ms : 0);
+    bool hurried = can_fall_back(negotiation);
+    int timeout_ms = hurried
+                         ? FALLBACK_MS
+                         : MAX(STALL_TIMEOUT_MS, is_last ? session->control->settings->peer_timeout_ms : 0);
     if (negotiation->awaiting_stall)
         return;
-    if (++negotiation->stalls > (unsigned)timeout_ms / STALL_REPORT_MS) {
+    negotiation->stalls++;
+    if (hurried ? negotiation->stalls > FALLBACK_STALLS &&
+                      clock_now() - negotiation->posted_at >= FALLBACK_MS * MILLISECOND
+                : negotiation->stalls > (unsigned)timeout_ms / STALL_REPORT_MS) {
         relink(session,
                fail(-EHOSTUNREACH,
                     "no link came up in %d ms, though both sides made progress: is a firewall in the way?",
@@ -163,6 +190,13 @@ static void stalled(struct control_session *session)
         session_send_message(session, &(struct control_message){.type = CTL_STALLED});
         negotiation->awaiting_stall = true;
     }
+}
+
+static int admit(struct control_session *session, struct connection *connection,
+                 const struct ctl_join *request)
+{
+    struct negotiation *negotiation = session->setup_data;
+    return streams_admit(&negotiation->streams, connection, request);
 }
 
 static void stop(struct control_session *session)
@@ -174,15 +208,18 @@ static void stop(struct control_session *session)
 static void release(struct control_session *session)
 {
     struct negotiation *negotiation = session->setup_data;
-    if (negotiation)
-        LIST_EACH (address, &negotiation->addresses, struct kept_address, node)
-            free(address);
+    if (!negotiation)
+        return;
+    LIST_EACH (address, &negotiation->addresses, struct kept_address, node)
+        free(address);
+    streams_close(&negotiation->streams);
     free(negotiation);
 }
 
 const struct transport_setup network_setup = {.start = start,
                                               .receive = receive,
                                               .relink = relink,
+                                              .admit = admit,
                                               .stalled = stalled,
                                               .stop = stop,
                                               .release = release};

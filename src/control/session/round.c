@@ -1,6 +1,7 @@
 /* Exchanges device proposals and then link addresses with the peer, for one choice of provider and fabric. */
 #include "control/session/round.h"
 #include "base/text.h"
+#include "control/handshake/export.h"
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -45,9 +46,15 @@ struct round {
     struct control_event *event; /* its links are filled in as the round goes */
     struct candidates ours, theirs;
     uint8_t devices[LINKS_MAX]; /* for each link, an index into `ours` */
+    struct ip their_ip;         /* of the first link */
     size_t links_received;
     char versions[LINKS_MAX][64]; /* the peer's */
 };
+
+static bool on_streams(const struct round *round)
+{
+    return provider_is_on_streams(round->choice.provider);
+}
 
 static bool expects(const struct round *round, enum round_input input)
 {
@@ -124,6 +131,9 @@ static int send_proposal(struct round *round)
     struct control_sockets *sockets = round->session->sockets;
     const struct device_list *list;
     const struct interfaces *interfaces;
+    if (sockets && round->choice.fabric == FABRIC_TCP && !on_streams(round) &&
+        !control_sockets_have_direct_route(sockets))
+        return fail(-EHOSTUNREACH, "it cannot pass NAT, a published port or a tunnel, as only tcp can");
     int status = port_set_devices(control, round->choice.provider, &round->negotiation->waiter, &list);
     if (!status && (sockets || round->choice.fabric != FABRIC_TCP))
         status = port_set_topology(control, &round->negotiation->waiter);
@@ -134,7 +144,7 @@ static int send_proposal(struct round *round)
     candidates_make(&round->ours, round->choice.fabric, list->at, list->count, control->settings->devices,
                     interfaces);
     if (sockets)
-        control_sockets_mark(sockets, &round->ours);
+        control_sockets_mark(sockets, &round->ours, !on_streams(round));
     if (control->ports.topo)
         candidates_grade(&round->ours, control->ports.topo);
     if (round->ours.count)
@@ -153,14 +163,16 @@ static int pair_proposals(struct round *round)
     struct pair pairs[LINKS_MAX];
     size_t count = pair_devices(round->choice.fabric, dialed ? &round->ours : &round->theirs,
                                 dialed ? &round->theirs : &round->ours, one_host, pairs,
-                                session->base.self ? 1 : LINKS_MAX);
+                                session->base.self || on_streams(round) ? 1 : LINKS_MAX);
     for (size_t i = 0; i < count; i++) {
         round->devices[i] = dialed ? pairs[i].dialer : pairs[i].acceptor;
         round->event->links[i].standby = pairs[i].standby;
     }
     round->event->link_count = count;
-    if (count)
+    if (count) {
+        round->their_ip = round->theirs.devices[dialed ? pairs->acceptor : pairs->dialer].ip;
         return change_state(round, PAIRED);
+    }
     char ours[ERROR_MAX / 4], theirs[ERROR_MAX / 4];
     return fail(-EHOSTUNREACH,
                 "the allowed devices (XFER_DEVICES) share no network that answers: %s here, and %s there",
@@ -186,9 +198,62 @@ static int open_ports(struct round *round)
     return 0;
 }
 
+/* Between hosts the streams follow a control socket. On one host that is a unix socket, so the acceptor's
+ * CTL_LINK names its TCP port. */
+static int dial_streams(struct round *round)
+{
+    struct control_session *session = round->session;
+    const struct link_plan *plan = round->event->links;
+    struct connector aimed = {.local = &session->control->local, .agent = &session->peer};
+    uint16_t port;
+    if (round->state != ROUND_LINKS_RECEIVED)
+        return -EINPROGRESS;
+    if (round->rejected)
+        return 0;
+    if (plan->address_length != sizeof port)
+        return fail_out_of_turn();
+    memcpy(&port, plan->address, sizeof port);
+    if (session->sockets)
+        control_sockets_aim(session->sockets, round->ours.devices[*round->devices].reached, &aimed);
+    else
+        aimed.targets = (struct targets){1, {ip_with_port(&round->their_ip, port)}};
+    return streams_dial(&round->negotiation->streams, &aimed, plan->remote_token,
+                        &round->negotiation->waiter);
+}
+
+/* The dialer sends its CTL_LINK last, which tells the acceptor that both streams are in place. */
+static int send_stream_link(struct round *round)
+{
+    const struct session *base = &round->session->base;
+    struct control *control = round->session->control;
+    struct streams *streams = &round->negotiation->streams;
+    int status = base->self     ? socket_pair(streams->fds)
+                 : base->dialed ? dial_streams(round)
+                                : export_open_port(&control->listeners);
+    if (status)
+        return status;
+    const uint16_t *port = &control->local.address.port;
+    struct control_message message = {CTL_LINK, .link.address_length = sizeof *port};
+    randombytes_buf(&message.link.token, sizeof message.link.token);
+    round->event->links->local_token = message.link.token;
+    streams->token = base->dialed ? 0 : message.link.token;
+    memcpy(message.link.address, port, sizeof *port);
+    return send_message(round, &message);
+}
+
+static int lend_streams(struct round *round)
+{
+    struct negotiation *negotiation = round->negotiation;
+    round->event->links->address = (unsigned char *)&negotiation->lent;
+    round->event->links->address_length = sizeof negotiation->lent;
+    return streams_lend(&negotiation->streams, round->session->base.dialed, &negotiation->lent);
+}
+
 static int send_links(struct round *round)
 {
     int status = open_ports(round);
+    if (!status && on_streams(round))
+        return send_stream_link(round);
     for (size_t i = 0; i < round->event->link_count && !status; i++) {
         struct link_plan *plan = &round->event->links[i];
         const struct provider_traits *traits = &plan->port->traits;
@@ -237,7 +302,9 @@ enum round_outcome round_advance(struct round *round)
             return ROUND_WAITING;
         if (round->rejected)
             return ROUND_FAILED;
-        if ((last ? compare_versions(round) : pair_proposals(round)) != 0) {
+        if ((!last               ? pair_proposals(round)
+             : on_streams(round) ? lend_streams(round)
+                                 : compare_versions(round)) != 0) {
             round_note_failure(round->negotiation, "", xfer_error());
             return ROUND_FAILED;
         }
@@ -284,6 +351,7 @@ struct control_event *round_finish(struct negotiation *negotiation)
 void round_end(struct negotiation *negotiation)
 {
     list_remove(&negotiation->waiter.node);
+    streams_stop(&negotiation->streams);
     if (negotiation->round)
         control_event_free(negotiation->round->event);
     free(negotiation->round);

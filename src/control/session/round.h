@@ -5,6 +5,7 @@
 #pragma once
 #include "control/session/ports.h"
 #include "control/session/session.h"
+#include "control/session/streams.h"
 
 enum round_outcome { ROUND_WAITING, ROUND_AGREED, ROUND_FAILED };
 
@@ -12,13 +13,17 @@ enum round_outcome { ROUND_WAITING, ROUND_AGREED, ROUND_FAILED };
 struct negotiation {
     struct control_session *session;
     struct choices choices;
-    unsigned current;          /* the choice that is in use, or being tried */
-    struct round *round;       /* in SESSION_LINKING and SESSION_RELINKING */
-    struct port_waiter waiter; /* resumes a round that waits for a provider to load, or a port to open */
-    char reasons[ERROR_MAX];   /* why earlier choices were given up */
-    struct list addresses;     /* the memory behind every link_plan.address */
-    unsigned stalls;           /* how many CTL_STALLED this side has sent for the current choice */
-    bool awaiting_stall;       /* it is the peer's turn to send one */
+    unsigned current;    /* the choice that is in use, or being tried */
+    struct round *round; /* in SESSION_LINKING and SESSION_RELINKING */
+    struct port_waiter
+        waiter; /* resumes a round that waits for a provider to load, a port to open, or streams */
+    char reasons[ERROR_MAX];      /* why earlier choices were given up */
+    struct list addresses;        /* the memory behind every link_plan.address */
+    struct streams streams;       /* for the tcp provider */
+    struct provider_streams lent; /* the address of its link */
+    uint64_t posted_at;           /* when the current links were posted */
+    unsigned stalls;              /* how many CTL_STALLED this side has sent for the current choice */
+    bool awaiting_stall;          /* it is the peer's turn to send one */
 };
 
 struct kept_address {

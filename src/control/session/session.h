@@ -30,6 +30,9 @@ struct transport_setup {
     void (*receive)(struct control_session *session, const struct control_message *message);
     /* Gives up the current links, for the reason in this thread's error. */
     void (*relink)(struct control_session *session, int status);
+    /* Optional: serves CTL_STREAM, and takes the connection if it succeeds. */
+    int (*admit)(struct control_session *session, struct connection *connection,
+                 const struct ctl_join *request);
     /* Optional: see control_stalled. */
     void (*stalled)(struct control_session *session);
     /* Optional: the session is no longer live, so abandon any work in progress. */
@@ -49,6 +52,7 @@ struct control_session {
     /* A session with the agent itself has neither of these two. */
     struct connection *connection;   /* the unix socket, or the TCP socket until `sockets` takes it */
     struct control_sockets *sockets; /* between hosts */
+    struct agent_address peer;       /* if this side dialed */
     struct watch process;            /* the peer's pidfd, or -1 */
 
     const struct transport_setup *setup;

@@ -26,12 +26,16 @@ static bool is_open(const struct link_socket *socket)
     return socket->cookie && cookie_of(socket->fd) == socket->cookie;
 }
 
-static struct tcp_info info_of(const struct link_socket *socket)
+static struct tcp_info info_of_fd(int fd)
 {
     struct tcp_info info = {0};
-    if (is_open(socket))
-        getsockopt(socket->fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
+    getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
     return info;
+}
+
+static struct tcp_info info_of(const struct link_socket *socket)
+{
+    return is_open(socket) ? info_of_fd(socket->fd) : (struct tcp_info){0};
 }
 
 void net_find_socket(struct net_link *link)
@@ -63,12 +67,16 @@ static uint64_t time_for_last_packets(const struct net_link *link)
 {
     if (link->socket.heard_last || link->dormant)
         return 0;
-    if (!link->socket.cookie)
+    const struct provider *provider = link->port->provider;
+    if (!link->socket.cookie && !provider->input_socket)
         return LAST_PACKETS_TIME;
-    struct tcp_info info = info_of(&link->socket);
+    int fd = provider->input_socket   ? provider->input_socket(link->endpoint)
+             : is_open(&link->socket) ? link->socket.fd
+                                      : -1;
+    struct tcp_info info = info_of_fd(fd);
     int unread = 0;
     if (info.tcpi_state && info.tcpi_state != TCP_ESTABLISHED)
-        ioctl(link->socket.fd, FIONREAD, &unread);
+        ioctl(fd, FIONREAD, &unread);
     return info.tcpi_state == TCP_ESTABLISHED || unread
                ? RETRANSMISSION_TIME + info.tcpi_rtt * MICROSECOND * 3
                : 0;
