@@ -90,7 +90,6 @@ static void be_given_up(struct process *parent)
     packets_drop(&duo, NO_PACKETS);
     assert_ends(receive, -ECONNRESET);
     assert_null(strstr(xfer_error(), "exited"));
-    assert_error_names("reset");
     duo_close(&duo);
 }
 

@@ -8,6 +8,8 @@
 /* No event says that the kernel has transmitted a packet. Every pass looks for this long, then a timer. */
 #define TRANSMISSION_POLL_TIME (2 * MILLISECOND)
 #define TRANSMISSION_PAUSE_MAX (50 * MILLISECOND)
+/* An idle connection transmits this much at once, so there is no need to ask. */
+#define ONE_SEGMENT KIB
 
 static void retry_later(struct net *net)
 {
@@ -104,6 +106,7 @@ static void send_sealed(struct net *net)
             return;
         packet->link = link;
         packet->on_its_way = !packet->lent_to;
+        packet->transmitted = packet->op.previous_arrived && packet->op.length <= ONE_SEGMENT;
         if (net_is_striped(net)) {
             net_link_expect(link);
             window_add(&link->unacknowledged, packet->op.length);
@@ -237,7 +240,8 @@ static void seal_early(struct net *net, bool gets_receipt)
     struct packet *packet = net->open;
     seal(net);
     if (net->sealed_count == 1 && packet->on_its_way && list_empty(&packet->receipts) &&
-        !net_is_striped(net) && (!gets_receipt || net_has_transmitted(packet->link, 0))) {
+        !net_is_striped(net) &&
+        (!gets_receipt || packet->transmitted || net_has_transmitted(packet->link, 0))) {
         packet_put(packet);
         net->sealed_count--;
     } else {

@@ -7,7 +7,7 @@
 #include <sys/ioctl.h>
 #include <sys/param.h>
 
-#define SEARCHES_MAX 3 /* in a row that fail */
+#define SEARCHES_MAX 3 /* for the first socket */
 /* How long after the control socket's end a packet may still arrive. The longer time is for a socket that is
  * still open, and allows for a retransmission by the kernel of a process that has exited. */
 #define LAST_PACKETS_TIME (100 * MILLISECOND)
@@ -45,8 +45,11 @@ void net_find_socket(struct net_link *link)
     if (!link->usable || !link->port->provider->socket || socket->searches == SEARCHES_MAX || is_open(socket))
         return;
     int fd = link->port->provider->socket(link->endpoint);
-    *socket = fd < 0 ? (struct link_socket){.searches = socket->searches + 1}
-                     : (struct link_socket){.fd = fd, .cookie = cookie_of(fd)};
+    /* One that is gone stays on record, or what was lost with it would count as transmitted. */
+    if (fd >= 0)
+        *socket = (struct link_socket){.fd = fd, .cookie = cookie_of(fd)};
+    else if (!socket->cookie)
+        socket->searches++;
     link->net->hub->loop->stirred = true;
 }
 
