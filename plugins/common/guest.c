@@ -133,7 +133,7 @@ static int find_fd(const char *kind, bool (*matches)(int fd, const void *context
 
 static bool listens_at(int fd, const void *address)
 {
-    struct sockaddr_storage own;
+    struct sockaddr_storage own = {0};
     socklen_t length = sizeof own;
     int listens = 0;
     getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listens, &(socklen_t){sizeof listens});

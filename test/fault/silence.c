@@ -78,6 +78,25 @@ static void work_through_an_outage(struct process *parent)
     duo_close(&duo);
 }
 
+/* A request that has gone unanswered for 1.5 s is reported on the control socket, which then backs off too. */
+static void lose_a_control_message(struct process *parent)
+{
+    const int timeout_ms = 2 * SHORT_TIMEOUT_MS;
+    hear_number(parent);
+    struct duo duo = open_hosts(timeout_ms);
+    sleep_ms(600); /* until nothing is unanswered */
+    child_freeze(duo.other.process);
+    xfer_request *send = post_send(duo.end.peer, 0, NULL, 0, OPTIONS(.flags = XFER_SYNC));
+    sleep_ms(1300);
+    packets_drop_here(EVERY_PACKET);
+    sleep_ms(timeout_ms * 17 / 20);
+    packets_drop_here(NO_PACKETS);
+    assert_status(xfer_wait(send, timeout_ms, NULL), -EINPROGRESS);
+    child_thaw(duo.other.process);
+    work_all(&duo.end);
+    duo_close(&duo);
+}
+
 /* The far host gives up first, and its kernel answers our next probe with a reset. */
 static void be_given_up(struct process *parent)
 {
@@ -160,5 +179,5 @@ static void stop_for_long(struct process *parent)
 
 TEST_WITHIN(by_default_takes_ten_seconds_and_a_stopped_process_with_full_sockets_is_not_silent, 200)
 {
-    TWO_HOSTS_RUN(0, vanish_and_return, outlast_most_of_the_default, stop_for_long);
+    TWO_HOSTS_RUN(0, vanish_and_return, outlast_most_of_the_default, stop_for_long, lose_a_control_message);
 }
