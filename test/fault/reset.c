@@ -205,13 +205,13 @@ static void put_with_no_new_connection(struct process *parent)
           "tcp flags & (syn | ack) == syn drop; }; }'");
     assert_string_equal(assert_done(work_post(&duo.end, WORK_PUT, NULL)).method, "served");
     shell("nft delete table inet test");
-    assert_soon(strcmp(assert_done(work_post(&duo.end, WORK_PUT, NULL)).method, tested_rma()) == 0);
+    const char *usual = testing_native_network() ? "native" : "served";
+    assert_soon(strcmp(assert_done(work_post(&duo.end, WORK_PUT, NULL)).method, usual) == 0);
     duo_close(&duo);
 }
 
 TEST(or_never_made_for_native_rma_and_the_put_is_served)
 {
     require_namespaces(CLONE_NEWNET);
-    if (testing_native_network())
-        child_finish(child_start(put_with_no_new_connection));
+    child_finish(child_start(put_with_no_new_connection));
 }
