@@ -209,7 +209,7 @@ typedef struct xfer_peer_info {
     size_t size;
     int status; /* 0, -EINPROGRESS while connecting, or the error that ended the peer */
     const char *name;
-    const char *provider; /* "shm", "ucx" or "ofi" */
+    const char *provider; /* "shm", "ucx", "ofi" or "tcp" */
     const char *devices;  /* the NICs in use, separated by commas */
     const char *method;   /* the method of the last transfer */
     void *native_handle;  /* the first link's ucp_ep_h or struct fid_ep * */

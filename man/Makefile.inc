@@ -8,6 +8,7 @@ dist_man_MANS += man/xfer_perf.1
 dist_man_MANS += \
 	man/xfer-internals.7 \
 	man/xfer-migrating.7 \
+	man/xfer-networks.7 \
 	man/xfer-settings.7 \
 	man/xfer.7 \
 	man/xfer_agent_open.3 \

@@ -6,6 +6,8 @@ libxfer_core_la_SOURCES += \
     src/control/handshake/connection.h \
     src/control/handshake/connector.c \
     src/control/handshake/connector.h \
+    src/control/handshake/container.c \
+    src/control/handshake/container.h \
     src/control/handshake/export.c \
     src/control/handshake/export.h \
     src/control/handshake/ip_list.c \
@@ -18,6 +20,8 @@ libxfer_core_la_SOURCES += \
     src/control/handshake/message.h \
     src/control/handshake/pending.c \
     src/control/handshake/pending.h \
+    src/control/io/folders.c \
+    src/control/io/folders.h \
     src/control/io/job.c \
     src/control/io/job.h \
     src/control/io/reactor.c \
@@ -33,6 +37,8 @@ libxfer_core_la_SOURCES += \
     src/control/liveness/silence.c \
     src/control/liveness/silence.h \
     src/control/session/accept.c \
+    src/control/session/approach.c \
+    src/control/session/approach.h \
     src/control/session/context.h \
     src/control/session/dial.c \
     src/control/session/dial.h \

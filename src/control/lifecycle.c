@@ -1,4 +1,5 @@
 /* Opens and closes the control side, and connects its parts to each other. */
+#include "control/handshake/container.h"
 #include "control/handshake/export.h"
 #include "control/io/job.h"
 #include "control/session/dial.h"
@@ -79,6 +80,8 @@ int control_open(const struct control_config *config, struct control **opened)
         randombytes_buf(&control->local.address.incarnation, sizeof control->local.address.incarnation);
     randombytes_buf(control->local.address.secret, sizeof control->local.address.secret);
     list_init(&control->events);
+    control->listeners.socket_file = -1;
+    list_init(&control->listeners.offers);
     list_init(&control->listeners.sockets);
     list_init(&control->listeners.pending.connections);
     list_init(&control->resolves);
@@ -104,6 +107,7 @@ void control_stop(struct control *control)
 {
     reactor_stop(&control->reactor);
     reactor_lock(&control->reactor);
+    container_close(&control->listeners);
     listeners_close(&control->listeners);
     resolve_stop_all(control);
     dial_stop_all(control);

@@ -17,7 +17,7 @@ await() {
 # UCX finds interfaces in /sys, which shows the namespace of whoever mounted it.
 start_other_host() {
     mount -t sysfs sysfs /sys
-    unshare --net --mount sh -c 'mount -t sysfs sysfs /sys && exec sleep 3600' &
+    unshare --net --mount "$(dirname "${BASH_SOURCE[0]}")/../support/new_machine" sleep 3600 &
     other=$!
     on_other=(nsenter -t "$other" --net --mount --wd="$PWD")
     await grep -x sleep "/proc/$other/comm"

@@ -37,7 +37,7 @@ CONFORMANCE_RUNS = \
 	test/conformance/ucx-native.sh \
 	test/conformance/ofi-served.sh \
 	test/conformance/ofi-native.sh \
-	test/conformance/tcp-auto.sh
+	test/conformance/tcp-served.sh
 TESTS += $(CONFORMANCE_RUNS)
 CLEANFILES += $(CONFORMANCE_RUNS)
 

@@ -411,7 +411,7 @@ TEST(a_peer_reports_its_path_and_counters)
         assert_null(ours.native_handle);
         assert_non_null(ours.devices);
     } else {
-        assert_non_null(ours.native_handle);
+        assert_int_equal(ours.native_handle == NULL, testing_provider("tcp"));
         assert_string_equal(ours.devices, tested_devices());
     }
     pair_close(&arena.pair);

@@ -5,6 +5,7 @@ test_fault_suite_LDADD = $(HARNESS_LIBS)
 test_fault_suite_SOURCES = \
 	test/fault/allocation.c \
 	test/fault/close.c \
+	test/fault/containers.c \
 	test/fault/ends.c \
 	test/fault/ends.h \
 	test/fault/exit.c \
@@ -45,7 +46,7 @@ FAULT_RUNS = \
 	test/fault/ucx-native.sh \
 	test/fault/ofi-served.sh \
 	test/fault/ofi-native.sh \
-	test/fault/tcp-auto.sh
+	test/fault/tcp-served.sh
 TESTS += $(FAULT_RUNS)
 CLEANFILES += $(FAULT_RUNS)
 EXTRA_DIST += test/fault/run

@@ -6,7 +6,8 @@ check_LTLIBRARIES += test/fuzz/libfuzz.la
 test_fuzz_libfuzz_la_CPPFLAGS = $(UNIT_CPPFLAGS)
 test_fuzz_libfuzz_la_SOURCES = test/fuzz/fuzz.c test/fuzz/fuzz.h
 
-FUZZERS = test/fuzz/blobs test/fuzz/frames test/fuzz/handshake test/fuzz/host_port test/fuzz/settings
+FUZZERS = test/fuzz/blobs test/fuzz/frames test/fuzz/handshake test/fuzz/host_port test/fuzz/settings \
+	test/fuzz/stream
 check_PROGRAMS += $(FUZZERS)
 
 test_fuzz_blobs_CPPFLAGS = $(UNIT_CPPFLAGS)
@@ -20,7 +21,7 @@ test_fuzz_frames_LDADD = $(FUZZ_LIBS)
 test_fuzz_frames_SOURCES = test/fuzz/frames.c test/fuzz/frames.h test/fuzz/frames_network.c test/fuzz/frames_seeds.c
 
 test_fuzz_handshake_CPPFLAGS = $(CONTROL_RIG_CPPFLAGS)
-test_fuzz_handshake_LDFLAGS = -fsanitize=fuzzer
+test_fuzz_handshake_LDFLAGS = -fsanitize=fuzzer -Wl,--wrap=connect
 test_fuzz_handshake_LDADD = $(FUZZ_LIBS)
 test_fuzz_handshake_SOURCES = test/fuzz/handshake.c
 
@@ -33,6 +34,11 @@ test_fuzz_settings_CPPFLAGS = $(UNIT_CPPFLAGS)
 test_fuzz_settings_LDFLAGS = -fsanitize=fuzzer
 test_fuzz_settings_LDADD = $(FUZZ_LIBS)
 test_fuzz_settings_SOURCES = test/fuzz/settings.c
+
+test_fuzz_stream_CPPFLAGS = $(UNIT_CPPFLAGS)
+test_fuzz_stream_LDFLAGS = -fsanitize=fuzzer
+test_fuzz_stream_LDADD = $(FUZZ_LIBS)
+test_fuzz_stream_SOURCES = test/fuzz/stream.c
 
 fuzz: $(FUZZERS) test/unit/xfer-ucx.la test/unit/xfer-ofi.la
 	$(top_srcdir)/test/fuzz/run.sh $(FUZZ_SECONDS)

@@ -25,11 +25,8 @@ void fuzz_start(void)
 void fuzz_seeds(void)
 {
     unsigned char bytes[XFER_ADDRESS_SIZE];
-    struct agent_address address = {.host = 1,
-                                    .incarnation = OWNER,
-                                    .port = 5,
-                                    .ip_count = 2,
-                                    .ips = {{4, {127, 0, 0, 1}}, {16, {[15] = 1}}}};
+    struct agent_address address = {
+        .host = 1, .incarnation = OWNER, .port = 5, .ips = {2, {{4, {127, 0, 0, 1}}, {16, {[15] = 1}}}, 0}};
     address_encode(&address, bytes);
     seed_bytes(bytes, sizeof bytes);
     seed_end();
@@ -57,13 +54,13 @@ static void try_address(const uint8_t *blob, size_t length)
     unsigned char bytes[XFER_ADDRESS_SIZE];
     if (!succeeded(address_decode(blob, length, &address)))
         return;
-    require(address.ip_count <= ADDRESS_IPS_MAX);
+    require(address.ips.count <= IP_LIST_MAX);
     address_encode(&address, bytes);
     require(!address_decode(bytes, sizeof bytes, &again));
     require(again.incarnation == address.incarnation && again.port == address.port &&
-            again.ip_count == address.ip_count);
-    for (size_t i = 0; i < address.ip_count; i++)
-        require(ip_equal(&address.ips[i], &again.ips[i]));
+            again.ips.count == address.ips.count);
+    for (size_t i = 0; i < address.ips.count; i++)
+        require(ip_equal(&address.ips.at[i], &again.ips.at[i]));
 }
 
 static void try_key(const uint8_t *blob, size_t length)

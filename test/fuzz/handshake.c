@@ -96,6 +96,18 @@ static void ignore_line(void *context, xfer_log_level level, const char *line)
     require(!strpbrk(line, "\r\n\033") && !strstr(line, "internal error: a "));
 }
 
+/* An input can name a port for the tcp provider to dial, and that port may be another program's. */
+int __real_connect(int fd, const struct sockaddr *address, socklen_t length);
+
+int __wrap_connect(int fd, const struct sockaddr *address, socklen_t length)
+{
+    struct socket_address ours = socket_own_address(tcp_listener);
+    if (address->sa_family == AF_UNIX || (length == ours.length && !memcmp(address, &ours.any, length)))
+        return __real_connect(fd, address, length);
+    errno = ECONNREFUSED;
+    return -1;
+}
+
 static void open_listeners(void)
 {
     randombytes_buf(&our_address.incarnation, sizeof our_address.incarnation);
@@ -278,7 +290,7 @@ static void seed_round(void)
     struct candidate loopback = {"lo", 0, {.length = 4, .bytes = {127, 0, 0, 1}}, 8, 1};
     seed_message(0, &(struct control_message){
                         CTL_PROPOSAL, .candidates = {2, {loopback, {.name = "eth0", .ip.length = 16}}}});
-    seed_message(0, &(struct control_message){CTL_LINK, .link = {9, "1", 4, "port"}});
+    seed_message(0, &(struct control_message){CTL_LINK, .link = {9, "1", 2, "p"}});
 }
 
 void fuzz_seeds(void)
@@ -293,6 +305,12 @@ void fuzz_seeds(void)
         seed_round();
         seed_record(RELINK, 0, NULL, 0);
         seed_round();
+        seed_end();
+        seed_begin(*role);
+        seed_message(0, &(struct control_message){CTL_FOLDERS, .folders = {1, 2, {{3, 4}}}});
+        seed_end();
+        seed_begin(*role);
+        seed_message(0, &(struct control_message){CTL_STREAM, .join = {1, 9, 1, {.length = 0}}});
         seed_end();
         for (size_t i = 0; i < sizeof refusals / sizeof *refusals; i++) {
             seed_hello(*role, false);

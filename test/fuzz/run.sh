@@ -7,7 +7,7 @@
 set -uo pipefail
 seconds=${1:-10}
 targets=("${@:2}")
-((${#targets[@]})) || targets=(blobs frames handshake host_port settings)
+((${#targets[@]})) || targets=(blobs frames handshake host_port settings stream)
 
 fuzz() {
     local out=test/fuzz/$1.out

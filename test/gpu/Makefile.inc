@@ -13,7 +13,7 @@ check_PROGRAMS += test/gpu/suite
 test_gpu_suite_CPPFLAGS = $(TEST_CPPFLAGS) $(CUDA_CFLAGS)
 test_gpu_suite_LDADD = $(HARNESS_LIBS)
 test_gpu_suite_SOURCES = plugins/common/gpu_context.c test/conformance/fixtures.c test/gpu/device.c test/gpu/require.c \
-	test/gpu/rules.c
+	test/gpu/rules.c test/fault/namespaces.c
 
 check_PROGRAMS += test/gpu/nic
 test_gpu_nic_CPPFLAGS = $(UNIT_CPPFLAGS)

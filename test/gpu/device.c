@@ -1,6 +1,7 @@
 /* What is particular to GPU memory. The conformance suite, with TEST_MEMORY=cuda, covers the rest. */
 #include "../../plugins/common/gpu_context.h"
 #include "conformance/fixtures.h"
+#include "fault/namespaces.h"
 #include "support/cuda_driver.h"
 
 #define POOL (4 * MIB)
@@ -113,12 +114,18 @@ static void own_a_pool(struct process *parent)
     agent_close(side.agent);
 }
 
-static void between_processes(enum kind ours, enum kind theirs, const char *method)
+static void own_a_pool_in_a_container(struct process *parent)
+{
+    enter_namespaces(CLONE_NEWNET);
+    own_a_pool(parent);
+}
+
+static void with_owner(child_main *owner, enum kind ours, enum kind theirs, const char *method)
 {
     unsigned char *pool = pool_of(ours);
     if (theirs == BY_FABRIC)
         pool_of(theirs); /* skips here, where the child could only fail */
-    struct process *child = child_start(own_a_pool);
+    struct process *child = child_start(owner);
     tell_number(child, theirs);
     struct side side = side_dial(child, NULL);
     xfer_region *local = region_register(side.agent, pool, POOL, NULL),
@@ -148,6 +155,19 @@ static void between_processes(enum kind ours, enum kind theirs, const char *meth
     barrier(child);
     agent_close(side.agent);
     child_finish(child);
+}
+
+static void between_processes(enum kind ours, enum kind theirs, const char *method)
+{
+    with_owner(own_a_pool, ours, theirs, method);
+}
+
+TEST(memory_is_opened_in_another_network_namespace)
+{
+    require_namespaces(CLONE_NEWNET);
+    /* That namespace has no network, so only shm reaches it. */
+    for (int by_fd = 0; by_fd <= 1 && testing_provider("shm"); by_fd++)
+        with_owner(own_a_pool_in_a_container, PLAIN, by_fd ? BY_FD : PLAIN, "ipc");
 }
 
 TEST(part_of_an_allocation_is_opened_once_and_closed_with_its_region)

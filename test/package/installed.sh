@@ -23,7 +23,7 @@ trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 unset XFER_MODULE_PATH XFER_PROVIDERS XFER_DIRECTORY LD_LIBRARY_PATH
 export FI_PROVIDER_PATH=$prefix/lib/libfabric PKG_CONFIG_LIBDIR=$prefix/lib/pkgconfig
-providers=(shm ucx ofi)
+providers=(shm ucx ofi tcp)
 
 run() {
     echo "---- $*" >&2

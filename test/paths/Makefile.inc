@@ -27,5 +27,12 @@ test_paths_links_SOURCES = \
 	test/paths/traffic.h
 EXTRA_DIST += test/paths/two_sockets.xml test/paths/unequal.xml
 
+check_PROGRAMS += test/paths/networks
+TESTS += test/paths/networks
+test_paths_networks_CPPFLAGS = $(TEST_CPPFLAGS)
+test_paths_networks_LDADD = $(HARNESS_LIBS)
+test_paths_networks_SOURCES = test/paths/addresses.c test/paths/layouts.c test/paths/cables.c test/paths/hosts.c \
+	test/paths/traffic.c
+
 TESTS += test/paths/info.sh
 EXTRA_DIST += test/paths/info.sh test/bench/links.sh

@@ -1,6 +1,7 @@
 /* The cables between the two hosts: veth pairs, or whatever joins the RDMA devices under test. */
 #include "paths/hosts.h"
 #include <glob.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -65,6 +66,33 @@ void cables_lay(struct process *b, int count)
         await_carrier(NULL, 'a', cable);
         await_carrier(b, 'b', cable);
     }
+}
+
+static void be_router(struct process *a)
+{
+    assert_return_code(unshare(CLONE_NEWNET), errno);
+    barrier(a);
+    sleep_forever();
+}
+
+struct process *router_start(struct process *b, const char *chains)
+{
+    struct process *router = child_start(be_router);
+    barrier(router);
+    for (int on_b = 0; on_b <= 1; on_b++)
+        shell(on_b ? b : NULL,
+              "i=%c0 n=10.%d.0; ip link add $i type veth peer name to_$i netns %d && ip address add $n.2/24 "
+              "dev $i && "
+              "ip link set $i up && ip route add default via $n.1",
+              'a' + on_b, 1 + on_b, router->pid);
+    shell(router,
+          "ip address add 10.1.0.1/24 dev to_a0 && ip address add 10.2.0.1/24 dev to_b0 && ip link set to_a0 "
+          "up && "
+          "ip link set to_b0 up && echo 1 >/proc/sys/net/ipv4/ip_forward && nft 'table ip test { %s }'",
+          chains);
+    await_carrier(NULL, 'a', 0);
+    await_carrier(b, 'b', 0);
+    return router;
 }
 
 static void filter(struct process *b, const char *match, const char *verdict)

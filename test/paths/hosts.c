@@ -136,9 +136,10 @@ void hosts_join_b(pid_t b)
 static xfer_agent *open_agent(const struct setup *setup, char *host, const char *devices)
 {
     return agent_open(CONFIG(.name = host, .providers = setup->providers, .rma = setup->rma,
-                             .devices = devices, .provider_options = setup->options,
-                             .peer_timeout_ms = setup->peer_timeout_ms, .log = "info", .on_log = note_line,
-                             .on_event = note_event, .context = host));
+                             .devices = devices, .key = "key", .ports = setup->ports,
+                             .advertise = *host == 'B' ? setup->b_advertise : NULL,
+                             .provider_options = setup->options, .peer_timeout_ms = setup->peer_timeout_ms,
+                             .log = "info", .on_log = note_line, .on_event = note_event, .context = host));
 }
 
 static void be_host_b(struct process *a)
@@ -146,10 +147,20 @@ static void be_host_b(struct process *a)
     struct setup setup;
     char address[XFER_ADDRESS_SIZE];
     assert_true(!hosts_are_apart() || become_host());
+    /* With A's boot id, this would be a container that shares memory with A. */
+    if (hosts_are_apart())
+        shell(NULL, "cd /proc/sys/kernel/random && id=$(mktemp) && cat uuid >$id && mount --bind $id boot_id "
+                    "&& rm $id");
     take_far_devices();
     barrier(a);
     hear(a, &setup, sizeof setup);
     struct side side = {.agent = open_agent(&setup, "B", setup.b_devices)};
+    xfer_agent *decoy = *setup.decoy_listens ? open_agent(&setup, "decoy", NULL) : NULL;
+    xfer_listener *listener;
+    if (*setup.b_listens)
+        assert_ok(xfer_listen(side.agent, setup.b_listens, &listener));
+    if (decoy)
+        assert_ok(xfer_listen(decoy, setup.decoy_listens, &listener));
     assert_ok(xfer_agent_address(side.agent, address));
     tell(a, address, sizeof address);
     uintptr_t distance = hear_number(a);
@@ -160,6 +171,8 @@ static void be_host_b(struct process *a)
     }
     barrier(a);
     assert_ok(xfer_agent_close(side.agent, XFER_FORCE | XFER_ABORT, PATIENCE_MS));
+    if (decoy)
+        agent_close(decoy);
 }
 
 int hosts_connect(struct process *b, const struct setup *setup, void (*serve)(struct side), struct side *a)
@@ -169,6 +182,8 @@ int hosts_connect(struct process *b, const struct setup *setup, void (*serve)(st
     *a = (struct side){.agent = open_agent(setup, "A", setup->a_devices)};
     hear(b, address, sizeof address);
     tell_number(b, serve ? (uintptr_t)serve - (uintptr_t)be_host_b : 0);
+    if (*setup->a_dials)
+        return xfer_connect(a->agent, setup->a_dials, PATIENCE_MS, &a->peer);
     return xfer_connect_address(a->agent, address, sizeof address, PATIENCE_MS, &a->peer);
 }
 
@@ -183,7 +198,8 @@ static bool can_lay_cables(void)
 {
     return succeeds(
         "ip link add x type veth peer name y && tc qdisc add dev x root tbf rate 1mbit burst 2k limit 2k && "
-        "ip link del x && nft add table inet test && command -v nsenter >/dev/null");
+        "ip link del x && nft add table inet test && command -v nsenter >/dev/null && command -v socat "
+        ">/dev/null");
 }
 
 struct process *hosts_start(struct process *parent)
@@ -228,5 +244,5 @@ void hosts_run(child_main *a)
     bool possible = hear_number(child);
     child_finish(child);
     if (!possible)
-        test_skip("it needs network namespaces, with veth, tbf, ip, tc, nft and nsenter");
+        test_skip("it needs network namespaces, with veth, tbf, ip, tc, nft, nsenter and socat");
 }

@@ -31,6 +31,10 @@ const char *hosts_outer_sysfs(void);
 /* Has a child of A become a further process of the host that has this process id. */
 void hosts_join_b(pid_t b);
 
+/* A further host that only forwards packets, between A at 10.1.0.2 and B at 10.2.0.2, by these nftables
+ * chains. It has 10.1.0.1 and 10.2.0.1 itself. End it with child_kill. */
+struct process *router_start(struct process *b, const char *chains);
+
 /* Runs a shell command on that host, or with NULL on this one. It must succeed. */
 void shell(const struct process *host, const char *format, ...) __attribute__((format(printf, 2, 3)));
 void cables_lay(struct process *b, int count);
@@ -54,6 +58,9 @@ struct setup {
     char providers[16], rma[16], options[64];
     char a_devices[16], b_devices[16];
     int peer_timeout_ms;
+    char ports[16], b_advertise[32];
+    char b_listens[32], a_dials[32]; /* without the second, A connects by address */
+    char decoy_listens[32];          /* another agent on B */
 };
 
 /* Opens an agent on each host. B then runs `serve` for the first peer, if it is not NULL. Returns what A's

@@ -3,7 +3,7 @@
 
 #include "base/blob.h"
 #include "base/text.h"
-#include "control/handshake/ip_list.h"
+#include "control/handshake/address.h"
 #include "control/handshake/message.h"
 #include "control/io/targets.h"
 #include "topology/policy.h"
@@ -65,17 +65,17 @@ static const char *address_of_ips(const char *text)
     for (char **item = items; *item; item++)
         interfaces.at[interfaces.count++].ip = ip(*item);
     free(items);
-    ip_list_choose(&interfaces, &address, omitted);
+    ip_list_choose(&interfaces, &address.ips, omitted);
     unsigned char bytes[XFER_ADDRESS_SIZE];
     address_encode(&address, bytes);
     assert_ok(address_decode(bytes, sizeof bytes, &back));
     assert_true(back.host == 1 && back.incarnation == 2 && back.port == 5);
     assert_memory_equal(back.secret, address.secret, sizeof back.secret);
     kept[0] = '\0';
-    for (size_t i = 0; i < back.ip_count; i++)
-        text_append(kept, sizeof kept, " ", "%s", ip_text(&back.ips[i], digits));
-    if (back.left_out)
-        text_append(kept, sizeof kept, " ", "without %zu: %s", back.left_out, omitted);
+    for (size_t i = 0; i < back.ips.count; i++)
+        text_append(kept, sizeof kept, " ", "%s", ip_text(&back.ips.at[i], digits));
+    if (back.ips.left_out)
+        text_append(kept, sizeof kept, " ", "without %zu: %s", back.ips.left_out, omitted);
     return kept;
 }
 

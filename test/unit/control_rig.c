@@ -57,7 +57,7 @@ void side_close(struct side *side)
 void side_move_away(struct side *side)
 {
     reactor_lock(&side->control->reactor);
-    side->control->local.address.host++;
+    side->control->local.address.host += (uint64_t)1 << 32;
     reactor_unlock(&side->control->reactor);
 }
 

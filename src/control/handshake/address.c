@@ -3,7 +3,6 @@
 #include "base/blob.h"
 #include "base/error.h"
 #include "control/control.h"
-#include "control/handshake/ip_list.h"
 #include <fcntl.h>
 #include <sodium.h>
 #include <string.h>
@@ -63,11 +62,11 @@ void address_encode(const struct agent_address *address, void *bytes)
 {
     struct packed_address packed = {.incarnation = address->incarnation,
                                     .port = address->port,
-                                    .ip_count = address->ip_count & 15,
-                                    .left_out = address->left_out & 15};
+                                    .ip_count = address->ips.count & 15,
+                                    .left_out = address->ips.left_out & 15};
     memcpy(packed.secret, address->secret, sizeof packed.secret);
     memcpy(packed.host, &address->host, sizeof packed.host);
-    ip_list_pack(address->ips, address->ip_count, packed.ips);
+    ip_list_pack(&address->ips, packed.ips);
     blob_seal(&packed, sizeof packed, BLOB_ADDRESS, ADDRESS_FORMAT);
     memcpy(bytes, &packed, sizeof packed);
 }
@@ -86,11 +85,11 @@ int address_decode(const void *bytes, size_t length, struct agent_address *addre
     memcpy(&packed, bytes, sizeof packed);
     *address = (struct agent_address){.incarnation = packed.incarnation,
                                       .port = packed.port,
-                                      .ip_count = packed.ip_count,
-                                      .left_out = packed.left_out};
+                                      .ips.count = packed.ip_count,
+                                      .ips.left_out = packed.left_out};
     memcpy(address->secret, packed.secret, sizeof packed.secret);
     memcpy(&address->host, packed.host, sizeof packed.host);
-    if (!ip_list_unpack(packed.ips, address->ip_count, address->ips))
+    if (!ip_list_unpack(packed.ips, &address->ips))
         return fail(-EINVAL, "the address is altered: it lists more IP addresses than fit");
     return 0;
 }

@@ -1,21 +1,17 @@
 /* An agent's address: XFER_ADDRESS_SIZE bytes that say where it is, and hold the secret that admits a peer.
  */
 #pragma once
-#include "topology/ip.h"
+#include "control/handshake/ip_list.h"
 #include <stddef.h>
 #include <sys/types.h>
 
 #define ADDRESS_SECRET_SIZE 16
-#define ADDRESS_IPS_MAX 15
-#define ADDRESS_LEFT_OUT_MAX 15
 
 struct agent_address {
     uint64_t host, incarnation;
     unsigned char secret[ADDRESS_SECRET_SIZE];
     uint16_t port;
-    size_t ip_count;
-    struct ip ips[ADDRESS_IPS_MAX]; /* best first */
-    size_t left_out; /* how many more had no room, not counting loopback, up to ADDRESS_LEFT_OUT_MAX */
+    struct ip_list ips;
 };
 
 /* Equal for processes with one boot id and one network namespace. */

@@ -1,6 +1,6 @@
 /* Picks the agent's own port by XFER_PORTS and XFER_ADVERTISE, and fills in its address. */
 #include "control/handshake/export.h"
-#include "control/handshake/ip_list.h"
+#include "control/handshake/container.h"
 #include "control/io/targets.h"
 #include <string.h>
 
@@ -129,6 +129,7 @@ int export_address(struct listeners *listeners, const struct ip *first, void *by
     int status = export_open_port(listeners);
     if (status)
         return status;
+    container_listen(listeners);
     struct agent_address address = local->address;
     struct interfaces named = local->advertised.count ? local->advertised : local->exported;
     char omitted[ERROR_MAX];
@@ -136,7 +137,7 @@ int export_address(struct listeners *listeners, const struct ip *first, void *by
         move_to_front(&named, first);
     if (local->settings->advertise.port)
         address.port = local->settings->advertise.port;
-    ip_list_choose(&named, &address, omitted);
+    ip_list_choose(&named, &address.ips, omitted);
     if (*omitted && !first)
         log_line(local->reactor->log, XFER_LOG_WARN,
                  "the agent's address has no room for %s: if peers need one of these, set XFER_ADVERTISE",

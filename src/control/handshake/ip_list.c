@@ -25,12 +25,12 @@ static unsigned get(const unsigned char *packed, size_t *at, size_t digits)
     return value;
 }
 
-bool ip_list_pack(const struct ip *ips, size_t count, unsigned char packed[IP_LIST_SIZE])
+bool ip_list_pack(const struct ip_list *list, unsigned char packed[IP_LIST_SIZE])
 {
     struct ip last[2] = {{.length = 4}, {.length = 16}};
     size_t at = 0;
     memset(packed, 0, IP_LIST_SIZE);
-    for (const struct ip *ip = ips; ip < ips + count; ip++) {
+    for (const struct ip *ip = list->at; ip < list->at + list->count; ip++) {
         bool v6 = ip->length == 16;
         unsigned mask = 0;
         for (size_t i = 0; i < ip->length; i++)
@@ -46,11 +46,11 @@ bool ip_list_pack(const struct ip *ips, size_t count, unsigned char packed[IP_LI
     return at <= DIGITS;
 }
 
-bool ip_list_unpack(const unsigned char packed[IP_LIST_SIZE], size_t count, struct ip *ips)
+bool ip_list_unpack(const unsigned char packed[IP_LIST_SIZE], struct ip_list *list)
 {
     struct ip last[2] = {{.length = 4}, {.length = 16}};
     size_t at = 0;
-    for (struct ip *ip = ips; ip < ips + count; ip++) {
+    for (struct ip *ip = list->at; ip < list->at + list->count; ip++) {
         unsigned mask = get(packed, &at, 1);
         struct ip *next = &last[!mask];
         if (!mask)
@@ -66,16 +66,16 @@ bool ip_list_unpack(const unsigned char packed[IP_LIST_SIZE], size_t count, stru
 /* Sets of interfaces have a bit for each. */
 _Static_assert(INTERFACES_MAX <= 64, "a set of interfaces is one word");
 
-static bool fill(struct agent_address *address, const struct interfaces *interfaces, uint64_t chosen)
+static bool fill(struct ip_list *list, const struct interfaces *interfaces, uint64_t chosen)
 {
     unsigned char packed[IP_LIST_SIZE];
-    if (__builtin_popcountll(chosen) > ADDRESS_IPS_MAX)
+    if (__builtin_popcountll(chosen) > IP_LIST_MAX)
         return false;
-    address->ip_count = 0;
+    list->count = 0;
     for (size_t i = 0; i < interfaces->count; i++)
         if (chosen >> i & 1)
-            address->ips[address->ip_count++] = interfaces->at[i].ip;
-    return ip_list_pack(address->ips, address->ip_count, packed);
+            list->at[list->count++] = interfaces->at[i].ip;
+    return ip_list_pack(list, packed);
 }
 
 /* The longest prefix that it shares with one of the chosen. */
@@ -102,12 +102,11 @@ static size_t most_useful(const struct interfaces *interfaces, uint64_t seen, ui
     return best;
 }
 
-void ip_list_choose(const struct interfaces *interfaces, struct agent_address *address,
-                    char omitted[ERROR_MAX])
+void ip_list_choose(const struct interfaces *interfaces, struct ip_list *list, char omitted[ERROR_MAX])
 {
     uint64_t seen = 0, chosen = 0;
     omitted[0] = '\0';
-    address->left_out = 0;
+    list->left_out = 0;
     for (size_t round = 0; round < interfaces->count; round++) {
         size_t next = most_useful(interfaces, seen, chosen);
         const struct ip *ip = &interfaces->at[next].ip;
@@ -115,12 +114,12 @@ void ip_list_choose(const struct interfaces *interfaces, struct agent_address *a
         seen |= (uint64_t)1 << next;
         if (likeness(interfaces, chosen, ip) == 8U * ip->length)
             continue;
-        if (fill(address, interfaces, chosen | (uint64_t)1 << next)) {
+        if (fill(list, interfaces, chosen | (uint64_t)1 << next)) {
             chosen |= (uint64_t)1 << next;
         } else if (!ip_is_loopback(ip)) {
-            address->left_out = MIN(address->left_out + 1, ADDRESS_LEFT_OUT_MAX);
+            list->left_out = MIN(list->left_out + 1, IP_LIST_MAX);
             text_append(omitted, ERROR_MAX, ", ", "%s", ip_text(ip, text));
         }
     }
-    fill(address, interfaces, chosen);
+    fill(list, interfaces, chosen);
 }

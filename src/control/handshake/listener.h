@@ -5,6 +5,9 @@
 struct listeners {
     struct pending_set pending;
     struct list sockets;
+    /* See container.h. */
+    struct list offers;
+    int socket_file;
 };
 
 /* One socket may be both the agent's own and one from xfer_listen, where settings leave it a single port. */

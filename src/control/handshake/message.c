@@ -71,6 +71,10 @@ size_t control_message_length(const struct control_message *message)
         return sizeof message->type + sizeof message->host;
     case CTL_ADDRESS:
         return sizeof message->type + sizeof message->address;
+    case CTL_FOLDERS:
+        return sizeof message->type + sizeof message->folders;
+    case CTL_FOLDER:
+        return sizeof message->type + sizeof message->folder;
     case CTL_HELLO:
         return sizeof message->type + sizeof message->hello;
     case CTL_PROPOSAL:
@@ -128,7 +132,10 @@ static bool is_valid(const struct control_message *message)
     case CTL_STALLED:
     case CTL_NUDGE:
     case CTL_STREAM:
+    case CTL_FOLDER:
         return true;
+    case CTL_FOLDERS:
+        return message->folders.count <= FOLDERS_MAX;
     case CTL_INTERFACES:
         return message->interfaces.token && message->interfaces.candidates.count <= CANDIDATES_MAX &&
                are_valid_candidates(&message->interfaces.candidates);

@@ -5,6 +5,7 @@
  * secret. The client sends the first one.
  *
  *   To a host:port, with XFER_KEY:   RESOLVE. The response is ADDRESS.
+ *   To another container, by TCP:    FOLDERS. The response is FOLDER, where a unix socket now is, or ABORT.
  *   To an address, with its secret:  HELLO. The response is HELLO, or COLLISION if another dial has won.
  *     On one host:                   FDS from the client, then from the server.
  *     Between hosts:                 INTERFACES from the server. The client tries each further route with a
@@ -19,6 +20,7 @@
 #pragma once
 #include "base/error.h"
 #include "control/handshake/address.h"
+#include "control/io/folders.h"
 #include "topology/pairing.h"
 #include "topology/policy.h"
 
@@ -55,11 +57,18 @@ enum control_message_type {
     CTL_STALLED,
     CTL_NUDGE,
     CTL_STREAM,
+    CTL_FOLDERS,
+    CTL_FOLDER,
 };
 
 struct ctl_address {
     uint64_t listener;
     unsigned char bytes[XFER_ADDRESS_SIZE];
+};
+
+struct ctl_folders {
+    uint64_t incarnation, count;
+    struct folder_id ids[FOLDERS_MAX];
 };
 
 struct ctl_hello {
@@ -114,6 +123,8 @@ struct control_message {
     union {
         uint64_t host; /* CTL_RESOLVE */
         struct ctl_address address;
+        struct ctl_folders folders;
+        struct folder_id folder;
         struct ctl_hello hello;
         struct ctl_interfaces interfaces;
         struct ctl_join join; /* CTL_JOIN and CTL_STREAM */

@@ -52,8 +52,8 @@ static void read_request(struct connection *connection)
                   : connection->uses_key
                       ? "it has another key (XFER_KEY), or does not hold this agent's address"
                       : "it does not hold this agent's address");
-    bool dials =
-        !status && (message.type == CTL_HELLO || message.type == CTL_JOIN || message.type == CTL_STREAM);
+    bool dials = !status && (message.type == CTL_HELLO || message.type == CTL_JOIN ||
+                             message.type == CTL_STREAM || message.type == CTL_FOLDERS);
     if (!status && !(resolving ? message.type == CTL_RESOLVE : dials))
         status = fail_out_of_turn();
     if (status) {

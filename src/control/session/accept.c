@@ -1,4 +1,5 @@
 /* The accepting side: the data side's calls to listen, and the responses to incoming requests. */
+#include "control/handshake/container.h"
 #include "control/handshake/export.h"
 #include "control/io/targets.h"
 #include "control/session/dial.h"
@@ -39,8 +40,10 @@ void accept_request(struct pending_set *set, const struct service *service, stru
     struct control_message response = {.type = CTL_COLLISION};
     if (request->type == CTL_RESOLVE) {
         response = address_for(control, connection, service->listener, request->host);
-    } else if (request->type == CTL_JOIN || request->type == CTL_STREAM) {
-        int status = join_session(control, connection, request);
+    } else if (request->type != CTL_HELLO) {
+        int status = request->type == CTL_FOLDERS
+                         ? container_offer(&control->listeners, connection, &request->folders)
+                         : join_session(control, connection, request);
         if (!status)
             return;
         response = control_message_of_error(CTL_ABORT, status);

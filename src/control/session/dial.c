@@ -1,12 +1,12 @@
-/* The dialing side: picks the addresses to try, sends the hello, and retries until the deadline. */
+/* The dialing side: sends the hello, and retries until the deadline. */
 #include "control/session/dial.h"
-#include "base/text.h"
-#include "control/handshake/connector.h"
+#include "control/handshake/container.h"
 #include "control/io/transition.h"
+#include "control/session/approach.h"
 #include "control/session/establish.h"
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
+
+#define ANOTHER_USER "it belongs to another user"
 
 enum dial_state {
     DIAL_WAITING,    /* for the time of the next try */
@@ -21,7 +21,7 @@ struct dial {
     struct control *control;
     enum dial_state state;
     struct agent_address address;
-    struct remote_listener via;
+    struct approach approach;
     struct control_event *event; /* allocated ahead, so that reporting a failure cannot fail */
     struct connector connector;
     struct timer next_try, expiry;
@@ -62,6 +62,7 @@ static void destroy(struct dial *dial)
 {
     struct control *control = dial->control;
     connector_stop(&dial->connector);
+    approach_end(&dial->approach);
     timer_clear(&control->reactor.timers, &dial->next_try);
     timer_clear(&control->reactor.timers, &dial->expiry);
     map_remove(&control->dials_by_incarnation, &dial->by_incarnation);
@@ -78,22 +79,10 @@ static void give_up(struct dial *dial, int status)
     destroy(dial);
 }
 
-/* Gives up with this thread's error. The attempts' reasons can fill it, so it is cut to make room for the
- * list of all that were tried, and for what the agent's address lacks. */
 static void give_up_unreached(struct dial *dial, int status)
 {
-    const struct targets *targets = &dial->connector.targets;
-    char tried[ERROR_MAX / 2] = "", lacking[ERROR_MAX / 4] = "", text[SOCKET_TEXT_MAX];
-    for (size_t i = 0; i < targets->count && targets->count > 1; i++)
-        text_append(tried, sizeof tried, ", ", "%s%s", i ? "" : "; tried ",
-                    socket_text(&targets->at[i], text));
-    if (dial->address.left_out && dial->address.host != dial->control->local.address.host)
-        snprintf(
-            lacking, sizeof lacking,
-            "; its address left out %zu%s of its IP addresses, which its log names: set XFER_ADVERTISE there",
-            dial->address.left_out, dial->address.left_out == ADDRESS_LEFT_OUT_MAX ? " or more" : "");
-    int room = (int)(ERROR_MAX - 1 - strlen(tried) - strlen(lacking));
-    give_up(dial, fail(status, "%.*s%s%s", room, xfer_error(), tried, lacking));
+    approach_explain(&dial->connector);
+    give_up(dial, status);
 }
 
 static void expire(struct timer *timer)
@@ -135,16 +124,36 @@ static void retry_or_give_up(struct dial *dial, int status)
         give_up_unreached(dial, fail(-EHOSTUNREACH, "the agent is gone or unreachable: %s", xfer_error()));
 }
 
+static void try_next_way(struct dial *dial)
+{
+    set_state(dial, DIAL_WAITING);
+    timer_set(&dial->control->reactor.timers, &dial->next_try, 0, try_now);
+}
+
+static void give_up_way(struct dial *dial)
+{
+    approach_failed(&dial->approach, &dial->connector);
+    try_next_way(dial);
+}
+
 static void receive_hello(struct connector *connector, const struct control_message *response, int status)
 {
     struct dial *dial = CONTAINER(connector, struct dial, connector);
     struct connection *connection = connector->connection;
-    if (!response) {
+    if (!response && approach_is_by_file(&dial->approach) && status != -EPROTO && status != -ECONNRESET) {
+        give_up_way(dial);
+    } else if (!response) {
         retry_or_give_up(dial, status);
+    } else if (dial->approach.way == APPROACH_ASK) {
+        approach_answered(&dial->approach, connector, response);
+        try_next_way(dial);
     } else if (response->type == CTL_COLLISION || session_find(dial->control, dial->address.incarnation)) {
         retry(dial);
     } else if (response->type != CTL_HELLO || response->hello.incarnation != dial->address.incarnation) {
         retry_or_give_up(dial, fail(-EPROTO, "cannot connect to %s: " OUT_OF_TURN, connection->remote));
+    } else if (approach_is_by_file(&dial->approach) && !response->hello.same_user) {
+        error_set(ANOTHER_USER);
+        give_up_way(dial);
     } else {
         connector->connection = NULL;
         set_state(dial, DIAL_IN_SESSION);
@@ -155,66 +164,17 @@ static void receive_hello(struct connector *connector, const struct control_mess
 static void send_hello(struct connector *connector)
 {
     struct dial *dial = CONTAINER(connector, struct dial, connector);
-    struct control_message hello = establish_hello(dial->control, connector->connection, dial->via.id);
+    struct control_message request =
+        dial->approach.way == APPROACH_ASK
+            ? container_request(connector->local)
+            : establish_hello(dial->control, connector->connection, dial->approach.via.id);
+    if (approach_is_by_file(&dial->approach) && !request.hello.same_user) {
+        error_set(ANOTHER_USER);
+        give_up_way(dial);
+        return;
+    }
     set_state(dial, DIAL_HELLO_SENT);
-    connection_send(connector->connection, &hello, NULL);
-}
-
-enum locality { IN_OUR_SUBNET, ROUTED, OUR_OWN };
-
-/* An IP that this host has too, such as loopback or docker0's, leads back here, so it is the last resort. */
-static enum locality locality_of(const struct ip *ip, const struct interfaces *interfaces)
-{
-    enum locality locality = ip_is_loopback(ip) ? OUR_OWN : ROUTED;
-    for (const struct interface *each = interfaces->at; each < interfaces->at + interfaces->count; each++) {
-        if (ip_equal(&each->ip, ip))
-            return OUR_OWN;
-        if (locality == ROUTED && ip_share_prefix(&each->ip, ip, each->prefix))
-            locality = IN_OUR_SUBNET;
-    }
-    return locality;
-}
-
-/* The listener's port is known to be open, and may be the only one. It comes second if the agent names
- * another IP address first, since UCX and libfabric can follow only a direct route. */
-static void add_listener(struct connector *connector, const struct remote_listener *via)
-{
-    struct targets *targets = &connector->targets;
-    struct ip first = targets->count ? ip_of(&targets->at[0].any) : via->ip;
-    size_t place = !ip_equal(&first, &via->ip);
-    memmove(&targets->at[place + 1], &targets->at[place], (targets->count++ - place) * sizeof *targets->at);
-    targets->at[place] = ip_with_port(&via->ip, via->port);
-    connector->balanced = 1U << place;
-}
-
-_Static_assert(TARGETS_MAX > ADDRESS_IPS_MAX, "there is room for the listener");
-
-static int choose_targets(struct dial *dial)
-{
-    struct control *control = dial->control;
-    const struct agent_address *address = &dial->address;
-    struct targets *targets = &dial->connector.targets;
-    targets->count = 0;
-    if (address->host == control->local.address.host) {
-        targets->at[targets->count++] = socket_address_of_agent(address->incarnation);
-        return 0;
-    }
-    const struct interfaces *interfaces;
-    int status = local_interfaces(&control->local, &interfaces);
-    if (status)
-        return status;
-    for (enum locality wanted = IN_OUR_SUBNET;
-         wanted <= (targets->count || dial->via.port ? ROUTED : OUR_OWN); wanted++)
-        for (size_t i = 0; i < address->ip_count; i++)
-            if (locality_of(&address->ips[i], interfaces) == wanted)
-                targets->at[targets->count++] = ip_with_port(&address->ips[i], address->port);
-    if (dial->via.port)
-        add_listener(&dial->connector, &dial->via);
-    if (!targets->count)
-        return fail(-EHOSTUNREACH,
-                    "the agent is on another host, and none of its allowed devices (XFER_DEVICES) "
-                    "has an IP address");
-    return 0;
+    connection_send(connector->connection, &request, NULL);
 }
 
 static void try_now(struct timer *timer)
@@ -224,12 +184,12 @@ static void try_now(struct timer *timer)
     if (session_find(control, dial->address.incarnation)) {
         set_state(dial, DIAL_IN_SESSION);
     } else if (dial->address.incarnation == control->local.address.incarnation) {
-        struct control_message hello = establish_hello(control, NULL, dial->via.id);
+        struct control_message hello = establish_hello(control, NULL, dial->approach.via.id);
         set_state(dial, DIAL_IN_SESSION);
         establish_session(control, NULL, &hello.hello, &dial->address);
     } else {
         set_state(dial, DIAL_CONNECTING);
-        int status = choose_targets(dial);
+        int status = approach_aim(&dial->approach, &dial->connector);
         if (status)
             give_up(dial, status);
         else
@@ -265,12 +225,11 @@ static int start(struct control *control, const struct agent_address *address,
     dial->event->incarnation = address->incarnation;
     dial->control = control;
     dial->address = *address;
-    if (via)
-        dial->via = *via;
     dial->connector = (struct connector){.local = &control->local,
                                          .agent = &dial->address,
                                          .send_request = send_hello,
                                          .ended = receive_hello};
+    approach_begin(&dial->approach, &dial->connector, via);
     list_append(&control->dials, &dial->node);
     map_add(&control->dials_by_incarnation, &dial->by_incarnation, address->incarnation);
     timer_set(&control->reactor.timers, &dial->next_try, 0, try_now);

@@ -212,7 +212,7 @@ static void release(struct control_session *session)
         return;
     LIST_EACH (address, &negotiation->addresses, struct kept_address, node)
         free(address);
-    streams_close(&negotiation->streams);
+    streams_close(&negotiation->streams, session->fell_silent);
     free(negotiation);
 }
 

@@ -137,6 +137,7 @@ void session_fail(struct control_session *session, int status)
         fail_setup(session, status);
     } else if (session->state < SESSION_GONE) {
         session_set_state(session, SESSION_GONE);
+        session->fell_silent = status == -ETIMEDOUT;
         for_each_socket(session, connection_stop_reading);
         log_line(session->control->log, XFER_LOG_DEBUG, "%s", xfer_error());
         control_event_post(session->control, &session->final_event, CONTROL_GONE, status);

@@ -48,6 +48,7 @@ struct control_session {
     struct list node;
     struct map_node by_incarnation; /* while it is live */
     enum session_state state;
+    bool fell_silent; /* that is why it is gone */
 
     /* A session with the agent itself has neither of these two. */
     struct connection *connection;   /* the unix socket, or the TCP socket until `sockets` takes it */

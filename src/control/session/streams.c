@@ -114,8 +114,11 @@ void streams_stop(struct streams *streams)
     streams->token = 0;
 }
 
-void streams_close(struct streams *streams)
+void streams_close(struct streams *streams, bool reset)
 {
-    for (size_t i = 0; i < STREAMS; i++)
+    for (size_t i = 0; i < STREAMS; i++) {
+        if (reset && streams->fds[i] >= 0)
+            setsockopt(streams->fds[i], SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
         process_close_fd(streams->fds[i]);
+    }
 }

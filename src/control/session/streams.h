@@ -25,4 +25,6 @@ int streams_admit(struct streams *streams, struct connection *connection, const 
 int streams_lend(const struct streams *streams, bool dialed, struct provider_streams *lent);
 /* Connects and admits no more. */
 void streams_stop(struct streams *streams);
-void streams_close(struct streams *streams);
+/* With `reset` it discards what they have not delivered, so that none of it arrives if a silent host returns.
+ */
+void streams_close(struct streams *streams, bool reset);

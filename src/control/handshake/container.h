@@ -1,0 +1,24 @@
+/* A unix socket between two containers of one machine, so that they can share memory.
+ *
+ * An agent's abstract socket is seen only in its own network namespace. A socket with a file is seen wherever
+ * the file is, but the file would outlast a kill. So each file here is opened with O_PATH and removed at
+ * once. The socket can still be reached through that fd, by way of /proc. */
+#pragma once
+#include "control/handshake/listener.h"
+
+/* For a dialer that shares this agent's pid namespace: listens on a socket whose file only this process
+ * holds, from the first call on. It does without if no folder can be written. */
+void container_listen(struct listeners *listeners);
+/* For one that shares a folder: serves CTL_FOLDERS, and takes the connection if it succeeds. The socket that
+ * it makes there listens for as long as the dialer keeps that connection. */
+int container_offer(struct listeners *listeners, struct connection *connection,
+                    const struct ctl_folders *request);
+/* Before listeners_close. */
+void container_close(struct listeners *listeners);
+
+/* The dialer's side. The first and the last return the fd of the agent's socket file, or -1. */
+int container_find_in_processes(const struct local_agent *local, const struct agent_address *agent);
+struct control_message container_request(const struct local_agent *local);
+int container_take_offer(const struct local_agent *local, const struct agent_address *agent,
+                         struct folder_id folder);
+struct socket_address container_socket_address(int file);
