@@ -91,13 +91,14 @@ static void visit_counters(const struct visitor *visitor, const struct counters 
         xfer_counter labels = visitor->scope;
         labels.method = method_names[method];
         for (enum activity activity = 0; activity < ACTIVITIES; activity++)
-            visit_tally(visitor, activity, labels.method, counters->moved[method][activity]);
-        if (counters->fallbacks[method])
-            give(visitor, labels, "fallbacks", counters->fallbacks[method]);
+            visit_tally(visitor, activity, labels.method, counters->methods[method].moved[activity]);
+        if (counters->methods[method].fallbacks)
+            give(visitor, labels, "fallbacks", counters->methods[method].fallbacks);
     }
     for (enum failure failure = 0; failure < FAILURES; failure++)
         for (size_t cause = 0; cause < CAUSES; cause++)
-            visit_failures(visitor, failures[failure], cause_name(cause), counters->failures[failure][cause]);
+            visit_failures(visitor, failures[failure], cause_name(cause),
+                           counters->failures[failure].counts[cause]);
     for (enum activity activity = 0; activity < TIMED_ACTIVITIES; activity++)
         visit_latency(visitor, activity, &counters->latencies[activity]);
 }
@@ -143,12 +144,12 @@ static int copy_peer(const xfer_peer *peer, struct list *copies)
     size_t links = 0;
     while (link_of(peer, links, &device))
         links++;
-    struct peer_copy *copy = malloc(sizeof *copy + links * sizeof *copy->links);
+    struct peer_copy *copy = calloc(1, sizeof *copy + links * sizeof *copy->links);
     if (!copy)
         return fail_memory();
     copy->id = peer->id;
     memcpy(copy->name, peer->name, sizeof copy->name);
-    copy->counters = peer->counters;
+    counters_add(&copy->counters, &peer->counters);
     copy->link_count = links;
     for (size_t i = 0; i < links; i++) {
         copy->links[i].counters = *link_of(peer, i, &device);

@@ -44,7 +44,7 @@ static void tell_closed(struct task *task)
     tell(peer->agent, (xfer_event){.type = XFER_EVENT_CLOSED,
                                    .status = peer->life.outcome == PEER_FAILED ? peer->status : 0,
                                    .peer = peer,
-                                   .text = peer->reason});
+                                   .text = peer_reason(peer)});
 }
 
 void event_of_peer(xfer_peer *peer, xfer_event_type type)
@@ -60,7 +60,7 @@ void event_of_peer(xfer_peer *peer, xfer_event_type type)
         log_line(&agent->settings.log,
                  peer->life.outcome != PEER_FAILED || peer->status == -ECANCELED ? XFER_LOG_INFO
                                                                                  : XFER_LOG_WARN,
-                 "peer %s: %s", peer->name, peer->reason);
+                 "peer %s: %s", peer->name, peer_reason(peer));
     if (!agent->on_event || (!peer->life.was_connected && peer->life.handle != HANDLE_HELD))
         return;
     peer_get(peer);

@@ -38,7 +38,8 @@ static void destroy(xfer_peer *peer)
     list_remove(&peer->life.node);
     messages_free_peer(peer);
     transfers_free_peer(peer);
-    counters_add(&peer->agent->counters, &peer->counters);
+    counters_free(&peer->counters);
+    free(peer->reason);
     handle_close(peer->slot);
     free(peer->life.devices);
     free(peer);
@@ -54,6 +55,7 @@ xfer_peer *peer_create(xfer_agent *agent, uint64_t incarnation)
     peer->agent = agent;
     peer->references = 1; /* until it is quiet */
     peer->id = ++agent->last_peer;
+    peer->counters.agents = &agent->counters;
     peer->incarnation = incarnation;
     peer->info.method = peer->info.provider = "";
     snprintf(peer->name, sizeof peer->name, "%016llx", (unsigned long long)incarnation);
@@ -191,7 +193,7 @@ static void read_last_frames(struct timer *timer)
     if (now < due)
         set_timer(peer, END_POLL_TIME, read_last_frames);
     else
-        peer_break(peer, peer->life.lost_status, peer->reason);
+        peer_break(peer, peer->life.lost_status, peer_reason(peer));
 }
 
 void peer_lose(xfer_peer *peer, int status, const char *reason)
@@ -208,7 +210,7 @@ void peer_lose(xfer_peer *peer, int status, const char *reason)
         /* If it was lost already, it only gets the newer reason. */
         peer_set_state(peer, life->state == PEER_FINISHING ? PEER_LOST_FINISHING : PEER_LOST);
         life->lost_status = status;
-        snprintf(peer->reason, sizeof peer->reason, "%s", reason);
+        peer_set_reason(peer, reason);
         if (life->hung_up)
             outbox_stop(peer);
         set_timer(peer, life->hung_up || transport->kind->delivers_on_commit ? 0 : REASON_TIME,

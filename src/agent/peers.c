@@ -50,13 +50,12 @@ int xfer_peer_find(xfer_agent *agent, const char *name, int timeout_ms, xfer_pee
     return agent_leave(agent, 0);
 }
 
-static void describe_traffic(const struct counters *counters, xfer_peer_info *info)
+static void describe_traffic(const struct peer_counters *counters, xfer_peer_info *info)
 {
-    const struct tally *eager = counters->moved[METHOD_EAGER];
-    info->messages_sent += eager[COUNT_SEND].operations;
-    info->bytes_sent += eager[COUNT_SEND].bytes;
-    info->messages_received += eager[COUNT_RECEIVE].operations;
-    info->bytes_received += eager[COUNT_RECEIVE].bytes;
+    info->messages_sent += counters->sent_eagerly.operations;
+    info->bytes_sent += counters->sent_eagerly.bytes;
+    info->messages_received += counters->received_eagerly.operations;
+    info->bytes_received += counters->received_eagerly.bytes;
     info->bytes_read = counters_bytes(counters, COUNT_GET);
     info->bytes_written = counters_bytes(counters, COUNT_PUT);
     info->bytes_read_by_peer = counters_bytes(counters, COUNT_GET_AS_OWNER);

@@ -1,7 +1,8 @@
 /* What is counted for xfer_list_counters. The agent's lock guards every count, so none needs to be atomic. */
 #pragma once
-#include <stddef.h>
+#include "base/hot.h"
 #include <stdint.h>
+#include <stdlib.h>
 
 enum method_id {
     METHOD_NONE,
@@ -49,15 +50,40 @@ struct tally {
     uint64_t operations, bytes;
 };
 
-/* Of one peer, or of an agent. */
-struct counters {
-    struct tally moved[METHOD_IDS][ACTIVITIES];
-    struct latency {
-        uint64_t sum, buckets[LATENCY_BUCKETS];
-    } latencies[TIMED_ACTIVITIES];
-    uint64_t fallbacks[METHOD_IDS]; /* by the method that gave up */
-    uint64_t failures[FAILURES][CAUSES];
+struct method_counters {
+    struct tally moved[ACTIVITIES];
+    uint64_t fallbacks; /* from this method to the next */
 };
+
+struct latency {
+    uint64_t sum, buckets[LATENCY_BUCKETS];
+};
+
+struct causes {
+    uint64_t counts[CAUSES];
+};
+
+struct counters {
+    struct method_counters methods[METHOD_IDS];
+    struct latency latencies[TIMED_ACTIVITIES];
+    struct causes failures[FAILURES];
+};
+
+/* The same for one peer. It uses few of the parts, so each is allocated when it first counts. */
+struct peer_counters {
+    struct tally sent_eagerly, received_eagerly;
+    struct method_counters *methods[METHOD_IDS];
+    struct latency *latencies[TIMED_ACTIVITIES];
+    struct causes *failures[FAILURES];
+    struct counters
+        *agents; /* takes the counts if there is no memory for a part, so that its totals are right */
+};
+
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): `part` is a member */
+#define COUNTERS_PART(counters, part)                                                                        \
+    (usually((counters)->part) || ((counters)->part = calloc(1, sizeof *(counters)->part))                   \
+         ? (counters)->part                                                                                  \
+         : &(counters)->agents->part)
 
 struct link_counters {
     struct tally sent, received; /* packets */
@@ -77,21 +103,32 @@ static inline void tally_add(struct tally *tally, uint64_t bytes)
 }
 
 /* `method` is one of method_names. */
-static inline struct tally *tally_of(struct counters *counters, enum activity activity, const char *method)
+static inline struct method_counters *counters_of(struct peer_counters *counters, const char *method)
 {
-    return &counters->moved[method_id_of(method)][activity];
+    enum method_id id = method_id_of(method);
+    return COUNTERS_PART(counters, methods[id]);
 }
 
-static inline void count_latency(struct counters *counters, enum activity activity, uint64_t nanoseconds)
+static inline void count_moved(struct peer_counters *counters, enum activity activity, const char *method,
+                               uint64_t bytes)
 {
+    tally_add(&counters_of(counters, method)->moved[activity], bytes);
+}
+
+static inline void count_latency(struct peer_counters *counters, enum activity activity, uint64_t nanoseconds)
+{
+    struct latency *latency = COUNTERS_PART(counters, latencies[activity]);
     unsigned bucket = 63 - (unsigned)__builtin_clzll(nanoseconds >> (LATENCY_FIRST_BITS - 1) | 1);
-    counters->latencies[activity].buckets[bucket < LATENCY_BUCKETS ? bucket : LATENCY_BUCKETS - 1]++;
-    counters->latencies[activity].sum += nanoseconds;
+    latency->buckets[bucket < LATENCY_BUCKETS ? bucket : LATENCY_BUCKETS - 1]++;
+    latency->sum += nanoseconds;
 }
 
-void count_failure(struct counters *counters, enum failure failure, int status);
-/* Such as "ECONNRESET", for an index of counters.failures. */
+void count_cause(struct causes *causes, int status);
+void count_failure(struct peer_counters *counters, enum failure failure, int status);
+/* Such as "ECONNRESET", for an index of causes.counts. */
 const char *cause_name(size_t cause);
-/* The bytes of an activity, by all methods. */
-uint64_t counters_bytes(const struct counters *counters, enum activity activity);
-void counters_add(struct counters *sum, const struct counters *more);
+/* The bytes of a put or get, by all methods. */
+uint64_t counters_bytes(const struct peer_counters *counters, enum activity activity);
+void counters_add(struct counters *sum, const struct peer_counters *more);
+/* Leaves its counts to its agent. */
+void counters_free(struct peer_counters *counters);

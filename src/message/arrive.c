@@ -132,7 +132,7 @@ ON_HOT_PATH void on_any_message(xfer_peer *peer, const void *frame, size_t lengt
         peer->info.messages_received++;
         peer->info.bytes_received += arrival.length;
     } else {
-        tally_add(&peer->counters.moved[METHOD_EAGER][COUNT_RECEIVE], arrival.length);
+        tally_add(&peer->counters.received_eagerly, arrival.length);
     }
     xfer_request *request = handled ? NULL : match_take_receive(peer, arrival.channel, arrival.tag);
     if (request) {

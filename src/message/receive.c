@@ -56,9 +56,9 @@ static void end_receive(xfer_request *request)
 static void payload_read(xfer_request *request)
 {
     const struct transfer *transfer = &request->transfer;
-    struct counters *counters = &request->result.peer->counters;
+    struct peer_counters *counters = &request->result.peer->counters;
     bool direct = request->piece_count != 0;
-    tally_add(tally_of(counters, COUNT_RECEIVE, request->result.method), request->result.length);
+    count_moved(counters, COUNT_RECEIVE, request->result.method, request->result.length);
     if (request->receive.began)
         count_latency(counters, COUNT_RECEIVE, clock_now() - request->receive.began);
     if (!transfer_was_packed(request))
@@ -190,7 +190,7 @@ ON_HOT_PATH void on_message(xfer_peer *peer, const void *frame, size_t length)
     result->length = result->sent_length = payload;
     result->part_count = 1;
     result->method = method_names[METHOD_EAGER];
-    tally_add(&peer->counters.moved[METHOD_EAGER][COUNT_RECEIVE], payload);
+    tally_add(&peer->counters.received_eagerly, payload);
     list_pop(&peer->messages.fresh_receives);
     receive_count(peer);
     request_end(request);

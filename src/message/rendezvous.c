@@ -24,7 +24,7 @@ static void finish(xfer_request *request)
     xfer_peer *peer = request->result.peer;
     struct peer_messages *messages = &peer->messages;
     if (!request->result.status)
-        tally_add(tally_of(&peer->counters, COUNT_SEND, request->send.read_by), request->send.length);
+        count_moved(&peer->counters, COUNT_SEND, request->send.read_by, request->send.length);
     if (request->send.notice && !--messages->waiting_notices)
         timer_clear(&request->agent->loop.timers, &messages->notice_warning);
     send_finish(request);

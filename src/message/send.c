@@ -24,7 +24,7 @@ static void write_envelope(const xfer_request *request, struct frame_message *fr
 
 static void count_sent(xfer_peer *peer, uint64_t length)
 {
-    tally_add(&peer->counters.moved[METHOD_EAGER][COUNT_SEND], length);
+    tally_add(&peer->counters.sent_eagerly, length);
 }
 
 static bool fits_eagerly(const xfer_peer *peer, uint64_t length, size_t table)

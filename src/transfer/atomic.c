@@ -151,7 +151,7 @@ static void end_atomic(xfer_request *request)
     xfer_result *result = &request->result;
     result->length = request->atomic.wire.width;
     result->peer->info.method = result->method;
-    tally_add(tally_of(&result->peer->counters, COUNT_ATOMIC, result->method), result->length);
+    count_moved(&result->peer->counters, COUNT_ATOMIC, result->method, result->length);
     request_end(request);
 }
 

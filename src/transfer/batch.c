@@ -69,9 +69,9 @@ ON_HOT_PATH static void moved(xfer_request *request)
 {
     const xfer_result *result = &request->result;
     close_transfer(request);
-    struct counters *counters = &result->peer->counters;
+    struct peer_counters *counters = &result->peer->counters;
     enum activity activity = request->transfer.write ? COUNT_PUT : COUNT_GET;
-    tally_add(tally_of(counters, activity, result->method), result->length);
+    count_moved(counters, activity, result->method, result->length);
     if (request->batch.began)
         count_latency(counters, activity, result->nanoseconds);
     request->stage = &signalling;

@@ -196,7 +196,7 @@ void transfer_continue(xfer_request *request)
     }
     request->cursor = transfer->redo;
     if (transfer->falls_back) {
-        peer->counters.fallbacks[method_id_of(request->result.method)]++;
+        counters_of(&peer->counters, request->result.method)->fallbacks++;
         choose_method(request, transfer->method + 1);
     }
     transfer->redo.piece = NULL;

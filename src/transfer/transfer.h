@@ -47,7 +47,7 @@ const char *transfer_exposing_method(const xfer_request *send);
 /* At the owner: counts the bytes of one frame, and with the last one the operation. */
 static inline void count_served(xfer_peer *peer, enum activity activity, uint64_t bytes, bool last)
 {
-    struct tally *tally = tally_of(&peer->counters, activity, peer->transfers.packed_name);
+    struct tally *tally = &counters_of(&peer->counters, peer->transfers.packed_name)->moved[activity];
     tally->bytes += bytes;
     tally->operations += last;
 }

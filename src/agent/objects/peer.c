@@ -28,6 +28,13 @@ bool peer_set_state(xfer_peer *peer, enum peer_state state)
     return true;
 }
 
+void peer_set_reason(xfer_peer *peer, const char *reason)
+{
+    char *copy = strndup(reason, ERROR_MAX - 1);
+    free(peer->reason);
+    peer->reason = copy;
+}
+
 void peer_break(xfer_peer *peer, int status, const char *reason)
 {
     if (!peer_set_state(peer, PEER_BROKEN))
@@ -35,8 +42,7 @@ void peer_break(xfer_peer *peer, int status, const char *reason)
     peer->status = peer->refusal = status;
     if (peer->life.outcome == PEER_FAILED && status != -ECANCELED) /* which is our own abort */
         count_failure(&peer->counters, FAILED_PEER, status);
-    if (reason != peer->reason)
-        snprintf(peer->reason, sizeof peer->reason, "%s", reason);
+    peer_set_reason(peer, reason);
     outbox_stop(peer);
     peer_schedule_review(peer);
 }
@@ -50,7 +56,8 @@ void peer_break_protocol(xfer_peer *peer, const char *what)
 
 int peer_refuse(const xfer_peer *peer)
 {
-    return fail(peer->refusal, "peer %s: %s", peer->name, peer->status ? peer->reason : "it is being closed");
+    return fail(peer->refusal, "peer %s: %s", peer->name,
+                peer->status ? peer_reason(peer) : "it is being closed");
 }
 
 void peer_forget_incarnation(xfer_peer *peer)

@@ -19,12 +19,12 @@ struct xfer_peer {
     struct peer_transfers transfers;
     struct peer_regions regions;
     struct peer_life life;
-    struct counters counters;
+    struct peer_counters counters;
 
     uint64_t id;          /* xfer_counter.peer_id */
     uint64_t incarnation; /* tells its agent from every other, and from itself after a restart */
     char name[XFER_MAX_NAME + 1];
-    char reason[ERROR_MAX]; /* the sentence for `status` */
+    char *reason; /* the sentence for `status`, which peer_reason gives */
 };
 
 static inline xfer_peer *peer_get(xfer_peer *peer)
@@ -97,6 +97,14 @@ static inline void peer_schedule_review(xfer_peer *peer)
 {
     if (peer->life.state != PEER_QUIET)
         task_queue(&peer->agent->loop.deferred, &peer->life.review);
+}
+
+/* Copies the reason, which may be its current one. */
+void peer_set_reason(xfer_peer *peer, const char *reason);
+
+static inline const char *peer_reason(const xfer_peer *peer)
+{
+    return peer->reason ? peer->reason : "it has ended, and there was no memory to keep the reason";
 }
 
 /* Moves it to PEER_BROKEN, from anywhere in the library. Only the first reason counts. */

@@ -174,7 +174,10 @@ void request_fail(xfer_request *request, int status)
     if (request->result.status)
         return;
     request->result.status = status;
-    count_failure(peer ? &peer->counters : &request->agent->counters, FAILED_REQUEST, status);
+    if (peer)
+        count_failure(&peer->counters, FAILED_REQUEST, status);
+    else
+        count_cause(&request->agent->counters.failures[FAILED_REQUEST], status);
     request->error = strdup(xfer_error());
     timer_clear(&request->agent->loop.timers, &request->timer);
     outbox_remove(peer, &request->outgoing);
