@@ -65,7 +65,9 @@ TEST(an_owner_counts_the_transfers_that_it_serves)
         assert_int_equal(direction == XFER_READ ? initiator.bytes_read : initiator.bytes_written, length);
         assert_int_equal(direction == XFER_READ ? owner.bytes_read_by_peer : owner.bytes_written_by_peer,
                          served);
-        assert_int_equal(TOTAL(a, "fallbacks") + TOTAL(a, "errors") + TOTAL(b, "refusals"), 0);
+        assert_int_equal(TOTAL(a, "errors") + TOTAL(b, "refusals"), 0);
+        /* Whether a peer's GPU memory can be mapped shows only on trying. */
+        assert_int_equal(TOTAL(a, "fallbacks"), TOTAL(a, "fallbacks", .method = "ipc"));
         pair_close(&arena.pair);
     }
 }
@@ -190,6 +192,9 @@ TEST(totals_span_peers_and_outlive_them)
     struct pair pairs[2];
     for (uint64_t i = 0; i < 2; i++) {
         pairs[i] = pair_connect(agent_open(CONFIG(.name = "client")), server);
+        /* The name finds the first client until the second has arrived. */
+        assert_soon(agent_info(server).peers == i + 1);
+        assert_ok(xfer_peer_find(server, "client", 0, &pairs[i].b.peer));
         send_pattern(pairs[i].a.peer, 1, 10 + i);
         expect_pattern(pairs[i].b, 1, 10 + i);
         assert_int_equal(OF(pairs[i].b, "bytes", .peer = "client"), 10 + i);
