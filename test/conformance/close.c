@@ -40,6 +40,27 @@ TEST(a_graceful_close_is_reported_on_both_sides)
     assert_true(a_events.of[XFER_EVENT_CLOSED].count == 1 && b_events.of[XFER_EVENT_CLOSED].count == 1);
 }
 
+static void note_link_failure(void *context, xfer_log_level level, const char *line)
+{
+    (void)level;
+    *(atomic_int *)context += strstr(line, "link") && strstr(line, "failed");
+}
+
+TEST(a_graceful_close_is_no_failure_of_a_link)
+{
+    atomic_int failures = 0;
+    const xfer_config *config = CONFIG(.on_log = note_link_failure, .log = "info", .context = &failures);
+    for (int round = 0; round < 4; round++) {
+        struct pair pair = pair_open(config, config);
+        send_pattern(pair.a.peer, 1, SHORT_LENGTH);
+        expect_pattern(pair.b, 1, SHORT_LENGTH);
+        failures = 0; /* connecting may take several tries */
+        assert_ok(xfer_peer_close((round % 2 ? pair.a : pair.b).peer, 0, PATIENCE_MS));
+        pair_close(&pair);
+        assert_int_equal(failures, 0);
+    }
+}
+
 TEST(a_graceful_close_finishes_pending_transfers)
 {
     struct arena arena = arena_open(4 * MIB, NULL);

@@ -170,19 +170,37 @@ HOSTS_TEST(a_link_whose_connections_are_reset_returns_on_ofi)
     reset_a_link(b, (struct setup){.providers = "ofi"});
 }
 
-HOSTS_TEST(a_peer_whose_links_all_keep_failing_is_lost)
+static struct traffic connect_and_reset_every_link(struct process *b, int timeout_ms)
 {
     cables_lay(b, 2);
-    struct traffic traffic =
-        traffic_connect(b, &(struct setup){.providers = "ucx", .options = UCX_ON_ITS_PORTS});
+    struct traffic traffic = traffic_connect(
+        b, &(struct setup){.providers = "ucx", .options = UCX_ON_ITS_PORTS, .peer_timeout_ms = timeout_ms});
     child_freeze(b);
     packets_reset(b, "tcp dport " UCX_PORTS);
     packets_reset(b, "tcp sport " UCX_PORTS);
     traffic_post(&traffic);
-    assert_ends(traffic.read, -ECONNRESET);
-    assert_error_names("its link failed");
+    return traffic;
+}
+
+HOSTS_TEST(a_peer_whose_links_all_keep_failing_is_lost)
+{
+    struct traffic traffic = connect_and_reset_every_link(b, 500);
+    assert_status(xfer_wait(traffic.read, slowed(8000), NULL), -ECONNRESET);
+    assert_error_names("XFER_PEER_TIMEOUT");
     child_kill(b);
     agent_close(traffic.side.agent);
+}
+
+/* Each link is tried again after 1, 3 and 7 s, so only a try at the timeout saves the peer. */
+HOSTS_TEST(a_peer_whose_links_all_return_before_its_timeout_lives)
+{
+    const int timeout_ms = 4800;
+    struct traffic traffic = connect_and_reset_every_link(b, slowed(timeout_ms));
+    assert_status(xfer_wait(traffic.read, timeout_ms * 2 / 3, NULL), -EINPROGRESS);
+    cables_mend(b);
+    child_thaw(b);
+    traffic_await(&traffic);
+    traffic_finish(b, &traffic);
 }
 
 HOSTS_TEST(a_peer_that_is_only_stopped_is_not_given_up)

@@ -11,11 +11,8 @@
 #define ANSWER_TIME (250 * MILLISECOND)
 #define RECONNECT_TIME SECOND
 #define RECONNECT_DOUBLINGS 4U
-/* The peer is lost once every link has failed this many times in a row. */
-#define FAILURES_MAX 5
-/* Or once all have failed and none has been heard from for this long, since each failure can take a minute.
- */
-#define RECOVERY_TIME (10 * SECOND)
+/* For the last try at a link, which the peer may have to reconnect too. */
+#define LAST_TRY_TIME (2 * RECONNECT_TIME)
 /* The most that a packet should take on the slowest link, and the least on the fastest. */
 #define PACKET_SECONDS_MAX 1e-3
 #define PACKET_SECONDS_MIN 2e-4
@@ -158,12 +155,14 @@ void net_endpoint_failed(void *owner, const char *reason)
         return;
     link->broken = true;
     link->usable = false;
+    if (net->up && link->socket.heard_last) /* the peer has closed it, and the control socket will say why */
+        return;
     link->failures++;
     link->counters.resets++;
     log_line(net->hub->log, XFER_LOG_INFO, "a link on %s failed: %s", link->port->device.name, reason);
-    for (size_t i = 0; i < (net->up ? net->link_count : net_main_links(net)); i++)
-        recoverable |= net->links[i].failures < (net->up ? FAILURES_MAX : FIRST_TRIES);
-    if (!recoverable || (net->up && !net_is_striped(net))) {
+    for (size_t i = 0; i < net_main_links(net); i++)
+        recoverable |= net->up ? net_is_striped(net) : net->links[i].failures < FIRST_TRIES;
+    if (!recoverable) {
         net->transport.user->failed(net->transport.owner, reason);
         return;
     }
@@ -210,10 +209,27 @@ void net_link_reconnect(struct net_link *link)
     link->connected_at = clock_now();
 }
 
+static uint64_t last_try_at(const struct net *net)
+{
+    return net->all_failed_at ? net->all_failed_at + (uint64_t)net->hub->peer_timeout_ms * MILLISECOND
+                              : NEVER;
+}
+
+/* The pause doubles, since libfabric 1.17 blocks for up to 2 s when it connects over a dead link. */
+static uint64_t next_try_at(const struct net_link *link)
+{
+    uint64_t at =
+        link->connected_at + (RECONNECT_TIME << MIN(MAX(link->failures, 1) - 1, RECONNECT_DOUBLINGS));
+    uint64_t last = last_try_at(link->net);
+    return link->connected_at < last ? MIN(at, last) : at;
+}
+
 static void check_link(struct net_link *link, uint64_t now)
 {
     struct net *net = link->net;
     size_t index = (size_t)(link - net->links);
+    if (link->socket.heard_last)
+        return;
     if (link->usable && has_work(link) && now - link->moved_at > STALL_TIME)
         examine_stalled(link, now);
     if (!link->usable)
@@ -233,9 +249,7 @@ static void check_link(struct net_link *link, uint64_t now)
         net->transport.user->link_changed(net->transport.owner, index, link->port->device.name,
                                           link->broken ? "it failed" : "it is silent");
     }
-    /* The pause doubles, since libfabric 1.17 blocks for up to 2 s when it connects over a dead link. */
-    uint64_t pause = RECONNECT_TIME << MIN(MAX(link->failures, 1) - 1, RECONNECT_DOUBLINGS);
-    if (!link->usable && net_recall(link) && link->broken && now - link->connected_at > pause)
+    if (!link->usable && net_recall(link) && link->broken && now > next_try_at(link))
         net_link_reconnect(link);
 }
 
@@ -246,8 +260,9 @@ static void check_for_total_failure(struct net *net, uint64_t now)
         all_failed &= net->links[i].failures > 0;
     if (!all_failed || !net->all_failed_at)
         net->all_failed_at = all_failed ? now : 0;
-    else if (now - net->all_failed_at > RECOVERY_TIME)
-        net->transport.user->failed(net->transport.owner, "every link has failed, and none has come back");
+    else if (now > last_try_at(net) + LAST_TRY_TIME)
+        net->transport.user->failed(net->transport.owner,
+                                    "every link has failed, and none came back within XFER_PEER_TIMEOUT");
 }
 
 static void check_links(struct timer *timer)

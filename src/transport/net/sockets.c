@@ -68,7 +68,7 @@ bool net_link_is_established(const struct net_link *link)
 
 static uint64_t time_for_last_packets(const struct net_link *link)
 {
-    if (link->socket.heard_last || link->dormant)
+    if (link->socket.heard_last || !link->endpoint)
         return 0;
     const struct provider *provider = link->port->provider;
     if (!link->socket.cookie && !provider->input_socket)
