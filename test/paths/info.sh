@@ -44,6 +44,8 @@ fi
 # With no module, what is left is quick, and a file's devices are ranked all the same.
 export XFER_MODULE_PATH=$fixtures
 run 0 --json
+holds '[.devices[] | [.name, .provider]] == [["lo", "tcp"]]'
+XFER_PROVIDERS=ucx,ofi run 0 --json
 holds '.devices == [] and (.unused[] | select(.name == "lo") | .reason | test("no provider"))'
 holds '.modules[] | select(.name == "ucx") | .state == "skipped" and (.detail | test("xfer-ucx.so"))'
 
