@@ -32,17 +32,19 @@ done
 await listens_there 5201
 await listens_there 5555
 
-# Each prints MB/s, and leaves out the first seconds, in which TCP finds its own window.
+# Each prints MB/s, and leaves out the first seconds, in which TCP finds its own window. BBR pauses every 10 s,
+# so a shorter run would flatter iperf3.
 iperf() {
-    iperf3 --client 10.9.0.2 --omit 4 --time 6 --json | jq '.end.sum_received.bits_per_second / 8e6'
+    iperf3 --client 10.9.0.2 --omit 5 --time 11 --json | jq '.end.sum_received.bits_per_second / 8e6'
 }
 
-# A round moves 2 GiB, since the path is idle for a round trip or two between rounds.
+# A round moves 2 GiB, since the path is idle for a round trip or two between rounds. With --cpus 0,0
+# both sides sleep while they wait, as iperf3 does, and leave the CPU to the delay line.
 xfer() {
     local shape=(--count 128)
     [[ $2 != bw ]] || shape=(--window 128)
     "$build/xfer_perf" --connect 10.9.0.2:5555 --provider "$1" --test "$2" --size 16M "${shape[@]}" --seconds 1 \
-        --thread-safe --cancellable --timeout 300 --json | jq '.gb_per_s * 1000'
+        --thread-safe --cancellable --cpus 0,0 --timeout 300 --json | jq '.gb_per_s * 1000'
 }
 
 for provider in ${PROVIDERS-ucx ofi tcp}; do

@@ -21,6 +21,7 @@ start_other_host() {
     other=$!
     on_other=(nsenter -t "$other" --net --mount --wd="$PWD")
     await grep -x sleep "/proc/$other/comm"
+    there ip link set lo up
 }
 
 there() {

@@ -67,6 +67,7 @@ static const struct scene {
 } scenes[] = {
     {{.providers = "ucx"}, 1, true},
     {{.providers = "ofi"}, 1, false},
+    {{.providers = "tcp"}, 1, false},
     {{.providers = "ofi", .rma = "native"}, 1, false},
     {{.providers = "ucx"}, 2, false},
 };

@@ -59,7 +59,7 @@ static uint64_t run(struct path path, uint64_t milliseconds)
         ended++;
         window_remove(&window, OPERATION);
     }
-    return 100 * (ended - ended_before) * OPERATION * MICROSECOND / (simulated_time - began) /
+    return 100 * (ended - ended_before) * OPERATION * MICROSECOND / MAX(simulated_time - began, 1) /
            path.megabytes_a_second;
 }
 
