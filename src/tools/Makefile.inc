@@ -19,6 +19,7 @@ xfer_perf_SOURCES += src/tools/perf/pattern.c
 xfer_perf_SOURCES += src/tools/perf/pattern.h
 xfer_perf_SOURCES += src/tools/perf/plan.c
 xfer_perf_SOURCES += src/tools/perf/plan.h
+xfer_perf_SOURCES += src/tools/perf/protocol.h
 xfer_perf_SOURCES += src/tools/perf/report.c
 xfer_perf_SOURCES += src/tools/perf/report.h
 xfer_perf_SOURCES += src/tools/perf/serve.c
@@ -32,6 +33,10 @@ bin_PROGRAMS += xfer_info
 xfer_info_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
 xfer_info_LDADD = libxfer.la $(JANSSON_LIBS)
 xfer_info_SOURCES = \
+	src/tools/info/attempt.c \
+	src/tools/info/check.c \
+	src/tools/info/check.h \
+	src/tools/info/diagnose.c \
 	src/tools/info/gather.c \
 	src/tools/info/main.c \
 	src/tools/info/print.c \

@@ -34,7 +34,8 @@ layer_of() {
 may_include() {
     local own
     case $1 in
-    src/tools/* | plugins/fi/* | plugins/nccl/*) false ;; # users of xfer.h alone
+    src/tools/*) [[ $2 == tools/* ]] ;;    # users of xfer.h alone
+    plugins/fi/* | plugins/nccl/*) false ;; # likewise
     src/team/*) [[ $2 == @(team|module|base)/* ]] ;;
     plugins/*) [[ $2 == @(module|base)/* || $(realpath "${1%/*}/$2") == "$(pwd -P)"/plugins/* ]] ;;
     *) layer_of "${1#src/}" && own=$layer && layer_of "$2" && ((depth[$layer] >= depth[$own])) ;;

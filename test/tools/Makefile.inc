@@ -1,5 +1,5 @@
-TESTS += test/tools/perf.sh
-EXTRA_DIST += test/tools/perf.sh
+TESTS += test/tools/check.sh test/tools/perf.sh
+EXTRA_DIST += test/tools/check.sh test/tools/perf.sh
 
 # xfer_perf over calls that damage data, to show that --verify notices.
 check_PROGRAMS += test/tools/faulty_perf

@@ -91,7 +91,7 @@ refuses "'-x' is not an option" -xy
 refuses "'lat' is not an option" lat
 refuses '--size needs a value' --size
 refuses "'fast' is not one of lat, bw" --test fast
-refuses "'tcp' is not one of auto" --provider tcp
+refuses "'udp' is not one of auto" --provider udp
 refuses "'' is not one of user" --memory ''
 for size in '' -1 1.5M 4KB 0x10 8: :8 1:2:4; do
     refuses '--size: .* is not a whole number' --size "$size"
@@ -148,8 +148,8 @@ has out "^$keys\$"
 has out '^put,2048,7,shm,[^,]*,[a-z]+(,[0-9.e+-]+){7},true,user,true,true,2$'
 (($(wc -l <"$work/out") == 3)) || complain "CSV is not a heading and two rows"
 
-for provider in shm ucx ofi; do
-    [[ $provider == shm || -f $top_builddir/xfer-$provider.la || ${CI-} == true ]] || continue
+for provider in shm ucx ofi tcp; do
+    [[ $provider == shm || $provider == tcp || -f $top_builddir/xfer-$provider.la || ${CI-} == true ]] || continue
     echo "every test over $provider"
     exits 0 "$perf" --test atomic --provider $provider --size 4:8 --verify --json "${quick[@]}"
     json --arg provider $provider 'map(.size) == [4, 8] and all(.verified and .provider == $provider)'

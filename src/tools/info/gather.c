@@ -26,8 +26,7 @@ static const struct section {
 };
 #define SECTIONS_END (sections + sizeof sections / sizeof *sections)
 
-/* A setting or a path can hold any bytes, and JSON only UTF-8. */
-static json_t *text_of(const char *text)
+json_t *text_of(const char *text)
 {
     json_t *string = json_string(text);
     char *ascii = string ? NULL : strdup(text);

@@ -116,3 +116,26 @@ void report_print(const json_t *report)
     print_rows("Settings", json_object_get(report, "settings"), "value", "origin");
     print_rows("Limits", json_object_get(report, "limits"), "value", "remedy");
 }
+
+static void print_note(const char *label, const char *text)
+{
+    if (!*text)
+        return;
+    printf("      %s:", label);
+    print_cell(text, 0);
+    putchar('\n');
+}
+
+void report_print_attempt(const char *title, const json_t *row)
+{
+    const char *stage = text_at(row, "stage"), *method = text_at(row, "method");
+    if (title)
+        printf("%s\n", title);
+    print_cell(*text_at(row, "provider") ? text_at(row, "provider") : "-", (int)strlen("shm"));
+    print_cell(*text_at(row, "devices") ? text_at(row, "devices") : "-", (int)strlen("enp100s0f0"));
+    printf("  %s%s%s%s%s\n", text_at(row, "state"), *stage ? " at: " : "", stage, *method ? ", method " : "",
+           method);
+    print_note("reason", text_at(row, "reason"));
+    print_note("remedy", text_at(row, "remedy"));
+    fflush(stdout);
+}

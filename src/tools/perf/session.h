@@ -1,28 +1,12 @@
 /* One side of one run: its peer, its pool, and how it waits. */
 #pragma once
-#include "failure.h"
-#include "plan.h"
+#include "protocol.h"
 #include <stdatomic.h>
 #include <xfer.h>
 
 #define ACTIVE_CHANNEL 1
 #define SWAP_MAX 256
 #define NAP_MS 10
-
-enum tag { TAG_CONTROL, TAG_DATA };
-
-/* What the driving side tells the serving side to do next. */
-struct command {
-    enum { COMMAND_SIZE, COMMAND_ROUNDS, COMMAND_VERIFY, COMMAND_END } what;
-    uint32_t unused;
-    uint64_t number;
-};
-
-/* The serving side's answer to the plan, COMMAND_SIZE and COMMAND_VERIFY. */
-struct reply {
-    unsigned char pool_key[XFER_REGION_KEY_SIZE];
-    char failure[CAUSE_SIZE], mismatch[CAUSE_SIZE];
-};
 
 /* Holds all memory that a request may touch, since after a failure requests can outlive the call that posted
  * them. */
