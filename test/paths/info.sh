@@ -45,7 +45,7 @@ fi
 export XFER_MODULE_PATH=$fixtures
 run 0 --json
 holds '[.devices[] | [.name, .provider]] == [["lo", "tcp"]]'
-XFER_PROVIDERS=ucx,ofi run 0 --json
+XFER_PROVIDERS=shm,ucx run 0 --json
 holds '.devices == [] and (.unused[] | select(.name == "lo") | .reason | test("no provider"))'
 holds '.modules[] | select(.name == "ucx") | .state == "skipped" and (.detail | test("xfer-ucx.so"))'
 
