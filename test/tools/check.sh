@@ -102,6 +102,31 @@ scene_firewall_with_the_remedy() {
     holds '[.paths[] | select(.state == "works") | .provider] == ["ucx", "ofi", "tcp"]'
 }
 
+scene_published_port() {
+    listen
+    open_only 5555
+    ip route add 10.8.0.0/24 via 10.9.0.2
+    there nft 'add table ip publish; add chain ip publish in { type nat hook prerouting priority -100; }
+        add rule ip publish in ip daddr 10.8.0.1 tcp dport 80 dnat to 10.9.0.2:5555'
+    XFER_PROVIDERS=ucx,tcp address=10.8.0.1:80 check 3
+    path ucx a0 fails 'Only the tcp provider'
+    path ucx lo skipped
+    path tcp a0 works
+}
+
+scene_what_is_ruled_out_is_no_failure() {
+    export XFER_DEVICES=a0
+    listen XFER_DEVICES=b0
+    XFER_MODULE_PATH=/nonexistent check 0
+    path ucx '' skipped
+    path tcp a0 works
+    XFER_PROVIDERS=ucx,tcp XFER_RMA=native check 0
+    path tcp a0 skipped XFER_RMA
+    XFER_PROVIDERS=tcp XFER_REQUIRE=rdma check 1
+    holds '.default | .state == "fails" and (.remedy | test("XFER_REQUIRE"))'
+    path tcp a0 skipped XFER_REQUIRE
+}
+
 scene_dead_cable() {
     listen XFER_PROVIDERS=ucx
     lay_cable 1

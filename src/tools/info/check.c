@@ -96,7 +96,10 @@ static void list_devices(const struct checker *checker)
 {
     struct findings *findings = checker->findings;
     struct attempt *attempt = &findings->attempt;
-    const xfer_config config = {sizeof config, .providers = attempt->provider, .log = "none"};
+    char allowed[2 * sizeof attempt->provider];
+    snprintf(allowed, sizeof allowed, "shm,%s",
+             attempt->provider); /* a list with none installed is an error */
+    const xfer_config config = {sizeof config, .providers = allowed, .log = "none"};
     if ((attempt->status = xfer_list_facts(&config, NULL, note_module, findings)) ||
         (attempt->status = xfer_list_devices(&config, NULL, note_device, findings)))
         snprintf(attempt->error, sizeof attempt->error, "%s", xfer_error());
@@ -155,7 +158,8 @@ static bool is_allowed(const char *provider)
     static const char gaps[] = ", \t\r\n";
     const char *word = getenv("XFER_PROVIDERS");
     bool any = false;
-    for (size_t length; word && (length = strcspn(word += strspn(word, gaps), gaps)); word += length, any = true)
+    for (size_t length; word && (length = strcspn(word += strspn(word, gaps), gaps));
+         word += length, any = true)
         if (strncasecmp(word, provider, length) == 0 || strncasecmp(word, "all", length) == 0)
             return true;
     return !any;

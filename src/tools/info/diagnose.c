@@ -45,14 +45,12 @@ static const struct rule {
      -EPROTO,
      "",
      {FAILS_FOR_ALL, "Run xfer_perf --listen at that port, from this release of xfer."}},
+    {STAGE_CONNECT, 0, "XFER_RMA is native, which", {SKIPPED, "To use it, unset XFER_RMA on both sides."}},
+    {STAGE_CONNECT, 0, "XFER_RMA is", {FAILS_FOR_ALL, "Give both sides the same XFER_RMA."}},
     {STAGE_CONNECT,
-     0,
-     "XFER_RMA",
-     {FAILS, "Unset XFER_RMA on both sides, or give both a value that the provider has."}},
-    {STAGE_CONNECT,
-     0,
+     -ENOTSUP,
      "XFER_REQUIRE",
-     {FAILS, "Give both hosts an RDMA device, or take rdma out of XFER_REQUIRE."}},
+     {SKIPPED, "Use an RDMA device on both hosts, or take rdma out of XFER_REQUIRE."}},
     {STAGE_CONNECT,
      0,
      "no provider in common",
@@ -122,15 +120,21 @@ static const struct rule *rule_for(const struct attempt *attempt)
     return rule;
 }
 
+/* Nothing is amiss if shared memory or loopback does not reach another host. */
+static bool is_confined_to_this_host(const struct attempt *attempt)
+{
+    if (strcmp(attempt->provider, "shm") == 0)
+        return attempt->status == -ENOTSUP;
+    return strcmp(attempt->devices, "lo") == 0 &&
+           (strstr(attempt->error, "share no network") || strstr(attempt->error, "cannot pass NAT"));
+}
+
 struct diagnosis diagnose(const struct attempt *attempt)
 {
     if (attempt->stage == STAGE_DONE)
         return (struct diagnosis){WORKS, ""};
     struct diagnosis diagnosis = rule_for(attempt)->diagnosis;
-    /* These two reach no other host, so nothing is amiss if they do not connect. */
-    if (attempt->stage == STAGE_CONNECT && 
-        ((strcmp(attempt->provider, "shm") == 0 && attempt->status == -ENOTSUP) ||
-         (strcmp(attempt->devices, "lo") == 0 && strstr(attempt->error, "share no network"))))
+    if (attempt->stage == STAGE_CONNECT && is_confined_to_this_host(attempt))
         return (struct diagnosis){SKIPPED, ""};
     if (diagnosis.remedy == blocked_ports && attempt->rdma)
         diagnosis.remedy =
