@@ -1,6 +1,8 @@
 /* Striping over two links, and losing either. */
 #include "paths/traffic.h"
 #include <inttypes.h>
+#include <linux/tcp.h>
+#include <netinet/in.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -168,6 +170,40 @@ HOSTS_TEST(a_link_whose_connections_are_reset_returns_on_ucx)
 HOSTS_TEST(a_link_whose_connections_are_reset_returns_on_ofi)
 {
     reset_a_link(b, (struct setup){.providers = "ofi"});
+}
+
+/* Only data connections have received this much. */
+static int reset_data_connections(void)
+{
+    int count = 0;
+    for (int fd = 0; fd < 256; fd++) {
+        struct tcp_info info = {0};
+        getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
+        if (info.tcpi_bytes_received > 32 * KIB) {
+            count += connect(fd, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr)) == 0;
+            shutdown(fd, SHUT_RDWR);
+        }
+    }
+    return count;
+}
+
+/* libfabric replaces an idle connection without a word. */
+HOSTS_TEST(a_small_send_needs_no_receiver_after_its_links_were_replaced_on_ofi)
+{
+    cables_lay(b, 2);
+    struct traffic traffic = traffic_connect(b, &(struct setup){.providers = "ofi"});
+    traffic_until_used(&traffic, 0);
+    traffic_until_used(&traffic, 1);
+    sleep_ms(GLANCE_MS);
+    assert_int_equal(reset_data_connections(), 2);
+    sleep_ms(GLANCE_MS);
+    traffic_until_used(&traffic, 0);
+    traffic_until_used(&traffic, 1);
+    sleep_ms(slowed(300));
+    child_freeze(b);
+    assert_done(post_send(traffic.side.peer, 0, NULL, 0, OPTIONS(.channel = 9)));
+    child_thaw(b);
+    traffic_finish(b, &traffic);
 }
 
 static struct traffic connect_and_reset_every_link(struct process *b, int timeout_ms)

@@ -234,6 +234,10 @@ static void check_link(struct net_link *link, uint64_t now)
         examine_stalled(link, now);
     if (!link->usable)
         ping(link, now);
+    if (link->usable && !net->quiet_since) { /* libfabric replaces a connection without a word */
+        link->socket.sought = true;
+        task_queue(&net->hub->loop->flushes, &net->flush);
+    }
     if (link->usable && !has_work(link)) {
         /* Forget a low rate, or the link would never get work again and be measured anew. */
         link->drained_bytes /= 2;

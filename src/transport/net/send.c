@@ -207,7 +207,8 @@ void net_flush(struct net *net)
     list_init(&receipts);
     list_remove(&net->retry_node);
     for (struct net_link *link = net->links; link < net->links + net->link_count; link++) {
-        if (link->socket.sought)
+        /* A new socket says nothing of the packets that went to the old one. */
+        if (link->socket.sought && (!link->socket.cookie || !link->unacknowledged.in_flight))
             net_find_socket(link);
         if (link->owed && !link->broken)
             send_signals(link);
