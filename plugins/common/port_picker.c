@@ -50,7 +50,8 @@ int port_pick(struct port_picker *picker, port_listener *listen, void *context)
     unsigned count = config->ports.high - config->ports.low + 1U;
     for (unsigned tries = 0; tries < count; tries++) {
         uint16_t number = (uint16_t)(config->ports.low + picker->next++ % count);
-        int status = try_port(picker, number, listen, context);
+        int status =
+            number == config->reserved_port ? -EADDRINUSE : try_port(picker, number, listen, context);
         if (status != -EADDRINUSE)
             return status;
     }

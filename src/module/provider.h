@@ -56,6 +56,7 @@ struct provider_config {
     const char *ip;             /* FABRIC_TCP: the interface's address that peers will be given */
     const char *const *options; /* "NAME=value", those for this provider, NULL-terminated */
     struct port_range ports;    /* where it may listen */
+    uint16_t reserved_port;     /* one of those that the agent needs for itself, or 0 */
     int keepalive_seconds;      /* FABRIC_TCP: for keepalive_enable, on one end of every connection */
     const struct log *log;
     void *owner;

@@ -34,11 +34,13 @@ void candidates_make(struct candidates *candidates, enum fabric fabric, const st
     }
 }
 
-void candidates_interfaces(struct candidates *candidates, const struct interfaces *interfaces)
+void candidates_interfaces(struct candidates *candidates, char *const *allowed,
+                           const struct interfaces *interfaces)
 {
     memset(candidates, 0, sizeof *candidates);
     for (size_t i = 0; i < interfaces->count; i++)
-        add(candidates, interfaces->at[i].name, &interfaces->at[i]);
+        if (text_list_allows(allowed, interfaces->at[i].name))
+            add(candidates, interfaces->at[i].name, &interfaces->at[i]);
 }
 
 /* Returns the count if there is none. */

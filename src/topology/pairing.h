@@ -31,7 +31,8 @@ struct pair {
 /* The allowed ones among a provider's devices. */
 void candidates_make(struct candidates *candidates, enum fabric fabric, const struct provider_device *devices,
                      size_t count, char *const *allowed, const struct interfaces *interfaces);
-void candidates_interfaces(struct candidates *candidates, const struct interfaces *interfaces);
+void candidates_interfaces(struct candidates *candidates, char *const *allowed,
+                           const struct interfaces *interfaces);
 void candidates_mark_reached(struct candidates *candidates, const struct ip *ip, uint8_t number);
 /* Compares each device with those that could become links: for TCP, the reached ones. */
 void candidates_grade(struct candidates *candidates, const struct topo *topo);

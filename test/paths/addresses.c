@@ -31,6 +31,16 @@ HOSTS_TEST(the_one_reachable_nic_is_kept_when_eight_others_do_not_fit)
     connect_past_rails(b, "172.2$n.$n.$n");
 }
 
+/* As on a host of many containers. */
+HOSTS_TEST(tcp_finds_a_nic_that_is_newer_than_hundreds_without_an_address)
+{
+    shell(b, "seq 130 | sed 's/.*/link add veth& type veth peer name pod&/' | ip -batch -");
+    cables_lay(b, 1);
+    struct traffic traffic = traffic_connect(b, &(struct setup){.providers = "tcp"});
+    traffic_round(&traffic);
+    traffic_finish(b, &traffic);
+}
+
 HOSTS_TEST(an_error_says_what_was_tried_and_left_out)
 {
     struct side a;

@@ -156,16 +156,18 @@ static void be_host_b(struct process *a)
     hear(a, &setup, sizeof setup);
     struct side side = {.agent = open_agent(&setup, "B", setup.b_devices)};
     xfer_agent *decoy = *setup.decoy_listens ? open_agent(&setup, "decoy", NULL) : NULL;
-    xfer_listener *listener;
+    xfer_listener *listener = NULL, *decoys;
     if (*setup.b_listens)
         assert_ok(xfer_listen(side.agent, setup.b_listens, &listener));
     if (decoy)
-        assert_ok(xfer_listen(decoy, setup.decoy_listens, &listener));
+        assert_ok(xfer_listen(decoy, setup.decoy_listens, &decoys));
     assert_ok(xfer_agent_address(side.agent, address));
     tell(a, address, sizeof address);
     uintptr_t distance = hear_number(a);
     if (distance) {
         assert_ok(xfer_peer_find(side.agent, "A", PATIENCE_MS, &side.peer));
+        if (setup.b_stops_listening)
+            assert_ok(xfer_listener_close(listener));
         // NOLINTNEXTLINE(performance-no-int-to-ptr): a function crosses the exec as a number
         ((void (*)(struct side))((uintptr_t)be_host_b + distance))(side);
     }

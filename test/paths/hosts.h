@@ -61,6 +61,7 @@ struct setup {
     char ports[16], b_advertise[32];
     char b_listens[32], a_dials[32]; /* without the second, A connects by address */
     char decoy_listens[32];          /* another agent on B */
+    bool b_stops_listening;          /* once it has its peer */
 };
 
 /* Opens an agent on each host. B then runs `serve` for the first peer, if it is not NULL. Returns what A's

@@ -108,6 +108,20 @@ HOSTS_TEST(an_advertised_port_is_listened_on_and_shared_with_a_listener)
                    (struct setup){.b_advertise = "10.1.0.1:5000", .b_listens = ":5000"}, "tcp");
 }
 
+HOSTS_TEST(a_provider_leaves_the_advertised_port_to_the_agent)
+{
+    char address[XFER_ADDRESS_SIZE];
+    struct side a;
+    xfer_peer *peer;
+    cables_lay(b, 1);
+    assert_ok(hosts_connect(b, &(struct setup){DIALING("10.9.0.2:5000")}, NULL, &a));
+    xfer_agent *agent = agent_open(CONFIG(.key = "key", .ports = "7000-7000", .advertise = "10.9.0.1:6000"));
+    assert_ok(xfer_connect(agent, "10.9.0.2:5000", PATIENCE_MS, &peer));
+    assert_ok(xfer_agent_address(agent, address));
+    agent_close(agent);
+    hosts_finish(b, a);
+}
+
 HOSTS_TEST(a_service_leads_to_a_direct_link_between_pods)
 {
     expect_through(b, REDIRECT(SERVICE "5000"), (struct setup){DIALING("10.96.0.1:80")}, "ucx");
@@ -132,6 +146,53 @@ HOSTS_TEST(a_client_behind_nat_connects_by_address)
     expect_through(b, MASQUERADE FORWARD("iifname to_b0 drop"), (struct setup){0}, "tcp");
 }
 
+/* Which of two dials would win is a matter of chance, so each pair of agents is a new one. */
+static void dial_each_other(struct process *other, int delay_ms)
+{
+    for (int i = 0; i < 8; i++) {
+        char address[XFER_ADDRESS_SIZE];
+        xfer_peer *peer;
+        xfer_agent *agent = agent_open(CONFIG(.providers = "tcp"));
+        assert_ok(xfer_agent_address(agent, address));
+        tell(other, address, sizeof address);
+        hear(other, address, sizeof address);
+        sleep_ms(delay_ms);
+        assert_ok(xfer_connect_address(agent, address, sizeof address, PATIENCE_MS, &peer));
+        barrier(other);
+        agent_close(agent);
+    }
+}
+
+static void dial_into_nat(struct process *a)
+{
+    hosts_join_b((pid_t)hear_number(a));
+    dial_each_other(a, 0);
+}
+
+HOSTS_TEST(a_client_behind_nat_connects_while_it_is_dialed_in_vain)
+{
+    struct process *router = router_start(b, MASQUERADE FORWARD("iifname to_b0 drop"));
+    struct process *server = child_start(dial_into_nat);
+    tell_number(server, (uint64_t)b->pid);
+    dial_each_other(server, 10);
+    child_finish(server);
+    child_kill(router);
+    child_kill(b);
+}
+
+HOSTS_TEST(a_route_returns_after_the_listener_has_closed)
+{
+    cables_lay(b, 2);
+    struct traffic traffic = traffic_connect(
+        b, &(struct setup){.peer_timeout_ms = 3000, DIALING("10.9.0.2:5000"), .b_stops_listening = true});
+    packets_reset(b, "iifname { a0, b0 }");
+    assert_soon(lines_logged("to 10.9.0.2 is lost"));
+    cables_mend(b);
+    assert_soon(lines_logged("to 10.9.0.2 works"));
+    traffic_round(&traffic);
+    traffic_finish(b, &traffic);
+}
+
 /* As ssh -L does, it joins a port on A's loopback to one on B's. */
 static void be_tunnel(struct process *a)
 {
@@ -141,10 +202,30 @@ static void be_tunnel(struct process *a)
     fail_at(HERE, "cannot run socat: %s", strerror(errno));
 }
 
-HOSTS_TEST(a_tunnel_between_two_loopbacks_is_enough)
+#define TUNNELED .b_listens = "127.0.0.1:5000", .a_dials = "localhost:6000"
+
+static void expect_by_tunnel(struct process *b, struct setup setup, const char *provider)
 {
     struct process *tunnel = child_start(be_tunnel);
     tell_number(tunnel, (uint64_t)b->pid);
-    expect_provider(b, (struct setup){.b_listens = "127.0.0.1:5000", .a_dials = "localhost:6000"}, "tcp");
+    expect_provider(b, setup, provider);
     child_kill(tunnel);
+}
+
+HOSTS_TEST(a_tunnel_between_two_loopbacks_is_enough)
+{
+    expect_by_tunnel(b, (struct setup){TUNNELED}, "tcp");
+}
+
+HOSTS_TEST(a_tunnel_is_bypassed_where_the_hosts_reach_each_other)
+{
+    cables_lay(b, 1);
+    expect_by_tunnel(b, (struct setup){TUNNELED}, "ucx");
+}
+
+HOSTS_TEST(a_tunnel_carries_all_for_a_server_that_has_only_loopback)
+{
+    cables_lay(b, 1);
+    expect_by_tunnel(b, (struct setup){TUNNELED, .b_devices = "lo"}, "tcp");
+    assert_true(lines_logged("over tcp on lo"));
 }

@@ -90,10 +90,16 @@ static int listen_in_range(struct listeners *listeners, struct port_range ports)
 }
 
 /* An advertised port outside XFER_PORTS is one that is forwarded to the first port of the range. */
-static int listen_as_advertised(struct listeners *listeners, uint16_t port, struct port_range ports)
+uint16_t export_fixed_port(const struct settings *settings)
 {
-    bool forwarded = ports.low && (port < ports.low || port > ports.high);
-    int status = listen_everywhere(listeners, forwarded ? ports.low : port, true);
+    uint16_t port = settings->advertise.port;
+    struct port_range ports = settings->ports;
+    return port && ports.low && (port < ports.low || port > ports.high) ? ports.low : port;
+}
+
+static int listen_as_advertised(struct listeners *listeners, uint16_t port)
+{
+    int status = listen_everywhere(listeners, port, true);
     return status ? fail(status, "cannot serve the port in XFER_ADVERTISE: %s", xfer_error()) : 0;
 }
 
@@ -104,7 +110,7 @@ int export_open_port(struct listeners *listeners)
     if (local->exported.count)
         return 0;
     if (settings->advertise.port)
-        return listen_as_advertised(listeners, settings->advertise.port, settings->ports);
+        return listen_as_advertised(listeners, export_fixed_port(settings));
     if (settings->ports.low)
         return listen_in_range(listeners, settings->ports);
     int status = -EADDRINUSE;

@@ -58,6 +58,7 @@ struct control_sockets {
     bool dialed;
     bool translated;            /* the first route passes NAT, a published port or a tunnel */
     struct agent_address peer;  /* if this side dialed */
+    uint16_t peer_port;         /* its own, which the first route may not use */
     uint64_t token;             /* shows that a joining socket belongs to this session */
     uint32_t working, required; /* a bit for each route: it passed the check; it counts for liveness */
     struct route *primary, routes[LINKS_MAX];
@@ -167,7 +168,7 @@ struct control_sockets *control_sockets_open(struct local_agent *local, struct c
     randombytes_buf(&sockets->token, sizeof sockets->token);
     struct control_message message = {CTL_INTERFACES,
                                       .interfaces = {sockets->token, ends_of(sockets), local->address.port}};
-    candidates_interfaces(&message.interfaces.candidates, &local->exported);
+    candidates_interfaces(&message.interfaces.candidates, NULL, &local->exported);
     control_sockets_mark(sockets, &message.interfaces.candidates, false);
     connection_send(first, &message, NULL);
     sockets->state = SOCKETS_CHECKING;
@@ -269,8 +270,9 @@ static bool await_neighbour(struct join *join, const struct connection *connecti
 static void time_out(struct timer *timer)
 {
     struct join *join = CONTAINER(timer, struct join, timeout);
-    const struct connection *connection =
-        join->connector.connection ? join->connector.connection : join->connector.attempts[0];
+    const struct connection *connection = join->connector.connection;
+    for (size_t i = 0; i < join->connector.tried && !connection; i++)
+        connection = join->connector.attempts[i];
     bool connected = connection && socket_peer_address(connection->watch.fd).any.sa_family;
     bool connecting = connection && !connected && !is_redial(join);
     if (connected && (is_redial(join) || clock_now() - join->began <= RESPONSE_TIME))
@@ -316,6 +318,10 @@ static int dial(struct route *route)
                           .round_trip = socket_round_trip(sockets->primary->connection->watch.fd)};
     join->connector = (struct connector){.send_request = send_join, .ended = receive_joined};
     control_sockets_aim(sockets, (uint8_t)(index_of(route) + 1), &join->connector);
+    /* The first route may lead to a listener that has closed since. */
+    if (route->port != sockets->peer_port && !sockets->translated)
+        join->connector.targets.at[join->connector.targets.count++] =
+            ip_with_port(&route->theirs, sockets->peer_port);
     dial_at(join, join->began);
     return 0;
 }
@@ -331,12 +337,13 @@ static int begin_check(struct control_sockets *sockets, const struct ctl_interfa
     struct pair pairs[LINKS_MAX - 1];
     struct ctl_ends ends = ends_of(sockets);
     sockets->translated = memcmp(&ends, &theirs->ends, sizeof ends) != 0;
-    candidates_interfaces(&ours, interfaces);
+    candidates_interfaces(&ours, NULL, interfaces);
     control_sockets_mark(sockets, &ours, true);
     for (size_t i = 0; i < theirs->candidates.count; i++)
         sources[i] = socket_source_for(&theirs->candidates.devices[i].ip);
     size_t count = pair_interfaces(&ours, &theirs->candidates, sources, pairs, LINKS_MAX - 1);
     sockets->token = theirs->token;
+    sockets->peer_port = theirs->port;
     sockets->state = SOCKETS_CHECKING;
     for (size_t i = 0; i < count && !status; i++) {
         struct route *route = &sockets->routes[i + 1];

@@ -164,6 +164,10 @@ static void receive_hello(struct connector *connector, const struct control_mess
 static void send_hello(struct connector *connector)
 {
     struct dial *dial = CONTAINER(connector, struct dial, connector);
+    if (session_find(dial->control, dial->address.incarnation)) {
+        set_state(dial, DIAL_IN_SESSION);
+        return;
+    }
     struct control_message request =
         dial->approach.way == APPROACH_ASK
             ? container_request(connector->local)
@@ -268,7 +272,9 @@ void control_stop_dialing(struct control *control, uint64_t incarnation)
 
 bool dial_wins(struct control *control, uint64_t incarnation)
 {
-    return control->local.address.incarnation < incarnation && find(control, incarnation);
+    const struct dial *dial = find(control, incarnation);
+    return control->local.address.incarnation < incarnation && dial && dial->state == DIAL_HELLO_SENT &&
+           dial->approach.way != APPROACH_ASK;
 }
 
 void dial_setup_ended(struct control *control, uint64_t incarnation, bool dialed, int status)

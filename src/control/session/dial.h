@@ -2,8 +2,9 @@
 #pragma once
 #include "control/session/context.h"
 
-/* When two agents dial each other at once, the dial of the lower incarnation wins. Returns whether this
- * agent is dialing that one, and wins. */
+/* When the hellos of two agents cross, that of the lower incarnation wins. Returns whether this agent has
+ * sent one to that agent, and wins. A dial that has not got so far gives way, since NAT may never let it
+ * through. */
 bool dial_wins(struct control *control, uint64_t incarnation);
 /* For control->setup_ended. */
 void dial_setup_ended(struct control *control, uint64_t incarnation, bool dialed, int status);

@@ -1,6 +1,7 @@
 /* Loads providers and opens ports on a job's thread, and tells the rounds that wait for them. */
 #include "control/session/ports.h"
 #include "base/keepalive.h"
+#include "control/handshake/export.h"
 #include "control/io/job.h"
 #include "module/loader.h"
 #include "topology/topology.h"
@@ -129,6 +130,7 @@ static void configure(struct port_task *task)
                                             .ip = key->ip.length ? ip_text(&key->ip, task->ip) : NULL,
                                             .options = task->options,
                                             .ports = control->settings->ports,
+                                            .reserved_port = export_fixed_port(control->settings),
                                             .keepalive_seconds =
                                                 keepalive_seconds(control->settings->peer_timeout_ms, 3),
                                             .log = control->log,

@@ -141,8 +141,12 @@ static int send_proposal(struct round *round)
         status = local_interfaces(&control->local, &interfaces);
     if (status)
         return status;
-    candidates_make(&round->ours, round->choice.fabric, list->at, list->count, control->settings->devices,
-                    interfaces);
+    /* A provider's list is made once, and is bounded. The tcp provider serves any interface. */
+    if (on_streams(round))
+        candidates_interfaces(&round->ours, control->settings->devices, interfaces);
+    else
+        candidates_make(&round->ours, round->choice.fabric, list->at, list->count, control->settings->devices,
+                        interfaces);
     if (sockets)
         control_sockets_mark(sockets, &round->ours, !on_streams(round));
     if (control->ports.topo)

@@ -38,7 +38,8 @@ static struct usage usage_as(struct inventory *inventory, const char *name, enum
     if (inventory->live && fabric == FABRIC_TCP && !has_address(inventory, name))
         return (struct usage){.unused = "it is down, or has no IP address"};
     for (unsigned i = 0; i < choices.count; i++)
-        if (!inventory->live || carries(inventory, choices.at[i], name))
+        if (!inventory->live || provider_is_on_streams(choices.at[i].provider) ||
+            carries(inventory, choices.at[i], name))
             return (struct usage){NULL, name, choices.at[i]};
     return (struct usage){.unused = "no provider that is installed and allowed (XFER_PROVIDERS) finds it"};
 }
