@@ -78,7 +78,8 @@ static void work_through_an_outage(struct process *parent)
     duo_close(&duo);
 }
 
-/* A request that has gone unanswered for 1.5 s is reported on the control socket, which then backs off too. */
+/* A request that has gone unanswered for 1.5 s is reported on the control socket, which then backs off too.
+ */
 static void lose_a_control_message(struct process *parent)
 {
     const int timeout_ms = 2 * SHORT_TIMEOUT_MS;
@@ -142,11 +143,27 @@ static void lose_the_data_link_alone(struct process *parent)
     duo_close(&duo);
 }
 
+static void stop_for_long(struct process *parent)
+{
+    int setting = (int)hear_number(parent);
+    int stop_ms = setting ? 2 * setting : is_thorough() ? 100000 : DEFAULT_TIMEOUT_MS;
+    struct duo duo = open_hosts(SHORTEST_TIMEOUT_MS);
+    xfer_request *puts[8];
+    child_freeze(duo.other.process);
+    for (size_t i = 0; i < COUNT_OF(puts); i++)
+        puts[i] = work_post(&duo.end, WORK_PUT, NULL);
+    assert_status(xfer_wait(puts[0], stop_ms, NULL), -EINPROGRESS);
+    child_thaw(duo.other.process);
+    for (size_t i = 0; i < COUNT_OF(puts); i++)
+        assert_done(puts[i]);
+    duo_close(&duo);
+}
+
 /* Side by side, since each only waits. */
 TEST(is_survived_until_the_timeout_and_reported_truly_after_it)
 {
     TWO_HOSTS_RUN(SHORT_TIMEOUT_MS, vanish_and_return, stay_idle_through_an_outage, work_through_an_outage,
-                  be_given_up, idle_behind_a_firewall, lose_the_data_link_alone);
+                  be_given_up, idle_behind_a_firewall, lose_the_data_link_alone, stop_for_long);
 }
 
 static void outlast_most_of_the_default(struct process *parent)
@@ -159,21 +176,6 @@ static void outlast_most_of_the_default(struct process *parent)
     packets_drop(&duo, NO_PACKETS);
     assert_done(get);
     errand_run(&duo.other, errand_work_all, 0);
-    duo_close(&duo);
-}
-
-static void stop_for_long(struct process *parent)
-{
-    hear_number(parent);
-    struct duo duo = open_hosts(SHORTEST_TIMEOUT_MS);
-    xfer_request *puts[8];
-    child_freeze(duo.other.process);
-    for (size_t i = 0; i < COUNT_OF(puts); i++)
-        puts[i] = work_post(&duo.end, WORK_PUT, NULL);
-    assert_status(xfer_wait(puts[0], is_thorough() ? 100000 : DEFAULT_TIMEOUT_MS, NULL), -EINPROGRESS);
-    child_thaw(duo.other.process);
-    for (size_t i = 0; i < COUNT_OF(puts); i++)
-        assert_done(puts[i]);
     duo_close(&duo);
 }
 
