@@ -21,6 +21,17 @@ static void assert_no_file(void)
     shell("test -z \"$(find /tmp /dev/shm /mnt /srv -type s)\"");
 }
 
+/* The network is tried next, and its failure must not hide the cause. */
+static void assert_refusal_is_explained(const char *address)
+{
+    xfer_peer *peer;
+    xfer_agent *agent =
+        agent_open(CONFIG(.providers = "shm,tcp", .devices = "all", .key = "key", .require = "key"));
+    assert_status(xfer_connect_address(agent, address, XFER_ADDRESS_SIZE, PATIENCE_MS, &peer), -EHOSTUNREACH);
+    assert_error_names("its container's socket: this agent requires a key");
+    agent_close(agent);
+}
+
 /* The client is the inner one, since a process sees into the pid namespaces below its own. */
 static void be_client(struct process *parent)
 {
@@ -34,6 +45,8 @@ static void be_client(struct process *parent)
     if (sharing != SHARE_PIDS)
         shell("ip address add 192.0.2.2/24 dev far && ip link set far up");
     struct side side = {open_inside(), NULL};
+    if (sharing == SHARE_PIDS)
+        assert_refusal_is_explained(address);
     assert_ok(xfer_connect_address(side.agent, address, sizeof address, PATIENCE_MS, &side.peer));
     assert_string_equal(peer_info(side.peer).provider, sharing == SHARE_NOTHING ? "tcp" : "shm");
     xfer_entry entry = {region_register(side.agent, data, SIZE, NULL), 0, region_find(side.peer, "data"), 0,

@@ -37,7 +37,7 @@ const char *socket_text(const struct socket_address *address, char text[SOCKET_T
         snprintf(text, SOCKET_TEXT_MAX, ip.length == 4 ? "%s:%u" : "[%s]:%u", ip_text(&ip, digits),
                  ntohs(address->v4.sin_port));
     else if (address->local.sun_path[0])
-        snprintf(text, SOCKET_TEXT_MAX, "%.79s", address->local.sun_path);
+        snprintf(text, SOCKET_TEXT_MAX, "its container's socket");
     else if (address->local.sun_path[1])
         snprintf(text, SOCKET_TEXT_MAX, "@%.32s", address->local.sun_path + 1);
     else

@@ -107,6 +107,8 @@ void approach_answered(struct approach *approach, struct connector *connector,
 void approach_failed(struct approach *approach, const struct connector *connector)
 {
     approach_end(approach);
+    if (approach->way == APPROACH_PROCESS)
+        text_append(approach->refusal, sizeof approach->refusal, "", "%s", xfer_error());
     approach->way = approach->way == APPROACH_PROCESS ? APPROACH_ASK : APPROACH_ADDRESS;
     if (approach->way == APPROACH_ADDRESS)
         log_line(connector->local->reactor->log, XFER_LOG_INFO,
@@ -123,7 +125,7 @@ void approach_end(struct approach *approach)
 }
 
 /* Only the first reason is kept if there are many, since they would fill the error and push the rest out. */
-void approach_explain(const struct connector *connector)
+void approach_explain(const struct approach *approach, const struct connector *connector)
 {
     const struct targets *targets = &connector->targets;
     bool is_far = connector->agent->host != connector->local->address.host;
@@ -132,6 +134,8 @@ void approach_explain(const struct connector *connector)
     snprintf(text, sizeof text, "%s", xfer_error());
     if (targets->count > 2)
         text[strcspn(text, ";")] = '\0';
+    if (*approach->refusal)
+        text_append(text, sizeof text, "; ", "%s", approach->refusal);
     if (left_out)
         text_append(
             text, sizeof text, "; ",

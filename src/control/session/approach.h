@@ -15,8 +15,9 @@ enum approach_way {
 struct approach {
     enum approach_way way;
     struct remote_listener via;
-    int file;                 /* of the socket, or -1 */
-    struct connection *offer; /* on which it was asked for, or NULL */
+    int file;                    /* of the socket, or -1 */
+    struct connection *offer;    /* on which it was asked for, or NULL */
+    char refusal[ERROR_MAX / 4]; /* why APPROACH_PROCESS found the socket, and failed */
 };
 
 /* The connector has its `local` and its `agent`. `via` may be NULL. */
@@ -33,4 +34,4 @@ void approach_answered(struct approach *approach, struct connector *connector,
 void approach_failed(struct approach *approach, const struct connector *connector);
 void approach_end(struct approach *approach);
 /* Adds to this thread's error all that was tried, and what the agent's address lacks. */
-void approach_explain(const struct connector *connector);
+void approach_explain(const struct approach *approach, const struct connector *connector);

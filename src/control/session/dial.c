@@ -81,7 +81,7 @@ static void give_up(struct dial *dial, int status)
 
 static void give_up_unreached(struct dial *dial, int status)
 {
-    approach_explain(&dial->connector);
+    approach_explain(&dial->approach, &dial->connector);
     give_up(dial, status);
 }
 
@@ -195,7 +195,7 @@ static void try_now(struct timer *timer)
         set_state(dial, DIAL_CONNECTING);
         int status = approach_aim(&dial->approach, &dial->connector);
         if (status)
-            give_up(dial, status);
+            give_up_unreached(dial, status);
         else
             connector_start(&dial->connector, 0);
     }
