@@ -77,7 +77,7 @@
 
 /* Messages. */
 #define HASHED_MASKS 8 /* at once; receives with any further mask are searched in order */
-#define MASK_INDEXES 4 /* the same for unexpected messages, counting each channel apart */
+#define MASK_INDEXES 4 /* the same for unexpected messages */
 #define PENDING_SENDS_PER_CHANNEL 65536
 #define PENDING_SENDS_PER_PEER (4 * PENDING_SENDS_PER_CHANNEL)
 #define ORPHANED_LIMIT (256 * MIB)  /* of ended peers' messages; from there on, callers are refused */

@@ -80,6 +80,10 @@ static inline void map_remove(struct map *map, struct map_node *node)
 #define MAP_EACH(node, map, key)                                                                             \
     for (struct map_node *node##_first = map_first(map, key), *node = node##_first; node;                    \
          node = map_next(node##_first, node))
+/* Visits the oldest node of each key. The body must not change the map. */
+#define MAP_EACH_KEY(node, map)                                                                              \
+    for (size_t node##_bucket = 0; node##_bucket <= (map)->mask; node##_bucket++)                            \
+        for (struct map_node *node = (map)->buckets[node##_bucket]; node; node = node->chain)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Hashes a name with a secret seed, so that peers cannot choose names that collide. */

@@ -27,7 +27,6 @@ struct agent_messages {
     struct map by_source, by_tag, by_channel, by_rendezvous;
     struct mask_index {
         bool in_use, by_source;
-        uint32_t channel;
         uint64_t mask, used_at;
         struct map map;
     } indexes[MASK_INDEXES]; /* see unexpected.c */

@@ -2,7 +2,7 @@
  *
  * Exact tags are always hashed. A receive with any other mask searches in order, which is quickest while
  * receives take the oldest messages. Once such searches have cost as much as hashing every message would, the
- * messages of that channel are also hashed under that mask. */
+ * messages are also hashed under that mask. */
 #include "message/message.h"
 #include <stdlib.h>
 
@@ -10,7 +10,7 @@
 #define SHORT_SEARCH 8
 #define STEPS_TO_HASH_ONE 8
 
-/* A message's place in each index of its channel. */
+/* A message's place in each index. */
 struct indexed {
     xfer_message *message;
     struct map_node nodes[MASK_INDEXES];
@@ -35,15 +35,16 @@ static void add_to_index(struct agent_messages *messages, struct mask_index *ind
         message->indexed->message = message;
     if (message->indexed)
         map_add(&index->map, node_in(messages, index, message),
-                match_key(index->by_source ? message->peer : NULL, 0, message->arrival.tag & index->mask));
+                match_key(index->by_source ? message->peer : NULL, message->arrival.channel,
+                          message->arrival.tag & index->mask));
     else
         drop_index(messages, index); /* searching in order needs no memory */
 }
 
-#define EACH_INDEX_OF(index, messages, its_channel)                                                          \
+#define EACH_INDEX(index, messages)                                                                          \
     for (struct mask_index *index = (messages)->indexes;                                                     \
          (messages)->index_count && (index) < (messages)->indexes + MASK_INDEXES; (index)++)                 \
-        if ((index)->in_use && (index)->channel == (its_channel))
+        if ((index)->in_use)
 
 void match_add_message(xfer_message *message)
 {
@@ -54,7 +55,7 @@ void match_add_message(xfer_message *message)
     map_add(&messages->by_tag, &message->by_tag, match_key(NULL, arrival->channel, arrival->tag));
     map_add(&messages->by_channel, &message->by_channel, arrival->channel);
     message->indexed = NULL;
-    EACH_INDEX_OF (index, messages, arrival->channel)
+    EACH_INDEX (index, messages)
         add_to_index(messages, index, message);
 }
 
@@ -66,7 +67,7 @@ void match_remove_message(xfer_message *message)
     map_remove(&messages->by_channel, &message->by_channel);
     if (!message->indexed)
         return;
-    EACH_INDEX_OF (index, messages, message->arrival.channel) {
+    EACH_INDEX (index, messages) {
         map_remove(&index->map, node_in(messages, index, message));
         if (!index->map.count)
             drop_index(messages, index);
@@ -75,7 +76,7 @@ void match_remove_message(xfer_message *message)
 }
 
 /* Takes a free index, or else the one that was used longest ago. */
-static void build_index(struct agent_messages *messages, uint32_t channel, uint64_t mask, bool by_source)
+static void build_index(struct agent_messages *messages, uint64_t mask, bool by_source)
 {
     struct mask_index *index = messages->indexes;
     for (struct mask_index *other = index; index->in_use && other < messages->indexes + MASK_INDEXES; other++)
@@ -83,12 +84,13 @@ static void build_index(struct agent_messages *messages, uint32_t channel, uint6
             index = other;
     if (index->in_use)
         drop_index(messages, index);
-    *index = (struct mask_index){true, by_source, channel, mask, .used_at = ++messages->index_uses};
+    *index = (struct mask_index){true, by_source, mask, .used_at = ++messages->index_uses};
     map_init(&index->map);
     messages->index_count++;
-    MAP_EACH (node, &messages->by_channel, channel)
-        if (index->in_use)
-            add_to_index(messages, index, CONTAINER(node, xfer_message, by_channel));
+    MAP_EACH_KEY (channel, &messages->by_channel)
+        MAP_EACH (node, &messages->by_channel, channel->key)
+            if (index->in_use)
+                add_to_index(messages, index, CONTAINER(node, xfer_message, by_channel));
 }
 
 struct wanted {
@@ -125,11 +127,11 @@ static xfer_message *search_in_order(const struct agent_messages *messages, cons
 
 static xfer_message *find_masked(struct agent_messages *messages, const struct wanted *wanted)
 {
-    EACH_INDEX_OF (index, messages, wanted->channel) {
+    EACH_INDEX (index, messages) {
         if (index->mask != wanted->mask || index->by_source != (wanted->from != NULL))
             continue;
         index->used_at = ++messages->index_uses;
-        MAP_EACH (node, &index->map, match_key(wanted->from, 0, wanted->tag & wanted->mask)) {
+        MAP_EACH (node, &index->map, match_key(wanted->from, wanted->channel, wanted->tag & wanted->mask)) {
             xfer_message *message =
                 CONTAINER(node - (index - messages->indexes), struct indexed, nodes)->message;
             if (is_wanted(message, wanted))
@@ -142,7 +144,7 @@ static xfer_message *find_masked(struct agent_messages *messages, const struct w
     messages->search_steps += steps > SHORT_SEARCH ? steps : 0;
     if (steps > SHORT_SEARCH && messages->search_steps > STEPS_TO_HASH_ONE * messages->by_channel.count) {
         messages->search_steps = 0;
-        build_index(messages, wanted->channel, wanted->mask, wanted->from);
+        build_index(messages, wanted->mask, wanted->from);
     }
     return found;
 }

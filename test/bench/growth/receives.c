@@ -3,6 +3,7 @@
 
 #define RECEIVES 100000
 #define WINDOW 64
+#define CHANNELS 8 /* of the messages that wait */
 #define LOW_HALF UINT32_MAX
 
 struct pattern {
@@ -17,16 +18,19 @@ static xfer_request *requests[RECEIVES];
 
 static double match_waiting(const struct duo *duo, const struct pattern *pattern, uint32_t count)
 {
+    xfer_options options = {.size = sizeof options};
     for (uint32_t i = 0; i < count; i++) {
         tags[i] = i;
-        check(xfer_send(duo->peers[1], i | ~pattern->mask, &tags[i], sizeof *tags, NULL, NULL));
+        options.channel = i % CHANNELS;
+        check(xfer_send(duo->peers[1], i | ~pattern->mask, &tags[i], sizeof *tags, &options, NULL));
     }
-    while (xfer_probe(duo->agents[0], NULL, (count - 1) | ~pattern->mask, XFER_EXACT_TAG, NULL, 0, NULL))
+    while (xfer_probe(duo->agents[0], NULL, (count - 1) | ~pattern->mask, XFER_EXACT_TAG, &options, 0, NULL))
         check(xfer_progress(duo->agents[1], 0));
     double start = now();
     for (uint32_t i = count; i--;) {
-        check(xfer_recv(duo->agents[0], duo->peers[0], i, pattern->mask, &received[i], sizeof *received, NULL,
-                        &requests[i]));
+        options.channel = i % CHANNELS;
+        check(xfer_recv(duo->agents[0], duo->peers[0], i, pattern->mask, &received[i], sizeof *received,
+                        &options, &requests[i]));
         duo_wait(duo, requests[i], NULL);
         require(received[i] == i, "checking the messages");
     }
@@ -36,7 +40,7 @@ static double match_waiting(const struct duo *duo, const struct pattern *pattern
 static double match_all(const struct duo *duo, const struct pattern *pattern, uint32_t count)
 {
     if (pattern->messages_first)
-        return match_waiting(duo, pattern, count / 2); /* a channel holds 65,536 */
+        return match_waiting(duo, pattern, count / 2);
     uint32_t *order = shuffled(count, 1);
     for (uint32_t i = 0; i < count; i++) {
         tags[i] = pattern->shuffled ? order[i] : i;
