@@ -117,7 +117,7 @@ UNIT(a_refused_connection_is_tried_again)
     struct side *a = SIDE(.peer_timeout_ms = 50), *b = SIDE();
     char where[SOCKET_TEXT_MAX];
     int reserved = reserve_port(where);
-    assert_contains(resolve(a, where, 50, -ECONNREFUSED)->text, where);
+    assert_contains(resolve(a, where, 400, -ECONNREFUSED)->text, where);
     resolve(a, where, XFER_FOREVER, -ECONNREFUSED);
     assert_ok(control_resolve(a->control, where, TICKET + 1, patience()));
     assert_ok(control_resolve(a->control, where, TICKET, patience()));

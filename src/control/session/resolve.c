@@ -16,6 +16,7 @@ struct resolve {
     struct timer expiry;
     uint64_t retries_end;
     unsigned tries, resets;
+    bool refused; /* the last try was */
     char where[HOST_MAX + 16];
 };
 
@@ -69,6 +70,12 @@ static void finish_via_listener(struct resolve *resolve, const struct ctl_addres
 static void expire(struct timer *timer)
 {
     struct resolve *resolve = CONTAINER(timer, struct resolve, expiry);
+    /* On a busy host, the deadline can pass before a retry has begun. */
+    if (resolve->refused && !resolve->connector.connection && !resolve->connector.tried) {
+        finish(resolve,
+               fail(-ECONNREFUSED, "cannot connect to %s: %s", resolve->where, strerror(ECONNREFUSED)));
+        return;
+    }
     finish(resolve,
            fail(-ETIMEDOUT, "cannot connect to %s: %s", resolve->where,
                 resolve->lookup ? "its name was not looked up in time" : "it did not answer in time"));
@@ -80,6 +87,7 @@ static void retry_or_fail(struct resolve *resolve, int status)
     uint64_t when = connector_retry_time(resolve->tries++);
     bool transient =
         status == -ECONNREFUSED || (status == -ECONNRESET && resolve->resets++ < CONNECTOR_RESETS_MAX);
+    resolve->refused = status == -ECONNREFUSED;
     if (transient && when + 5 * MILLISECOND < resolve->retries_end) {
         connector_start(&resolve->connector, when);
         return;
