@@ -140,7 +140,8 @@ HOSTS_TEST(a_standby_does_not_keep_a_provider_from_giving_way)
 {
     cables_lay(b, 2);
     packets_drop(b, "iifname { a1, b1 } tcp dport " UCX_PORTS);
-    struct traffic traffic = connect_with_standby(b, (struct setup){.options = UCX_ON_ITS_PORTS});
+    struct traffic traffic =
+        connect_with_standby(b, (struct setup){.providers = "ucx,ofi", .options = UCX_ON_ITS_PORTS});
     assert_string_equal(peer_info(traffic.side.peer).provider, "ofi");
     traffic_round(&traffic);
     traffic_finish(b, &traffic);
