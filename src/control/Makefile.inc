@@ -12,6 +12,8 @@ libxfer_core_la_SOURCES += \
     src/control/handshake/export.h \
     src/control/handshake/ip_list.c \
     src/control/handshake/ip_list.h \
+    src/control/handshake/knock.c \
+    src/control/handshake/knock.h \
     src/control/handshake/listener.c \
     src/control/handshake/listener.h \
     src/control/handshake/local.c \

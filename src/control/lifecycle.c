@@ -1,6 +1,7 @@
 /* Opens and closes the control side, and connects its parts to each other. */
 #include "control/handshake/container.h"
 #include "control/handshake/export.h"
+#include "control/handshake/knock.h"
 #include "control/io/job.h"
 #include "control/session/dial.h"
 #include "control/session/ports.h"
@@ -107,6 +108,7 @@ void control_stop(struct control *control)
 {
     reactor_stop(&control->reactor);
     reactor_lock(&control->reactor);
+    knocks_close(&control->listeners);
     container_close(&control->listeners);
     listeners_close(&control->listeners);
     resolve_stop_all(control);

@@ -8,7 +8,7 @@
 
 #define SIZE (64 * KIB)
 
-enum sharing { SHARE_PIDS, SHARE_VOLUME, SHARE_NOTHING };
+enum sharing { SHARE_PIDS, SHARE_VOLUME, SHARE_VOLUME_AND_NETWORK, SHARE_NETWORK };
 
 static xfer_agent *open_inside(void)
 {
@@ -18,7 +18,7 @@ static xfer_agent *open_inside(void)
 
 static void assert_no_file(void)
 {
-    shell("test -z \"$(find /tmp /dev/shm /mnt /srv -type s)\"");
+    shell("test -z \"$(find /tmp /dev/shm /mnt /srv -name 'xfer-*')\"");
 }
 
 /* The network is tried next, and its failure must not hide the cause. */
@@ -39,22 +39,23 @@ static void be_client(struct process *parent)
     char address[XFER_ADDRESS_SIZE];
     enum sharing sharing = hear_number(parent);
     enter_namespaces(CLONE_NEWNET | (sharing == SHARE_PIDS ? 0 : CLONE_NEWPID));
-    shell(sharing == SHARE_VOLUME ? "mount -n --move /mnt /srv" : "umount -n /mnt");
+    shell(sharing == SHARE_VOLUME || sharing == SHARE_VOLUME_AND_NETWORK ? "mount -n --move /mnt /srv"
+                                                                         : "umount -n /mnt");
     barrier(parent);
     hear(parent, address, sizeof address);
-    if (sharing != SHARE_PIDS)
+    if (sharing >= SHARE_VOLUME_AND_NETWORK)
         shell("ip address add 192.0.2.2/24 dev far && ip link set far up");
     struct side side = {open_inside(), NULL};
-    if (sharing == SHARE_PIDS)
+    if (sharing < SHARE_VOLUME_AND_NETWORK)
         assert_refusal_is_explained(address);
     assert_ok(xfer_connect_address(side.agent, address, sizeof address, PATIENCE_MS, &side.peer));
-    assert_string_equal(peer_info(side.peer).provider, sharing == SHARE_NOTHING ? "tcp" : "shm");
+    assert_string_equal(peer_info(side.peer).provider, sharing == SHARE_NETWORK ? "tcp" : "shm");
     xfer_entry entry = {region_register(side.agent, data, SIZE, NULL), 0, region_find(side.peer, "data"), 0,
                         SIZE};
     const char *method = assert_done(post_rma(XFER_READ, entry, NULL)).method;
-    assert_string_equal(method, sharing == SHARE_PIDS     ? "mapped"
-                                : sharing == SHARE_VOLUME ? "ring"
-                                                          : "served");
+    assert_string_equal(method, sharing == SHARE_PIDS      ? "mapped"
+                                : sharing == SHARE_NETWORK ? "served"
+                                                           : "ring");
     assert_pattern(data, SIZE, 1, 0);
     assert_no_file();
     agent_close(side.agent);
@@ -72,7 +73,7 @@ static void be_server(struct process *parent)
     struct process *client = child_start(be_client);
     tell_number(client, sharing);
     barrier(client);
-    if (sharing != SHARE_PIDS)
+    if (sharing >= SHARE_VOLUME_AND_NETWORK)
         shell("ip link add near type veth peer name far netns %d && ip address add 192.0.2.1/24 dev near && "
               "ip link set near up",
               client->pid);
@@ -104,10 +105,15 @@ TEST(that_share_a_pid_namespace_use_shm_with_no_network)
 
 TEST(that_share_a_volume_use_shm_wherever_it_is_mounted)
 {
+    connect_sharing(SHARE_VOLUME_AND_NETWORK);
+}
+
+TEST(that_share_a_volume_use_shm_with_no_network)
+{
     connect_sharing(SHARE_VOLUME);
 }
 
-TEST(that_share_nothing_use_the_network)
+TEST(that_share_only_a_network_use_it)
 {
-    connect_sharing(SHARE_NOTHING);
+    connect_sharing(SHARE_NETWORK);
 }

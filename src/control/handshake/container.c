@@ -12,20 +12,24 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define NAME_SIZE 40
+/* Anyone who can write to a folder can knock, so these bound what knocks cost. */
+#define BRIEF_OFFERS_MAX 128
+#define BRIEF_OFFER_TIME (3 * SECOND)
 
 struct offer {
     struct list node;
-    struct connection *connection;
+    struct reactor *reactor;
+    struct connection *connection; /* it lasts until this ends, or else until its expiry */
+    struct timer expiry;
     struct listen_socket *socket;
+    uint64_t number;
     int folder;
-    char name[NAME_SIZE];
+    char name[CONTAINER_NAME_SIZE];
 };
 
-/* The socket that serves every dialer has 0 for one. */
-static const char *name_of(uint64_t agent, uint64_t dialer, char name[NAME_SIZE])
+const char *container_socket_name(uint64_t agent, uint64_t number, char name[CONTAINER_NAME_SIZE])
 {
-    snprintf(name, NAME_SIZE, "xfer-%016" PRIx64 "-%016" PRIx64, agent, dialer);
+    snprintf(name, CONTAINER_NAME_SIZE, "xfer-%016" PRIx64 "-%016" PRIx64, agent, number);
     return name;
 }
 
@@ -56,18 +60,19 @@ static int take_file(int folder, const char *name)
     return file;
 }
 
-static bool allows_shm(const struct listeners *listeners)
+bool container_allows_shm(const struct local_agent *local)
 {
-    return text_list_allows(listeners->pending.local->settings->providers, "shm");
+    return text_list_allows(local->settings->providers, "shm");
 }
 
 void container_listen(struct listeners *listeners)
 {
     static const char *const paths[] = {"/dev/shm", "/tmp"};
-    char name[NAME_SIZE];
-    name_of(listeners->pending.local->address.incarnation, 0, name);
-    for (size_t i = 0;
-         i < sizeof paths / sizeof *paths && listeners->socket_file < 0 && allows_shm(listeners); i++) {
+    char name[CONTAINER_NAME_SIZE];
+    container_socket_name(listeners->pending.local->address.incarnation, 0, name);
+    for (size_t i = 0; i < sizeof paths / sizeof *paths && listeners->socket_file < 0 &&
+                       container_allows_shm(listeners->pending.local);
+         i++) {
         struct listen_socket *socket = NULL;
         int folder = open(paths[i], O_PATH | O_CLOEXEC);
         if (folder < 0)
@@ -91,6 +96,7 @@ static void withdraw(struct offer *offer)
     if (offer->socket)
         listen_socket_close(offer->socket);
     connection_close(offer->connection);
+    timer_clear(&offer->reactor->timers, &offer->expiry);
     list_remove(&offer->node);
     free(offer);
 }
@@ -101,43 +107,62 @@ static void on_input(struct connection *connection)
     withdraw(connection->owner);
 }
 
-static int offer_in(struct listeners *listeners, struct folder_id id, uint64_t dialer,
-                    struct connection *connection)
+static void expire(struct timer *timer)
 {
-    struct offer *offer = calloc(1, sizeof *offer);
-    if (!offer)
-        return fail_memory();
-    offer->folder = folder_open(id);
-    if (offer->folder < 0) {
-        free(offer);
-        return fail(-ENOENT, "the folder has gone");
+    withdraw(CONTAINER(timer, struct offer, expiry));
+}
+
+/* Returns NULL, with this thread's error, if it fails. */
+static struct offer *offer_in(struct listeners *listeners, struct folder_id id, uint64_t number)
+{
+    int folder = folder_open(id);
+    struct offer *offer = folder < 0 ? NULL : calloc(1, sizeof *offer);
+    if (!offer) {
+        error_set("it cannot use the shared folder");
+        if (folder >= 0)
+            close(folder);
+        return NULL;
     }
+    *offer = (struct offer){.reactor = listeners->pending.local->reactor, .folder = folder, .number = number};
     list_append(&listeners->offers, &offer->node);
-    name_of(listeners->pending.local->address.incarnation, dialer, offer->name);
-    int status = listen_in(listeners, offer->folder, offer->name, &offer->socket);
-    if (status) {
-        withdraw(offer);
-        return status;
-    }
-    offer->connection = connection;
-    connection->ready = on_input;
-    connection->owner = offer;
-    connection_send(connection, &(struct control_message){CTL_FOLDER, .folder = id}, NULL);
-    return 0;
+    container_socket_name(listeners->pending.local->address.incarnation, number, offer->name);
+    if (listen_in(listeners, folder, offer->name, &offer->socket) == 0)
+        return offer;
+    withdraw(offer);
+    return NULL;
+}
+
+void container_offer_briefly(struct listeners *listeners, struct folder_id folder, uint64_t number)
+{
+    size_t count = 0;
+    LIST_EACH (offer, &listeners->offers, struct offer, node)
+        if (offer->number == number || ++count == BRIEF_OFFERS_MAX)
+            return;
+    struct offer *offer = offer_in(listeners, folder, number);
+    if (offer)
+        timer_set(&offer->reactor->timers, &offer->expiry, clock_now() + BRIEF_OFFER_TIME, expire);
 }
 
 int container_offer(struct listeners *listeners, struct connection *connection,
                     const struct ctl_folders *request)
 {
     struct folder_id ours[FOLDERS_MAX];
-    if (!allows_shm(listeners))
+    if (!container_allows_shm(listeners->pending.local))
         return fail(-ENOTSUP, "its XFER_PROVIDERS excludes shm");
     size_t count = folders_list(ours);
-    int status = fail(-ENOENT, "the two share no folder and no pid namespace");
-    for (const struct folder_id *id = ours; id < ours + count && status; id++)
-        if (memmem(request->ids, request->count * sizeof *id, id, sizeof *id))
-            status = offer_in(listeners, *id, request->incarnation, connection);
-    return status;
+    error_set("the two share no folder and no pid namespace");
+    for (const struct folder_id *id = ours; id < ours + count; id++) {
+        bool shared = memmem(request->ids, request->count * sizeof *id, id, sizeof *id);
+        struct offer *offer = shared ? offer_in(listeners, *id, request->incarnation) : NULL;
+        if (!offer)
+            continue;
+        offer->connection = connection;
+        connection->ready = on_input;
+        connection->owner = offer;
+        connection_send(connection, &(struct control_message){CTL_FOLDER, .folder = *id}, NULL);
+        return 0;
+    }
+    return -ENOENT;
 }
 
 void container_close(struct listeners *listeners)
@@ -167,7 +192,7 @@ static int find_in_process(const char *process, const char *name)
 
 int container_find_in_processes(const struct local_agent *local, const struct agent_address *agent)
 {
-    char name[NAME_SIZE], path[PATH_MAX];
+    char name[CONTAINER_NAME_SIZE], path[PATH_MAX];
     struct stat ours, theirs;
     glob_t processes = {0};
     int file = -1;
@@ -177,7 +202,7 @@ int container_find_in_processes(const struct local_agent *local, const struct ag
         snprintf(path, sizeof path, "%s/ns/net", processes.gl_pathv[i]);
         if (stat(path, &theirs) == 0 &&
             address_host_beside(local->address.host, ours.st_ino, theirs.st_ino) == agent->host)
-            file = find_in_process(processes.gl_pathv[i], name_of(agent->incarnation, 0, name));
+            file = find_in_process(processes.gl_pathv[i], container_socket_name(agent->incarnation, 0, name));
     }
     globfree(&processes);
     return file;
@@ -190,14 +215,13 @@ struct control_message container_request(const struct local_agent *local)
     return request;
 }
 
-int container_take_offer(const struct local_agent *local, const struct agent_address *agent,
-                         struct folder_id folder)
+int container_take_offer(const struct agent_address *agent, uint64_t number, struct folder_id folder)
 {
-    char name[NAME_SIZE];
+    char name[CONTAINER_NAME_SIZE];
     int fd = folder_open(folder);
     if (fd < 0)
         return -1;
-    int file = take_file(fd, name_of(agent->incarnation, local->address.incarnation, name));
+    int file = take_file(fd, container_socket_name(agent->incarnation, number, name));
     close(fd);
     return file;
 }

@@ -1,6 +1,7 @@
 /* Picks the agent's own port by XFER_PORTS and XFER_ADVERTISE, and fills in its address. */
 #include "control/handshake/export.h"
 #include "control/handshake/container.h"
+#include "control/handshake/knock.h"
 #include "control/io/targets.h"
 #include <string.h>
 
@@ -136,6 +137,7 @@ int export_address(struct listeners *listeners, const struct ip *first, void *by
     if (status)
         return status;
     container_listen(listeners);
+    knocks_await(listeners);
     struct agent_address address = local->address;
     struct interfaces named = local->advertised.count ? local->advertised : local->exported;
     char omitted[ERROR_MAX];

@@ -5,7 +5,8 @@
 struct listeners {
     struct pending_set pending;
     struct list sockets;
-    /* See container.h. */
+    /* See container.h and knock.h. */
+    struct knocks *knocks;
     struct list offers;
     int socket_file;
 };

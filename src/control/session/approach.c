@@ -2,9 +2,12 @@
 #include "control/session/approach.h"
 #include "base/text.h"
 #include "control/handshake/container.h"
+#include "control/handshake/knock.h"
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
+
+#define KNOCK_TIME SECOND
 
 enum locality { IN_OUR_SUBNET, ROUTED, OUR_OWN };
 
@@ -61,8 +64,8 @@ void approach_begin(struct approach *approach, const struct connector *connector
                     const struct remote_listener *via)
 {
     uint64_t ours = connector->local->address.host, theirs = connector->agent->host;
-    bool may_share = ours != theirs && address_same_machine(ours, theirs) &&
-                     text_list_allows(connector->local->settings->providers, "shm");
+    bool may_share =
+        ours != theirs && address_same_machine(ours, theirs) && container_allows_shm(connector->local);
     *approach = (struct approach){may_share ? APPROACH_PROCESS : APPROACH_ADDRESS, .file = -1};
     if (via)
         approach->via = *via;
@@ -73,12 +76,29 @@ bool approach_is_by_file(const struct approach *approach)
     return approach->way == APPROACH_PROCESS || approach->way == APPROACH_FOLDER;
 }
 
+/* Returns whether to wait on. */
+static bool await_knock_answer(struct approach *approach, const struct agent_address *agent)
+{
+    if (!approach->knock && knock_suits(agent) && !approach->via.port) {
+        approach->knock = knock(agent);
+        approach->knock_ends = clock_now() + KNOCK_TIME;
+    }
+    if (approach->knock)
+        approach->file = knock_take_answer(agent, approach->knock);
+    if (approach->file < 0 && clock_now() < approach->knock_ends)
+        return true;
+    approach->way = approach->file < 0 ? APPROACH_ASK : APPROACH_FOLDER;
+    return false;
+}
+
 int approach_aim(struct approach *approach, struct connector *connector)
 {
     if (approach->way == APPROACH_PROCESS && approach->file < 0)
         approach->file = container_find_in_processes(connector->local, connector->agent);
     if (approach->way == APPROACH_PROCESS && approach->file < 0)
-        approach->way = APPROACH_ASK;
+        approach->way = APPROACH_KNOCK;
+    if (approach->way == APPROACH_KNOCK && await_knock_answer(approach, connector->agent))
+        return -EAGAIN;
     connector->targets.count = connector->balanced = 0;
     if (!approach_is_by_file(approach) && connector->agent->host != connector->local->address.host)
         return aim_over_tcp(connector, &approach->via);
@@ -93,7 +113,8 @@ void approach_answered(struct approach *approach, struct connector *connector,
 {
     approach->way = APPROACH_FOLDER;
     if (response->type == CTL_FOLDER)
-        approach->file = container_take_offer(connector->local, connector->agent, response->folder);
+        approach->file =
+            container_take_offer(connector->agent, connector->local->address.incarnation, response->folder);
     if (approach->file < 0) {
         error_set("%s", response->type == CTL_ABORT ? response->reason.text : "its socket cannot be opened");
         approach_failed(approach, connector);
@@ -107,9 +128,9 @@ void approach_answered(struct approach *approach, struct connector *connector,
 void approach_failed(struct approach *approach, const struct connector *connector)
 {
     approach_end(approach);
-    if (approach->way == APPROACH_PROCESS)
+    if (!*approach->refusal && (approach->way == APPROACH_PROCESS || approach->knock))
         text_append(approach->refusal, sizeof approach->refusal, "", "%s", xfer_error());
-    approach->way = approach->way == APPROACH_PROCESS ? APPROACH_ASK : APPROACH_ADDRESS;
+    approach->way = approach->way == APPROACH_PROCESS ? APPROACH_KNOCK : APPROACH_ADDRESS;
     if (approach->way == APPROACH_ADDRESS)
         log_line(connector->local->reactor->log, XFER_LOG_INFO,
                  "cannot use shm with an agent in another container of this machine: %s", xfer_error());

@@ -4,10 +4,11 @@
 #include "control/handshake/connector.h"
 
 /* In the order in which they are tried. Only a dial to another container of this machine takes the first
- * three, which are described in handshake/container.h. */
+ * four, which are described in handshake/container.h. */
 enum approach_way {
     APPROACH_PROCESS, /* a socket file that the agent's process holds */
-    APPROACH_ASK,     /* TCP, to ask for a socket file in a shared folder */
+    APPROACH_KNOCK,   /* a knock, to ask for a socket file in a shared folder */
+    APPROACH_ASK,     /* TCP, to ask for the same */
     APPROACH_FOLDER,  /* that file */
     APPROACH_ADDRESS, /* the agent's abstract socket on one host, or else TCP */
 };
@@ -15,15 +16,16 @@ enum approach_way {
 struct approach {
     enum approach_way way;
     struct remote_listener via;
+    uint64_t knock, knock_ends;  /* its number, and until when to wait for its answer */
     int file;                    /* of the socket, or -1 */
     struct connection *offer;    /* on which it was asked for, or NULL */
-    char refusal[ERROR_MAX / 4]; /* why APPROACH_PROCESS found the socket, and failed */
+    char refusal[ERROR_MAX / 4]; /* why a socket file was found, and failed */
 };
 
 /* The connector has its `local` and its `agent`. `via` may be NULL. */
 void approach_begin(struct approach *approach, const struct connector *connector,
                     const struct remote_listener *via);
-/* Sets the connector's targets. */
+/* Sets the connector's targets, or returns -EAGAIN if it should be called again soon. */
 int approach_aim(struct approach *approach, struct connector *connector);
 /* Whether the current way leads to a unix socket in another container, which is of use only for shm. */
 bool approach_is_by_file(const struct approach *approach);

@@ -140,7 +140,10 @@ static void receive_hello(struct connector *connector, const struct control_mess
 {
     struct dial *dial = CONTAINER(connector, struct dial, connector);
     struct connection *connection = connector->connection;
-    if (!response && approach_is_by_file(&dial->approach) && status != -EPROTO && status != -ECONNRESET) {
+    if (status == -ECONNREFUSED && clock_now() < dial->approach.knock_ends) {
+        retry(dial); /* A socket's file appears just before it listens. */
+    } else if (!response && approach_is_by_file(&dial->approach) && status != -EPROTO &&
+               status != -ECONNRESET) {
         give_up_way(dial);
     } else if (!response) {
         retry_or_give_up(dial, status);
@@ -194,7 +197,9 @@ static void try_now(struct timer *timer)
     } else {
         set_state(dial, DIAL_CONNECTING);
         int status = approach_aim(&dial->approach, &dial->connector);
-        if (status)
+        if (status == -EAGAIN)
+            retry(dial);
+        else if (status)
             give_up_unreached(dial, status);
         else
             connector_start(&dial->connector, 0);
