@@ -8,7 +8,7 @@
 
 /* A search of up to this many messages costs less than a lookup, so it does not count. */
 #define SHORT_SEARCH 8
-#define STEPS_TO_HASH_ONE 8
+#define STEPS_TO_HASH_ONE 2
 
 /* A message's place in each index. */
 struct indexed {

@@ -76,7 +76,10 @@ void measure_receives(const char *provider)
         {"50,000 waiting messages, masked, newest first", false, false, LOW_HALF, true},
     };
     for (const struct pattern *pattern = patterns; pattern < patterns + COUNT_OF(patterns); pattern++) {
+        if (pattern->messages_first) /* or only the larger size would need rendezvous */
+            setenv("XFER_UNEXPECTED", "64M", 1);
         struct duo duos[SIZES] = {duo_open(provider, 0), duo_open(provider, 0)};
+        unsetenv("XFER_UNEXPECTED");
         struct costs costs;
         for (int i = 0; i < SAMPLES; i++)
             for (enum size size = 0; size < SIZES; size++)
