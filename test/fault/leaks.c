@@ -1,6 +1,10 @@
 /* Connections come and go, and leave nothing behind on either side. */
 #include "usage.h"
 #include "work.h"
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 #define FULL_CYCLES 2000
 #define AREA (128 * KIB)
@@ -21,13 +25,39 @@ static void cycle(struct end *end, const struct card *card, int number)
         assert_ok(status);
 }
 
+/* UCX destroys a queue pair that it has closed only after IBV_EVENT_QP_LAST_WQE_REACHED, which Soft-RoCE does
+ * not send. Each keeps one mapping. */
+static size_t count_closed_queue_pairs(void)
+{
+    char line[512], task[64];
+    size_t count = 0;
+    if (!testing_provider("ucx") || strncmp(tested_devices(), "rxe", 3) != 0)
+        return 0;
+    FILE *listing = popen("PATH=$PATH:/usr/sbin:/sbin rdma resource show qp", "re"); // NOLINT(cert-env33-c)
+    assert_non_null(listing);
+    while (fgets(line, sizeof line, listing)) {
+        const char *creator = strstr(line, " pid ");
+        snprintf(task, sizeof task, "/proc/self/task/%ld", creator ? strtol(creator + 5, NULL, 10) : 0);
+        count += strstr(line, " state ERR ") && access(task, F_OK) == 0;
+    }
+    assert_int_equal(pclose(listing), 0);
+    return count;
+}
+
+static struct usage live_usage(void)
+{
+    struct usage usage = usage_now();
+    usage.mappings -= SANITIZED ? 0 : count_closed_queue_pairs();
+    return usage;
+}
+
 static struct usage baseline;
 
 static int64_t note_usage(struct end *end, struct process *parent, int64_t unused)
 {
     (void)parent, (void)unused;
     assert_soon(agent_info(end->agent).peers == 0);
-    baseline = usage_now();
+    baseline = live_usage();
     return 0;
 }
 
@@ -35,9 +65,9 @@ static int64_t expect_flat_usage(struct end *end, struct process *parent, int64_
 {
     (void)parent, (void)unused;
     assert_soon(agent_info(end->agent).peers == 0 && agent_info(end->agent).requests == 0);
-    struct usage now = usage_now();
+    struct usage now = live_usage();
     for (int64_t give_up = now_ms() + PATIENCE_MS; now.fds > baseline.fds && now_ms() < give_up; sleep_ms(5))
-        now = usage_now();
+        now = live_usage();
     assert_in_range(now.fds, 0, baseline.fds);
     assert_in_range(now.threads, 0, baseline.threads);
     assert_in_range(now.mappings, 0, baseline.mappings + MAPPINGS_SLACK);
