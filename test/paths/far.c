@@ -65,10 +65,8 @@ static const struct scene {
     int cables;
     bool by_message; /* which shares the window of gets, so a scene can start only one of them afresh */
 } scenes[] = {
-    {{.providers = "ucx"}, 1, true},
-    {{.providers = "ofi"}, 1, false},
-    {{.providers = "tcp"}, 1, false},
-    {{.providers = "ofi", .rma = "native"}, 1, false},
+    {{.providers = "ucx"}, 1, true},  {{.providers = "ofi"}, 1, false},
+    {{.providers = "tcp"}, 1, false}, {{.providers = "ofi", .rma = "native"}, 1, false},
     {{.providers = "ucx"}, 2, false},
 };
 
