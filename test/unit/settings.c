@@ -187,7 +187,7 @@ UNIT(impossible_choices_list_what_exists)
     setenv("XFER_MODULE_PATH", "/nonexistent", 1);
     assert_ok(read_variable("XFER_PROVIDERS=ofi"));
     assert_status(policy_check(&settings), -ENODEV);
-    assert_contains(xfer_error(), "(shm): xfer-ofi.so is not in XFER_MODULE_PATH");
+    assert_contains(xfer_error(), "(shm, tcp): xfer-ofi.so is not in XFER_MODULE_PATH");
 
     assert_ok(read_variable("XFER_DEVICES=nosuch0"));
     assert_status(devices_check(&settings), -ENODEV);
