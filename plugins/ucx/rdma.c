@@ -4,6 +4,29 @@
 #include <string.h>
 
 #define RMA_MAX ((size_t)1 << 30)
+/* For a connection's first native operation. UCX's own limit may be off: see aborts_on_silence. */
+#define CONNECT_TIME (30000 * MILLISECOND)
+
+struct rdma_port {
+    struct provider_port base;
+    struct list connecting; /* remotes whose rma_ep may not have connected yet */
+};
+
+struct rdma_remote {
+    struct remote base;
+    struct list connecting_node;
+    uint64_t connect_by;
+};
+
+static struct list *connecting_of(struct provider_port *port)
+{
+    return &CONTAINER(port, struct rdma_port, base)->connecting;
+}
+
+static struct rdma_remote *rdma_remote_of(struct remote *remote)
+{
+    return CONTAINER(remote, struct rdma_remote, base);
+}
 
 /* The one byte of an AM_CLOSING. */
 enum { FROM_WORKER, FROM_INITIATOR };
@@ -26,14 +49,19 @@ static bool chooses_transports(const struct provider_config *config)
     return ucx_user_sets("TLS");
 }
 
-/* Keepalives get a datagram lane of their own, and a connection request then waits there. UCX 1.13 aborts the
- * process if the ep fails or is closed meanwhile. Without them, an ep to a peer that has died stays until
- * something is sent on it, or the port closes. */
-static const char *keepalive_interval(void)
+/* UCX 1.13 aborts the process in two ways when datagrams go unanswered.
+ *
+ * Keepalives get a datagram lane of their own, and a connection request then waits there. It aborts if the ep
+ * fails or is closed meanwhile. Without them, an ep to a peer that has died stays until something is sent on
+ * it, or the port closes.
+ *
+ * With assertions on, as in Debian, it also aborts when it gives up its reply to a connection request whose
+ * sender has gone. So it must never give up. Later versions need that timeout for their keepalives. */
+static bool aborts_on_silence(void)
 {
     unsigned major, minor, release;
     ucp_get_version(&major, &minor, &release);
-    return major == 1 && minor < 14 ? "inf" : "20s";
+    return major == 1 && minor < 14;
 }
 
 static int tune(const struct editor *editor, const struct provider_config *config)
@@ -43,7 +71,8 @@ static int tune(const struct editor *editor, const struct provider_config *confi
         {"TLS", "^sm,self,tcp,cuda_ipc"},
         /* Older versions warn of each of those that the host lacks. */
         {"WARN_INVALID_CONFIG", chooses_transports(config) ? "y" : "n"},
-        {"KEEPALIVE_INTERVAL", keepalive_interval()},
+        {"KEEPALIVE_INTERVAL", aborts_on_silence() ? "inf" : "20s"},
+        {"UD_TIMEOUT", aborts_on_silence() ? "10000000m" : "30s"},
         {"IB_FORK_INIT", ucx_fork_is_safe() ? "no" : "try"},
     };
     int status = ucx_tune(editor, tuning, sizeof tuning / sizeof *tuning);
@@ -97,6 +126,7 @@ static int start(struct provider_port *port, const struct provider_config *confi
 static int open_port(struct provider_port *port, const struct provider_config *config,
                      struct provider_traits *traits)
 {
+    list_init(connecting_of(port));
     return locked_limit() == SIZE_MAX ? start(port, config, traits)
                                       : ucx_start_within_limit(start, port, config, traits);
 }
@@ -153,16 +183,54 @@ static int connect_rma(struct remote *remote)
     int status = port->initiator ? 0 : ucx_check_room_for_worker();
     if (!status && !port->initiator)
         status = ucx_create_initiator(port);
-    return status ? status : ucx_create_rma_ep(remote);
+    if (status || (status = ucx_create_rma_ep(remote)))
+        return status;
+    rdma_remote_of(remote)->connect_by = clock_now() + CONNECT_TIME;
+    list_append(connecting_of(port), &rdma_remote_of(remote)->connecting_node);
+    return 0;
+}
+
+static void init_remote(struct remote *remote)
+{
+    list_init(&rdma_remote_of(remote)->connecting_node);
+}
+
+static void rma_closed(struct remote *remote, int status)
+{
+    (void)status;
+    list_remove(&rdma_remote_of(remote)->connecting_node);
+}
+
+static void watch_connecting(struct provider_port *port)
+{
+    LIST_EACH (remote, connecting_of(port), struct rdma_remote, connecting_node) {
+        if (!remote->base.rma_connected && clock_now() < remote->connect_by)
+            continue;
+        list_remove(&remote->connecting_node);
+        if (!remote->base.rma_connected) {
+            remote->base.rma_broken = true;
+            ucx_review_rma(&remote->base);
+        }
+    }
+}
+
+/* No event marks that limit. */
+static int arm(struct provider_port *port)
+{
+    return list_empty(connecting_of(port)) ? 0 : -EBUSY;
 }
 
 const struct network ucx_rdma = {
-    .port_size = sizeof(struct provider_port),
-    .remote_size = sizeof(struct remote),
+    .port_size = sizeof(struct rdma_port),
+    .remote_size = sizeof(struct rdma_remote),
     .pins_memory = true,
     .tune = tune,
     .open = open_port,
     .begin_close = begin_close,
     .send = send_packet,
     .connect_rma = connect_rma,
+    .arm = arm,
+    .init_remote = init_remote,
+    .rma_closed = rma_closed,
+    .progress_rma = watch_connecting,
 };

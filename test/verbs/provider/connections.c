@@ -107,3 +107,56 @@ TEST_ON("ofi", a_device_needs_no_shared_receive_queue)
     close_during_bursts();
     hides_shared_receives = false;
 }
+
+static void serve_a_region(struct process *parent)
+{
+    struct rig rig;
+    rig_open_on_device(&rig);
+    unsigned char *region = pages_patterned(LENGTH, 1);
+    rig_introduce(&rig, parent, region, rig_register(&rig, region, LENGTH));
+    /* UCX runs its datagram timers only while it is connecting to something. */
+    struct provider_traits silent;
+    rig_run_until_told(&rig, parent);
+    hear(parent, &silent, sizeof silent);
+    rig_connect(&rig, &silent);
+    for (;;)
+        rig_step(&rig, -1, GLANCE_MS);
+}
+
+/* The first target wakes to a request whose sender has gone. UCX would give up its reply after 30 to 40
+ * seconds, and then abort the target. The second never answers. They share the wait. */
+TEST_ON("ucx", a_connection_that_is_never_completed_harms_neither_side)
+{
+    struct rig rig, gone;
+    struct peer abandoned, silent;
+    struct job job;
+    rig_open_on_device(&rig);
+    rig_open_on_device(&gone);
+    struct provider_op read = {.data = pages_patterned(LENGTH, 2), .length = LENGTH};
+    read.memory = rig_register(&rig, read.data, LENGTH);
+    peer_hear_of(&rig, &abandoned, child_start(serve_a_region));
+    peer_hear_of(&rig, &silent, child_start(serve_a_region));
+    child_freeze(abandoned.process);
+    child_freeze(silent.process);
+
+    struct provider_endpoint *endpoint = rig_connect(&gone, &abandoned.traits);
+    rig_run_for(&gone, slowed(GLANCE_MS));
+    gone.provider->disconnect(endpoint);
+    gone.provider->close(gone.port);
+    child_thaw(abandoned.process);
+    tell(abandoned.process, &silent.traits, sizeof silent.traits);
+    int64_t given_up = now_ms() + 42000;
+
+    rig_rma(&rig, &silent, &job, read);
+    while (job.status == -EINPROGRESS || now_ms() < given_up)
+        rig_step(&rig, -1, GLANCE_MS);
+    assert_true(job.status < 0);
+    assert_soon(!rig.provider->progress(rig.port) && rig.provider->arm(rig.port) == 0);
+    child_kill(silent.process);
+    child_kill(abandoned.process); /* which must still be alive */
+
+    peer_disconnect(&rig, &abandoned);
+    peer_disconnect(&rig, &silent);
+    rig.provider->deregister_memory(rig.port, read.memory);
+    rig.provider->close(rig.port);
+}
