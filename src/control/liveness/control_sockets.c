@@ -166,8 +166,8 @@ struct control_sockets *control_sockets_open(struct local_agent *local, struct c
         return sockets;
     }
     randombytes_buf(&sockets->token, sizeof sockets->token);
-    struct control_message message = {CTL_INTERFACES,
-                                      .interfaces = {sockets->token, ends_of(sockets), local->address.port}};
+    struct control_message message = {
+        CTL_INTERFACES, .interfaces = {sockets->token, ends_of(sockets), .port = local->address.port}};
     candidates_interfaces(&message.interfaces.candidates, NULL, &local->exported);
     control_sockets_mark(sockets, &message.interfaces.candidates, false);
     connection_send(first, &message, NULL);

@@ -135,7 +135,7 @@ static int input_socket(struct provider_endpoint *endpoint)
     return endpoint->streams.in;
 }
 
-const struct provider tcp_provider = {.module = {MODULE_ABI, "tcp"},
+const struct provider tcp_provider = {.module = {.abi = MODULE_ABI, .name = "tcp"},
                                       .devices = list_devices,
                                       .open = open_port,
                                       .close = close_port,
