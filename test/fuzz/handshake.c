@@ -234,11 +234,12 @@ static void clean_up(void)
 }
 
 /* A bit for each of the first fds. */
+/* Without epoll sets: each port of the tcp provider has one, and stays until its agent closes. */
 static uint32_t open_fds(void)
 {
     uint32_t bits = 0;
     for (int fd = 0; fd < 32; fd++)
-        bits |= (uint32_t)(fcntl(fd, F_GETFD) >= 0) << fd;
+        bits |= (uint32_t)(epoll_wait(fd, &(struct epoll_event){0}, 1, 0) < 0 && errno != EBADF) << fd;
     return bits;
 }
 

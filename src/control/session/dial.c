@@ -136,17 +136,22 @@ static void give_up_way(struct dial *dial)
     try_next_way(dial);
 }
 
+static void fail_attempt(struct dial *dial, int status)
+{
+    if (status == -ECONNREFUSED && clock_now() < dial->approach.knock_ends)
+        retry(dial); /* A socket's file appears just before it listens. */
+    else if (approach_is_by_file(&dial->approach) && status != -EPROTO && status != -ECONNRESET)
+        give_up_way(dial);
+    else
+        retry_or_give_up(dial, status);
+}
+
 static void receive_hello(struct connector *connector, const struct control_message *response, int status)
 {
     struct dial *dial = CONTAINER(connector, struct dial, connector);
     struct connection *connection = connector->connection;
-    if (status == -ECONNREFUSED && clock_now() < dial->approach.knock_ends) {
-        retry(dial); /* A socket's file appears just before it listens. */
-    } else if (!response && approach_is_by_file(&dial->approach) && status != -EPROTO &&
-               status != -ECONNRESET) {
-        give_up_way(dial);
-    } else if (!response) {
-        retry_or_give_up(dial, status);
+    if (!response) {
+        fail_attempt(dial, status);
     } else if (dial->approach.way == APPROACH_ASK) {
         approach_answered(&dial->approach, connector, response);
         try_next_way(dial);

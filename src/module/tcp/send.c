@@ -24,7 +24,7 @@ static int write_packet(struct provider_endpoint *endpoint, const struct provide
 {
     uint64_t prefix = op->length;
     struct iovec parts[] = {{&prefix, TCP_PREFIX}, {op->data, op->length - tail.iov_len}, tail};
-    for (size_t i = 0, skip = endpoint->sent; skip; i++) {
+    for (size_t i = 0, skip = endpoint->sent; skip && i < sizeof parts / sizeof *parts; i++) {
         size_t step = MIN(skip, parts[i].iov_len);
         parts[i] = (struct iovec){(char *)parts[i].iov_base + step, parts[i].iov_len - step};
         skip -= step;
