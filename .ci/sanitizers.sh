@@ -47,8 +47,9 @@ step_tsan() {
     export TSAN_OPTIONS="$sanitizer_options halt_on_error=1"
     # TSan cannot follow a forked child that starts threads, and has no room for the stand-in GPU's addresses.
     # Two tests of the NCCL plugin touch a buffer in flight on purpose.
+    # It is also too slow to fill a long path.
     local racing="polling/*|endings/unreceived_*|$exits_abruptly"
-    export TEST_EXCEPT="@($too_slow_when_sanitized|leaks/*|guest/a_forked_child_can_open_*|nearness/gpu_*|$racing)"
+    export TEST_EXCEPT="@($too_slow_when_sanitized|leaks/*|far/*|guest/a_forked_child_can_open_*|nearness/gpu_*|$racing)"
     attempt_some_tests "$scratch/tsan" -v \
         "$pointless_when_sanitized|tools/|gpu/|directory/|unit/provider|shm-(served|native)|ucx-native|ofi-served"
 }

@@ -1,5 +1,6 @@
 /* A sender sees its sends end well, and exits without closing. */
 #include "two_hosts.h"
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define SENDS 1000
@@ -11,7 +12,7 @@ static int64_t send_and_exit(struct end *end, struct process *parent, int64_t co
     (void)parent;
     for (int64_t i = 0; i < count; i++)
         assert_done(post_send(end->peer, (uint64_t)i, end->data, LENGTH, NULL));
-    _exit(0);
+    return syscall(SYS_exit_group, 0); /* ThreadSanitizer would pause for a second in _exit */
 }
 
 static void expect_messages_and_then_the_end(struct duo *duo, int count)

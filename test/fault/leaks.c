@@ -1,6 +1,7 @@
 /* Connections come and go, and leave nothing behind on either side. */
 #include "usage.h"
 #include "work.h"
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -78,6 +79,9 @@ static int64_t expect_flat_usage(struct end *end, struct process *parent, int64_
 static void run_cycles(struct setup setup, int cycles, bool renews_agent)
 {
     const int warm_up = 8;
+    /* A threshold that adapts moves a provider's pools between the heap and mmap, and so the resident size.
+     */
+    mallopt(M_MMAP_THRESHOLD, 1 * MIB);
     setup.length = AREA;
     struct end end = end_open(setup);
     setup.closes_peers = true;

@@ -20,8 +20,7 @@ static bool is_tcp_connection(int fd)
 
 static void reset(int fd)
 {
-    assert_return_code(connect(fd, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr)),
-                       errno);
+    assert_return_code(socket_disconnect(fd), errno);
     shutdown(fd, SHUT_RDWR); /* makes it readable, as a reset from outside does */
 }
 

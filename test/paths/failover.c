@@ -181,7 +181,7 @@ static int reset_data_connections(void)
         struct tcp_info info = {0};
         getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
         if (info.tcpi_bytes_received > 32 * KIB) {
-            count += connect(fd, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr)) == 0;
+            count += socket_disconnect(fd) == 0;
             shutdown(fd, SHUT_RDWR);
         }
     }

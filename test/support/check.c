@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 void fail_at(struct place place, const char *format, ...)
@@ -57,6 +59,12 @@ int slowed(int limit)
 int thinned(int count, int least)
 {
     return count / slowed(1) > least ? count / slowed(1) : least;
+}
+
+/* Not through libc, where ThreadSanitizer would take it for a race with that thread. */
+int socket_disconnect(int fd)
+{
+    return (int)syscall(SYS_connect, fd, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr));
 }
 
 int64_t now_ms(void)

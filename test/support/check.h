@@ -60,6 +60,8 @@ xfer_result check_end(struct place place, xfer_request *request, int expected);
 int slowed(int limit);
 /* How often to repeat something: `count` divided by TEST_SLOWNESS, but no less than `least`. */
 int thinned(int count, int least);
+/* Resets a TCP connection under the thread that is using it. Returns as connect(2) does. */
+int socket_disconnect(int fd);
 int64_t now_ms(void);
 void sleep_ms(int milliseconds);
 
