@@ -1,7 +1,6 @@
 /* Connections come and go, and leave nothing behind on either side. */
 #include "usage.h"
 #include "work.h"
-#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -57,7 +56,7 @@ static struct usage baseline;
 static int64_t note_usage(struct end *end, struct process *parent, int64_t unused)
 {
     (void)parent, (void)unused;
-    assert_soon(agent_info(end->agent).peers == 0);
+    assert_soon(!end || agent_info(end->agent).peers == 0);
     baseline = live_usage();
     return 0;
 }
@@ -65,7 +64,7 @@ static int64_t note_usage(struct end *end, struct process *parent, int64_t unuse
 static int64_t expect_flat_usage(struct end *end, struct process *parent, int64_t unused)
 {
     (void)parent, (void)unused;
-    assert_soon(agent_info(end->agent).peers == 0 && agent_info(end->agent).requests == 0);
+    assert_soon(!end || (agent_info(end->agent).peers == 0 && agent_info(end->agent).requests == 0));
     struct usage now = live_usage();
     for (int64_t give_up = now_ms() + PATIENCE_MS; now.fds > baseline.fds && now_ms() < give_up; sleep_ms(5))
         now = live_usage();
@@ -79,9 +78,6 @@ static int64_t expect_flat_usage(struct end *end, struct process *parent, int64_
 static void run_cycles(struct setup setup, int cycles, bool renews_agent)
 {
     const int warm_up = 8;
-    /* A threshold that adapts moves a provider's pools between the heap and mmap, and so the resident size.
-     */
-    mallopt(M_MMAP_THRESHOLD, 1 * MIB);
     setup.length = AREA;
     struct end end = end_open(setup);
     setup.closes_peers = true;
@@ -96,7 +92,12 @@ static void run_cycles(struct setup setup, int cycles, bool renews_agent)
         if (number != warm_up - 2 && number != warm_up + cycles - 2)
             continue;
         errand *measure = number < warm_up ? note_usage : expect_flat_usage;
-        measure(&end, NULL, 0);
+        /* How much of a new agent's pools is resident depends on where malloc put them. */
+        if (renews_agent)
+            end_close(&end);
+        measure(renews_agent ? NULL : &end, NULL, 0);
+        if (renews_agent)
+            end = end_open(end.setup);
         errand_run(&server, measure, 0);
     }
     other_finish(&server);
