@@ -68,6 +68,13 @@ void guest_close_on_exec(int epoll_fd)
     walk(epoll_fd, close_on_exec, NULL);
 }
 
+static bool is_listening(int fd)
+{
+    int listens = 0;
+    getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listens, &(socklen_t){sizeof listens});
+    return listens;
+}
+
 /* How many bytes a TCP socket has been given, or -1. */
 static int64_t bytes_written(int fd)
 {
@@ -75,6 +82,23 @@ static int64_t bytes_written(int fd)
     if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}))
         return -1;
     return (int64_t)(info.tcpi_bytes_sent - info.tcpi_bytes_retrans + info.tcpi_notsent_bytes);
+}
+
+static bool shut_connection(int fd, void *found)
+{
+    bool tcp = bytes_written(fd) >= 0;
+    if (tcp && !is_listening(fd)) {
+        shutdown(fd, SHUT_RDWR);
+        *(bool *)found = true;
+    }
+    return !tcp;
+}
+
+bool guest_shut_connections(int epoll_fd)
+{
+    bool found = false;
+    walk(epoll_fd, shut_connection, &found);
+    return found;
 }
 
 struct census {
@@ -135,9 +159,7 @@ static bool listens_at(int fd, const void *address)
 {
     struct sockaddr_storage own = {0};
     socklen_t length = sizeof own;
-    int listens = 0;
-    getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listens, &(socklen_t){sizeof listens});
-    return listens && getsockname(fd, (struct sockaddr *)&own, &length) == 0 &&
+    return is_listening(fd) && getsockname(fd, (struct sockaddr *)&own, &length) == 0 &&
            own.ss_family == ((const struct sockaddr *)address)->sa_family &&
            memcmp(&own, address, length) == 0;
 }

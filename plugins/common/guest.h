@@ -14,6 +14,9 @@ void guest_close_on_exec(int epoll_fd);
 /* An agent that is busy never prepares to sleep, so progress also calls that, once in this many passes. */
 #define GUEST_PASSES_PER_MARKING 1024
 
+/* Shuts down every TCP connection in an epoll set. False if it has none. */
+bool guest_shut_connections(int epoll_fd);
+
 /* The TCP socket of one of a library's connections, or -1. It is the one in the library's epoll set that is
  * written to while `write_to` sends something on that connection. */
 int guest_find_socket(int epoll_fd, bool (*write_to)(void *connection), void *connection);

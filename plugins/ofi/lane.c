@@ -23,9 +23,10 @@ static bool forbid_cuda_copies(const struct provider_port *port, const struct la
 static int create_queue(struct provider_port *port, struct lane *lane)
 {
     struct fi_cq_attr queue = {.size = CQ_SIZE, .format = FI_CQ_FORMAT_MSG};
+    if (port->kind == FABRIC_TCP)
+        queue.wait_obj = FI_WAIT_FD; /* only to find the sockets by */
     if (!port->streams)
         return fi_cq_open(port->domain, &queue, &lane->cq, NULL);
-    queue.wait_obj = FI_WAIT_FD; /* only to find the sockets by */
     int status = fi_domain(port->fabric, port->info, &lane->domain, NULL);
     return status ? status : fi_cq_open(lane->domain, &queue, &lane->cq, NULL);
 }
@@ -96,11 +97,24 @@ int ofi_open_lane(struct provider_port *port, enum lane_kind kind)
     return port_pick(&port->picker, listen_on, &(struct opening){port, &port->lanes[kind]});
 }
 
+/* Before 1.18, closing a tcp endpoint in the middle of a read reports an error with no context, and RxM
+ * crashes on it. A read that meets the end of its socket fails cleanly, and the socket leaves the set. */
+static void shut_connections(struct fid_cq *cq)
+{
+    int fd;
+    if (fi_control(&cq->fid, FI_GETWAIT, &fd))
+        return;
+    for (int pass = 0; pass < CQ_SIZE && guest_shut_connections(fd); pass++)
+        fi_cq_read(cq, NULL, 0);
+}
+
 void ofi_close_lane(struct provider_port *port, enum lane_kind kind)
 {
     struct lane *lane = &port->lanes[kind];
     if (!lane->ep)
         return;
+    if (port->shuts_first)
+        shut_connections(lane->cq ? lane->cq : port->cq);
     destroy(lane);
     LIST_EACH (post, &lane->posts, struct post, node)
         ofi_end(post, -ECANCELED);

@@ -101,6 +101,7 @@ struct provider_port {
     int fd;
     bool connected;        /* verbs: see connection.c */
     bool streams;          /* the tcp or net provider, with no layer above it */
+    bool shuts_first;      /* RxM over an old tcp: see lane.c */
     bool uses_descriptors; /* local memory is named by its registration */
     bool has_lanes;        /* registrations hold for every lane */
     bool gpu_direct;       /* the NIC reaches GPU memory, with no copy by libfabric */

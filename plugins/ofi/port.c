@@ -66,6 +66,7 @@ static int start_port(struct provider_port *port)
 {
     int mode = port->info->domain_attr->mr_mode;
     port->streams = provider_is(port, "net") || provider_is(port, "tcp");
+    port->shuts_first = provider_is(port, "tcp;ofi_rxm") && fi_version() < FI_VERSION(1, 18);
     /* FI_MR_ENDPOINT ties a registration to the main lane. cxi, which asks for it, needs no descriptors. */
     bool needs_descriptors = mode & (FI_MR_LOCAL | FI_MR_HMEM);
     port->uses_descriptors = needs_descriptors || !(port->streams || (mode & FI_MR_ENDPOINT));

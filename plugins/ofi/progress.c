@@ -107,7 +107,7 @@ static void close_sockets_on_exec(struct provider_port *port)
     int fd;
     if (port->fd >= 0)
         guest_close_on_exec(port->fd);
-    if (rma->domain && fi_control(&rma->cq->fid, FI_GETWAIT, &fd) == 0)
+    if (rma->cq && port->kind == FABRIC_TCP && fi_control(&rma->cq->fid, FI_GETWAIT, &fd) == 0)
         guest_close_on_exec(fd);
     port->new_sockets = false;
 }

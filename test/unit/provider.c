@@ -345,8 +345,7 @@ PROVIDER_TEST(threads_block_signals_and_sockets_close_on_exec)
 {
     start(variant);
     rig_send_and_wait(&rig, peer.endpoint, 8);
-    if (variant != VARIANT_RXM) /* its RMA sockets are in no epoll set, so they cannot be found */
-        read_and_check(&peer, REGION_SEED);
+    read_and_check(&peer, REGION_SEED);
     rig_run_for(&rig, GLANCE_MS);
 
     DIR *threads = opendir("/proc/self/task");
@@ -373,8 +372,7 @@ PROVIDER_TEST(sockets_close_on_exec_though_the_port_never_sleeps)
     busy.arm = never_sleep;
     rig.provider = &busy;
     rig_send_and_wait(&rig, peer.endpoint, 8);
-    if (variant != VARIANT_RXM)
-        read_and_check(&peer, REGION_SEED);
+    read_and_check(&peer, REGION_SEED);
     for (int pass = 0; pass < GUEST_PASSES_PER_MARKING; pass++)
         busy.progress(rig.port);
     assert_tcp_sockets_close_on_exec();

@@ -57,6 +57,24 @@ PROVIDER_TEST(aborts_at_any_moment)
     finish();
 }
 
+PROVIDER_TEST(aborts_a_read_whose_first_bytes_have_come)
+{
+    start(variant);
+    read_and_check(&peer, REGION_SEED);
+    const unsigned char first = local[0];
+    local[0] = (unsigned char)~first;
+    rig_rma(
+        &rig, &peer, jobs,
+        (struct provider_op){.data = local,
+                             .length = rig.traits.rma_max < REGION_SIZE ? rig.traits.rma_max : REGION_SIZE,
+                             .memory = memory});
+    rig_run_until(&rig, *(volatile unsigned char *)local == first);
+    rig.provider->abort_rma(peer.endpoint);
+    assert_true(jobs->status == 0 || jobs->status == -ECANCELED);
+    read_and_check(&peer, REGION_SEED);
+    finish();
+}
+
 PROVIDER_TEST(abort_leaves_another_peer_usable)
 {
     struct peer other;
