@@ -165,11 +165,17 @@ int ucx_open(const struct provider_config *config, struct provider_traits *trait
 static void close_worker(struct provider_port *port)
 {
     port->network->begin_close(port);
+    /* This is slow, so it comes first. Until the worker is destroyed, UCX answers a connection request for a
+     * closed ep from a new one, and a peer that has heard from the old one fails an assertion. */
+    LIST_EACH (remote, &port->remotes, struct remote, node)
+        ucx_close_rma(remote, -ECONNRESET);
+    LIST_EACH (remote, &port->failed, struct remote, node)
+        ucx_close_rma(remote, -ECONNRESET);
+    ucx_destroy_initiator(port);
     while (!list_empty(&port->remotes))
         ucx_retire(LIST_FIRST(&port->remotes, struct remote, node));
     while (!list_empty(&port->failed))
         ucx_retire(LIST_FIRST(&port->failed, struct remote, node));
-    ucx_destroy_initiator(port);
 
     /* A closed ep gives its requests back on later passes. */
     for (uint64_t deadline = clock_now() + CLOSE_TIME; clock_now() < deadline;)
