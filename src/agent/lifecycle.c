@@ -91,6 +91,8 @@ void peer_dial(xfer_peer *peer)
 
 static void close_transport(xfer_peer *peer)
 {
+    if (peer->transport && peer->life.fell_silent && peer->transport->kind->abandon)
+        peer->transport->kind->abandon(peer->transport);
     if (peer->transport)
         peer->transport->kind->close(peer->transport);
     peer->transport = NULL;

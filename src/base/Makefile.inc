@@ -39,6 +39,7 @@ libxfer_core_la_SOURCES += \
     src/base/settings.h \
     src/base/sized.c \
     src/base/sized.h \
+    src/base/socket_reset.h \
     src/base/text.c \
     src/base/text.h \
     src/base/timer.c \

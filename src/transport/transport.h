@@ -35,6 +35,8 @@ struct transport_kind {
     void (*cork)(struct transport *transport);
     /* The peer has reported, over the control socket, that its packets go unanswered. */
     void (*nudged)(struct transport *transport);
+    /* The peer's host has fallen silent, and `close` follows. */
+    void (*abandon)(struct transport *transport);
     void *(*native_handle)(struct transport *transport);
     /* NULL past the last link. */
     const struct link_counters *(*link_counters)(struct transport *transport, size_t link,

@@ -70,10 +70,9 @@ static void lose_the_last_messages_once(struct process *parent)
     struct duo duo = two_hosts_open((struct setup){.agent_flags = XFER_MANUAL}, (struct setup){0});
     while (xfer_progress(duo.end.agent, GLANCE_MS) > 0)
         continue;
-    packets_drop_here(DATA_PACKETS);
+    outage_await_data(150);
     errand_start(&duo.other, send_and_exit, count);
     child_finish(duo.other.process);
-    packets_drop_here(NO_PACKETS);
     expect_messages_and_then_the_end(&duo, count);
 }
 

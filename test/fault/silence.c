@@ -1,6 +1,7 @@
 /* The network between two hosts drops packets, for a while or for good. */
 #include "two_hosts.h"
 #include <string.h>
+#include <sys/param.h>
 
 #define DEFAULT_TIMEOUT_MS 10000
 #define SHORT_TIMEOUT_MS 2000
@@ -40,6 +41,8 @@ static void vanish_and_return(struct process *parent)
     assert_ok(xfer_peer_close(end->peer, 0, PATIENCE_MS));
     errand_run(&duo.other, await_loss, 0);
 
+    /* 3.4 s into the outage, a connection that was kept would not retransmit for nearly 3 s more. */
+    sleep_ms((int)MAX(earliest - timeout_ms + 3400 - now_ms(), 0));
     packets_drop(&duo, NO_PACKETS);
     end_dial(end, &duo.other.card);
     work_all(end);
@@ -51,10 +54,8 @@ static void stay_idle_through_an_outage(struct process *parent)
     int timeout_ms = (int)hear_number(parent);
     struct duo duo = open_hosts(timeout_ms);
     sleep_ms(700); /* the silence that a host is charged with starts before the outage */
-    packets_drop(&duo, EVERY_PACKET);
-    sleep_ms(timeout_ms * 3 / 4);
-    packets_drop(&duo, NO_PACKETS);
-    sleep_ms(timeout_ms / 4 + 700);
+    outage_start(&duo, timeout_ms * 3 / 4);
+    sleep_ms(timeout_ms + 700);
     work_all(&duo.end);
     errand_run(&duo.other, errand_work_all, 0);
     duo_close(&duo);
@@ -67,11 +68,9 @@ static void work_through_an_outage(struct process *parent)
     int timeout_ms = (int)hear_number(parent);
     struct duo duo = open_hosts(timeout_ms);
     xfer_request *requests[2];
-    packets_drop(&duo, EVERY_PACKET);
+    outage_start(&duo, timeout_ms * 4 / 5);
     requests[0] = work_post(&duo.end, WORK_PUT, NULL);
     requests[1] = work_post(&duo.end, WORK_SEND, NULL);
-    sleep_ms(timeout_ms * 4 / 5);
-    packets_drop(&duo, NO_PACKETS);
     assert_done(requests[0]);
     assert_done(requests[1]);
     errand_run(&duo.other, errand_work_all, 0);
@@ -89,10 +88,8 @@ static void lose_a_control_message(struct process *parent)
     child_freeze(duo.other.process);
     xfer_request *send = post_send(duo.end.peer, 0, NULL, 0, OPTIONS(.flags = XFER_SYNC));
     sleep_ms(1300);
-    packets_drop_here(EVERY_PACKET);
-    sleep_ms(timeout_ms * 17 / 20);
-    packets_drop_here(NO_PACKETS);
-    assert_status(xfer_wait(send, timeout_ms, NULL), -EINPROGRESS);
+    outage_start_here(timeout_ms * 17 / 20);
+    assert_status(xfer_wait(send, timeout_ms * 37 / 20, NULL), -EINPROGRESS);
     child_thaw(duo.other.process);
     work_all(&duo.end);
     duo_close(&duo);
@@ -136,7 +133,9 @@ static void idle_behind_a_firewall(struct process *parent)
 static void lose_the_data_link_alone(struct process *parent)
 {
     hear_number(parent);
-    struct duo duo = open_hosts(SHORTEST_TIMEOUT_MS);
+    /* Only this side gives up, or the other might be the first to. */
+    struct duo duo =
+        two_hosts_open((struct setup){.peer_timeout_ms = SHORTEST_TIMEOUT_MS}, (struct setup){0});
     packets_drop(&duo, DATA_PACKETS);
     assert_ends(work_post(&duo.end, WORK_SEND, NULL), -ECONNRESET);
     assert_error_names("does not answer");
@@ -170,10 +169,9 @@ static void outlast_most_of_the_default(struct process *parent)
 {
     hear_number(parent);
     struct duo duo = open_hosts(0);
-    packets_drop(&duo, EVERY_PACKET);
+    outage_start(&duo, DEFAULT_TIMEOUT_MS - 1000);
     xfer_request *get = work_post(&duo.end, WORK_GET, NULL);
     sleep_ms(DEFAULT_TIMEOUT_MS - 1000);
-    packets_drop(&duo, NO_PACKETS);
     assert_done(get);
     errand_run(&duo.other, errand_work_all, 0);
     duo_close(&duo);

@@ -1,5 +1,7 @@
 #include "two_hosts.h"
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 static void plug_in(const char *device, int host)
 {
@@ -56,25 +58,57 @@ void two_hosts_run(child_main *const *runs, size_t count, int number)
         child_finish(children[i]);
 }
 
+static void set_rule(const char *sets, const char *rule)
+{
+    shell("nft 'table inet fault {}; delete table inet fault; "
+          "table inet fault { %s chain in { type filter hook input priority 0; %s; }; }'",
+          sets, rule);
+}
+
 static int64_t filter(struct end *end, struct process *parent, int64_t which)
 {
     (void)end, (void)parent;
-    shell("nft 'table inet fault {}; delete table inet fault; "
-          "table inet fault { chain in { type filter hook input priority 0; %s; }; }'",
-          which == EVERY_PACKET   ? "drop"
-          : which == DATA_PACKETS ? "ct mark 0 drop"
-                                  : "accept");
+    set_rule("", which == EVERY_PACKET ? "drop" : which == DATA_PACKETS ? "ct mark 0 drop" : "accept");
     return 0;
+}
+
+static int64_t drop_until(struct end *end, struct process *parent, int64_t end_ms)
+{
+    char set[128];
+    (void)end, (void)parent;
+    snprintf(set, sizeof set, "set out { type nf_proto; flags timeout; elements = { ipv4 timeout %dms }; };",
+             (int)MAX(end_ms - now_ms(), 1));
+    set_rule(set, "meta nfproto @out drop");
+    return 0;
+}
+
+void outage_start(struct duo *duo, int milliseconds)
+{
+    int64_t end_ms = now_ms() + milliseconds;
+    errand_start(&duo->other, drop_until, end_ms);
+    drop_until(NULL, NULL, end_ms);
+    errand_wait(&duo->other);
+}
+
+void outage_start_here(int milliseconds)
+{
+    drop_until(NULL, NULL, now_ms() + milliseconds);
 }
 
 void packets_drop(struct duo *duo, enum packets which)
 {
     errand_start(&duo->other, filter, which);
-    packets_drop_here(which);
+    filter(NULL, NULL, which);
     errand_wait(&duo->other);
 }
 
-void packets_drop_here(enum packets which)
+void outage_await_data(int milliseconds)
 {
-    filter(NULL, NULL, which);
+    char rules[256];
+    snprintf(
+        rules, sizeof rules,
+        "ct mark 0 ip length > 64 limit rate 1/week burst 1 packets add @out { meta nfproto timeout %dms }; "
+        "ct mark 0 meta nfproto @out drop",
+        milliseconds);
+    set_rule("set out { type nf_proto; flags dynamic, timeout; };", rules);
 }

@@ -12,7 +12,12 @@ void two_hosts_run(child_main *const *runs, size_t count, int number);
 
 /* Data packets are all but the control socket's. */
 enum packets { NO_PACKETS, DATA_PACKETS, EVERY_PACKET };
-/* From now on both hosts, or only this one, drop these as they arrive. A kernel that dropped its own packets
+/* From now on both hosts drop these as they arrive. A kernel that dropped its own packets
  * would know it, and not back off. */
 void packets_drop(struct duo *duo, enum packets which);
-void packets_drop_here(enum packets which);
+/* The kernel ends these, so that a busy machine does not make them longer. Both hosts, or only this one, drop
+ * every packet from now on. */
+void outage_start(struct duo *duo, int milliseconds);
+void outage_start_here(int milliseconds);
+/* This host drops data packets, from the next one that has a payload. */
+void outage_await_data(int milliseconds);

@@ -1,6 +1,7 @@
 /* Frames, encrypts and buffers the messages of one control socket. */
 #include "control/handshake/connection.h"
 #include "base/process.h"
+#include "base/socket_reset.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -80,18 +81,14 @@ void connection_close(struct connection *connection)
 void connection_reset(struct connection *connection)
 {
     if (connection)
-        setsockopt(connection->watch.fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0},
-                   sizeof(struct linger));
+        socket_reset(connection->watch.fd);
     connection_close(connection);
 }
 
-/* Disconnecting discards unsent data, so that neither it nor an orderly end arrives if the host comes back.
- */
 void connection_time_out(struct connection *connection)
 {
     connection->send_error = ETIMEDOUT;
-    if (connect(connection->watch.fd, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr)))
-        shutdown(connection->watch.fd, SHUT_RD);
+    socket_reset(connection->watch.fd);
 }
 
 void connection_stop_reading(struct connection *connection)

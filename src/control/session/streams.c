@@ -1,6 +1,7 @@
 /* Connects and admits the sockets of the tcp provider. */
 #include "control/session/streams.h"
 #include "base/process.h"
+#include "base/socket_reset.h"
 #include <netinet/tcp.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -118,7 +119,7 @@ void streams_close(struct streams *streams, bool reset)
 {
     for (size_t i = 0; i < STREAMS; i++) {
         if (reset && streams->fds[i] >= 0)
-            setsockopt(streams->fds[i], SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
+            socket_reset(streams->fds[i]);
         process_close_fd(streams->fds[i]);
     }
 }

@@ -106,6 +106,11 @@ static void nudged(struct transport *transport)
     net_nudged(net_of(transport));
 }
 
+static void abandon(struct transport *transport)
+{
+    net_reset_sockets(net_of(transport));
+}
+
 static void *native_handle(struct transport *transport)
 {
     const struct net_link *link = net_of(transport)->links;
@@ -132,6 +137,7 @@ const struct transport_kind net_kind = {.packed_name = method_names[METHOD_SERVE
                                         .close = close_net,
                                         .cork = cork,
                                         .nudged = nudged,
+                                        .abandon = abandon,
                                         .native_handle = native_handle,
                                         .link_counters = link_counters,
                                         .await_end = await_end};

@@ -282,6 +282,8 @@ bool net_link_is_established(const struct net_link *link);
 uint64_t net_await_end(struct net *net);
 /* While work goes unanswered. The peer fails if no link's socket answers for long. */
 void net_watch_silence(struct net *net);
+/* For a peer that is given up as silent. */
+void net_reset_sockets(struct net *net);
 
 void net_schedule_loss_probe(struct net *net);
 /* Once the peer has confirmed something, the pause between probes starts short again. */

@@ -1,5 +1,6 @@
 /* What the kernel knows of a link over TCP, and its provider does not tell: whether a packet has left this
  * host, whether the peer's last one has arrived, and whether the connection answers. */
+#include "base/socket_reset.h"
 #include "transport/net/net.h"
 #include <linux/sockios.h>
 #include <netinet/in.h>
@@ -121,15 +122,26 @@ static uint64_t silence_limit(const struct net *net)
     return (uint64_t)net->hub->peer_timeout_ms * MILLISECOND * 5 / 2 + 2 * SECOND;
 }
 
+/* A provider would keep these connections for the next peer at that address, which would then wait for as
+ * long as TCP has come to pause between its retransmissions. */
+void net_reset_sockets(struct net *net)
+{
+    for (const struct net_link *link = net->links; link < net->links + net->link_count; link++)
+        if (is_open(&link->socket))
+            socket_reset(link->socket.fd);
+}
+
 static void give_up_if_silent(struct timer *timer)
 {
     struct net *net = CONTAINER(timer, struct net, silence);
-    if (time_unanswered(net) >= silence_limit(net))
-        net->transport.user->failed(
-            net->transport.owner,
-            "its data connection does not answer, though its host does: a firewall may be dropping it");
-    else
+    if (time_unanswered(net) < silence_limit(net)) {
         net_watch_silence(net);
+        return;
+    }
+    net->transport.user->failed(
+        net->transport.owner,
+        "its data connection does not answer, though its host does: a firewall may be dropping it");
+    net_reset_sockets(net);
 }
 
 void net_watch_silence(struct net *net)
