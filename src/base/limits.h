@@ -76,8 +76,8 @@
 #define READ_PIECES_IN_FLIGHT 32768
 
 /* Messages. */
-#define HASHED_MASKS 8 /* at once; receives with any further mask are searched in order */
-#define MASK_INDEXES 4 /* the same for unexpected messages */
+#define HASHED_MASKS 17 /* at once; receives with any further mask are searched in order */
+#define MASK_INDEXES 32 /* the same for unexpected messages */
 #define PENDING_SENDS_PER_CHANNEL 65536
 #define PENDING_SENDS_PER_PEER (4 * PENDING_SENDS_PER_CHANNEL)
 #define ORPHANED_LIMIT (256 * MIB)  /* of ended peers' messages; from there on, callers are refused */

@@ -27,7 +27,7 @@ struct xfer_message {
     struct handle_slot *slot; /* while it is claimed */
     struct list node;         /* in the list of that place */
     struct map_node by_source, by_tag, by_channel, by_rendezvous;
-    struct indexed *indexed;     /* NULL unless its channel has had a mask_index */
+    struct indexed *indexed;     /* its place in each mask_index */
     size_t cost;                 /* of credit */
     uint64_t orphaned;           /* its share of the agent's count */
     xfer_request *reading_ahead; /* the internal receive that reads its payload, as its peer closes */

@@ -26,11 +26,12 @@ struct agent_messages {
     /* Unexpected messages, which wait for a receive. */
     struct map by_source, by_tag, by_channel, by_rendezvous;
     struct mask_index {
-        bool in_use, by_source;
+        bool by_source;
         uint64_t mask, used_at;
         struct map map;
     } indexes[MASK_INDEXES]; /* see unexpected.c */
-    size_t index_count, search_steps;
+    uint32_t indexes_in_use; /* a bit for each */
+    size_t search_steps;
     uint64_t index_uses;
     struct list claimed;
     uint64_t orphaned; /* the bytes held by those whose peer has ended */

@@ -10,41 +10,63 @@
 #define SHORT_SEARCH 8
 #define STEPS_TO_HASH_ONE 2
 
-/* A message's place in each index. */
+/* A message's place in one index. Each message has a list of these. */
 struct indexed {
+    struct map_node node;
     xfer_message *message;
-    struct map_node nodes[MASK_INDEXES];
+    struct mask_index *index;
+    struct indexed *next;
 };
 
-static struct map_node *node_in(const struct agent_messages *messages, const struct mask_index *index,
-                                const xfer_message *message)
+static void remove_from_index(struct agent_messages *messages, struct indexed **link)
 {
-    return &message->indexed->nodes[index - messages->indexes];
+    struct indexed *place = *link;
+    struct mask_index *index = place->index;
+    *link = place->next;
+    map_remove(&index->map, &place->node);
+    free(place);
+    if (index->map.count)
+        return;
+    map_free(&index->map);
+    messages->indexes_in_use &= ~(1U << (index - messages->indexes));
 }
+
+#define EACH_MESSAGE(node, messages)                                                                         \
+    MAP_EACH_KEY (channel, &(messages)->by_channel)                                                          \
+        MAP_EACH (node, &(messages)->by_channel, channel->key)
 
 static void drop_index(struct agent_messages *messages, struct mask_index *index)
 {
-    map_free(&index->map);
-    index->in_use = false;
-    messages->index_count--;
+    messages->indexes_in_use &= ~(1U << (index - messages->indexes));
+    EACH_MESSAGE (node, messages) {
+        struct indexed **link = &CONTAINER(node, xfer_message, by_channel)->indexed;
+        while (*link && (*link)->index != index)
+            link = &(*link)->next;
+        if (*link)
+            remove_from_index(messages, link);
+    }
 }
 
-static void add_to_index(struct agent_messages *messages, struct mask_index *index, xfer_message *message)
+/* Without the memory it drops the index, since searching in order needs none. */
+static bool add_to_index(struct agent_messages *messages, struct mask_index *index, xfer_message *message)
 {
-    if (!message->indexed && (message->indexed = malloc(sizeof *message->indexed)))
-        message->indexed->message = message;
-    if (message->indexed)
-        map_add(&index->map, node_in(messages, index, message),
-                match_key(index->by_source ? message->peer : NULL, message->arrival.channel,
-                          message->arrival.tag & index->mask));
-    else
-        drop_index(messages, index); /* searching in order needs no memory */
+    struct indexed *place = malloc(sizeof *place);
+    if (!place) {
+        drop_index(messages, index);
+        return false;
+    }
+    *place = (struct indexed){.message = message, .index = index, .next = message->indexed};
+    message->indexed = place;
+    map_add(&index->map, &place->node,
+            match_key(index->by_source ? message->peer : NULL, message->arrival.channel,
+                      message->arrival.tag & index->mask));
+    return true;
 }
 
-#define EACH_INDEX(index, messages)                                                                          \
-    for (struct mask_index *index = (messages)->indexes;                                                     \
-         (messages)->index_count && (index) < (messages)->indexes + MASK_INDEXES; (index)++)                 \
-        if ((index)->in_use)
+static struct mask_index *lowest_index(struct agent_messages *messages, uint32_t bits)
+{
+    return &messages->indexes[__builtin_ctz(bits)];
+}
 
 void match_add_message(xfer_message *message)
 {
@@ -55,8 +77,8 @@ void match_add_message(xfer_message *message)
     map_add(&messages->by_tag, &message->by_tag, match_key(NULL, arrival->channel, arrival->tag));
     map_add(&messages->by_channel, &message->by_channel, arrival->channel);
     message->indexed = NULL;
-    EACH_INDEX (index, messages)
-        add_to_index(messages, index, message);
+    for (uint32_t left = messages->indexes_in_use; left; left &= left - 1)
+        add_to_index(messages, lowest_index(messages, left), message);
 }
 
 void match_remove_message(xfer_message *message)
@@ -65,32 +87,29 @@ void match_remove_message(xfer_message *message)
     map_remove(&messages->by_source, &message->by_source);
     map_remove(&messages->by_tag, &message->by_tag);
     map_remove(&messages->by_channel, &message->by_channel);
-    if (!message->indexed)
-        return;
-    EACH_INDEX (index, messages) {
-        map_remove(&index->map, node_in(messages, index, message));
-        if (!index->map.count)
-            drop_index(messages, index);
-    }
-    free(message->indexed);
+    while (message->indexed)
+        remove_from_index(messages, &message->indexed);
 }
 
 /* Takes a free index, or else the one that was used longest ago. */
 static void build_index(struct agent_messages *messages, uint64_t mask, bool by_source)
 {
+    _Static_assert(MASK_INDEXES == 32, "indexes_in_use has a bit for each");
     struct mask_index *index = messages->indexes;
-    for (struct mask_index *other = index; index->in_use && other < messages->indexes + MASK_INDEXES; other++)
-        if (!other->in_use || other->used_at < index->used_at)
-            index = other;
-    if (index->in_use)
+    if (messages->indexes_in_use != UINT32_MAX) {
+        index = lowest_index(messages, ~messages->indexes_in_use);
+    } else {
+        for (struct mask_index *other = index; other < messages->indexes + MASK_INDEXES; other++)
+            if (other->used_at < index->used_at)
+                index = other;
         drop_index(messages, index);
-    *index = (struct mask_index){true, by_source, mask, .used_at = ++messages->index_uses};
+    }
+    *index = (struct mask_index){by_source, mask, .used_at = ++messages->index_uses};
     map_init(&index->map);
-    messages->index_count++;
-    MAP_EACH_KEY (channel, &messages->by_channel)
-        MAP_EACH (node, &messages->by_channel, channel->key)
-            if (index->in_use)
-                add_to_index(messages, index, CONTAINER(node, xfer_message, by_channel));
+    messages->indexes_in_use |= 1U << (index - messages->indexes);
+    EACH_MESSAGE (node, messages)
+        if (!add_to_index(messages, index, CONTAINER(node, xfer_message, by_channel)))
+            return;
 }
 
 struct wanted {
@@ -127,13 +146,13 @@ static xfer_message *search_in_order(const struct agent_messages *messages, cons
 
 static xfer_message *find_masked(struct agent_messages *messages, const struct wanted *wanted)
 {
-    EACH_INDEX (index, messages) {
+    for (uint32_t left = messages->indexes_in_use; left; left &= left - 1) {
+        struct mask_index *index = lowest_index(messages, left);
         if (index->mask != wanted->mask || index->by_source != (wanted->from != NULL))
             continue;
         index->used_at = ++messages->index_uses;
         MAP_EACH (node, &index->map, match_key(wanted->from, wanted->channel, wanted->tag & wanted->mask)) {
-            xfer_message *message =
-                CONTAINER(node - (index - messages->indexes), struct indexed, nodes)->message;
+            xfer_message *message = CONTAINER(node, struct indexed, node)->message;
             if (is_wanted(message, wanted))
                 return message;
         }

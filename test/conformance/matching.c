@@ -154,7 +154,7 @@ static struct modelled random_operation(uint64_t *random, bool receive)
     operation.channel = (uint32_t)random_below(random, 2);
     operation.tag = random_below(random, 8);
     /* More masks than an agent hashes by at once. */
-    operation.mask = random_below(random, 2) ? XFER_EXACT_TAG : random_below(random, 32);
+    operation.mask = random_below(random, 2) ? XFER_EXACT_TAG : random_below(random, 256);
     return operation;
 }
 
@@ -264,7 +264,7 @@ TEST(a_synchronous_send_waits_for_its_receive)
 TEST(masked_receives_take_the_oldest_of_many_waiting_messages)
 {
     enum { SENDERS = 2, ROUNDS = 4, EACH_ROUND = 200, TOTAL = ROUNDS * EACH_ROUND, TAGS = 256 };
-    const uint64_t masks[] = {0xff, 0xfe, 0x7f, 0xfd, 0xbf, 0xf7};
+    enum { MASKS = 24 };
     struct {
         uint64_t tag;
         uint32_t channel;
@@ -286,8 +286,8 @@ TEST(masked_receives_take_the_oldest_of_many_waiting_messages)
                 pair_exchange(&pairs[sender]); /* so that the order across senders is known */
         }
         for (size_t search = 0; search < 4 * EACH_ROUND; search++) {
-            size_t kind = (search / 25 + random_below(&random, 2)) % (4 * COUNT_OF(masks)), oldest = 0;
-            uint64_t mask = masks[kind / 4], tag = random_below(&random, TAGS);
+            size_t kind = (search / 8 + random_below(&random, 2)) % (4 * (size_t)MASKS), oldest = 0;
+            uint64_t mask = 0xff ^ kind / 4, tag = random_below(&random, TAGS);
             xfer_peer *from = kind & 1 ? pairs[search % SENDERS].b.peer : NULL;
             const xfer_options *options = OPTIONS(.channel = 1 + kind / 2 % 2);
             while (oldest < count &&

@@ -10,7 +10,7 @@ struct pattern {
     const char *what;
     bool shuffled, any_source;
     uint64_t mask;
-    bool messages_first; /* and taken newest first */
+    unsigned waiting_masks; /* if not 0, the messages come first, and are taken newest first under so many */
 };
 
 static uint64_t tags[RECEIVES], received[RECEIVES];
@@ -28,9 +28,10 @@ static double match_waiting(const struct duo *duo, const struct pattern *pattern
         check(xfer_progress(duo->agents[1], 0));
     double start = now();
     for (uint32_t i = count; i--;) {
+        uint64_t mask = pattern->mask | (uint64_t)(i % pattern->waiting_masks) << 32;
         options.channel = i % CHANNELS;
-        check(xfer_recv(duo->agents[0], duo->peers[0], i, pattern->mask, &received[i], sizeof *received,
-                        &options, &requests[i]));
+        check(xfer_recv(duo->agents[0], duo->peers[0], i | ~pattern->mask, mask, &received[i],
+                        sizeof *received, &options, &requests[i]));
         duo_wait(duo, requests[i], NULL);
         require(received[i] == i, "checking the messages");
     }
@@ -39,7 +40,7 @@ static double match_waiting(const struct duo *duo, const struct pattern *pattern
 
 static double match_all(const struct duo *duo, const struct pattern *pattern, uint32_t count)
 {
-    if (pattern->messages_first)
+    if (pattern->waiting_masks)
         return match_waiting(duo, pattern, count / 2);
     uint32_t *order = shuffled(count, 1);
     for (uint32_t i = 0; i < count; i++) {
@@ -68,15 +69,16 @@ static double match_all(const struct duo *duo, const struct pattern *pattern, ui
 void measure_receives(const char *provider)
 {
     static const struct pattern patterns[] = {
-        {"100,000 receives, in order", false, false, XFER_EXACT_TAG, false},
-        {"100,000 receives, masked, in order", false, false, LOW_HALF, false},
-        {"100,000 receives, shuffled", true, false, XFER_EXACT_TAG, false},
-        {"100,000 receives, any source, shuffled", true, true, XFER_EXACT_TAG, false},
-        {"100,000 receives, masked, shuffled", true, false, LOW_HALF, false},
-        {"50,000 waiting messages, masked, newest first", false, false, LOW_HALF, true},
+        {"100,000 receives, in order", false, false, XFER_EXACT_TAG, 0},
+        {"100,000 receives, masked, in order", false, false, LOW_HALF, 0},
+        {"100,000 receives, shuffled", true, false, XFER_EXACT_TAG, 0},
+        {"100,000 receives, any source, shuffled", true, true, XFER_EXACT_TAG, 0},
+        {"100,000 receives, masked, shuffled", true, false, LOW_HALF, 0},
+        {"50,000 waiting messages, masked, newest first", false, false, LOW_HALF, 1},
+        {"50,000 waiting messages, 16 masks, newest first", false, false, LOW_HALF, 16},
     };
     for (const struct pattern *pattern = patterns; pattern < patterns + COUNT_OF(patterns); pattern++) {
-        if (pattern->messages_first) /* or only the larger size would need rendezvous */
+        if (pattern->waiting_masks) /* or only the larger size would need rendezvous */
             setenv("XFER_UNEXPECTED", "64M", 1);
         struct duo duos[SIZES] = {duo_open(provider, 0), duo_open(provider, 0)};
         unsetenv("XFER_UNEXPECTED");
