@@ -5,10 +5,18 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mount.h>
+#include <unistd.h>
 
 #define SIZE (64 * KIB)
 
-enum sharing { SHARE_PIDS, SHARE_VOLUME, SHARE_VOLUME_AND_NETWORK, SHARE_NETWORK };
+enum sharing {
+    SHARE_PIDS,
+    SHARE_VOLUME,
+    SHARE_VOLUME_WITH_NO_ROUTE,
+    SHARE_VOLUME_BEHIND_A_FIREWALL,
+    SHARE_VOLUME_AND_NETWORK,
+    SHARE_NETWORK
+};
 
 static xfer_agent *open_inside(void)
 {
@@ -39,14 +47,13 @@ static void be_client(struct process *parent)
     char address[XFER_ADDRESS_SIZE];
     enum sharing sharing = hear_number(parent);
     enter_namespaces(CLONE_NEWNET | (sharing == SHARE_PIDS ? 0 : CLONE_NEWPID));
-    shell(sharing == SHARE_VOLUME || sharing == SHARE_VOLUME_AND_NETWORK ? "mount -n --move /mnt /srv"
-                                                                         : "umount -n /mnt");
+    shell(sharing != SHARE_PIDS && sharing != SHARE_NETWORK ? "mount -n --move /mnt /srv" : "umount -n /mnt");
     barrier(parent);
     hear(parent, address, sizeof address);
-    if (sharing >= SHARE_VOLUME_AND_NETWORK)
+    if (sharing >= SHARE_VOLUME_BEHIND_A_FIREWALL)
         shell("ip address add 192.0.2.2/24 dev far && ip link set far up");
     struct side side = {open_inside(), NULL};
-    if (sharing < SHARE_VOLUME_AND_NETWORK)
+    if (sharing < SHARE_VOLUME_BEHIND_A_FIREWALL)
         assert_refusal_is_explained(address);
     assert_ok(xfer_connect_address(side.agent, address, sizeof address, PATIENCE_MS, &side.peer));
     assert_string_equal(peer_info(side.peer).provider, sharing == SHARE_NETWORK ? "tcp" : "shm");
@@ -73,7 +80,12 @@ static void be_server(struct process *parent)
     struct process *client = child_start(be_client);
     tell_number(client, sharing);
     barrier(client);
-    if (sharing >= SHARE_VOLUME_AND_NETWORK)
+    if (sharing == SHARE_VOLUME_BEHIND_A_FIREWALL)
+        shell("nft 'table inet firewall { chain in { type filter hook input priority 0; drop; }; }'");
+    if (sharing == SHARE_VOLUME_WITH_NO_ROUTE)
+        shell("ip link add near type veth peer name far && ip address add 192.0.2.1/24 dev near && "
+              "ip link set near up && ip link set far up");
+    if (sharing >= SHARE_VOLUME_BEHIND_A_FIREWALL)
         shell("ip link add near type veth peer name far netns %d && ip address add 192.0.2.1/24 dev near && "
               "ip link set near up",
               client->pid);
@@ -111,6 +123,39 @@ TEST(that_share_a_volume_use_shm_wherever_it_is_mounted)
 TEST(that_share_a_volume_use_shm_with_no_network)
 {
     connect_sharing(SHARE_VOLUME);
+}
+
+TEST(that_share_a_volume_use_shm_though_their_networks_are_apart)
+{
+    connect_sharing(SHARE_VOLUME_WITH_NO_ROUTE);
+    connect_sharing(SHARE_VOLUME_BEHIND_A_FIREWALL);
+}
+
+static void open_many_agents(struct process *parent)
+{
+    char address[XFER_ADDRESS_SIZE];
+    xfer_agent *agents[12];
+    (void)parent;
+    enter_namespaces(CLONE_NEWNET);
+    shell("ip link add near type veth peer name far && ip address add 192.0.2.1/24 dev near && "
+          "ip link set near up && ip link set far up && "
+          "for i in $(seq 2000); do grep -qx up /sys/class/net/near/operstate && exit; sleep 0.01; done; "
+          "false");
+    for (int round = 0; round < 2; round++) {
+        for (size_t i = 0; i < COUNT_OF(agents); i++) {
+            agents[i] = agent_open(CONFIG(.providers = "shm,tcp", .devices = "all"));
+            assert_ok(xfer_agent_address(agents[i], address));
+        }
+        shell("test $(ls -l /proc/%d/fd | grep -c inotify) = 8", getpid());
+        for (size_t i = 0; i < COUNT_OF(agents); i++)
+            agent_close(agents[i]);
+    }
+}
+
+TEST(that_have_a_network_take_only_eight_inotify_instances)
+{
+    require_namespaces(CLONE_NEWNET);
+    child_finish(child_start(open_many_agents));
 }
 
 TEST(that_share_only_a_network_use_it)

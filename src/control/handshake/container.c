@@ -56,7 +56,8 @@ static int listen_in(struct listeners *listeners, int folder, const char *name, 
 static int take_file(int folder, const char *name)
 {
     int file = openat(folder, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    unlinkat(folder, name, 0);
+    if (file >= 0 || errno != ENOENT) /* or one that has just appeared would be lost */
+        unlinkat(folder, name, 0);
     return file;
 }
 
@@ -215,13 +216,12 @@ struct control_message container_request(const struct local_agent *local)
     return request;
 }
 
-int container_take_offer(const struct agent_address *agent, uint64_t number, struct folder_id folder)
+int container_take_offer(const struct agent_address *agent, uint64_t number, int folder)
 {
     char name[CONTAINER_NAME_SIZE];
-    int fd = folder_open(folder);
-    if (fd < 0)
+    if (folder < 0)
         return -1;
-    int file = take_file(fd, container_socket_name(agent->incarnation, number, name));
-    close(fd);
+    int file = take_file(folder, container_socket_name(agent->incarnation, number, name));
+    close(folder);
     return file;
 }

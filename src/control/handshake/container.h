@@ -27,5 +27,6 @@ void container_close(struct listeners *listeners);
 /* The dialer's side. The first and the third return the fd of the agent's socket file, or -1. */
 int container_find_in_processes(const struct local_agent *local, const struct agent_address *agent);
 struct control_message container_request(const struct local_agent *local);
-int container_take_offer(const struct agent_address *agent, uint64_t number, struct folder_id folder);
+/* Closes `folder`, which is an fd or -1. */
+int container_take_offer(const struct agent_address *agent, uint64_t number, int folder);
 struct socket_address container_socket_address(int file);

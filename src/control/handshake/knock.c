@@ -1,5 +1,6 @@
 /* Knocks at shared folders, and answers knocks. */
 #include "control/handshake/knock.h"
+#include "base/process.h"
 #include "control/handshake/container.h"
 #include <fcntl.h>
 #include <limits.h>
@@ -12,10 +13,13 @@
 
 /* The file of a knock has the name of the socket that it asks for, and then this. */
 #define SUFFIX ".ask"
+/* How many agents of one network namespace watch their folders though they have a network. */
+#define SEATS 8
 
 struct knocks {
     struct listeners *listeners;
     struct watch watch;
+    int seat; /* or -1 */
     size_t count;
     struct folder_id folders[FOLDERS_MAX];
     int descriptors[FOLDERS_MAX]; /* inotify's, for each of them */
@@ -53,16 +57,38 @@ static void read_events(struct watch *watch)
 
 static bool has_only_loopback(const struct local_agent *local)
 {
-    bool only = !local->settings->devices;
+    bool only = true;
     for (size_t i = 0; i < local->exported.count; i++)
         only &= ip_is_loopback(&local->exported.at[i].ip);
     return only;
 }
 
+/* A seat is one of a few abstract names, which the kernel frees however its holder ends. Returns its socket.
+ */
+static int take_seat(void)
+{
+    int seat = -1;
+    for (uint64_t number = 0; number < SEATS && seat < 0; number++) {
+        struct socket_address name = socket_address_of_agent(number);
+        seat = socket_listen(&name);
+    }
+    return seat;
+}
+
+static bool watch_folder(const char *path, struct folder_id id, void *context)
+{
+    struct knocks *knocks = context;
+    knocks->folders[knocks->count] = id;
+    knocks->descriptors[knocks->count++] = inotify_add_watch(knocks->watch.fd, path, IN_CREATE);
+    return true;
+}
+
 void knocks_await(struct listeners *listeners)
 {
     const struct local_agent *local = listeners->pending.local;
-    if (listeners->knocks || !has_only_loopback(local) || !container_allows_shm(local))
+    int seat = -1;
+    if (listeners->knocks || local->settings->devices || !container_allows_shm(local) ||
+        (!has_only_loopback(local) && (seat = take_seat()) < 0))
         return;
     int fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     struct knocks *knocks = fd < 0 ? NULL : calloc(1, sizeof *knocks);
@@ -72,18 +98,13 @@ void knocks_await(struct listeners *listeners)
         free(knocks);
         if (fd >= 0)
             close(fd);
+        process_close_fd(seat);
         return;
     }
     listeners->knocks = knocks;
     knocks->listeners = listeners;
-    knocks->count = folders_list(knocks->folders);
-    for (size_t i = 0; i < knocks->count; i++) {
-        int folder = folder_open(knocks->folders[i]);
-        knocks->descriptors[i] =
-            inotify_add_watch(fd, container_socket_address(folder).local.sun_path, IN_CREATE);
-        if (folder >= 0)
-            close(folder);
-    }
+    knocks->seat = seat;
+    folders_walk(watch_folder, knocks);
 }
 
 void knocks_close(struct listeners *listeners)
@@ -92,39 +113,51 @@ void knocks_close(struct listeners *listeners)
         return;
     watch_stop(listeners->pending.local->reactor, &listeners->knocks->watch);
     close(listeners->knocks->watch.fd);
+    process_close_fd(listeners->knocks->seat);
     free(listeners->knocks);
     listeners->knocks = NULL;
 }
 
-bool knock_suits(const struct agent_address *agent)
+static bool knock_at(const char *path, struct folder_id id, void *name)
 {
-    return !agent->ips.count || ip_is_loopback(agent->ips.at);
+    (void)id;
+    int folder = open(path, O_PATH | O_CLOEXEC);
+    if (folder >= 0) {
+        mknodat(folder, name, S_IFREG, 0);
+        unlinkat(folder, name, 0);
+        close(folder);
+    }
+    return true;
 }
 
 uint64_t knock(const struct agent_address *agent)
 {
     char name[CONTAINER_NAME_SIZE + sizeof SUFFIX];
-    struct folder_id folders[FOLDERS_MAX];
     uint64_t number = 0;
     while (!number)
         randombytes_buf(&number, sizeof number);
     knock_name(agent->incarnation, number, name);
-    for (size_t i = folders_list(folders); i--;) {
-        int folder = folder_open(folders[i]);
-        if (folder < 0)
-            continue;
-        mknodat(folder, name, S_IFREG, 0);
-        unlinkat(folder, name, 0);
-        close(folder);
-    }
+    folders_walk(knock_at, name);
     return number;
+}
+
+struct answer {
+    const struct agent_address *agent;
+    uint64_t number;
+    int file;
+};
+
+static bool take_from(const char *path, struct folder_id id, void *context)
+{
+    struct answer *sought = context;
+    (void)id;
+    sought->file = container_take_offer(sought->agent, sought->number, open(path, O_PATH | O_CLOEXEC));
+    return sought->file < 0;
 }
 
 int knock_take_answer(const struct agent_address *agent, uint64_t number)
 {
-    struct folder_id folders[FOLDERS_MAX];
-    int file = -1;
-    for (size_t i = folders_list(folders); i-- && file < 0;)
-        file = container_take_offer(agent, number, folders[i]);
-    return file;
+    struct answer sought = {agent, number, -1};
+    folders_walk(take_from, &sought);
+    return sought.file;
 }

@@ -76,10 +76,22 @@ bool approach_is_by_file(const struct approach *approach)
     return approach->way == APPROACH_PROCESS || approach->way == APPROACH_FOLDER;
 }
 
+bool approach_may_knock(const struct approach *approach)
+{
+    return approach->way == APPROACH_ASK && !approach->knock;
+}
+
+void approach_knock_instead(struct approach *approach)
+{
+    approach->way = APPROACH_KNOCK;
+    approach->is_unreached = true;
+}
+
 /* Returns whether to wait on. */
 static bool await_knock_answer(struct approach *approach, const struct agent_address *agent)
 {
-    if (!approach->knock && knock_suits(agent) && !approach->via.port) {
+    bool has_no_network = !approach->via.port && (!agent->ips.count || ip_is_loopback(agent->ips.at));
+    if (!approach->knock && (has_no_network || approach->is_unreached)) {
         approach->knock = knock(agent);
         approach->knock_ends = clock_now() + KNOCK_TIME;
     }
@@ -113,8 +125,8 @@ void approach_answered(struct approach *approach, struct connector *connector,
 {
     approach->way = APPROACH_FOLDER;
     if (response->type == CTL_FOLDER)
-        approach->file =
-            container_take_offer(connector->agent, connector->local->address.incarnation, response->folder);
+        approach->file = container_take_offer(connector->agent, connector->local->address.incarnation,
+                                              folder_open(response->folder));
     if (approach->file < 0) {
         error_set("%s", response->type == CTL_ABORT ? response->reason.text : "its socket cannot be opened");
         approach_failed(approach, connector);

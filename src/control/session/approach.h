@@ -17,6 +17,7 @@ struct approach {
     enum approach_way way;
     struct remote_listener via;
     uint64_t knock, knock_ends;  /* its number, and until when to wait for its answer */
+    bool is_unreached;           /* APPROACH_ASK has failed, or is slow to connect */
     int file;                    /* of the socket, or -1 */
     struct connection *offer;    /* on which it was asked for, or NULL */
     char refusal[ERROR_MAX / 4]; /* why a socket file was found, and failed */
@@ -29,6 +30,9 @@ void approach_begin(struct approach *approach, const struct connector *connector
 int approach_aim(struct approach *approach, struct connector *connector);
 /* Whether the current way leads to a unix socket in another container, which is of use only for shm. */
 bool approach_is_by_file(const struct approach *approach);
+/* An agent that has a network is asked first. If that does not connect, a knock comes before the next try. */
+bool approach_may_knock(const struct approach *approach);
+void approach_knock_instead(struct approach *approach);
 /* Moves on, after the response to APPROACH_ASK. It may take the connector's connection. */
 void approach_answered(struct approach *approach, struct connector *connector,
                        const struct control_message *response);

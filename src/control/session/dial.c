@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #define ANOTHER_USER "it belongs to another user"
+#define ASK_TIME (250 * MILLISECOND)
 
 enum dial_state {
     DIAL_WAITING,    /* for the time of the next try */
@@ -136,9 +137,19 @@ static void give_up_way(struct dial *dial)
     try_next_way(dial);
 }
 
+static void knock_instead(struct timer *timer)
+{
+    struct dial *dial = CONTAINER(timer, struct dial, next_try);
+    approach_knock_instead(&dial->approach);
+    try_next_way(dial);
+}
+
 static void fail_attempt(struct dial *dial, int status)
 {
-    if (status == -ECONNREFUSED && clock_now() < dial->approach.knock_ends)
+    if (approach_may_knock(&dial->approach) && status != -EPROTO && status != -EACCES &&
+        status != -ECONNRESET)
+        knock_instead(&dial->next_try);
+    else if (status == -ECONNREFUSED && clock_now() < dial->approach.knock_ends)
         retry(dial); /* A socket's file appears just before it listens. */
     else if (approach_is_by_file(&dial->approach) && status != -EPROTO && status != -ECONNRESET)
         give_up_way(dial);
@@ -202,6 +213,8 @@ static void try_now(struct timer *timer)
     } else {
         set_state(dial, DIAL_CONNECTING);
         int status = approach_aim(&dial->approach, &dial->connector);
+        if (!status && approach_may_knock(&dial->approach)) /* Docker drops what goes between its networks. */
+            timer_set(&control->reactor.timers, timer, clock_now() + ASK_TIME, knock_instead);
         if (status == -EAGAIN)
             retry(dial);
         else if (status)
