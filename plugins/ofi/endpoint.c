@@ -125,7 +125,8 @@ static bool send_nothing(void *connection)
 int ofi_socket(struct provider_endpoint *endpoint)
 {
     const struct provider_port *port = endpoint->remote->port;
-    return port->streams ? guest_find_socket(port->fd, send_nothing, endpoint->remote) : -1;
+    bool can_be_found = port->kind == FABRIC_TCP && port->sender == LANE_MAIN;
+    return can_be_found ? guest_find_socket(port->fd, send_nothing, endpoint->remote) : -1;
 }
 
 void ofi_mark_failed(struct remote *remote, int status)
