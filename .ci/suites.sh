@@ -35,8 +35,8 @@ attempt_tests() {
             record PASS "$current_step: $result"
         else # A skip too: here everything that a test needs is installed.
             record FAIL "$current_step: ${result%.trs}"
-            echo "---- ${result%.trs}.log"
-            tail -n 200 "${result%.trs}.log"
+            echo "---- ${result%.trs}.log, without the tests that passed"
+            grep -vE '^\[ +(RUN|OK|[0-9]+ ms) +\]' "${result%.trs}.log" | tail -n 100
         fi
     done
     ((status == 0 && ${#results[@]} > 0))
