@@ -51,6 +51,8 @@ static void payload_arrived(void *context, const xfer_result *result)
     /* After a failure the handler is called only if it has to get the allocator's buffer back. */
     if (message->placed || !result->status)
         call(message, *result, message->placed ? message->placed : result->data);
+    else if (result->status == -ENOTSUP)
+        receive_count(peer);
     message_free(message);
     peer->messages.handler_busy = false;
     run_queue(peer);

@@ -143,6 +143,7 @@ void messages_drop(xfer_peer *peer, bool all);
 void messages_orphan(xfer_peer *peer);
 
 /* Receiving. */
+void receive_count(xfer_peer *peer); /* for xfer_peer_close_after */
 void receive_arrival(xfer_request *request, xfer_peer *peer, const struct arrival *arrival);
 /* Frees the message, now or once its payload has been read ahead. */
 void receive_message(xfer_request *request, xfer_message *message);

@@ -38,7 +38,8 @@ void read_ahead(xfer_message *message)
 {
     xfer_peer *peer = message->peer;
     struct arrival arrival = message->arrival;
-    if (!arrival.rendezvous || arrival.sync ||
+    bool would_stage = arrival.memory != XFER_MEMORY_HOST && forbids_staging(peer->agent);
+    if (!arrival.rendezvous || arrival.sync || would_stage ||
         arrival.length > READ_AHEAD_LIMIT - peer->messages.read_ahead_bytes)
         return;
     message->reading_ahead = receive_internally(peer->agent, NULL, 0, payload_arrived, message);

@@ -8,10 +8,21 @@
 /* For a shorter message, reading the clock twice would show in its latency. */
 #define TIMED_FROM (64 * KIB)
 
+void receive_count(xfer_peer *peer)
+{
+    if (++peer->messages.receives_ended == peer->messages.close_after)
+        peer_schedule_review(peer);
+}
+
+/* The sender hears of a refusal to stage, since no receive could have taken that message. */
 static void abandon_reading(xfer_request *request)
 {
+    int refusal = request->result.status == -ENOTSUP ? -ENOTSUP : 0;
+    if (refusal && !request->internal)
+        receive_count(request->result.peer);
     transfer_abandon(request);
-    peer_send_note(request->result.peer, (struct frame_head){.type = FRAME_RENDEZVOUS_DONE},
+    peer_send_note(request->result.peer,
+                   (struct frame_head){.type = FRAME_RENDEZVOUS_DONE, .status = refusal},
                    request->transfer.rendezvous.id, 0);
     if (!request->ops_in_flight)
         request->result.length = 0;
@@ -30,12 +41,6 @@ static void finish_reading(xfer_request *request)
 static const struct stage posted = {match_remove_receive, NULL};
 static const struct stage matched = {NULL, NULL};
 static const struct stage reading = {abandon_reading, finish_reading};
-
-static void receive_count(xfer_peer *peer)
-{
-    if (++peer->messages.receives_ended == peer->messages.close_after)
-        peer_schedule_review(peer);
-}
 
 static void end_receive(xfer_request *request)
 {
@@ -135,6 +140,8 @@ static void fill(xfer_request *request, xfer_peer *peer, const struct arrival *a
         cursor_scatter(&request->cursor, arrival->payload, result->length, false);
     } else if (result->length && forbids_staging(request->agent)) {
         result->length = 0;
+        if (!request->internal)
+            receive_count(peer);
         request_refuse_staging(request, "the message came eagerly, in host memory");
         return;
     } else if (staging_scatter(gpus, &request->cursor, arrival->payload, result->length) ||

@@ -62,6 +62,14 @@ void on_rendezvous_done(xfer_peer *peer, const struct frame_note *note)
     xfer_request *request = request_find_for(peer, note->id, &awaiting_read);
     if (!request || request->in_transport)
         return;
+    if (note->head.status == -ENOTSUP) {
+        request_fail(request,
+                     fail(-ENOTSUP,
+                          "peer %s has XFER_REQUIRE=gpudirect, and could receive this message only by "
+                          "copying GPU memory through the host",
+                          peer->name));
+        return;
+    }
     if (note->value && request->send.exposing_method) {
         request->send.read_by = request->send.exposing_method;
         if (!request->send.notice)

@@ -57,9 +57,44 @@ TEST(a_message_that_would_be_staged_is_refused_by_its_receiver)
             xfer_request *send = post_send(pair.a.peer, 1, allocate(pair.a.agent, ours).data, LENGTH, NULL);
             expect_end(post_recv(pair.b, 1, allocate(pair.b.agent, theirs).data, LENGTH, NULL),
                        expected(ours, theirs));
-            assert_done(send);
+            expect_end(send, ours == XFER_MEMORY_HOST ? 0 : expected(ours, theirs)); /* the first is eager */
         }
     }
+    pair_close(&pair);
+}
+
+static void never_called(void *context, const xfer_result *result)
+{
+    (void)context, (void)result;
+    fail_at(HERE, "the handler got a staged message");
+}
+
+TEST(a_refused_message_counts_towards_a_close)
+{
+    const xfer_config *strict = CONFIG(.require = "gpudirect");
+    struct pair pair = pair_open(strict, strict);
+    void *gpu = allocate(pair.a.agent, XFER_MEMORY_CUDA).data;
+    assert_ok(xfer_set_handler(pair.b.agent, 1, never_called, NULL));
+    assert_ok(xfer_peer_close_after(pair.b.peer, 2, 0));
+    expect_end(post_send(pair.a.peer, 1, gpu, LENGTH, OPTIONS(.channel = 1)), -ENOTSUP);
+    xfer_request *send = post_send(pair.a.peer, 1, gpu, LENGTH, NULL);
+    expect_end(post_recv(pair.b, 1, allocate(pair.b.agent, XFER_MEMORY_HOST).data, LENGTH, NULL), -ENOTSUP);
+    expect_end(send, -ENOTSUP);
+    assert_soon(peer_info(pair.a.peer).status == -ESHUTDOWN);
+    pair_close(&pair);
+}
+
+TEST(a_closing_peers_message_waits_for_a_receive_on_the_gpu)
+{
+    const xfer_config *strict = CONFIG(.require = "gpudirect");
+    struct pair pair = pair_open(strict, strict);
+    xfer_request *send =
+        post_send(pair.a.peer, 1, allocate(pair.a.agent, XFER_MEMORY_CUDA).data, LENGTH, NULL);
+    assert_ok(xfer_peer_close_after(pair.a.peer, 0, 0));
+    assert_status(xfer_wait(send, 5 * GLANCE_MS, NULL), -EINPROGRESS);
+    int status = expected(XFER_MEMORY_CUDA, XFER_MEMORY_CUDA);
+    expect_end(post_recv(pair.b, 1, allocate(pair.b.agent, XFER_MEMORY_CUDA).data, LENGTH, NULL), status);
+    expect_end(send, status);
     pair_close(&pair);
 }
 
