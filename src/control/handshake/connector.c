@@ -26,6 +26,14 @@ void connector_stop(struct connector *connector)
     connector->connection = NULL;
 }
 
+bool connector_has_connected(const struct connector *connector)
+{
+    for (size_t i = 0; i < connector->tried; i++)
+        if (connector->attempts[i] && socket_peer_address(connector->attempts[i]->watch.fd).any.sa_family)
+            return true;
+    return connector->connection;
+}
+
 /* If the addresses fail in different ways, the status of the one that got furthest is reported. */
 static int progress_of(int status)
 {

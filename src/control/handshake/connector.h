@@ -34,5 +34,7 @@ struct connector {
 /* Starts, or starts over, at the time `when` on the control thread. */
 void connector_start(struct connector *connector, uint64_t when);
 void connector_stop(struct connector *connector);
+/* Whether any of its sockets has connected, though nothing may have been said on it. */
+bool connector_has_connected(const struct connector *connector);
 /* The time of the next try, with exponential back-off. */
 uint64_t connector_retry_time(unsigned tries);

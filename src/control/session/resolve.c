@@ -70,8 +70,8 @@ static void finish_via_listener(struct resolve *resolve, const struct ctl_addres
 static void expire(struct timer *timer)
 {
     struct resolve *resolve = CONTAINER(timer, struct resolve, expiry);
-    /* On a busy host, the deadline can pass before a retry has begun. */
-    if (resolve->refused && !resolve->connector.connection && !resolve->connector.tried) {
+    /* On a busy host, the deadline can pass before a retry has been refused too. */
+    if (resolve->refused && !connector_has_connected(&resolve->connector)) {
         finish(resolve,
                fail(-ECONNREFUSED, "cannot connect to %s: %s", resolve->where, strerror(ECONNREFUSED)));
         return;
