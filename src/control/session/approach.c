@@ -7,7 +7,9 @@
 #include <string.h>
 #include <unistd.h>
 
+/* How long to wait for the answer to a knock, if there is another way to try and if there is none. */
 #define KNOCK_TIME SECOND
+#define LAST_KNOCK_TIME (5 * SECOND)
 
 enum locality { IN_OUR_SUBNET, ROUTED, OUR_OWN };
 
@@ -93,7 +95,7 @@ static bool await_knock_answer(struct approach *approach, const struct agent_add
     bool has_no_network = !approach->via.port && (!agent->ips.count || ip_is_loopback(agent->ips.at));
     if (!approach->knock && (has_no_network || approach->is_unreached)) {
         approach->knock = knock(agent);
-        approach->knock_ends = clock_now() + KNOCK_TIME;
+        approach->knock_ends = clock_now() + (has_no_network ? LAST_KNOCK_TIME : KNOCK_TIME);
     }
     if (approach->knock)
         approach->file = knock_take_answer(agent, approach->knock);
