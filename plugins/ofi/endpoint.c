@@ -118,15 +118,17 @@ void *ofi_native_handle(struct provider_endpoint *endpoint)
 static bool send_nothing(void *connection)
 {
     struct remote *remote = connection;
+    enum lane_kind lane = remote->port->sender;
     remote->room.sent = room_sent_after(&remote->room, 0);
-    return fi_inject(remote->eps[LANE_MAIN], remote->address, 0, remote->addresses[LANE_MAIN]) == 0;
+    return remote->eps[lane] &&
+           fi_inject(remote->eps[lane], remote->address, 0, remote->addresses[lane]) == 0;
 }
 
 int ofi_socket(struct provider_endpoint *endpoint)
 {
     const struct provider_port *port = endpoint->remote->port;
-    bool can_be_found = port->kind == FABRIC_TCP && port->sender == LANE_MAIN;
-    return can_be_found ? guest_find_socket(port->fd, send_nothing, endpoint->remote) : -1;
+    int set = ofi_socket_set(port, port->sender);
+    return set < 0 ? -1 : guest_find_socket(set, send_nothing, endpoint->remote);
 }
 
 void ofi_mark_failed(struct remote *remote, int status)

@@ -97,15 +97,22 @@ int ofi_open_lane(struct provider_port *port, enum lane_kind kind)
     return port_pick(&port->picker, listen_on, &(struct opening){port, &port->lanes[kind]});
 }
 
+int ofi_socket_set(const struct provider_port *port, enum lane_kind kind)
+{
+    struct fid_cq *cq = port->lanes[kind].cq;
+    int fd = port->fd;
+    bool has_one =
+        port->kind == FABRIC_TCP && (kind == LANE_MAIN || (cq && !fi_control(&cq->fid, FI_GETWAIT, &fd)));
+    return has_one ? fd : -1;
+}
+
 /* Before 1.18, closing a tcp endpoint in the middle of a read reports an error with no context, and RxM
  * crashes on it. A read that meets the end of its socket fails cleanly, and the socket leaves the set. */
-static void shut_connections(struct fid_cq *cq)
+static void shut_connections(struct provider_port *port, enum lane_kind kind)
 {
-    int fd;
-    if (fi_control(&cq->fid, FI_GETWAIT, &fd))
-        return;
-    for (int pass = 0; pass < CQ_SIZE && guest_shut_connections(fd); pass++)
-        fi_cq_read(cq, NULL, 0);
+    int set = ofi_socket_set(port, kind);
+    for (int pass = 0; pass < CQ_SIZE && guest_shut_connections(set); pass++)
+        fi_cq_read(kind == LANE_MAIN ? port->cq : port->lanes[kind].cq, NULL, 0);
 }
 
 void ofi_close_lane(struct provider_port *port, enum lane_kind kind)
@@ -114,7 +121,7 @@ void ofi_close_lane(struct provider_port *port, enum lane_kind kind)
     if (!lane->ep)
         return;
     if (port->shuts_first)
-        shut_connections(lane->cq ? lane->cq : port->cq);
+        shut_connections(port, kind);
     destroy(lane);
     LIST_EACH (post, &lane->posts, struct post, node)
         ofi_end(post, -ECANCELED);

@@ -187,6 +187,8 @@ void ofi_report_ended(struct provider_port *port);
 
 /* lane.c */
 int ofi_open_lane(struct provider_port *port, enum lane_kind kind);
+/* Over TCP, the epoll fd that watches its sockets. Otherwise -1. */
+int ofi_socket_set(const struct provider_port *port, enum lane_kind kind);
 /* Moves all that it had in flight to port->ended. */
 void ofi_close_lane(struct provider_port *port, enum lane_kind kind);
 /* Makes remote->eps and remote->addresses ready for the lane. Returns -EAGAIN while it connects. */

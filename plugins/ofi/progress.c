@@ -103,12 +103,9 @@ static int collect_all(struct provider_port *port)
 
 static void close_sockets_on_exec(struct provider_port *port)
 {
-    const struct lane *rma = &port->lanes[LANE_RMA];
-    int fd;
-    if (port->fd >= 0)
-        guest_close_on_exec(port->fd);
-    if (rma->cq && port->kind == FABRIC_TCP && fi_control(&rma->cq->fid, FI_GETWAIT, &fd) == 0)
-        guest_close_on_exec(fd);
+    guest_close_on_exec(port->fd);
+    guest_close_on_exec(ofi_socket_set(port, LANE_RMA));
+    guest_close_on_exec(ofi_socket_set(port, LANE_SPARE));
     port->new_sockets = false;
 }
 

@@ -347,6 +347,7 @@ PROVIDER_TEST(threads_block_signals_and_sockets_close_on_exec)
     rig_send_and_wait(&rig, peer.endpoint, 8);
     read_and_check(&peer, REGION_SEED);
     rig_run_for(&rig, GLANCE_MS);
+    assert_soon(!rig.provider->progress(rig.port) && rig.provider->arm(rig.port) == 0);
 
     DIR *threads = opendir("/proc/self/task");
     assert_non_null(threads);
