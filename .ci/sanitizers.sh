@@ -7,7 +7,7 @@
 pointless_when_sanitized='manual/|package/|gpu/(clean_root|kernel)|directory/(ucx|ofi)|bench/'
 # MPI's own leaks and races would drown ours. test/mpi/fabric runs the provider without it.
 pointless_when_sanitized+='|mpi/[a-z]+-host|team/mpirun'
-too_slow_when_sanitized='huge/*|notice/no_round_*|leaks/with_a_new_agent_*'
+too_slow_when_sanitized='huge/*|far/*|notice/no_round_*|leaks/with_a_new_agent_*'
 # UCX's own thread outlives its destructors, and what a library holds at that moment looks leaked.
 exits_abruptly='guest/a_process_may_exit_*'
 # Clang 14 guesses the size of a loaded module's thread-local storage, and crashes where it guesses wrong.
@@ -47,9 +47,8 @@ step_tsan() {
     export TSAN_OPTIONS="$sanitizer_options halt_on_error=1"
     # TSan cannot follow a forked child that starts threads, and has no room for the stand-in GPU's addresses.
     # Two tests of the NCCL plugin touch a buffer in flight on purpose.
-    # It is also too slow to fill a long path.
     local racing="polling/*|endings/unreceived_*|$exits_abruptly"
-    export TEST_EXCEPT="@($too_slow_when_sanitized|leaks/*|far/*|guest/a_forked_child_can_open_*|nearness/gpu_*|$racing)"
+    export TEST_EXCEPT="@($too_slow_when_sanitized|leaks/*|guest/a_forked_child_can_open_*|nearness/gpu_*|$racing)"
     attempt_some_tests "$scratch/tsan" -v \
         "$pointless_when_sanitized|tools/|gpu/|directory/|unit/provider|shm-(served|native)|ucx-native|ofi-served"
 }

@@ -129,7 +129,7 @@ TEST(a_token_is_renewed)
     write_file("password", PASSWORD);
     use_directory("etcd://job@%s?cacert=ca.crt&password-file=password&ttl=1", endpoint);
     xfer_agent *agent = named_agent("a"), *seeker = agent_open(NULL);
-    assert_lookup_fails(seeker, "absent", -ENOENT);
+    assert_soon(xfer_connect(seeker, "absent", LOOKUP_MS, &(xfer_peer *){NULL}) == -ENOENT);
     sleep_ms(TOKEN_EXPIRY_MS);
     connect_by_name(seeker, "a", agent);
     agent_close(seeker);

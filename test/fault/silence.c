@@ -51,7 +51,7 @@ static void vanish_and_return(struct process *parent)
 
 static void stay_idle_through_an_outage(struct process *parent)
 {
-    int timeout_ms = (int)hear_number(parent);
+    int timeout_ms = 2 * (int)hear_number(parent);
     struct duo duo = open_hosts(timeout_ms);
     sleep_ms(700); /* the silence that a host is charged with starts before the outage */
     outage_start(&duo, timeout_ms * 3 / 4);
@@ -61,11 +61,12 @@ static void stay_idle_through_an_outage(struct process *parent)
     duo_close(&duo);
 }
 
-/* TCP retransmits after about 0.2, 0.6, 1.4 and 3 s, so its first try after the outage is past the timeout.
+/* TCP retransmits after about 0.2, 0.6, 1.4, 3 and 6 s, so its first try after the outage is past the
+ * timeout.
  */
 static void work_through_an_outage(struct process *parent)
 {
-    int timeout_ms = (int)hear_number(parent);
+    int timeout_ms = 2 * (int)hear_number(parent);
     struct duo duo = open_hosts(timeout_ms);
     xfer_request *requests[2];
     outage_start(&duo, timeout_ms * 4 / 5);

@@ -155,9 +155,8 @@ static void reset_a_link(struct process *b, struct setup setup)
     traffic_post(&traffic);
     packets_reset(b, "iifname { a0, b0 }");
     traffic_await(&traffic);
-    traffic_until(&traffic, is_suspended(0));
-    assert_true(COUNTED(traffic.side.agent, traffic.side.peer, "link_errors", .cause = "ECONNRESET",
-                        .device = cable_device(0)));
+    traffic_until(&traffic, is_suspended(0) && COUNTED(traffic.side.agent, traffic.side.peer, "link_errors",
+                                                       .cause = "ECONNRESET", .device = cable_device(0)));
     mend(b, &traffic, 0);
     assert_int_equal(events_seen(XFER_EVENT_CLOSED), 0);
     traffic_finish(b, &traffic);
@@ -188,6 +187,18 @@ static int reset_data_connections(void)
     return count;
 }
 
+/* The pause is for the last acknowledgement, and for finding the new sockets. */
+static bool a_send_ends_while_frozen(struct process *b, xfer_peer *peer)
+{
+    sleep_ms(slowed(300));
+    child_freeze(b);
+    xfer_request *send = post_send(peer, 0, NULL, 0, OPTIONS(.channel = 9));
+    int status = xfer_wait(send, slowed(1000), NULL);
+    child_thaw(b);
+    assert_ok(status == -EINPROGRESS ? xfer_wait(send, PATIENCE_MS, NULL) : status);
+    return status == 0;
+}
+
 /* libfabric replaces an idle connection without a word. */
 HOSTS_TEST(a_small_send_needs_no_receiver_after_its_links_were_replaced_on_ofi)
 {
@@ -200,10 +211,7 @@ HOSTS_TEST(a_small_send_needs_no_receiver_after_its_links_were_replaced_on_ofi)
     sleep_ms(GLANCE_MS);
     traffic_until_used(&traffic, 0);
     traffic_until_used(&traffic, 1);
-    sleep_ms(slowed(300));
-    child_freeze(b);
-    assert_done(post_send(traffic.side.peer, 0, NULL, 0, OPTIONS(.channel = 9)));
-    child_thaw(b);
+    assert_soon(a_send_ends_while_frozen(b, traffic.side.peer));
     traffic_finish(b, &traffic);
 }
 

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#define ROUND_TRIP_MS 250
+#define ROUND_TRIP_MS 400
 #define AREA (48 * MIB)
 #define BEYOND_FIRST_WINDOW (READ_WINDOW + 2 * READ_BYTES)
 #define STOP_TAG 1

@@ -23,10 +23,11 @@ HOSTS_TEST(a_route_is_taken_though_its_first_handshakes_are_lost)
     expect_both_links(b);
 }
 
-/* The kernel asks again only after a second. */
+/* The kernel asks again only after a pause, whose default of a second leaves a busy machine no margin. */
 HOSTS_TEST(a_route_is_taken_though_its_first_arp_request_is_lost)
 {
     cables_lay(b, 2);
+    shell(NULL, "ip ntable change name arp_cache dev a1 retrans 600");
     shell(b, "nft 'add table arp test; add chain arp test in { type filter hook input priority 0; }; "
              "add rule arp test in iifname b1 numgen inc mod 1000 0 drop'");
     expect_both_links(b);

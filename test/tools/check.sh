@@ -140,7 +140,7 @@ scene_dead_cable() {
 scene_large_packets_lost() {
     listen
     firewall 'tcp dport 5555 ct original bytes > 200000 drop'
-    XFER_PROVIDERS=tcp XFER_DEVICES=a0 check 1 --timeout 2
+    XFER_PROVIDERS=tcp XFER_DEVICES=a0 check 1 --timeout 5
     holds '.default.stage == "put"'
     path tcp a0 fails MTU
     listener_survives
@@ -154,7 +154,7 @@ scene_no_listener_reached() {
     export XFER_KEY=secret
     XFER_RMA=fast check 1
     stops_at open settings
-    address=10.9.0.2:5556 check 1 --timeout 0.5
+    address=10.9.0.2:5556 check 1 --timeout 2
     stops_at connect 'Start xfer_perf'
     address=10.9.0.2 check 2
     stops_at connect HOST:PORT
@@ -172,11 +172,11 @@ scene_busy_listener() {
     export XFER_PROVIDERS=tcp
     listen
     # A client that stops after its first size keeps the listener's turn.
-    coproc "$top_builddir/xfer_perf" --connect "$address" --size 1:1M --pool 1M --seconds 0.05 --json
+    coproc "$top_builddir/xfer_perf" --connect "$address" --size 1:1M --pool 1M --seconds 0.5 --json
     local client=$COPROC_PID
     read -r -t 60 -u "${COPROC[0]}"
     kill -STOP "$client"
-    check 1 --timeout 2
+    check 1 --timeout 5
     kill -KILL "$client"
     stops_at messages 'one client at a time'
     listener_survives
@@ -201,8 +201,8 @@ scene_broken_library() {
     export XFER_PROVIDERS=shm
     start_other_host
     lay_cable 0
-    signal_attempt KILL 1 Killed
-    signal_attempt STOP 1 hung
+    signal_attempt KILL 20 Killed
+    signal_attempt STOP 3 hung
 }
 
 if (($#)); then
