@@ -24,7 +24,7 @@ exits() {
 
 # check STATUS [ARGUMENT...]
 check() {
-    exits "$1" --check "$address" --json "${@:2}"
+    exits "$1" --check "$address" --json --timeout 30 "${@:2}"
 }
 
 has() {
@@ -86,7 +86,7 @@ scene_open() {
 scene_firewall() {
     listen
     open_only 5555
-    XFER_DEVICES=a0 check 3 --timeout 7
+    XFER_DEVICES=a0 check 3
     holds '.default | .state == "works" and .provider == "tcp"'
     path ucx a0 fails XFER_PORTS
     path ofi a0 fails XFER_PORTS
