@@ -11,6 +11,8 @@ static void on_finish(xfer_peer *peer, const struct frame_note *note)
 static note_handler *const note_handlers[FRAME_TYPES] = {
     [FRAME_RENDEZVOUS_CANCEL] = on_rendezvous_cancel,
     [FRAME_RENDEZVOUS_DONE] = on_rendezvous_done,
+    [FRAME_RENDEZVOUS_READ] = on_rendezvous_read,
+    [FRAME_RENDEZVOUS_CONFIRM] = on_rendezvous_confirm,
     [FRAME_CREDIT] = on_credit,
     [FRAME_WRITE_DONE] = on_write_done,
     [FRAME_HELP_DONE] = on_help_done,

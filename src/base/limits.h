@@ -78,6 +78,14 @@
 /* Messages. */
 #define HASHED_MASKS 17 /* at once; receives with any further mask are searched in order */
 #define MASK_INDEXES 32 /* the same for unexpected messages */
+/* A NIC reads a rendezvous from this length, even if its buffers must be registered first. An estimate. */
+#define NATIVE_MESSAGE_MIN (256 * KIB)
+#define NATIVE_MESSAGE_PARTS 4 /* of a receive, that may be shorter than that */
+/* A rendezvous carries its key unless more than these would wait for receives: sends to one peer, and bytes
+ * that one agent has registered for messages. Otherwise its receiver asks for the key. */
+#define LOANS_AHEAD 256
+#define LOANS_AHEAD_BYTES (8 * MIB)
+#define LOAN_GRANT_MAX (2 * KIB) /* in a rendezvous */
 #define PENDING_SENDS_PER_CHANNEL 65536
 #define PENDING_SENDS_PER_PEER (4 * PENDING_SENDS_PER_CHANNEL)
 #define ORPHANED_LIMIT (256 * MIB)  /* of ended peers' messages; from there on, callers are refused */

@@ -12,4 +12,5 @@ libxfer_core_la_SOURCES += \
     src/memory/region/pages.h \
     src/memory/region/region.h \
     src/memory/region/state.c \
-    src/memory/region/state.h
+    src/memory/region/state.h \
+    src/memory/region/transient.c

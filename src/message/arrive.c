@@ -28,8 +28,8 @@ static bool parse(const struct frame_message *frame, size_t length, struct arriv
                                 .length = length - head - table,
                                 .payload = (const char *)frame + head + table};
     if (rendezvous) {
-        if (arrival->length || !rendezvous->id || rendezvous->memory >= MEMORY_KINDS ||
-            rendezvous->length > INT64_MAX)
+        if (arrival->length != rendezvous->grant_length || !rendezvous->id ||
+            rendezvous->memory >= MEMORY_KINDS || rendezvous->length > INT64_MAX)
             return false;
         arrival->sync = frame->flags & FLAG_SYNC;
         arrival->length = rendezvous->length;
@@ -129,6 +129,11 @@ ON_HOT_PATH void on_any_message(xfer_peer *peer, const void *frame, size_t lengt
     size_t cost = arrival.rendezvous ? 0 : length + MESSAGE_OVERHEAD;
     bool handled = agent->messages.handlers.count && handler_exists(agent, arrival.channel);
     if (arrival.rendezvous) {
+        size_t grant_length = ((const struct frame_rendezvous *)frame)->grant_length;
+        if (grant_length && !loan_accept(peer, arrival.rendezvous, arrival.payload, grant_length)) {
+            peer_break_protocol(peer, "the grant of a message is malformed");
+            return;
+        }
         peer->info.messages_received++;
         peer->info.bytes_received += arrival.length;
     } else {
@@ -212,6 +217,7 @@ void message_describe(const xfer_message *message, xfer_result *result)
 void on_rendezvous_cancel(xfer_peer *peer, const struct frame_note *note)
 {
     transfers_read_revocation(peer, &note->head);
+    loan_drop(peer, note->id);
     MAP_EACH (node, &peer->agent->messages.by_rendezvous, rendezvous_key(peer, note->id)) {
         xfer_message *message = CONTAINER(node, xfer_message, by_rendezvous);
         if (message->peer != peer || message->arrival.rendezvous != note->id)

@@ -1,5 +1,6 @@
 /* Tagged messages: sending, matching, receiving, and handlers. */
 #pragma once
+#include "transfer/loan.h"
 #include "transfer/transfer.h"
 
 /* What holding an eager message costs beyond its frame. */
@@ -54,7 +55,8 @@ int messages_set_close_count(xfer_peer *peer, uint64_t receives, bool from_start
 bool messages_reached_close_count(const xfer_peer *peer);
 
 frame_handler on_message, on_any_message;
-note_handler on_rendezvous_cancel, on_rendezvous_done, on_credit, on_closing;
+note_handler on_rendezvous_cancel, on_rendezvous_done, on_rendezvous_read, on_rendezvous_confirm, on_credit,
+    on_closing;
 
 /* Sending. */
 extern const struct notice_sender notice_sender;

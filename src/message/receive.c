@@ -15,32 +15,51 @@ void receive_count(xfer_peer *peer)
 }
 
 /* The sender hears of a refusal to stage, since no receive could have taken that message. */
-static void abandon_reading(xfer_request *request)
+static void tell_sender(const xfer_request *request, enum frame_type type, uint64_t value)
 {
     int refusal = request->result.status == -ENOTSUP ? -ENOTSUP : 0;
-    if (refusal && !request->internal)
+    peer_send_note(request->result.peer, (struct frame_head){.type = (uint8_t)type, .status = refusal},
+                   request->transfer.rendezvous.id, value);
+}
+
+static void abandon_reading(xfer_request *request)
+{
+    if (request->result.status == -ENOTSUP && !request->internal)
         receive_count(request->result.peer);
     transfer_abandon(request);
-    peer_send_note(request->result.peer,
-                   (struct frame_head){.type = FRAME_RENDEZVOUS_DONE, .status = refusal},
-                   request->transfer.rendezvous.id, 0);
+    if (!receive_has_borrowed(request))
+        tell_sender(request, FRAME_RENDEZVOUS_DONE, 0);
     if (!request->ops_in_flight)
         request->result.length = 0;
 }
 
-static void finish_reading(xfer_request *request)
+static void discard_payload(xfer_request *request)
 {
-    transfer_finish(request);
-    if (request->result.status && request->owns_data) {
+    request->result.length = 0;
+    if (request->owns_data) {
         free(request->result.data);
         request->result.data = NULL;
         request->result.parts = NULL;
     }
 }
 
+/* Only a receive that has failed ends in this stage. */
+static void finish_reading(xfer_request *request)
+{
+    bool borrowed = receive_has_borrowed(request);
+    /* Only now has the NIC stopped reading, so that the send may end. */
+    if (borrowed)
+        tell_sender(request, FRAME_RENDEZVOUS_DONE, 0);
+    loan_return(request);
+    transfer_finish(request);
+    if (borrowed || request->owns_data)
+        discard_payload(request);
+}
+
 static const struct stage posted = {match_remove_receive, NULL};
 static const struct stage matched = {NULL, NULL};
 static const struct stage reading = {abandon_reading, finish_reading};
+static const struct stage confirming = {discard_payload, NULL};
 
 static void end_receive(xfer_request *request)
 {
@@ -58,20 +77,40 @@ static void end_receive(xfer_request *request)
         request_end(request);
 }
 
-static void payload_read(xfer_request *request)
+static void end_rendezvous(xfer_request *request)
 {
-    const struct transfer *transfer = &request->transfer;
     struct peer_counters *counters = &request->result.peer->counters;
-    bool direct = request->piece_count != 0;
     count_moved(counters, COUNT_RECEIVE, request->result.method, request->result.length);
     if (request->receive.began)
         count_latency(counters, COUNT_RECEIVE, clock_now() - request->receive.began);
-    if (!transfer_was_packed(request))
-        peer_send_note(request->result.peer, (struct frame_head){.type = FRAME_RENDEZVOUS_DONE},
-                       transfer->rendezvous.id, direct);
-    transfer_finish(request);
     request->stage = &matched;
     end_receive(request);
+}
+
+/* That a NIC could read the buffer does not show that its send was still pending: a region's key outlives a
+ * cancelled send, and a NIC gives a dead key out again. Only the sender can tell. */
+static void payload_read(xfer_request *request)
+{
+    bool packed = transfer_was_packed(request), in_doubt = !packed && receive_has_borrowed(request);
+    if (in_doubt)
+        tell_sender(request, FRAME_RENDEZVOUS_READ, request->id);
+    else if (!packed)
+        tell_sender(request, FRAME_RENDEZVOUS_DONE, request->piece_count != 0);
+    loan_return(request);
+    transfer_finish(request);
+    if (in_doubt)
+        request->stage = &confirming;
+    else
+        end_rendezvous(request);
+}
+
+void on_rendezvous_confirm(xfer_peer *peer, const struct frame_note *note)
+{
+    xfer_request *request = request_find_for(peer, note->id, &confirming);
+    if (request && note->head.status)
+        request_fail(request, fail(-ECANCELED, "peer %s cancelled the send of this message", peer->name));
+    else if (request)
+        end_rendezvous(request);
 }
 
 /* One block: the payload, and after it the parts. */
@@ -106,10 +145,13 @@ static void read_rendezvous(xfer_request *request, xfer_peer *peer, const struct
     transfer_init(request, false, payload_read);
     transfer_set_rendezvous(request, arrival->rendezvous, arrival->address,
                             arrival->memory != XFER_MEMORY_HOST);
-    if (peer->status)
+    if (peer->status) {
         request_fail(request, peer_refuse(peer));
-    else
-        transfer_start(request);
+        return;
+    }
+    if (arrival->address)
+        loan_borrow(request);
+    transfer_start(request);
 }
 
 /* However the receive ends from here on, its result says which message it used up. */
@@ -157,10 +199,12 @@ NOT_INLINED static void allocate_or_stage(xfer_request *request, xfer_peer *peer
 {
     if (request->flags & XFER_ANY_LENGTH && !allocate(request, arrival)) {
         /* An internal receive has no user to report the lost message to, so the peer is ended instead. */
-        if (request->internal)
+        if (request->internal) {
             peer_break(peer, -ENOMEM, "out of memory for its messages");
-        else if (arrival->rendezvous)
+        } else if (arrival->rendezvous) {
+            loan_drop(peer, arrival->rendezvous);
             peer_send_note(peer, (struct frame_head){.type = FRAME_RENDEZVOUS_DONE}, arrival->rendezvous, 0);
+        }
         request_fail(request, fail(-ENOMEM, "out of memory for a message of %llu bytes",
                                    (unsigned long long)arrival->length));
         return;

@@ -25,20 +25,33 @@ static void finish(xfer_request *request)
     struct peer_messages *messages = &peer->messages;
     if (!request->result.status)
         count_moved(&peer->counters, COUNT_SEND, request->send.read_by, request->send.length);
+    if (!request->result.status && send_is_lent(request))
+        loan_end(request);
     if (request->send.notice && !--messages->waiting_notices)
         timer_clear(&request->agent->loop.timers, &messages->notice_warning);
     send_finish(request);
 }
 
+static void refuse_confirmation(xfer_peer *peer, uint64_t receive)
+{
+    peer_send_note(peer, (struct frame_head){.type = FRAME_RENDEZVOUS_CONFIRM, .status = -ECANCELED}, receive,
+                   0);
+}
+
 static void cancel(xfer_request *request)
 {
     xfer_peer *peer = request->result.peer;
+    if (request->in_transport || request->send.receive)
+        loan_end(request);
     if (request->in_transport)
         return;
-    if (request->send.exposing_method)
+    if (request->send.receive)
+        refuse_confirmation(peer, request->send.receive);
+    else if (request->send.exposing_method)
         peer_send_revocation(peer, FRAME_RENDEZVOUS_CANCEL, request->id);
     else
         peer_send_note(peer, (struct frame_head){.type = FRAME_RENDEZVOUS_CANCEL}, request->id, 0);
+    loan_recall(request);
 }
 
 static const struct stage awaiting_read = {cancel, finish};
@@ -46,7 +59,7 @@ static const struct stage awaiting_read = {cancel, finish};
 void rendezvous_await_read(xfer_request *request)
 {
     xfer_peer *peer = request->result.peer;
-    request->send.exposing_method = transfer_exposing_method(request);
+    request->send.receive = 0;
     request->send.read_by = peer->transport->kind->packed_name;
     request->stage = &awaiting_read;
     request->flags |= PEER_MAY_READ;
@@ -57,10 +70,17 @@ void rendezvous_await_read(xfer_request *request)
                   clock_now() + NOTICE_WARNING_TIME, warn_of_notices);
 }
 
+static void note_direct_read(xfer_request *request)
+{
+    request->send.read_by = request->send.exposing_method;
+    if (!request->send.notice)
+        request->result.method = request->result.peer->info.method = request->send.read_by;
+}
+
 void on_rendezvous_done(xfer_peer *peer, const struct frame_note *note)
 {
     xfer_request *request = request_find_for(peer, note->id, &awaiting_read);
-    if (!request || request->in_transport)
+    if (!request || request->in_transport || request->send.receive)
         return;
     if (note->head.status == -ENOTSUP) {
         request_fail(request,
@@ -70,10 +90,37 @@ void on_rendezvous_done(xfer_peer *peer, const struct frame_note *note)
                           peer->name));
         return;
     }
-    if (note->value && request->send.exposing_method) {
-        request->send.read_by = request->send.exposing_method;
-        if (!request->send.notice)
-            request->result.method = peer->info.method = request->send.read_by;
-    }
+    if (note->value && request->send.exposing_method)
+        note_direct_read(request);
     request_end(request);
+}
+
+/* The send ends only once this is delivered, since its process may then exit. */
+static enum step confirm(xfer_peer *peer, struct outgoing *outgoing)
+{
+    xfer_request *request = request_of(outgoing);
+    size_t length = sizeof(struct frame_note);
+    struct frame_note *note = peer_reserve(peer, length, &length);
+    if (!note)
+        return STEP_NO_ROOM;
+    *note = (struct frame_note){.head.type = FRAME_RENDEZVOUS_CONFIRM, .id = request->send.receive};
+    request->in_transport = true;
+    if (peer_commit(peer, length, &outgoing->node))
+        request_end(request);
+    return STEP_DONE;
+}
+
+void on_rendezvous_read(xfer_peer *peer, const struct frame_note *note)
+{
+    xfer_request *request = request_find_for(peer, note->id, &awaiting_read);
+    if (!request || request->in_transport || request->send.receive || !send_is_lent(request) ||
+        !note->value) {
+        refuse_confirmation(peer, note->value);
+        return;
+    }
+    note_direct_read(request);
+    request->flags &= ~PEER_MAY_READ;
+    request->send.receive = note->value;
+    request->outgoing.step = confirm;
+    outbox_add(peer, QUEUE_ORDERED, &request->outgoing, true);
 }

@@ -68,10 +68,13 @@ static enum step send_eagerly(xfer_peer *peer, xfer_request *request, bool on_gp
     return STEP_DONE;
 }
 
-static enum step send_rendezvous(xfer_peer *peer, xfer_request *request)
+NOT_INLINED static enum step send_rendezvous(xfer_peer *peer, xfer_request *request)
 {
+    request->send.exposing_method = transfer_exposing_method(request);
+    bool offers = send_is_lent(request) && peer->messages.pending_send_weight <= LOANS_AHEAD;
     size_t length = sizeof(struct frame_rendezvous) + table_length(request);
-    struct frame_rendezvous *frame = peer_reserve(peer, length, &length);
+    size_t room = length + (offers ? LOAN_GRANT_MAX : 0);
+    struct frame_rendezvous *frame = peer_reserve(peer, room, &room);
     if (!frame)
         return STEP_NO_ROOM;
     rendezvous_await_read(request);
@@ -79,9 +82,10 @@ static enum step send_rendezvous(xfer_peer *peer, xfer_request *request)
         .id = request->id,
         .length = request->send.length,
         .address = request->send.exposing_method ? (uintptr_t)request->pieces->local : 0,
-        .memory = request->flags & ON_GPU ? XFER_MEMORY_CUDA : XFER_MEMORY_HOST};
+        .memory = request->flags & ON_GPU ? XFER_MEMORY_CUDA : XFER_MEMORY_HOST,
+        .grant_length = offers ? (uint32_t)loan_offer(request, frame + 1, LOAN_GRANT_MAX) : 0};
     write_envelope(request, &frame->message, FRAME_RENDEZVOUS, (void *)(frame + 1));
-    peer_commit(peer, length, NULL);
+    peer_commit(peer, length + frame->grant_length, NULL);
     peer->info.messages_sent++;
     peer->info.bytes_sent += request->send.length;
     return STEP_DONE;

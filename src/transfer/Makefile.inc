@@ -18,8 +18,10 @@ libxfer_core_la_SOURCES += \
     src/transfer/ipc/ipc.c \
     src/transfer/ipc/ipc.h \
     src/transfer/ipc/share.c \
+    src/transfer/loan.h \
     src/transfer/method.h \
     src/transfer/native/keys.c \
+    src/transfer/native/loan.c \
     src/transfer/native/native.c \
     src/transfer/native/native.h \
     src/transfer/packed/packed.c \

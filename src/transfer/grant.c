@@ -1,4 +1,5 @@
 #include "transfer/grant.h"
+#include "transfer/loan.h"
 #include <stdlib.h>
 
 static void send_request(xfer_peer *peer, struct wire_piece piece, unsigned right, uint8_t flags)
@@ -141,15 +142,49 @@ void on_grant(xfer_peer *peer, const void *frame, size_t length)
     peer->transfers.next_share = (struct memory_share){0};
 }
 
+bool loan_accept(xfer_peer *peer, uint64_t id, const void *frame, size_t length)
+{
+    const struct frame_grant *grant = frame;
+    xfer_region *region;
+    if (length < sizeof *grant || grant->head.flags & FLAG_BY_ADDRESS || grant->region.id != id ||
+        region_known(peer, id))
+        return false;
+    if (region_of_peer(peer, &grant->region, &region)) {
+        peer_send_note(peer, (struct frame_head){.type = FRAME_RELEASE}, id, 1);
+        return true;
+    }
+    accept_grant(region, grant, length);
+    region->grant.kept = region->grant.state == GRANT_HELD;
+    if (!region->grant.kept)
+        region_put(region);
+    return true;
+}
+
+void grant_stop_keeping(xfer_region *region)
+{
+    region->uses -= region->grant.kept;
+    region->grant.kept = false;
+}
+
 static void lose_grant(xfer_region *region)
 {
+    region->uses++;
+    grant_stop_keeping(region);
     set_state(region, GRANT_REFUSED);
     grant_release_if_revoked(region);
     if (region->grant.by_address) {
         range_remove(&region->peer->transfers.grants.by_address, &region->range);
         region->grant.by_address = false;
-        region_put(region);
+        region->uses--;
     }
+    region_put(region);
+}
+
+void loan_drop(xfer_peer *peer, uint64_t id)
+{
+    xfer_region *region = region_known(peer, id);
+    if (region)
+        lose_grant(region);
 }
 
 void on_revoke(xfer_peer *peer, const struct frame_note *note)

@@ -20,7 +20,7 @@ struct granted grant_find_by_address(xfer_request *request, const struct piece *
 /* Finds the grant that covers a piece of the request, or requests it. */
 static inline struct granted grant_find(xfer_request *request, const struct piece *piece)
 {
-    xfer_region *region = request->transfer.rendezvous.id ? NULL : request->transfer.regions[piece->region];
+    xfer_region *region = request->transfer.region_count ? request->transfer.regions[piece->region] : NULL;
     if (!region || !region->id)
         return grant_find_by_address(request, piece);
     if (usually(region->grant.state == GRANT_HELD))
@@ -36,4 +36,6 @@ enum step grant_await_or_fall_back(xfer_request *request, struct granted missing
 enum step grant_copy_failed(xfer_request *request, struct cursor from, bool revocation_is_unread);
 /* Gives the grant back if it has been revoked and no operation runs on it. */
 void grant_release_if_revoked(xfer_region *region);
+/* For a loan that has found its receive. The caller must have a use of the region. */
+void grant_stop_keeping(xfer_region *region);
 void grants_release_all(xfer_peer *peer);

@@ -19,6 +19,14 @@ struct grant_draft {
     unsigned char keys[LINKS_MAX * (sizeof(uint16_t) + PROVIDER_KEY_MAX)];
 };
 
+/* It starts as a refusal. The keys are too large to clear. */
+static inline void grant_draft_init(struct grant_draft *draft)
+{
+    draft->frame = (struct frame_grant){.head = {.type = FRAME_GRANT, .status = -EPERM}};
+    draft->has_gpu_handles = false;
+    draft->keys_length = 0;
+}
+
 /* Any call but `open`, `suits` and `step` may be NULL. The packed method has no use for the first two. */
 struct method {
     const char *name;           /* one of method_names, or NULL for the transport's packed_name */

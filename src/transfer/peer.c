@@ -1,6 +1,7 @@
 /* The transfer layer's part of each agent and peer, and the list of methods. */
 #include "transfer/fence.h"
 #include "transfer/grant.h"
+#include "transfer/loan.h"
 #include <stdlib.h>
 
 /* The packed method follows these in every peer's list. */
@@ -27,6 +28,7 @@ void transfers_init_peer(xfer_peer *peer)
     struct peer_transfers *transfers = &peer->transfers;
     list_init(&transfers->grants.held);
     list_init(&transfers->grants.looking_up);
+    list_init(&transfers->grants.recalled);
     list_init(&transfers->grants.behind_revocation);
     wait_queue_init(&transfers->grants.lookup_limit);
     wait_queue_init(&transfers->fences.writes);
@@ -68,6 +70,7 @@ void transfers_disconnect_peer(xfer_peer *peer)
     EACH_METHOD (method, peer, close)
         method->close(peer);
     grants_release_all(peer);
+    loans_take_back(peer);
     timer_clear(&peer->agent->loop.timers, &peer->transfers.fences.timer);
 }
 

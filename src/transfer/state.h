@@ -43,6 +43,7 @@ struct peer_transfers {
         uint64_t lookups_sent, lookups_ended;
         struct list looking_up;         /* transfers whose own lookup is out */
         struct wait_queue lookup_limit; /* transfers that cannot send theirs yet */
+        struct list recalled;           /* our failed sends, whose loans are still out */
         struct list behind_revocation;  /* transfers that may not copy until a revocation has been read */
     } grants;
 
@@ -127,6 +128,7 @@ enum grant_state { GRANT_NONE, GRANT_REQUESTED, GRANT_HELD, GRANT_REFUSED };
 struct grant {
     enum grant_state state;
     bool by_address;     /* it is in peer_grants.by_address, which counts as a use of the region */
+    bool kept;           /* for a message that has no receive yet, which counts as one too */
     uint64_t count;      /* received and not yet released */
     size_t operations;   /* that a NIC still runs on it. It is not released before they end */
     struct list node;    /* in peer_grants.held */

@@ -27,7 +27,8 @@ test_conformance_suite_SOURCES = \
 	test/conformance/rma.c \
 	test/conformance/settings.c \
 	test/conformance/stale.c \
-	test/conformance/table.c
+	test/conformance/table.c \
+	test/conformance/zero_copy.c
 
 CONFORMANCE_RUNS = \
 	test/conformance/shm-auto.sh \

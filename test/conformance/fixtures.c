@@ -39,12 +39,13 @@ bool uses_native_network(void)
     return testing_native_network() && buffer_memory() == XFER_MEMORY_HOST;
 }
 
-void assert_rendezvous_method(const char *method)
+void assert_rendezvous_method(const char *method, uint64_t length)
 {
+    bool native = uses_native_network() && testing_rdma() && length >= NATIVE_MESSAGE_MIN;
     if (testing_provider("shm"))
         assert_method(method);
     else
-        assert_string_equal(method, "served");
+        assert_string_equal(method, native ? "native" : "served");
 }
 
 int outcome(int posted, xfer_request **request)

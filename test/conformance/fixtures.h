@@ -20,7 +20,8 @@
 size_t edge_lengths(const uint64_t **lengths);
 
 bool uses_native_network(void);
-void assert_rendezvous_method(const char *method);
+/* For a message of this length, from a buffer that lies in no region. */
+void assert_rendezvous_method(const char *method, uint64_t length);
 /* The status of a post if it was rejected, and otherwise that of its request. */
 int outcome(int posted, xfer_request **request);
 /* Waits for the message to arrive, and leaves it there. */

@@ -36,7 +36,7 @@ TEST(a_result_describes_its_message)
         if (length == SHORT_LENGTH)
             assert_string_equal(sent.method, "eager");
         else
-            assert_rendezvous_method(sent.method);
+            assert_rendezvous_method(sent.method, length);
         assert_pattern(data, length, 1, 0);
         assert_blank(data + length, 9);
     }

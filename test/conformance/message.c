@@ -20,7 +20,7 @@ static void send_edges(struct process *other, struct side side, bool expected)
         xfer_result result = assert_done(post_send(side.peer, i, data, lengths[i], NULL));
         assert_int_equal(result.length, lengths[i]);
         if (lengths[i] >= LONG_LENGTH)
-            assert_rendezvous_method(result.method);
+            assert_rendezvous_method(result.method, lengths[i]);
         /* The buffer is the sender's again. */
         buffer_blank(data, lengths[i]);
         buffer_free(buffer);

@@ -61,7 +61,7 @@ TEST(the_rendezvous_threshold_is_per_agent)
     await_message(pair.b, 1, NULL);
     assert_pending(send);
     expect_pattern(pair.b, 1, threshold);
-    assert_rendezvous_method(assert_done(send).method);
+    assert_rendezvous_method(assert_done(send).method, threshold);
 
     assert_string_equal(assert_done(post_send(pair.b.peer, 1, data, threshold, NULL)).method, "eager");
     expect_pattern(pair.a, 1, threshold);

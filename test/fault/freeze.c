@@ -28,6 +28,7 @@ static void let_it_catch_up(struct duo *duo)
     assert_done(post_recv((struct side){spare.agent, spare.peer}, 0, NULL, 0, NULL));
     errand_wait(&duo->other);
     assert_ok(work_try(&spare, WORK_GATHER, PATIENCE_MS));
+    assert_ok(work_try(&spare, WORK_SEND, PATIENCE_MS)); /* its handler takes one message at a time */
     area_close(&spare);
 }
 
@@ -44,6 +45,7 @@ static void expect_end(struct duo *duo, xfer_request *request, int expected, boo
     if (status || !may_succeed)
         assert_status(status, expected);
     buffer_blank(end->data, end->setup.length);
+    end_synchronise(end);
     child_thaw(duo->other.process);
     let_it_catch_up(duo);
     assert_blank(end->data, end->setup.length);

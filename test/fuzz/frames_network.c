@@ -46,6 +46,8 @@ static void read_packet(const uint8_t *bytes, size_t length)
         require(frame_length && at <= length && *frame && *frame < FRAME_TYPES);
         if (*frame == FRAME_RENDEZVOUS)
             learn_id(((const struct frame_rendezvous *)frame)->id);
+        else if (*frame == FRAME_RENDEZVOUS_READ)
+            learn_id(((const struct frame_note *)frame)->value);
         else if (*frame == FRAME_WRITE || *frame == FRAME_FIND)
             learn_id(((const struct frame_note *)frame)->id);
     }

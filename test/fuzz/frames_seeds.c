@@ -3,6 +3,8 @@
 #include "fuzz/frames.h"
 #include <string.h>
 
+#define KEYS "\1\0k\1\0k"
+
 static const uint8_t payload[BUFFER_LENGTH];
 
 static void happen(enum kind kind, unsigned argument)
@@ -60,7 +62,7 @@ static void put(struct wire_piece piece)
 static void grant(unsigned flags)
 {
     struct frame_grant head = {.head = {FRAME_GRANT, flags, 0, 0}, .region = THEIR_REGION};
-    frame(&head, sizeof head, "\1\0k\1\0k", 6);
+    frame(&head, sizeof head, KEYS, sizeof KEYS - 1);
 }
 
 static void receives(void)
@@ -151,6 +153,34 @@ static void native_transfers(void)
     happen(END_OP, 0);
 }
 
+/* It claims to be GPU memory, since a NIC then reads even a short message. */
+static void lent_rendezvous(uint64_t id, bool with_grant)
+{
+    struct {
+        struct frame_rendezvous head;
+        struct frame_grant grant;
+    } lent = {
+        {{FRAME_RENDEZVOUS, 0, 1, 0, 1, 0}, id, BUFFER_LENGTH, 4096, XFER_MEMORY_CUDA, 0},
+        {.head.type = FRAME_GRANT, .region = {id, 4096, BUFFER_LENGTH, XFER_READ, XFER_MEMORY_CUDA, 0, 0}}};
+    lent.head.grant_length = with_grant ? sizeof lent.grant + sizeof KEYS - 1 : 0;
+    frame(&lent, with_grant ? sizeof lent : sizeof lent.head, KEYS, with_grant ? sizeof KEYS - 1 : 0);
+}
+
+static void native_messages(void)
+{
+    lent_rendezvous(11, true);
+    happen(POST, POST_RECV);
+    for (int op = 0; op < 3; op++)
+        happen(END_OP, 0);
+    note(FRAME_RENDEZVOUS_CONFIRM, ALIAS(ALIAS_REQUESTS), 0);
+    lent_rendezvous(12, true);
+    note(FRAME_RENDEZVOUS_CANCEL, 12, 0);
+    happen(POST, POST_RECV_ALLOCATE);
+    lent_rendezvous(13, false);
+    happen(CANCEL, 1);
+    note(FRAME_RENDEZVOUS_READ, 14, 15);
+}
+
 static void names(void)
 {
     struct {
@@ -201,8 +231,8 @@ static void packets(void)
 void fuzz_seeds(void)
 {
     static void (*const conversations[])(void) = {
-        receives,         handlers,         sends, accesses, holders,
-        served_transfers, native_transfers, names, closing,  packets};
+        receives,         handlers,        sends, accesses, holders, served_transfers,
+        native_transfers, native_messages, names, closing,  packets};
     static const uint8_t settings[] = {0, WITH_NATIVE_RMA, WITH_TWO_LINKS | WITH_NATIVE_RMA | WITH_ALLOCATOR};
     for (size_t i = 0; i < sizeof conversations / sizeof *conversations; i++)
         for (size_t j = 0; j < sizeof settings; j++) {

@@ -90,6 +90,20 @@ static void a_dmabuf_is_exported_from_a_page_and_closed_with_its_region(void **s
     assert_int_equal(fcntl(seen.fd, F_GETFD), -1);
 }
 
+static void a_message_outside_any_region_gets_a_dmabuf_while_it_lasts(void **state)
+{
+    struct piece buffer = {memory + INSIDE, 100, .device = register_inside(NULL)->device};
+    xfer_region *region = region_open_transient(agent, &buffer, XFER_READ);
+    struct provider_memory *registered;
+    (void)state;
+    assert_ok(region_registration(region, &port, &registered));
+    assert_int_equal(seen.dmabufs, 1);
+    assert_int_equal(seen.offset, INSIDE % sysconf(_SC_PAGESIZE));
+    region_close_if_transient(region);
+    assert_int_equal(fcntl(seen.fd, F_GETFD), -1);
+    assert_int_equal(agent->regions.registered.bytes, 0);
+}
+
 static void the_callers_dmabuf_outlives_its_fd(void **state)
 {
     struct provider_memory *registered;
@@ -191,6 +205,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         WITH_AGENT(a_dmabuf_is_exported_from_a_page_and_closed_with_its_region),
+        WITH_AGENT(a_message_outside_any_region_gets_a_dmabuf_while_it_lasts),
         WITH_AGENT(the_callers_dmabuf_outlives_its_fd),
         WITH_AGENT(a_refused_dmabuf_is_followed_by_the_address),
         WITH_AGENT(a_port_without_gpudirect_is_never_given_gpu_memory),

@@ -7,11 +7,13 @@
 /* Each comment gives the frame's layout, and then its meaning. A note is a struct frame_note. */
 enum frame_type {
     /* Messages */
-    FRAME_MESSAGE = 1,       /* frame_message, part lengths unless there is one part, payload */
-    FRAME_RENDEZVOUS,        /* frame_rendezvous, part lengths: read the payload once you have a buffer */
-    FRAME_RENDEZVOUS_CANCEL, /* note: the sender has cancelled send `id` */
-    FRAME_RENDEZVOUS_DONE,   /* note: the receiver is done with send `id`; `value` if it read it directly */
-    FRAME_CREDIT,            /* note: `value` bytes of eager messages have been consumed */
+    FRAME_MESSAGE = 1,        /* frame_message, part lengths unless there is one part, payload */
+    FRAME_RENDEZVOUS,         /* frame_rendezvous, part lengths or a grant: read it once you have a buffer */
+    FRAME_RENDEZVOUS_CANCEL,  /* note: the sender has cancelled send `id` */
+    FRAME_RENDEZVOUS_DONE,    /* note: the receiver is done with send `id`; `value` if it read it directly */
+    FRAME_RENDEZVOUS_READ,    /* note: a NIC has read send `id` for receive `value`. Was it still pending? */
+    FRAME_RENDEZVOUS_CONFIRM, /* note: the reply, for receive `id`. It fails if the send was cancelled */
+    FRAME_CREDIT,             /* note: `value` bytes of eager messages have been consumed */
 
     /* The packed method, and help with the direct one */
     FRAME_READ,          /* frame_pieces, wire_pieces: send me these */
@@ -75,8 +77,8 @@ struct WIRE frame_message {
 struct WIRE frame_rendezvous {
     struct frame_message message;
     uint64_t id, length;
-    uint64_t address; /* from which a peer on this host may read it, or 0 */
-    uint32_t memory, reserved;
+    uint64_t address; /* from which the peer may read it on its own, or 0 */
+    uint32_t memory, grant_length;
 };
 
 struct WIRE wire_number {

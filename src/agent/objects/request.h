@@ -40,6 +40,7 @@ struct xfer_request {
             void *notice;                /* our copy, if that is what it sends */
             const char *exposing_method; /* by which the peer may read the buffer on its own, or NULL */
             const char *read_by; /* the method of its rendezvous, which for a notice is not result.method */
+            uint64_t receive;    /* the id of the one that awaits its confirmation, or 0 */
         } send;
         struct {
             struct map_node node;

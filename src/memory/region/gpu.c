@@ -23,8 +23,6 @@ int gpu_region_open(xfer_region *region, const xfer_access *access)
         return fail_errno("cannot keep dma-buf fd %d", access->dmabuf_fd);
     region->dmabuf_offset = access->dmabuf_offset;
     region->memory = XFER_MEMORY_CUDA;
-    region->gpu_range = region->range;
-    range_add(&agent->regions.on_gpus, &region->gpu_range);
     return 0;
 }
 
@@ -33,8 +31,6 @@ void gpu_region_close(xfer_region *region)
     struct gpus *gpus = &region->agent->gpus;
     if (!region->device)
         return;
-    if (!region->withdrawn)
-        range_remove(&region->agent->regions.on_gpus, &region->gpu_range);
     gpus_settle(gpus);
     for (int across_hosts = 0; across_hosts < 2; across_hosts++)
         if (region->shares[across_hosts])
@@ -43,14 +39,6 @@ void gpu_region_close(xfer_region *region)
         close(region->dmabuf_fd);
     if (region->frees_gpu_memory)
         gpus->driver->free(region->device, (void *)(uintptr_t)region->address);
-}
-
-xfer_region *gpu_region_covering(const xfer_agent *agent, uint64_t address, uint64_t length)
-{
-    struct range *range = length > UINT64_MAX - address
-                              ? NULL
-                              : range_covering(agent->regions.on_gpus, address, address + length, XFER_READ);
-    return range ? CONTAINER(range, xfer_region, gpu_range) : NULL;
 }
 
 /* A dma-buf needs no peer-memory module in the kernel, so it is tried first. */

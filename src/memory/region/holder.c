@@ -9,30 +9,32 @@ struct holder {
     struct list region_node, peer_node;
     xfer_region *region;
     xfer_peer *peer;
+    uint64_t id;
     uint64_t grants;      /* counted, since a release and a grant may cross */
     uint32_t mark;        /* from the transport's `revoke` */
     bool has_gpu_handles; /* GPU memory must not be freed until the peer has closed them */
+    bool abandoned;       /* it is a loan whose send has ended */
 };
 
 static struct holder *find_holder(const xfer_peer *peer, uint64_t id)
 {
     MAP_EACH (node, &peer->agent->regions.holders, map_mix((uintptr_t)peer, id)) {
         struct holder *holder = CONTAINER(node, struct holder, node);
-        if (holder->peer == peer && holder->region->id == id)
+        if (holder->peer == peer && holder->id == id)
             return holder;
     }
     return NULL;
 }
 
-int holder_add_grant(xfer_peer *peer, xfer_region *region, bool with_gpu_handles)
+int holder_add_grant(xfer_peer *peer, xfer_region *region, uint64_t id, bool with_gpu_handles)
 {
-    struct holder *holder = find_holder(peer, region->id);
+    struct holder *holder = find_holder(peer, id);
     if (!holder) {
         holder = malloc(sizeof *holder);
         if (!holder)
             return -ENOMEM;
-        *holder = (struct holder){.region = region, .peer = peer};
-        map_add(&peer->agent->regions.holders, &holder->node, map_mix((uintptr_t)peer, region->id));
+        *holder = (struct holder){.region = region, .peer = peer, .id = id};
+        map_add(&peer->agent->regions.holders, &holder->node, map_mix((uintptr_t)peer, id));
         list_append(&region->holders, &holder->region_node);
         list_append(&peer->regions.holders, &holder->peer_node);
     }
@@ -41,11 +43,18 @@ int holder_add_grant(xfer_peer *peer, xfer_region *region, bool with_gpu_handles
     return 0;
 }
 
+xfer_region *holder_region(const xfer_peer *peer, uint64_t id)
+{
+    const struct holder *holder = find_holder(peer, id);
+    return holder && holder->grants ? holder->region : NULL;
+}
+
 static void drop(struct holder *holder)
 {
     map_remove(&holder->peer->agent->regions.holders, &holder->node);
     list_remove(&holder->region_node);
     list_remove(&holder->peer_node);
+    region_close_if_transient(holder->region);
     free(holder);
 }
 
@@ -55,8 +64,29 @@ void holder_release(xfer_peer *peer, uint64_t id, uint64_t grants, bool keep)
     if (!holder)
         return;
     holder->grants -= MIN(grants, holder->grants);
-    if (!holder->grants && !keep)
+    if (!holder->grants && (!keep || holder->region->transient))
         drop(holder);
+}
+
+void holder_abandon(xfer_peer *peer, uint64_t id, bool may_deregister)
+{
+    struct holder *holder = find_holder(peer, id);
+    if (!holder)
+        return;
+    xfer_region *region = holder->region;
+    if (region->transient) {
+        drop(holder);
+        return;
+    }
+    holder->abandoned = true;
+    if (!may_deregister || region->uses)
+        return;
+    /* Sends are abandoned oldest first, so a search from the newest ends at once. */
+    for (struct list *node = region->holders.prev; node != &region->holders; node = node->prev)
+        if (!CONTAINER(node, struct holder, region_node)->abandoned)
+            return;
+    region_deregister(region);
+    holders_drop_for_region(region);
 }
 
 void holders_drop_released(xfer_peer *peer)
@@ -74,7 +104,7 @@ bool peer_is_a_holder(const xfer_peer *peer)
 void holders_revoke(xfer_region *region)
 {
     LIST_EACH (holder, &region->holders, struct holder, region_node)
-        holder->mark = peer_send_revocation(holder->peer, FRAME_REVOKE, region->id);
+        holder->mark = peer_send_revocation(holder->peer, FRAME_REVOKE, holder->id);
 }
 
 /* A transport that can see the peer's copies needs no reply from the peer, which may be stopped. */

@@ -61,6 +61,8 @@ static int add_region(xfer_agent *agent, xfer_part buffer, const xfer_access *ac
     map_add(&agent->regions.by_id, &region->node, id);
     if (region->flags & XFER_BY_ADDRESS)
         range_add(&agent->regions.by_address, &region->range);
+    region->among_all = region->range;
+    range_add(&agent->regions.all, &region->among_all);
     *handle = handle_of(region->slot);
     return 0;
 }
@@ -75,8 +77,7 @@ static void withdraw(xfer_region *region)
     map_remove(&agent->regions.by_id, &region->node);
     if (region->flags & XFER_BY_ADDRESS)
         range_remove(&agent->regions.by_address, &region->range);
-    if (region->device)
-        range_remove(&agent->regions.on_gpus, &region->gpu_range);
+    range_remove(&agent->regions.all, &region->among_all);
     region_unpublish(region);
     holders_revoke(region);
 }
@@ -90,10 +91,8 @@ static void count_registered(const xfer_region *region, const struct port *port,
         *(region->device ? &registered->pinned_on_gpus : &registered->pinned) += bytes;
 }
 
-void region_leave_ports(xfer_region *region)
+void region_deregister(xfer_region *region)
 {
-    withdraw(region);
-    holders_drop_for_region(region);
     for (unsigned i = 0; i < region->registration_count; i++) {
         const struct registration *slot = &region->registrations[i];
         if (!slot->memory)
@@ -104,6 +103,13 @@ void region_leave_ports(xfer_region *region)
     free(region->registrations);
     region->registrations = NULL;
     region->registration_count = 0;
+}
+
+void region_leave_ports(xfer_region *region)
+{
+    withdraw(region);
+    holders_drop_for_region(region);
+    region_deregister(region);
 }
 
 void region_destroy_local(xfer_region *region)
@@ -147,6 +153,14 @@ int region_close_local(xfer_region *region, int timeout_ms)
 bool region_check_writable(xfer_region *region)
 {
     return region->writable = !has_read_only_pages(region->address, region->length);
+}
+
+xfer_region *region_covering(const xfer_agent *agent, uint64_t address, uint64_t length, unsigned rights)
+{
+    struct range *range = length > UINT64_MAX - address
+                              ? NULL
+                              : range_covering(agent->regions.all, address, address + length, rights);
+    return range ? CONTAINER(range, xfer_region, among_all) : NULL;
 }
 
 static xfer_region *find_region(xfer_agent *agent, const struct wire_piece *piece, unsigned right,
@@ -202,8 +216,9 @@ static void warn_unregistered(xfer_region *region, const struct port *port)
     if (coarse_now() < agent->regions.next_warning)
         return;
     agent->regions.next_warning = coarse_now() + WARNING_INTERVAL;
-    log_line(&agent->settings.log, XFER_LOG_WARN, "a region of %llu bytes cannot be registered with %s: %s",
-             (unsigned long long)region->length, port->device.name, xfer_error());
+    log_line(&agent->settings.log, XFER_LOG_WARN, "a %s of %llu bytes cannot be registered with %s: %s",
+             region->transient ? "message" : "region", (unsigned long long)region->length, port->device.name,
+             xfer_error());
 }
 
 int region_registration(xfer_region *region, const struct port *port, struct provider_memory **memory)

@@ -28,6 +28,8 @@ struct xfer_region {
 
     /* Our own. */
     bool withdrawn;
+    bool transient; /* a message's buffer. It has no id, and only its request or its one holder knows it */
+    struct range among_all;
     bool writable; /* its pages have been found to be */
     bool located;
     size_t location; /* of topology/nearness.h, once it is located */
@@ -39,7 +41,6 @@ struct xfer_region {
     unsigned registration_count;
     unsigned device; /* 0 for host memory */
     bool frees_gpu_memory;
-    struct range gpu_range;
     struct memory_share *shares[2]; /* for this host, and for others */
     int dmabuf_fd;                  /* or -1 */
     uint64_t dmabuf_offset;
@@ -69,6 +70,11 @@ void region_make_key(const xfer_region *region, void *key);
 /* Our own regions. */
 /* Returns the region that holds a peer's piece, or sets *status. */
 xfer_region *region_resolve(xfer_agent *agent, const struct wire_piece *piece, unsigned right, int *status);
+/* Any that covers these bytes and gives peers these rights, or NULL. */
+xfer_region *region_covering(const xfer_agent *agent, uint64_t address, uint64_t length, unsigned rights);
+/* For a buffer that lies in no region. `flags` is XFER_READ or XFER_LOCAL. NULL if memory has run out. */
+xfer_region *region_open_transient(xfer_agent *agent, const struct piece *buffer, unsigned flags);
+void region_close_if_transient(xfer_region *region);
 bool region_check_writable(xfer_region *region);
 
 /* Its pages are looked at only once something is about to write or pin them, since looking faults some in. */
@@ -92,6 +98,8 @@ static inline struct provider_memory *region_memory_for(xfer_region *region, con
 }
 
 int region_close_local(xfer_region *region, int timeout_ms);
+/* Its keys die. Nothing of ours may be using it, and its next use registers it again. */
+void region_deregister(xfer_region *region);
 /* Withdraws and deregisters it, but keeps its memory. */
 void region_leave_ports(xfer_region *region);
 void region_destroy_local(xfer_region *region);
@@ -124,12 +132,16 @@ note_handler on_published;
 int gpu_region_open(xfer_region *region, const xfer_access *access);
 void gpu_region_close(xfer_region *region);
 int gpu_region_register(xfer_region *region, const struct port *port, struct provider_memory **memory);
-/* A region of GPU memory that covers these bytes and that peers may read, or NULL. */
-xfer_region *gpu_region_covering(const xfer_agent *agent, uint64_t address, uint64_t length);
 
-/* Holders. `keep` leaves the peer a holder even with no grant left, until holders_drop_released. */
-int holder_add_grant(xfer_peer *peer, xfer_region *region, bool with_gpu_handles);
+/* Holders. `id` is the region's, or for a loan the send's. A transient region closes with its holder. */
+int holder_add_grant(xfer_peer *peer, xfer_region *region, uint64_t id, bool with_gpu_handles);
+/* The region behind a grant that the peer has not released, or NULL. */
+xfer_region *holder_region(const xfer_peer *peer, uint64_t id);
+/* `keep` leaves the peer a holder even with no grant left, until holders_drop_released. */
 void holder_release(xfer_peer *peer, uint64_t id, uint64_t grants, bool keep);
+/* The peer has not released a loan in time. With `may_deregister`, a region that nothing else uses loses its
+ * keys, and the peer is then no holder. */
+void holder_abandon(xfer_peer *peer, uint64_t id, bool may_deregister);
 void holders_drop_released(xfer_peer *peer);
 bool peer_is_a_holder(const xfer_peer *peer);
 void holders_revoke(xfer_region *region);

@@ -11,7 +11,8 @@
 struct agent_regions {
     struct list own;
     struct map by_id, by_name;
-    struct range *by_address, *on_gpus;
+    struct range *by_address, *all;
+    uint64_t transient_bytes;
     uint64_t withdrawals; /* rises when one is withdrawn, so pieces that were checked must be checked again */
     uint64_t next_warning; /* the earliest time to log another failed registration */
     uint64_t failed_registrations;

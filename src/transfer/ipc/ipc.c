@@ -96,7 +96,7 @@ static enum step step(xfer_peer *peer, xfer_request *request)
 static bool can_expose(const xfer_request *send)
 {
     return send->flags & ON_GPU && as_shm(send->result.peer->transport) &&
-           gpu_region_covering(send->agent, (uintptr_t)send->pieces->local, send->send.length);
+           region_covering(send->agent, (uintptr_t)send->pieces->local, send->send.length, XFER_READ);
 }
 
 const struct method ipc_method = {.name = method_names[METHOD_IPC],

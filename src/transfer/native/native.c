@@ -70,7 +70,7 @@ static bool suits(const xfer_request *request)
     const struct provider_traits *traits = &net->links->port->traits;
     /* A socket may deliver a write long after its link was given up, and after the write that replaced it. */
     bool could_land_late = request->transfer.write && net_is_striped(net) && !traits->hardware_rma;
-    if (request->transfer.rendezvous.id || could_land_late ||
+    if (!request->transfer.region_count || could_land_late ||
         (request->flags & ON_GPU && !traits->gpu_direct))
         return false;
     return request->piece_count == 1 || request->agent->settings.rma == RMA_NATIVE ||
@@ -311,6 +311,7 @@ const struct method native_method = {.name = method_names[METHOD_NATIVE],
                                      .start = grants_request_all,
                                      .step = step,
                                      .abandon = abandon,
+                                     .can_expose = loan_is_possible,
                                      .give_grant = keys_give,
                                      .take_grant = keys_take,
                                      .drop_grant = keys_drop};

@@ -2,6 +2,7 @@
 #pragma once
 #include "transfer/fence.h"
 #include "transfer/grant.h"
+#include "transfer/loan.h"
 
 /* The provider's key to a peer's region, for one link. It is imported on first use. */
 struct link_key {

@@ -31,8 +31,8 @@ static const char *why_staged(const xfer_peer *peer, const xfer_request *request
         return "XFER_RMA=served leaves no other way";
     if (!net)
         return "one buffer is host memory, or the GPUs cannot map each other's";
-    if (request->transfer.rendezvous.id)
-        return "a message between hosts has no other way: use a put or a get";
+    if (request->transfer.rendezvous.id && !request->transfer.rendezvous.address)
+        return "the message has several parts, is short, or lies where the sender's NIC cannot reach it";
     return net->links->port->traits.gpu_direct ? "a NIC of one side could not register or reach the memory"
                                                : "the link's device cannot reach GPU memory";
 }
