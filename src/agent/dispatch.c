@@ -19,6 +19,7 @@ static note_handler *const note_handlers[FRAME_TYPES] = {
     [FRAME_PUBLISHED] = on_published,
     [FRAME_REVOKE] = on_revoke,
     [FRAME_RELEASE] = on_release,
+    [FRAME_KEY_REQUEST] = on_key_request,
     [FRAME_FENCE] = on_fence,
     [FRAME_FENCE_DONE] = on_fence_done,
     [FRAME_ATOMIC_RESULT] = on_atomic_result,
@@ -40,6 +41,7 @@ static const struct {
     [FRAME_GRANT_REQUEST] = {on_grant_request, sizeof(struct frame_grant_request)},
     [FRAME_SHARE] = {on_share, sizeof(struct frame_note)},
     [FRAME_GRANT] = {on_grant, sizeof(struct frame_grant)},
+    [FRAME_KEY] = {on_key, sizeof(struct frame_note)},
     [FRAME_ATOMIC] = {on_atomic, sizeof(struct frame_atomic)},
 };
 

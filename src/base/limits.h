@@ -54,8 +54,13 @@
 /* A link's window of native operations starts at these, and on a long path both grow in step. */
 #define NATIVE_WINDOW_OPS 256
 #define NATIVE_WINDOW_BYTES (8 * MIB)
-#define WINDOW_MOST (1024 * MIB)   /* native or packed: enough for 100 Gbit/s over 40 ms */
-#define NATIVE_PIECE_MIN (2 * KIB) /* an estimate: no RDMA NIC has been measured */
+/* On an RDMA NIC it starts at this instead, which is 20 us of 400 Gbit/s. Its operations are shorter until it
+ * has grown to NATIVE_WINDOW_BYTES, so that several are queued while the end of one is on its way. */
+#define NIC_WINDOW_BYTES MIB
+#define NIC_OP_MAX (256 * KIB)
+#define STRIPED_MESSAGE_MIN (16 * MIB) /* for a buffer that lies in no region. An estimate */
+#define WINDOW_MOST (1024 * MIB)       /* native or packed: enough for 100 Gbit/s over 40 ms */
+#define NATIVE_PIECE_MIN (2 * KIB)     /* an estimate: no RDMA NIC has been measured */
 /* Requests of up to this length may pass a full window, native or packed, this many at a time. */
 #define SMALL_REQUEST (16 * KIB)
 #define SMALL_REQUESTS_MAX 32

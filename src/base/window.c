@@ -54,6 +54,7 @@ static void resize(struct window *window, uint64_t now)
         double product = (double)window->full.bytes * (double)window->round_trip / (double)elapsed;
         /* It shrinks by half at most, since a slow sample too may only mean a busy peer. */
         uint64_t wanted = MAX((uint64_t)(2 * product), window->size / 2);
+        wanted -= window->unit ? wanted % window->unit : 0;
         window->size = MIN(MAX(wanted, window->least), window->most);
     }
     window->draining = (round_trip_is_wrong || now > window->round_trip_expires) && !window->shallow.left;

@@ -16,6 +16,7 @@ struct window_sample {
 struct window {
     uint64_t in_flight, size;
     uint64_t least, most;
+    uint64_t unit; /* unless it is 0, the size is rounded down to a multiple of it */
     uint64_t round_trip, round_trip_expires;
     bool draining; /* so that the round trip can be measured again with no queue ahead */
     struct window_sample shallow, full;

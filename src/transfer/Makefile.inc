@@ -24,6 +24,8 @@ libxfer_core_la_SOURCES += \
     src/transfer/native/loan.c \
     src/transfer/native/native.c \
     src/transfer/native/native.h \
+    src/transfer/native/paths.c \
+    src/transfer/native/paths.h \
     src/transfer/packed/packed.c \
     src/transfer/packed/packed.h \
     src/transfer/packed/read.c \

@@ -136,7 +136,7 @@ struct grant {
 
     /* What each method made of it. */
     char *mapping;
-    struct link_key *keys;
+    struct region_keys *keys;
     struct memory_share share;
     struct view *views;
 };

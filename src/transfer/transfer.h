@@ -52,5 +52,7 @@ static inline void count_served(xfer_peer *peer, enum activity activity, uint64_
     tally->operations += last;
 }
 
-frame_handler on_read, on_read_response, on_write, on_help, on_share, on_grant_request, on_grant, on_atomic;
-note_handler on_write_done, on_help_done, on_revoke, on_release, on_fence, on_fence_done, on_atomic_result;
+frame_handler on_read, on_read_response, on_write, on_help, on_share, on_grant_request, on_grant, on_key,
+    on_atomic;
+note_handler on_write_done, on_help_done, on_revoke, on_release, on_key_request, on_fence, on_fence_done,
+    on_atomic_result;

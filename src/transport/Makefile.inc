@@ -1,5 +1,6 @@
 libxfer_core_la_SOURCES += \
     src/transport/net/affinity.c \
+    src/transport/net/cross.c \
     src/transport/net/health.c \
     src/transport/net/hub.c \
     src/transport/net/loss.c \

@@ -39,6 +39,10 @@ enum frame_type {
     FRAME_ATOMIC,        /* frame_atomic */
     FRAME_ATOMIC_RESULT, /* note: the word of request `id` held `value` */
 
+    /* A provider's key that a grant lacks */
+    FRAME_KEY_REQUEST, /* note: to region `id`, for link `value` */
+    FRAME_KEY,         /* the same note, and the key unless there is none */
+
     FRAME_CLOSING, /* note: no more messages follow, except notices */
     FRAME_FINISH,  /* note: nothing follows */
     FRAME_TYPES

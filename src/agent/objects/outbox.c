@@ -37,6 +37,7 @@ static enum step step_parked(xfer_peer *peer, struct outgoing *proxy)
 {
     struct outbox *outbox = &peer->outbox;
     struct wait_queue *queue = CONTAINER(proxy, struct wait_queue, proxy);
+    int free_steps = queue->has_own_turn ? BULK_STEPS : 0;
     for (int steps = 0; !list_empty(&queue->parked); steps++) {
         if (steps == SMALL_STEPS || outbox->turn_over || !outbox->started)
             return STEP_MORE;
@@ -47,7 +48,8 @@ static enum step step_parked(xfer_peer *peer, struct outgoing *proxy)
         if (step == STEP_MORE) {
             unsigned turn = queue == &outbox->room ? STEPS_IN_A_ROW : STEPS_IN_A_ROW_AT_A_WINDOW;
             put_back(&queue->parked, first, ++queue->steps % turn == 0);
-            return STEP_MORE;
+            if (!free_steps--)
+                return STEP_MORE;
         }
         bool parked_here_again = step == STEP_PARKED && queue->parked.prev == &first->node;
         if (parked_here_again) {

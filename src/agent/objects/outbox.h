@@ -27,6 +27,8 @@ struct wait_queue {
     struct list parked;
     struct outgoing proxy; /* stands in for them in QUEUE_TRANSFERS */
     unsigned steps;
+    bool
+        has_own_turn; /* its first few bulk steps do not use up the peer's turn, which other links need too */
 };
 
 /* No queue waits behind another. In the first two, order matters, so a full transport stops the queue. */

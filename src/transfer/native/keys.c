@@ -1,23 +1,31 @@
-/* The providers' keys in a grant: for each link a 16-bit length, and that many bytes. */
-#include "transfer/native/native.h"
+/* The providers' keys to a region. A grant has for each link a 16-bit length, and that many bytes. Each key
+ * costs a registration, so a grant has only those of the NICs near the region, and any other is requested. */
+#include "transfer/native/paths.h"
 #include <stdlib.h>
 #include <string.h>
+
+/* Returns the key's length, or 0 if the port has none. */
+static uint16_t export_key(const struct net_link *link, xfer_region *region, void *bytes)
+{
+    const struct port *port = link->port;
+    struct provider_memory *memory;
+    int exported = 0;
+    if (port->traits.rma_max && region->length && (!region->device || port->traits.gpu_direct) &&
+        !(exported = region_registration(region, port, &memory)))
+        exported = port->provider->export_key(port->handle, memory, bytes);
+    if (exported < 0)
+        log_line(link->net->hub->log, XFER_LOG_INFO, "a region is not reached natively: %s", xfer_error());
+    return exported > 0 ? (uint16_t)exported : 0;
+}
 
 bool keys_give(xfer_peer *peer, xfer_region *region, struct grant_draft *draft)
 {
     const struct net *net = net_of(peer->transport);
+    uint32_t near = links_to_register_on(peer, region);
     unsigned char *next = draft->keys;
     bool any = false;
-    for (const struct net_link *link = net->links; link < net->links + net->link_count; link++) {
-        const struct port *port = link->port;
-        struct provider_memory *memory;
-        int exported = 0;
-        if (port->traits.rma_max && region->length && (!region->device || port->traits.gpu_direct) &&
-            !(exported = region_registration(region, port, &memory)))
-            exported = port->provider->export_key(port->handle, memory, next + sizeof(uint16_t));
-        if (exported < 0)
-            log_line(net->hub->log, XFER_LOG_INFO, "a region is not reached natively: %s", xfer_error());
-        uint16_t length = exported > 0 ? (uint16_t)exported : 0;
+    for (size_t link = 0; link < net->link_count; link++) {
+        uint16_t length = near >> link & 1 ? export_key(&net->links[link], region, next + sizeof length) : 0;
         memcpy(next, &length, sizeof length);
         next += sizeof length + length;
         any |= length != 0;
@@ -30,53 +38,133 @@ bool keys_take(xfer_region *region, const struct frame_grant *grant, size_t leng
 {
     size_t links = net_of(region->peer->transport)->link_count;
     length -= sizeof *grant;
-    struct link_key *keys = region->grant.keys = calloc(1, links * sizeof *keys + length);
+    struct region_keys *keys = calloc(1, sizeof *keys + links * sizeof *keys->at + length);
     if (!keys)
         return false;
-    const unsigned char *bytes = memcpy(keys + links, grant + 1, length);
-    for (size_t link = 0; link < links; link++) {
-        uint16_t key_length = 0;
-        if (length >= sizeof key_length)
-            memcpy(&key_length, bytes, sizeof key_length);
+    unsigned char *bytes = memcpy(keys->at + links, grant + 1, length);
+    size_t link = 0;
+    for (uint16_t key_length; link < links && length >= sizeof key_length; link++) {
+        memcpy(&key_length, bytes, sizeof key_length);
         if (sizeof key_length + key_length > length)
-            return false;
-        keys[link] = (struct link_key){NULL, bytes + sizeof key_length, key_length};
+            break;
+        if (key_length) {
+            keys->at[link] = (struct link_key){.bytes = bytes + sizeof key_length, .length = key_length};
+            keys->near |= 1U << link;
+        }
         bytes += sizeof key_length + key_length;
         length -= sizeof key_length + key_length;
     }
+    if (link < links || !keys->near) {
+        free(keys);
+        return false;
+    }
+    region->grant.keys = keys;
     return true;
 }
 
-struct provider_key *key_import(xfer_region *region, size_t index)
+void on_key_request(xfer_peer *peer, const struct frame_note *note)
 {
-    const struct net_link *link = &net_of(region->peer->transport)->links[index];
-    struct link_key *key = &region->grant.keys[index];
-    if (key->length &&
-        link->port->provider->import_key(link->endpoint, key->bytes, key->length, &key->imported))
-        *key = (struct link_key){0};
-    return key->imported;
+    const struct peer_native *native = peer->transfers.native;
+    struct frame_note reply = {.head.type = FRAME_KEY, .id = note->id, .value = note->value};
+    unsigned char key[PROVIDER_KEY_MAX];
+    xfer_region *region =
+        native && note->value < native->net->link_count ? holder_region(peer, note->id) : NULL;
+    size_t length =
+        region && !region->withdrawn ? export_key(&native->net->links[note->value], region, key) : 0;
+    peer_send_frame(peer, &reply, sizeof reply, key, length);
 }
 
-static void forget_key(xfer_region *region, size_t index)
+void on_key(xfer_peer *peer, const void *frame, size_t length)
 {
-    const struct net_link *link = &net_of(region->peer->transport)->links[index];
-    struct link_key *key = &region->grant.keys[index];
-    if (key->imported)
-        link->port->provider->release_key(link->endpoint, key->imported);
-    key->imported = NULL;
+    const struct frame_note *note = frame;
+    struct peer_native *native = peer->transfers.native;
+    if (!native)
+        return;
+    outbox_wake_all(peer, &native->without_path);
+    const xfer_region *region = region_known(peer, note->id);
+    struct region_keys *keys = region ? region->grant.keys : NULL;
+    if (!keys || note->value >= native->net->link_count || !(keys->requested >> note->value & 1))
+        return;
+    struct link_key *key = &keys->at[note->value];
+    keys->requested &= ~(1U << note->value);
+    key->length = length - sizeof *note;
+    if (key->length && (key->bytes = malloc(key->length)))
+        memcpy(key->bytes, note + 1, key->length);
+    else
+        keys->refused |= 1U << note->value;
 }
 
-void keys_forget_link(xfer_peer *peer, size_t link)
+static int request_key(xfer_region *region, size_t link)
 {
-    LIST_EACH (region, &peer->transfers.grants.held, xfer_region, grant.node)
-        if (region->grant.keys)
-            forget_key(region, link);
+    struct region_keys *keys = region->grant.keys;
+    if (!(keys->requested >> link & 1))
+        peer_send_note(region->peer, (struct frame_head){.type = FRAME_KEY_REQUEST}, region->id, link);
+    keys->requested |= 1U << link;
+    return -EINPROGRESS;
+}
+
+int key_import(xfer_region *region, struct net_link *link, struct provider_key **key)
+{
+    struct region_keys *keys = region->grant.keys;
+    struct link_key *known = &keys->at[link->to];
+    struct imported_key *vacant = NULL;
+    if (keys->refused >> link->to & 1)
+        return -ENOKEY;
+    if (!known->bytes)
+        return request_key(region, link->to);
+    for (struct imported_key *imported = &known->imported; imported; imported = imported->next) {
+        if (imported->link == link) {
+            *key = imported->key;
+            return 0;
+        }
+        vacant = vacant || imported->link ? vacant : imported;
+    }
+    if (!vacant) {
+        if (!(vacant = calloc(1, sizeof *vacant)))
+            return -ENOMEM;
+        vacant->next = known->imported.next;
+        known->imported.next = vacant;
+    }
+    if (link->port->provider->import_key(link->endpoint, known->bytes, known->length, key)) {
+        keys->refused |= 1U << link->to;
+        return -ENOKEY;
+    }
+    vacant->link = link;
+    vacant->key = *key;
+    return 0;
+}
+
+static void release_key(struct imported_key *imported)
+{
+    if (imported->link)
+        imported->link->port->provider->release_key(imported->link->endpoint, imported->key);
+    imported->link = NULL;
+}
+
+void keys_forget_link(xfer_peer *peer, const struct net_link *link)
+{
+    LIST_EACH (region, &peer->transfers.grants.held, xfer_region, grant.node) {
+        struct region_keys *keys = region->grant.keys;
+        for (struct imported_key *key = keys ? &keys->at[link->to].imported : NULL; key; key = key->next)
+            if (key->link == link)
+                release_key(key);
+    }
 }
 
 void keys_drop(xfer_region *region)
 {
-    for (size_t link = 0; region->grant.keys && link < net_of(region->peer->transport)->link_count; link++)
-        forget_key(region, link);
-    free(region->grant.keys);
+    struct region_keys *keys = region->grant.keys;
+    for (size_t link = 0; keys && link < net_of(region->peer->transport)->link_count; link++) {
+        struct link_key *key = &keys->at[link];
+        release_key(&key->imported);
+        for (struct imported_key *more = key->imported.next, *next; more; more = next) {
+            next = more->next;
+            release_key(more);
+            free(more);
+        }
+        if (!(keys->near >> link & 1))
+            free(key->bytes);
+    }
+    free(keys);
     region->grant.keys = NULL;
 }

@@ -1,6 +1,5 @@
 /* Cutting a transfer into a provider's operations, and keeping each link's window of them full. */
-#include "transfer/native/native.h"
-#include "transfer/affinity.h"
+#include "transfer/native/paths.h"
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -15,34 +14,18 @@ struct native_op {
     struct provider_op op;
     xfer_request *request;
     xfer_region *region;
-    struct net_link *link;
+    struct native_path *path;
     struct cursor start;
     bool beyond_window;
 };
 
-struct peer_native {
-    xfer_peer *peer;
-    struct net *net;
-    bool wrote_since_fence;
-    size_t ops_beyond_windows;
-    struct timer retry;
-    uint64_t retry_pause;
-    struct native_link {
-        struct window window;
-        struct wait_queue waiting;
-    } links[];
-};
-
-static struct native_link *state_of(struct peer_native *native, const struct net_link *link)
-{
-    return &native->links[link - native->net->links];
-}
-
 /* Its share of a window, which thus limits the number of short operations too. */
-static uint64_t cost_of(const struct provider_op *op)
+static uint64_t cost_of(const struct native_path *path, const struct provider_op *op)
 {
-    return MAX(op->length, NATIVE_WINDOW_BYTES / NATIVE_WINDOW_OPS);
+    return MAX(op->length, path->window.least / NATIVE_WINDOW_OPS);
 }
+
+static void cross_changed(void *peer, struct net_link *cross);
 
 /* A software provider checks no bounds, so it is used only by agents that ask for it with XFER_RMA. */
 static bool open_peer(xfer_peer *peer)
@@ -51,15 +34,13 @@ static bool open_peer(xfer_peer *peer)
     const struct provider_traits *traits = net ? &net->links->port->traits : NULL;
     if (!traits || !traits->rma_max || !(traits->hardware_rma || peer->agent->settings.rma == RMA_NATIVE))
         return false;
-    struct peer_native *native = calloc(1, sizeof *native + net->link_count * sizeof *native->links);
+    struct peer_native *native = malloc(sizeof *native);
     if (!native)
         return false;
-    native->peer = peer;
-    native->net = net;
-    for (size_t link = 0; link < net->link_count; link++) {
-        window_init(&native->links[link].window, NATIVE_WINDOW_BYTES, WINDOW_MOST);
-        wait_queue_init(&native->links[link].waiting);
-    }
+    *native = (struct peer_native){.peer = peer, .net = net};
+    list_init(&native->paths);
+    list_init(&native->without_path);
+    net->on_cross_changed = cross_changed;
     peer->transfers.native = native;
     return true;
 }
@@ -78,12 +59,17 @@ static bool suits(const xfer_request *request)
            request->result.length / request->piece_count >= NATIVE_PIECE_MIN;
 }
 
-/* Wakes every link's transfers, since one that waits for a slow link may now do better on another. */
+static void wake_at_windows(struct peer_native *native)
+{
+    native->some_have_a_choice = false;
+    LIST_EACH (path, &native->paths, struct native_path, node)
+        outbox_wake(native->peer, &path->waiting);
+}
+
 static void wake_transfers(struct peer_native *native)
 {
-    for (size_t link = 0; link < native->net->link_count; link++)
-        if (!list_empty(&native->links[link].waiting.parked))
-            outbox_wake(native->peer, &native->links[link].waiting);
+    wake_at_windows(native);
+    outbox_wake_all(native->peer, &native->without_path);
 }
 
 static void op_ended(struct provider_op *ended, int status)
@@ -93,12 +79,13 @@ static void op_ended(struct provider_op *ended, int status)
     xfer_peer *peer = request->result.peer;
     struct agent_transfers *transfers = &peer->agent->transfers;
     struct peer_native *native = peer->transfers.native;
-    op->link->native_ops--;
-    op->link->native_bytes -= ended->length;
-    (status ? window_withdraw : window_remove)(&state_of(native, op->link)->window, cost_of(ended));
+    struct native_path *path = op->path;
+    path->link->native_ops--;
+    path->link->native_bytes -= ended->length;
+    (status ? window_withdraw : window_remove)(&path->window, cost_of(path, ended));
     native->ops_beyond_windows -= op->beyond_window;
     if (!status && net_is_striped(native->net)) {
-        net_link_moved(op->link, ended->length);
+        net_link_moved_natively(path->link, ended->length);
     } else if (status && !ended->write) {
         fence_send(peer, FENCE_NATIVE_READ);
     } else if (status && (!fence_is_pending(peer) || native->wrote_since_fence)) {
@@ -109,7 +96,10 @@ static void op_ended(struct provider_op *ended, int status)
         grant_release_if_revoked(op->region);
     region_put(op->region);
     list_prepend(&transfers->spare_native_ops, &op->spare_node); /* which leaves op->start as it is */
-    wake_transfers(native);
+    if (native->some_have_a_choice) /* one that waits for a slow link may now do better on this one */
+        wake_at_windows(native);
+    else if (!list_empty(&path->waiting.parked) && !list_linked(&path->waiting.proxy.node))
+        outbox_wake(peer, &path->waiting);
     if (!request_op_ended(request))
         return;
     /* An abort for another request's sake says nothing against this one's method. */
@@ -127,69 +117,56 @@ static xfer_region *local_region_of(const xfer_request *request, const struct pi
     return transfer->regions[transfer->local_places ? transfer->local_places[piece->entry] : 0];
 }
 
-/* The best link for the next part of the request, even if its window is full. NULL if none is usable. */
-static struct net_link *choose_link(const struct peer_native *native, const xfer_request *request)
-{
-    const struct piece *piece = request->cursor.piece;
-    struct net *net = native->net;
-    if (!net_is_striped(net))
-        return net->links->usable ? net->links : NULL;
-    uint32_t near = net->nearest
-                        ? links_near_region(native->peer, net, local_region_of(request, piece), piece)
-                        : EVERY_LINK;
-    return net_choose_link(net, near, MIN(piece->length - request->cursor.offset, NATIVE_OP_MAX));
-}
-
 /* A few small requests may pass a full window, so that they do not wait for a large one's turn to end. */
 static bool may_pass_window(const struct peer_native *native, const xfer_request *request)
 {
     return request->result.length <= SMALL_REQUEST && native->ops_beyond_windows < SMALL_REQUESTS_MAX;
 }
 
-/* Starts the next part of the request. Returns 0, -EAGAIN, or why this method cannot move it. */
-static int start_op(struct peer_native *native, xfer_request *request, struct net_link *link,
-                    struct granted remote)
+static size_t longest_op(const struct native_path *path)
+{
+    return MIN(path->window.size < NATIVE_WINDOW_BYTES ? NIC_OP_MAX : NATIVE_OP_MAX,
+               path->link->port->traits.rma_max);
+}
+
+/* Starts the next part of the request, whose piece lies at this offset of the remote region. Returns 0,
+ * -EAGAIN, or why this method cannot move it. */
+static int start_op(struct peer_native *native, xfer_request *request, const struct route *route,
+                    uint64_t offset)
 {
     struct list *spares = &request->agent->transfers.spare_native_ops;
+    struct native_path *path = route->path;
+    struct net_link *link = path->link;
     struct cursor next = request->cursor;
-    struct piece part = cursor_take(&next, MIN(NATIVE_OP_MAX, link->port->traits.rma_max));
-    if (!part.length) {
-        request->cursor = next;
-        return 0;
-    }
-    struct provider_key *key = key_for_link(remote.region, (size_t)(link - native->net->links));
-    struct provider_memory *memory =
-        key ? region_memory_for(local_region_of(request, &part), link->port) : NULL;
-    if (!memory)
-        return -ENOKEY;
+    struct piece part = cursor_take(&next, longest_op(path));
     struct native_op *op =
         list_empty(spares) ? malloc(sizeof *op) : LIST_POP(spares, struct native_op, spare_node);
     if (!op)
         return -ENOMEM;
     op->op.data = part.local;
     op->op.length = part.length;
-    op->op.memory = memory;
-    op->op.key = key;
-    op->op.remote_address = remote.region->address + remote.offset + request->cursor.offset;
+    op->op.memory = route->memory;
+    op->op.key = route->key;
+    op->op.remote_address = route->remote->address + offset + request->cursor.offset;
     op->op.write = request->transfer.write;
     op->op.ended = op_ended;
     op->request = request;
-    op->region = remote.region;
-    op->link = link;
+    op->region = route->remote;
+    op->path = path;
     op->start = request->cursor;
-    op->beyond_window = window_is_full(&state_of(native, link)->window);
+    op->beyond_window = window_is_full(&path->window);
 
     int status = link->port->provider->rma(link->endpoint, &op->op);
     if (status == -EINPROGRESS) {
-        if (net_is_striped(native->net))
+        if (!link->native_ops && net_is_striped(native->net))
             net_link_expect(link);
         link->native_ops++;
         link->native_bytes += part.length;
-        window_add(&state_of(native, link)->window, cost_of(&op->op));
+        window_add(&path->window, cost_of(path, &op->op));
         native->ops_beyond_windows += op->beyond_window;
         native->wrote_since_fence |= op->op.write;
-        remote.region->grant.operations++;
-        remote.region->uses++;
+        route->remote->grant.operations++;
+        route->remote->uses++;
         request->ops_in_flight++;
         status = 0;
     } else {
@@ -197,7 +174,7 @@ static int start_op(struct peer_native *native, xfer_request *request, struct ne
     }
     if (status)
         return status;
-    tally_add(&link->counters.native[request->transfer.write], part.length);
+    tally_add(&native->net->links[link->from].counters.native[request->transfer.write], part.length);
     request->cursor = next;
     return 0;
 }
@@ -217,9 +194,10 @@ static void plan_retry(struct peer_native *native)
     timer_set(&native->peer->agent->loop.timers, &native->retry, clock_now() + native->retry_pause, retry);
 }
 
-static enum step park_on_link(struct peer_native *native, xfer_request *request, const struct net_link *link)
+static enum step park_on_link(struct peer_native *native, xfer_request *request, const struct route *route)
 {
-    return outbox_park(&state_of(native, link)->waiting.parked, &request->outgoing);
+    native->some_have_a_choice |= route->is_one_of_several;
+    return outbox_park(&route->path->waiting.parked, &request->outgoing);
 }
 
 static enum step step(xfer_peer *peer, xfer_request *request)
@@ -229,26 +207,42 @@ static enum step step(xfer_peer *peer, xfer_request *request)
     /* A step that has started anything returns STEP_MORE and leaves the parking to the next one, because only
      * such steps count towards giving other transfers their turn. */
     uint64_t bytes = 0;
+    struct route route = {0};
     for (int ops = 0; ops < OPS_IN_A_STEP && bytes < BYTES_IN_A_STEP && !cursor_at_end(&request->cursor);
          ops++) {
-        bytes += MIN(request->cursor.piece->length - request->cursor.offset, NATIVE_OP_MAX);
-        struct granted remote = grant_find(request, request->cursor.piece);
+        const struct piece *piece = request->cursor.piece;
+        size_t left = piece->length - request->cursor.offset;
+        struct granted remote = grant_find(request, piece);
         if (!remote.region)
             return ops ? STEP_MORE : grant_await_or_fall_back(request, remote);
-        struct net_link *link = choose_link(native, request);
-        if (link && window_is_full(&state_of(native, link)->window) && !may_pass_window(native, request))
-            return ops ? STEP_MORE : park_on_link(native, request, link);
-        int status = link ? start_op(native, request, link, remote) : -EAGAIN;
-        if (status == -EAGAIN) {
-            if (link)
-                net_link_refused(link);
-            plan_retry(native);
-            return ops ? STEP_MORE : park_on_link(native, request, link ? link : native->net->links);
+        if (!left) {
+            cursor_take(&request->cursor, 0);
+            continue;
         }
+        xfer_region *local = local_region_of(request, piece);
+        int status = 0;
+        if (route.is_one_of_several || route.local != local || route.remote != remote.region) {
+            route = (struct route){.local = local, .remote = remote.region};
+            status = route_find(native, &route, piece, MIN(left, NATIVE_OP_MAX), request->transfer.write);
+        }
+        if (!status && window_is_full(&route.path->window) && !may_pass_window(native, request))
+            return ops ? STEP_MORE : park_on_link(native, request, &route);
+        if (!status)
+            status = start_op(native, request, &route, remote.offset);
+        if (status == -EAGAIN) {
+            if (route.path)
+                net_link_refused(route.path->link);
+            plan_retry(native);
+        }
+        if (status == -EAGAIN || status == -EINPROGRESS)
+            return ops          ? STEP_MORE
+                   : route.path ? park_on_link(native, request, &route)
+                                : outbox_park(&native->without_path, &request->outgoing);
         if (status) {
             transfer_fall_back(request, request->cursor);
             break;
         }
+        bytes += MIN(left, longest_op(route.path));
         native->retry_pause = 0;
     }
     if (bytes >= BYTES_IN_A_STEP)
@@ -268,8 +262,8 @@ static void abort_link(xfer_agent *agent, const struct net_link *link)
 
 static void abort_all_links(const struct peer_native *native)
 {
-    for (size_t link = 0; link < native->net->link_count; link++)
-        abort_link(native->peer->agent, &native->net->links[link]);
+    LIST_EACH (path, &native->paths, struct native_path, node)
+        abort_link(native->peer->agent, path->link);
 }
 
 static void stop_draining(struct timer *timer)
@@ -285,10 +279,25 @@ static void abandon(xfer_request *request)
                   stop_draining);
 }
 
+static void leave_link(xfer_peer *peer, const struct net_link *link)
+{
+    abort_link(peer->agent, link);
+    keys_forget_link(peer, link);
+    wake_transfers(peer->transfers.native);
+}
+
 static void link_down(xfer_peer *peer, size_t link)
 {
-    abort_link(peer->agent, &peer->transfers.native->net->links[link]);
-    keys_forget_link(peer, link);
+    leave_link(peer, &peer->transfers.native->net->links[link]);
+}
+
+static void cross_changed(void *owner, struct net_link *cross)
+{
+    xfer_peer *peer = owner;
+    if (cross->usable)
+        wake_transfers(peer->transfers.native);
+    else
+        leave_link(peer, cross);
 }
 
 static void close_peer(xfer_peer *peer)
@@ -296,8 +305,12 @@ static void close_peer(xfer_peer *peer)
     struct peer_native *native = peer->transfers.native;
     abort_all_links(native);
     timer_clear(&peer->agent->loop.timers, &native->retry);
-    for (size_t link = 0; link < native->net->link_count; link++)
-        list_remove(&native->links[link].waiting.proxy.node);
+    LIST_EACH (path, &native->paths, struct native_path, node) {
+        list_remove(&path->waiting.proxy.node);
+        path->link->native = NULL;
+        free(path);
+    }
+    native->net->on_cross_changed = NULL;
     free(native);
     peer->transfers.native = NULL;
 }

@@ -4,12 +4,28 @@
 #include "transfer/grant.h"
 #include "transfer/loan.h"
 
-/* The provider's key to a peer's region, for one link. It is imported on first use. */
-struct link_key {
-    struct provider_key *imported;
-    const unsigned char *bytes;
-    size_t length; /* 0 if the link has none */
+/* A provider imports a key for one endpoint. */
+struct imported_key {
+    struct net_link *link; /* NULL if this is vacant */
+    struct provider_key *key;
+    struct imported_key *next;
 };
+
+/* The provider's keys to a peer's region. The sets have a bit for each link. */
+struct region_keys {
+    uint32_t
+        near; /* those whose keys came with the grant, since their remote ports are nearest to the region */
+    uint32_t requested, refused;
+    /* For each link's remote port, which cross links may lead to as well. */
+    struct link_key {
+        unsigned char *bytes; /* NULL if there is none. Allocated unless the link is a near one */
+        size_t length;
+        struct imported_key imported;
+    } at[];
+};
+
+/* Those of a network peer's links whose keys a grant of our region has. */
+uint32_t links_to_register_on(const xfer_peer *peer, xfer_region *region);
 
 /* The method's calls on grants. */
 bool keys_give(xfer_peer *peer, xfer_region *region, struct grant_draft *draft);
@@ -17,14 +33,13 @@ bool keys_take(xfer_region *region, const struct frame_grant *grant, size_t leng
 void keys_drop(xfer_region *region);
 
 /* The link's endpoint is about to be replaced, and its keys with it. */
-void keys_forget_link(xfer_peer *peer, size_t link);
-struct provider_key *key_import(xfer_region *region, size_t link);
+void keys_forget_link(xfer_peer *peer, const struct net_link *link);
+int key_import(xfer_region *region, struct net_link *link, struct provider_key **key);
 
-/* NULL if there is none for this link. */
-static inline struct provider_key *key_for_link(xfer_region *region, size_t link)
+/* For a region that has keys. Returns 0, -EINPROGRESS until the owner has replied, or an error. */
+static inline int key_for_link(xfer_region *region, struct net_link *link, struct provider_key **key)
 {
-    const struct link_key *keys = region->grant.keys;
-    if (!keys)
-        return NULL;
-    return usually(keys[link].imported) ? keys[link].imported : key_import(region, link);
+    const struct imported_key *first = &region->grant.keys->at[link->to].imported;
+    *key = first->key;
+    return usually(first->link == link) ? 0 : key_import(region, link, key);
 }

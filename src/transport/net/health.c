@@ -25,17 +25,25 @@ double net_link_rate(const struct net_link *link)
     return (link->drained_bytes + RATE_SAMPLE_MIN) / (link->drained_seconds + 1e-6);
 }
 
-static bool has_work(const struct net_link *link)
+void net_link_age_rate(struct net_link *link)
 {
-    return link->unacknowledged.in_flight || link->native_ops || link->refusing;
+    if (net_link_has_work(link))
+        return;
+    link->drained_bytes /= 2;
+    link->drained_seconds /= 2;
+}
+
+bool net_link_is_stalled(const struct net_link *link, uint64_t now)
+{
+    return net_link_has_work(link) && now > link->moved_at + STALL_TIME;
 }
 
 void net_link_expect(struct net_link *link)
 {
-    if (has_work(link) || !net_is_striped(link->net))
+    if (net_link_has_work(link) || !net_is_striped(link->net))
         return;
     link->moved_at = clock_now();
-    net_schedule_health_check(link->net);
+    (net_link_is_cross(link) ? net_watch_crosses : net_schedule_health_check)(link->net);
 }
 
 /* A provider that is connecting over a dead link returns -EAGAIN for ever, so that counts as stalled work. */
@@ -65,14 +73,19 @@ static void choose_chunk(struct net *net)
                                : roundup((size_t)bytes + 1, RATE_SAMPLE_MIN);
 }
 
+void net_link_measure(struct net_link *link, size_t bytes, uint64_t now)
+{
+    link->drained_bytes = link->drained_bytes * RATE_DECAY + (double)bytes;
+    link->drained_seconds = link->drained_seconds * RATE_DECAY + (double)(now - link->moved_at) / SECOND;
+}
+
 void net_link_moved(struct net_link *link, size_t bytes)
 {
     if (!net_is_striped(link->net))
         return;
     uint64_t now = clock_now();
     if (bytes >= RATE_SAMPLE_MIN) {
-        link->drained_bytes = link->drained_bytes * RATE_DECAY + (double)bytes;
-        link->drained_seconds = link->drained_seconds * RATE_DECAY + (double)(now - link->moved_at) / SECOND;
+        net_link_measure(link, bytes, now);
         choose_chunk(link->net);
     }
     link->moved_at = now;
@@ -91,6 +104,12 @@ static void ping(struct net_link *link, uint64_t now)
     link->pinged = true;
     link->repinged_at = now;
     net_signal(link, SIGNAL_PING);
+}
+
+void net_ping_links(struct net *net, uint64_t now)
+{
+    for (size_t i = 0; i < net->link_count; i++)
+        ping(&net->links[i], now);
 }
 
 static void resume(struct net_link *link)
@@ -151,6 +170,10 @@ void net_endpoint_failed(void *owner, const char *reason)
     struct net_link *link = owner;
     struct net *net = link->net;
     bool recoverable = false;
+    if (net_link_is_cross(link)) {
+        net_cross_failed(link, reason);
+        return;
+    }
     if (link->broken)
         return;
     link->broken = true;
@@ -172,8 +195,7 @@ void net_endpoint_failed(void *owner, const char *reason)
         net_schedule_health_check(net);
 }
 
-/* Another link that has answered well after this one was asked, or NULL. */
-static struct net_link *answered_instead_of(const struct net_link *link)
+struct net_link *net_answered_instead_of(const struct net_link *link)
 {
     struct net *net = link->net;
     for (struct net_link *other = net->links; other < net->links + net->link_count; other++)
@@ -188,10 +210,9 @@ static void examine_stalled(struct net_link *link, uint64_t now)
     /* If it answers pings and still nothing moves, the provider dropped packets as it reconnected. */
     if (link->answered_at > link->moved_at + STALL_TIME + ANSWER_TIME && net_recall(link))
         link->moved_at = now;
-    for (size_t i = 0; i < net->link_count; i++)
-        ping(&net->links[i], now);
+    net_ping_links(net, now);
     net_watch_silence(net);
-    struct net_link *answering = link->pinged ? answered_instead_of(link) : NULL;
+    struct net_link *answering = link->pinged ? net_answered_instead_of(link) : NULL;
     if (answering) {
         link->usable = false;
         net_tell_silent(answering, link);
@@ -230,7 +251,7 @@ static void check_link(struct net_link *link, uint64_t now)
     size_t index = (size_t)(link - net->links);
     if (link->socket.heard_last)
         return;
-    if (link->usable && has_work(link) && now - link->moved_at > STALL_TIME)
+    if (link->usable && net_link_is_stalled(link, now))
         examine_stalled(link, now);
     if (!link->usable)
         ping(link, now);
@@ -238,11 +259,8 @@ static void check_link(struct net_link *link, uint64_t now)
         link->socket.sought = true;
         task_queue(&net->hub->loop->flushes, &net->flush);
     }
-    if (link->usable && !has_work(link)) {
-        /* Forget a low rate, or the link would never get work again and be measured anew. */
-        link->drained_bytes /= 2;
-        link->drained_seconds /= 2;
-    }
+    if (link->usable)
+        net_link_age_rate(link);
     if (link->returned) {
         link->returned = link->reported_down = false;
         net->transport.user->link_changed(net->transport.owner, index, link->port->device.name, NULL);
@@ -274,7 +292,7 @@ static void check_links(struct timer *timer)
     struct net *net = CONTAINER(timer, struct net, health_check);
     for (struct net_link *link = net->links; link < net->links + net->link_count; link++) {
         check_link(link, clock_now());
-        if (has_work(link) || link->reported_down || (!link->usable && !link->dormant))
+        if (net_link_has_work(link) || link->reported_down || (!link->usable && !link->dormant))
             net_schedule_health_check(net);
     }
     check_for_total_failure(net, clock_now());

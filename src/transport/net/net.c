@@ -70,6 +70,7 @@ static void close_net(struct transport *transport)
         drop_packet(net->open);
     LIST_EACH (packet, &net->sealed, struct packet, node)
         drop_packet(packet);
+    net_close_crosses(net);
     for (struct net_link *link = net->links; link < net->links + net->link_count; link++) {
         map_remove(&hub->links, &link->token_node);
         link->broken = true;
@@ -149,8 +150,11 @@ static void run_flush(struct task *task)
 
 static int add_link(struct net *net, const struct link_plan *plan)
 {
-    struct net_link *link = &net->links[net->link_count++];
+    uint8_t index = (uint8_t)net->link_count++;
+    struct net_link *link = &net->links[index];
     *link = (struct net_link){.net = net,
+                              .from = index,
+                              .to = index,
                               .port = plan->port,
                               .standby = plan->standby,
                               .dormant = plan->standby,

@@ -28,6 +28,8 @@ enum signal {
     SIGNAL_PONG = 4,
     SIGNAL_SILENT = 8, /* the sender has suspended a link, whose index is in the bits above */
     SIGNAL_LAST = 16,  /* nothing follows on this link, though the provider may keep its socket open */
+    SIGNAL_CROSS =
+        32, /* it came over a cross link, from the port of the link whose index is in the bits above */
 };
 #define SIGNAL_BITS 8
 
@@ -79,6 +81,11 @@ struct net_hub {
     int peer_timeout_ms;
     struct port *ports[PORTS_MAX];
     size_t port_count;
+    uint64_t pass_time; /* the clock, as first read in the pass `timed_pass` */
+    unsigned timed_pass;
+    bool has_crossed; /* a packet has come over a cross link. Until then the next two apply */
+    unsigned cross_failures;
+    uint64_t crosses_paused_until;
     struct map links;     /* by local token */
     struct list retrying; /* transports whose provider returned -EAGAIN */
     struct list spare_packets, all_packets;
@@ -102,6 +109,8 @@ struct net_link {
     struct map_node token_node;
     struct port *port;
     struct provider_endpoint *endpoint;
+    uint8_t from, to; /* the links whose local and remote ports it has. They differ for a cross link */
+    struct native_path *native; /* the native method's, or NULL */
     struct link_socket socket;
     uint64_t remote_token;
     unsigned char *address;
@@ -167,6 +176,11 @@ struct net {
     uint32_t preferred; /* the links for the next frame */
     int node;           /* for its packets, or -1 */
 
+    struct crosses *crosses; /* NULL until a cross link is wanted */
+    /* A cross link is up, or no longer worth waiting for, or about to lose its endpoint. Unless it is usable,
+     * the call must end its operations and release its keys. May be NULL. */
+    void (*on_cross_changed)(void *owner, struct net_link *cross);
+
     char *devices;
     size_t link_count;
     struct net_link links[];
@@ -182,6 +196,11 @@ static inline struct net *net_of(struct transport *transport)
 static inline bool net_is_striped(const struct net *net)
 {
     return net->link_count > 1;
+}
+
+static inline bool net_link_is_cross(const struct net_link *link)
+{
+    return link->from != link->to;
 }
 
 /* With several links there is no tail, since a packet may have to be sent again. */
@@ -226,9 +245,31 @@ void net_nudged(struct net *net);
 void net_link_expect(struct net_link *link);
 void net_link_refused(struct net_link *link);
 void net_link_moved(struct net_link *link, size_t bytes);
+void net_link_measure(struct net_link *link, size_t bytes, uint64_t now);
+
+/* As net_link_moved, with several links. Native operations end in their hundreds, so those of one pass share
+ * one reading of the clock. */
+static inline void net_link_moved_natively(struct net_link *link, size_t bytes)
+{
+    struct net_hub *hub = link->net->hub;
+    if (hub->timed_pass != hub->loop->passes || hub->pass_time < link->moved_at) {
+        hub->timed_pass = hub->loop->passes;
+        hub->pass_time = clock_now();
+    }
+    if (bytes >= RATE_SAMPLE_MIN)
+        net_link_measure(link, bytes, hub->pass_time);
+    link->moved_at = hub->pass_time;
+}
+
+/* Of two links, the one that would deliver `length` more bytes sooner. Either may be NULL. */
+struct net_link *net_sooner_link(struct net_link *first, struct net_link *second, size_t length);
 /* The link that would deliver `length` more bytes soonest, even if its window is full now. It tries the links
  * in `near`, then the others, then the standby. NULL if no link is usable. */
 struct net_link *net_choose_link(struct net *net, uint32_t near, size_t length);
+
+/* The cross link from the local port of one link to the remote port of another, or NULL unless it is usable.
+ * It then starts to connect, if that is due, and sets *awaited if that is worth waiting for. */
+struct net_link *net_cross(struct net *net, size_t from, size_t to, bool *awaited);
 
 /* Whether a reserved frame that ends with this many bytes at `to` may leave them where they are. */
 bool net_takes_tail(const struct net *net, const void *to, size_t length);
@@ -309,3 +350,21 @@ void net_watch_setup(struct net *net);
 void net_schedule_health_check(struct net *net);
 /* Bytes a second. */
 double net_link_rate(const struct net_link *link);
+/* An idle link forgets a low rate, or it would never get work again and be measured anew. */
+void net_link_age_rate(struct net_link *link);
+
+static inline bool net_link_has_work(const struct net_link *link)
+{
+    return link->unacknowledged.in_flight || link->native_ops || link->refusing;
+}
+bool net_link_is_stalled(const struct net_link *link, uint64_t now);
+void net_ping_links(struct net *net, uint64_t now);
+/* Another link that has answered well after this one was pinged, or NULL. */
+struct net_link *net_answered_instead_of(const struct net_link *link);
+
+/* A packet with SIGNAL_CROSS has come, with the token of this link. */
+void net_cross_heard(struct net_link *arrived_on, uint32_t signals);
+void net_cross_failed(struct net_link *link, const char *reason);
+/* One of them is about to get work. */
+void net_watch_crosses(struct net *net);
+void net_close_crosses(struct net *net);

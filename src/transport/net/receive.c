@@ -98,6 +98,10 @@ ON_HOT_PATH void net_packet_received(void *hub, const void *data, size_t length)
     struct net *net = link->net;
     if (link->dormant)
         return;
+    if (length == sizeof header && header.number & SIGNAL_CROSS) {
+        net_cross_heard(link, header.number);
+        return;
+    }
     tally_add(&link->counters.received, length);
     if (net_is_striped(net))
         net_acknowledged(net, &header);

@@ -67,20 +67,25 @@ void net_tell_last(struct net_link *link)
         send_signals(link);
 }
 
+static double seconds_to_deliver(const struct net_link *link, size_t length)
+{
+    return (double)(link->unacknowledged.in_flight + link->native_bytes + length) / net_link_rate(link);
+}
+
+struct net_link *net_sooner_link(struct net_link *first, struct net_link *second, size_t length)
+{
+    if (!first || !second)
+        return first ? first : second;
+    return seconds_to_deliver(second, length) < seconds_to_deliver(first, length) ? second : first;
+}
+
 static struct net_link *soonest_of(struct net *net, uint32_t links, size_t length)
 {
     struct net_link *best = NULL;
-    double soonest = 0;
-    for (size_t i = 0; i < net_main_links(net); i++) {
-        struct net_link *link = &net->links[i];
-        if (!link->usable || !(links >> i & 1))
-            continue;
-        double seconds =
-            (double)(link->unacknowledged.in_flight + link->native_bytes + length) / net_link_rate(link);
-        if (!best || seconds < soonest) {
-            best = link;
-            soonest = seconds;
-        }
+    for (links &= EVERY_LINK >> (LINKS_MAX - net_main_links(net)); links; links &= links - 1) {
+        struct net_link *link = &net->links[__builtin_ctz(links)];
+        if (link->usable)
+            best = net_sooner_link(best, link, length);
     }
     return best;
 }
