@@ -53,4 +53,5 @@ test_bench_allreduce_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
 test_bench_allreduce_LDADD = libxfer.la $(MPI_LIBS)
 EXTRA_DIST += test/bench/allreduce.sh
 
+include test/bench/host/Makefile.inc
 include test/bench/compare/Makefile.inc

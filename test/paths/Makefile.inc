@@ -34,5 +34,17 @@ test_paths_networks_LDADD = $(HARNESS_LIBS)
 test_paths_networks_SOURCES = test/paths/addresses.c test/paths/layouts.c test/paths/cables.c test/paths/hosts.c \
 	test/paths/traffic.c
 
+check_PROGRAMS += test/paths/simulated
+TESTS += test/paths/simulated
+test_paths_simulated_CPPFLAGS = $(TEST_CPPFLAGS) $(SIMULATED_HOST_CPPFLAGS)
+test_paths_simulated_LDADD = test/bench/librig.la $(HARNESS_LIBS)
+test_paths_simulated_SOURCES = test/paths/simulated.c test/bench/host/hosts.c
+EXTRA_test_paths_simulated_DEPENDENCIES = $(SIMULATED_HOST_MODULES)
+
+# It needs RDMA devices, so `make check` only builds it.
+check_PROGRAMS += test/paths/crossing
+test_paths_crossing_CPPFLAGS = $(TEST_CPPFLAGS)
+test_paths_crossing_LDADD = $(HARNESS_LIBS)
+
 TESTS += test/paths/info.sh
 EXTRA_DIST += test/paths/info.sh test/bench/links.sh

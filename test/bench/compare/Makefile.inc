@@ -29,7 +29,8 @@ EXTRA_DIST += \
 	test/bench/compare/workloads.h
 CLEANFILES += bench.svg bench.txt
 
-bench: all $(COMPARED)
+bench: all $(COMPARED) test/bench/simulated
+	-@test -n '$(ONLY)' || test/bench/simulated
 	@newer='$(NEWER)' only='$(ONLY)' mpi='$(MPI_PREFIX)'; \
 	$(PYTHON) -B $(srcdir)/test/bench/compare/compare.py . --cc '$(CC)' --rounds '$(ROUNDS)' \
 		$${newer:+--newer "$$newer"} $${only:+--path "$$only"} $${mpi:+--mpi-prefix "$$mpi"}
