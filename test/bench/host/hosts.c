@@ -5,7 +5,7 @@
 #include <glob.h>
 #include <sys/param.h>
 
-#define BATCH_BYTES (REGION_BYTES / 2)
+#define BATCH_BYTES (REGION_BYTES >> 1)
 #define MESSAGES 8
 #define PAIR_BYTES ((uint64_t)4 << 20)
 #define CLOCK_READ_TIME 50
@@ -83,6 +83,7 @@ void hosts_open(void)
         unsetenv(settings[i]);
     setenv("XFER_MODULE_PATH", MODULE_FOLDER, 1);
     setenv("HWLOC_XMLFILE", TOPOLOGY, 1);
+    setenv("HWLOC_LIBXML", "0", 1); /* libxml2 leaks a little for each thread that has used it */
     void *module = dlopen(MODULE_FOLDER "/xfer-ofi.so", RTLD_NOW);
     require(module && (hosts.simulation = dlsym(module, "simulation")), "loading the simulated NICs");
     *hosts.simulation = (struct simulation){.bytes_per_ns = 50, .latency = 2000, .post_time = 250};
