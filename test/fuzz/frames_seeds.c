@@ -181,6 +181,25 @@ static void native_messages(void)
     note(FRAME_RENDEZVOUS_READ, 14, 15);
 }
 
+/* The grant has a key for the first link only, which breaks. The peer also connects a cross link. */
+static void further_keys(void)
+{
+    struct frame_grant head = {.head = {FRAME_GRANT, FLAG_BY_ADDRESS, 0, 0}, .region = THEIR_REGION};
+    struct frame_note key = {.head.type = FRAME_KEY, .id = head.region.id, .value = 1};
+    uint32_t crossing[4] = {SIGNAL_CROSS | SIGNAL_PING | SIGNAL_PONG | 1 << SIGNAL_BITS};
+    seed_record(PACKET, 0, crossing, sizeof crossing);
+    happen(POST, POST_GET_BY_ADDRESS);
+    frame(&head, sizeof head, "\1\0k\0\0", 5);
+    seed_record(PACKET, 0, crossing, sizeof crossing);
+    happen(BREAK_LINK, 0);
+    happen(PASS_TIME, 100);
+    frame(&key, sizeof key, "k", 1);
+    happen(END_OP, 0);
+    frame(&(struct frame_grant_request){{.type = FRAME_GRANT_REQUEST}, {ALIAS(OWN_OPEN), 0, 0}},
+          sizeof(struct frame_grant_request), "", 0);
+    note(FRAME_KEY_REQUEST, ALIAS(OWN_OPEN), 1);
+}
+
 static void names(void)
 {
     struct {
@@ -232,7 +251,7 @@ void fuzz_seeds(void)
 {
     static void (*const conversations[])(void) = {
         receives,         handlers,        sends, accesses, holders, served_transfers,
-        native_transfers, native_messages, names, closing,  packets};
+        native_transfers, native_messages, names, closing,  packets, further_keys};
     static const uint8_t settings[] = {0, WITH_NATIVE_RMA, WITH_TWO_LINKS | WITH_NATIVE_RMA | WITH_ALLOCATOR};
     for (size_t i = 0; i < sizeof conversations / sizeof *conversations; i++)
         for (size_t j = 0; j < sizeof settings; j++) {
