@@ -20,7 +20,9 @@ struct granted grant_find_by_address(xfer_request *request, const struct piece *
 /* Finds the grant that covers a piece of the request, or requests it. */
 static inline struct granted grant_find(xfer_request *request, const struct piece *piece)
 {
-    xfer_region *region = request->transfer.region_count ? request->transfer.regions[piece->region] : NULL;
+    const struct transfer *transfer = &request->transfer;
+    xfer_region *region =
+        transfer->rendezvous.id && !transfer->region_count ? NULL : transfer->regions[piece->region];
     if (!region || !region->id)
         return grant_find_by_address(request, piece);
     if (usually(region->grant.state == GRANT_HELD))
