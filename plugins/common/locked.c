@@ -72,3 +72,13 @@ size_t locked_span(const void *address, size_t length)
     size_t page = (size_t)getpagesize();
     return roundup((uintptr_t)address % page + length, page);
 }
+
+int locked_check_message(const struct module_services *services, const void *address, size_t length)
+{
+    size_t limit = locked_limit();
+    if (limit == SIZE_MAX)
+        return 0;
+    size_t needed = locked_span(address, length) + limit / 4, room = limit - MIN(limit, pinned_bytes());
+    return needed <= room ? 0
+                          : locked_fail(services, needed, room, "with a quarter of the limit to spare, it");
+}

@@ -14,3 +14,5 @@ int locked_check(const struct module_services *services, size_t bytes, const cha
 int locked_fail(const struct module_services *services, size_t bytes, size_t room, const char *purpose);
 /* What registering this range pins: whole pages. */
 size_t locked_span(const void *address, size_t length);
+/* As locked_check, for a range with PAGES_OF_A_MESSAGE. It leaves room for the queues of new connections. */
+int locked_check_message(const struct module_services *services, const void *address, size_t length);

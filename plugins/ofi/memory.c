@@ -146,6 +146,8 @@ static int add_memory(struct provider_port *port, void *address, size_t length, 
 int ofi_register(struct provider_port *port, void *address, size_t length, unsigned rights, xfer_memory kind,
                  struct provider_memory **registered)
 {
+    if (rights & PAGES_OF_A_MESSAGE && locked_check_message(ofi_services, address, length))
+        return -ENOMEM;
     return add_memory(port, address, length, NULL, rights, kind, registered);
 }
 

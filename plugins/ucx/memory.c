@@ -54,6 +54,8 @@ int ucx_register(struct provider_port *port, void *address, size_t length, unsig
     /* UCX ignores `prot`, and registers all memory with a NIC for writing. */
     if (rights & PAGES_READ_ONLY && port->network->pins_memory)
         return ucx_services->fail(-ENOTSUP, "UCX cannot register read-only pages with a NIC");
+    if (rights & PAGES_OF_A_MESSAGE && locked_check_message(ucx_services, address, length))
+        return -ENOMEM;
     if (kind != XFER_MEMORY_CUDA)
         return map(port, address, length, rights, kind, registered);
     if (port->gpu_route == GPU_UNREACHED || !gpu_context_enter(address, &context))

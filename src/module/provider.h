@@ -27,6 +27,8 @@ struct provider_key;      /* remote memory, imported for an endpoint */
 
 /* Beside the rights of a registration: its pages cannot be written, even locally. */
 #define PAGES_READ_ONLY 0x100U
+/* It is for one message, which can be copied instead, so it must not use up the locked memory. */
+#define PAGES_OF_A_MESSAGE 0x200U
 
 enum fabric { FABRIC_TCP, FABRIC_INFINIBAND, FABRIC_ROCE, FABRIC_EFA, FABRIC_SLINGSHOT };
 

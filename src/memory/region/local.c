@@ -204,6 +204,8 @@ static int register_host_memory(xfer_region *region, const struct port *port, st
             return fail(-ENOTSUP, "it has read-only pages");
         rights = (rights & XFER_READ) | PAGES_READ_ONLY;
     }
+    if (region->transient && port->traits.hardware_rma)
+        rights |= PAGES_OF_A_MESSAGE;
     return port->provider->register_memory(port->handle, (void *)(uintptr_t)region->address, region->length,
                                            rights, region->memory, memory);
 }

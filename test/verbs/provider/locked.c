@@ -214,6 +214,44 @@ TEST(at_64_mib_rdma_works_and_a_larger_region_is_served)
     transfer_with_limited_peer(64 * MIB);
 }
 
+/* The long one would fit. The limited process is first the sender, and then the receiver. */
+static void exchange_long_and_short(struct side side, bool sends_first, uint64_t length)
+{
+    unsigned char *pages = sparse_pages(length, 1);
+    for (int turn = 0; turn < 4; turn++) {
+        uint64_t part = turn % 2 ? MESSAGE_LENGTH : length;
+        bool sends = (turn < 2) == sends_first;
+        if (!sends)
+            buffer_blank(pages, SMALL);
+        xfer_request *request =
+            sends ? post_send(side.peer, 0, pages, part, NULL) : post_recv(side, 0, pages, part, NULL);
+        assert_string_equal(assert_done(request).method, turn % 2 ? "native" : "served");
+        assert_pattern(pages, SMALL, 1, 0);
+    }
+}
+
+static void leave_a_quarter_free(struct process *parent)
+{
+    static struct warnings warnings;
+    uint64_t limit = accept_limit(parent);
+    struct side side = side_accept(parent, WATCHED(&warnings));
+    uint64_t length = limit - pinned_bytes() - limit / 8;
+    tell_number(parent, length);
+    exchange_long_and_short(side, true, length);
+    barrier(parent);
+    agent_close(side.agent);
+    assert_names_limit(warnings.text, limit);
+}
+
+TEST(a_message_is_copied_rather_than_use_up_the_limit)
+{
+    struct process *child = start_limited(leave_a_quarter_free, 32 * MIB);
+    struct side side = side_dial(child, CONFIG(.devices = first_device()));
+    exchange_long_and_short(side, false, hear_number(child));
+    barrier(child);
+    agent_close(side.agent);
+}
+
 /* Nothing has been sent but what a connect needs, so no pool has grown yet. */
 static void work_with_nothing_left(struct process *parent)
 {
