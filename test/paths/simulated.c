@@ -74,6 +74,25 @@ TEST(a_short_message_outside_any_region_is_registered_once_a_side)
     hosts_close();
 }
 
+TEST(gpu_memory_outside_any_region_is_registered_while_its_message_lasts)
+{
+    const uint64_t lengths[] = {8, MIB, 64 * MIB};
+    char *sent = (char *)gpu_memory(0, 2) + REGION_BYTES, *room = (char *)gpu_memory(1, 5) + REGION_BYTES;
+    hosts_open();
+    const unsigned *registered_on = hosts.simulation->registered_on;
+    for (size_t i = 0; i < COUNT_OF(lengths); i++) {
+        xfer_request *receive,
+            *send = post_send(hosts.duo.peers[0], 1, sent, lengths[i], OPTIONS(.flags = XFER_SYNC));
+        hosts_run(1e-3);
+        assert_int_equal(registered_on[2], lengths[i] <= MIB ? BIT(2) : 0);
+        assert_ok(xfer_recv(hosts.duo.agents[1], NULL, 1, XFER_EXACT_TAG, room, lengths[i], NULL, &receive));
+        hosts_wait_native(send);
+        hosts_wait_native(receive);
+        assert_int_equal(registered_on[2] | registered_on[NICS + 5], 0);
+    }
+    hosts_close();
+}
+
 TEST(a_message_gets_further_keys_when_its_near_nic_dies)
 {
     xfer_request *receive;
