@@ -29,7 +29,8 @@ static bool parse(const struct frame_message *frame, size_t length, struct arriv
                                 .payload = (const char *)frame + head + table};
     if (rendezvous) {
         if (arrival->length != rendezvous->grant_length || !rendezvous->id ||
-            rendezvous->memory >= MEMORY_KINDS || rendezvous->length > INT64_MAX)
+            rendezvous->memory >= MEMORY_KINDS || rendezvous->length > INT64_MAX ||
+            rendezvous->grant_length > (rendezvous->address ? LOAN_GRANT_MAX : 0))
             return false;
         arrival->sync = frame->flags & FLAG_SYNC;
         arrival->length = rendezvous->length;

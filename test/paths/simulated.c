@@ -197,6 +197,16 @@ TEST(a_transfer_that_waits_for_a_cross_link_holds_up_nothing_and_can_be_cancelle
     hosts_close();
 }
 
+TEST(a_put_takes_the_key_that_it_has_if_the_owner_is_too_busy_to_give_a_better_one)
+{
+    hosts_open();
+    assert_true(moves_between(XFER_READ, 1, 1, 1, 1));
+    hosts.second_is_busy = true;
+    assert_true(moves_between(XFER_WRITE, 0, 1, 1, 1));
+    hosts.second_is_busy = false;
+    hosts_close();
+}
+
 TEST(a_region_that_closes_while_a_key_is_requested_refuses_the_put)
 {
     hosts_open();

@@ -4,6 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* How long a transfer waits for a better key than those that it has. The owner may be busy elsewhere. */
+#define KEY_TIME (500 * MILLISECOND)
+
 /* Returns the key's length, or 0 if the port has none. */
 static uint16_t export_key(const struct net_link *link, xfer_region *region, void *bytes)
 {
@@ -97,8 +100,10 @@ void on_key(xfer_peer *peer, const void *frame, size_t length)
 static int request_key(xfer_region *region, size_t link)
 {
     struct region_keys *keys = region->grant.keys;
-    if (!(keys->requested >> link & 1))
-        peer_send_note(region->peer, (struct frame_head){.type = FRAME_KEY_REQUEST}, region->id, link);
+    if (keys->requested >> link & 1)
+        return -EINPROGRESS;
+    peer_send_note(region->peer, (struct frame_head){.type = FRAME_KEY_REQUEST}, region->id, link);
+    keys->awaited_until = clock_now() + KEY_TIME;
     keys->requested |= 1U << link;
     return -EINPROGRESS;
 }

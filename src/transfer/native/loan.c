@@ -64,9 +64,12 @@ void loan_give(const xfer_request *send, struct grant_draft *draft)
 /* The message may wait long for its receive, and this may run inside its post. */
 static bool is_cheap_to_offer(const xfer_request *send, const xfer_region *region)
 {
-    if (region)
-        return region->registrations || region->length <= LOANS_AHEAD_BYTES;
-    return send->agent->regions.transient_bytes + send->send.length <= LOANS_AHEAD_BYTES;
+    if (!region)
+        return send->agent->regions.transient_bytes + send->send.length <= LOANS_AHEAD_BYTES;
+    for (unsigned i = 0; i < region->registration_count; i++)
+        if (region->registrations[i].memory)
+            return true;
+    return region->length <= LOANS_AHEAD_BYTES;
 }
 
 size_t loan_offer(const xfer_request *send, void *to, size_t room)
@@ -189,8 +192,12 @@ void loan_borrow(xfer_request *receive)
                                     .flags = XFER_READ,
                                     .memory = rendezvous->on_gpu ? XFER_MEMORY_CUDA : 0};
     xfer_region *lent;
-    if (!peer->transfers.native || region_of_peer(peer, &described, &lent))
+    if (!peer->transfers.native)
         return;
+    if (region_of_peer(peer, &described, &lent)) {
+        loan_drop(peer, rendezvous->id);
+        return;
+    }
     grant_stop_keeping(lent);
     if (receive->result.length && repays_borrowing(receive) && add_local_regions(receive) &&
         !transfer_add_region(receive, lent)) {

@@ -13,9 +13,9 @@ struct imported_key {
 
 /* The provider's keys to a peer's region. The sets have a bit for each link. */
 struct region_keys {
-    uint32_t
-        near; /* those whose keys came with the grant, since their remote ports are nearest to the region */
+    uint32_t near; /* those whose keys came with the grant: their remote ports are nearest to the region */
     uint32_t requested, refused;
+    uint64_t awaited_until; /* the last that was requested */
     /* For each link's remote port, which cross links may lead to as well. */
     struct link_key {
         unsigned char *bytes; /* NULL if there is none. Allocated unless the link is a near one */

@@ -89,6 +89,10 @@ int route_find(struct peer_native *native, struct route *route, const struct pie
         return -EAGAIN;
     route->is_one_of_several = net_is_striped(net) && links != 1U << link->from;
     int status = key_for_link(route->remote, link, &route->key);
+    if (status == -EINPROGRESS && clock_now() < keys->awaited_until)
+        return -EAGAIN;
+    if (status == -EINPROGRESS && (link = net_choose_link(net, there, length)))
+        status = key_for_link(route->remote, link, &route->key);
     if (status)
         return status;
     if (!(route->memory = region_memory_for(route->local, link->port)))

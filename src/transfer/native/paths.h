@@ -33,7 +33,7 @@ struct route {
 };
 
 /* Completes a route that has its regions, with the link that is best for `length` more bytes, even if its
- * window is full. Returns 0, -EINPROGRESS if the transfer must wait in `without_path`, -EAGAIN if no link is
- * usable, or why the method cannot move this piece. */
+ * window is full. Returns 0, -EINPROGRESS if the transfer must wait in `without_path`, -EAGAIN if it must
+ * also try again soon, or why the method cannot move this piece. */
 int route_find(struct peer_native *native, struct route *route, const struct piece *piece, size_t length,
                bool write);

@@ -111,7 +111,7 @@ static void close_cross(struct cross *cross, uint64_t now)
         link->port->provider->disconnect(link->endpoint);
     link->endpoint = NULL;
     link->owed = 0;
-    link->pinged = false;
+    link->pinged = link->refusing = false;
     struct net_hub *hub = link->net->hub;
     unsigned doublings = hub->has_crossed ? link->failures : hub->cross_failures++;
     cross->retry_at =
@@ -244,7 +244,7 @@ struct net_link *net_cross(struct net *net, size_t from, size_t to, bool *awaite
     }
     if (first && first != cross) /* the pauses go on growing */
         cross->link.failures = first->link.failures;
-    if (first || is_due(cross)) {
+    if (first ? cross->state == CROSS_CLOSED : is_due(cross)) {
         crosses->first = cross;
         cross->awaited = !cross->link.failures && (net->hub->has_crossed || !net->hub->cross_failures);
         set_state(cross, CROSS_WANTED);

@@ -105,7 +105,7 @@ void hosts_close(void)
 static void pass(void)
 {
     int worked = 0;
-    for (int host = 0; host < HOSTS; host++) {
+    for (int host = 0; host < HOSTS - hosts.second_is_busy; host++) {
         int status = xfer_progress(hosts.duo.agents[host], 0);
         check(status);
         worked |= status;

@@ -11,6 +11,7 @@ extern struct hosts {
     struct duo duo;
     xfer_region *own[HOSTS][NICS]; /* a region on each GPU */
     xfer_region *remote[NICS];     /* the second host's, as the first sees them */
+    bool second_is_busy;           /* and makes no progress */
 } hosts;
 
 /* The NICs have 400 Gbit/s, 2 us each way and 250 ns for a post. From now on the thread's clock is virtual:
