@@ -14,6 +14,10 @@
 /* The inode number that Linux gives its first user namespace. */
 #define INITIAL_USER_NAMESPACE 0xEFFFFFFDU
 
+/* Enough for the large packets that four peers have in flight, which is more than one CPU can fill. */
+#define PACKET_BUDGET_MAX ((size_t)8 << 20)
+#define PACKET_SHARE 8 /* of the limit */
+
 /* The root of a user namespace, as in a rootless container, has the capability and is still limited. */
 static bool is_exempt(void)
 {
@@ -65,6 +69,11 @@ int locked_check(const struct module_services *services, size_t bytes, const cha
 {
     size_t room = locked_room();
     return bytes <= room ? 0 : locked_fail(services, bytes, room, purpose);
+}
+
+size_t locked_packet_budget(void)
+{
+    return MIN(PACKET_BUDGET_MAX, locked_limit() / PACKET_SHARE);
 }
 
 size_t locked_span(const void *address, size_t length)

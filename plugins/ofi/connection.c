@@ -3,7 +3,7 @@
  * while it closes a connection.
  *
  * A connection carries work one way, from the port that dialled it, so two ports that dial each other at once
- * have nothing to settle. A port dials each remote once for packets and once for native RMA. */
+ * have nothing to settle. A port dials each remote once for packets, and apart from that for native RMA. */
 #include "../common/locked.h"
 #include "ofi.h"
 #include <netinet/in.h>
@@ -159,7 +159,7 @@ static int dial(struct remote *remote, enum lane_kind kind)
     struct fi_tx_attr sends = *port->info->tx_attr;
     struct fi_rx_attr receives = *port->info->rx_attr;
     struct fi_info info = *port->info;
-    sends.size = MIN(sends.size, kind == LANE_RMA ? RMA_QUEUE : PACKET_QUEUE);
+    sends.size = MIN(sends.size, kind >= LANE_RMA ? RMA_QUEUE : PACKET_QUEUE);
     receives.size = 1;
     info.tx_attr = &sends;
     info.rx_attr = &receives;
@@ -185,10 +185,10 @@ static void note_rma_failure(struct remote *remote, int status)
 
 int ofi_dial(struct remote *remote, enum lane_kind kind)
 {
-    if (kind == LANE_RMA && clock_now() < remote->rma_retry_at)
+    if (kind >= LANE_RMA && clock_now() < remote->rma_retry_at)
         return ofi_fail(remote->rma_failure, "connect");
     int status = remote->connections[kind] ? 0 : dial(remote, kind);
-    if (status && kind == LANE_RMA)
+    if (status && kind >= LANE_RMA)
         note_rma_failure(remote, status);
     return status ? fail_to_connect(status) : ofi_posted(remote, kind, -FI_EAGAIN);
 }
@@ -296,7 +296,7 @@ static void lost(struct provider_port *port, struct connection *connection, int 
         return;
     }
     enum lane_kind kind = connection->request.lane;
-    if (connection->state == DIALLING && kind == LANE_RMA)
+    if (connection->state == DIALLING && kind >= LANE_RMA)
         note_rma_failure(remote, status);
     else if (connection->state == DIALLING)
         ofi_mark_failed(remote, status);

@@ -5,6 +5,9 @@
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/param.h>
+
+#define QUEUE_PAIR_SPEED 200000000000U /* bits a second */
 
 /* Best first. They are asked for by name, so that xfer's own libfabric provider is never called. */
 static const struct candidate {
@@ -22,10 +25,10 @@ static uint32_t api_version(void)
     return fi_version() < FI_VERSION(1, 20) ? fi_version() : FI_VERSION(1, 20);
 }
 
-/* On verbs each posted receive pins a whole packet, and many are posted. */
+/* On a NIC each posted receive pins a whole packet, and many are posted. */
 size_t ofi_packet_max(enum fabric fabric)
 {
-    return fabric == FABRIC_INFINIBAND || fabric == FABRIC_ROCE ? PACKET_FOR(64 * 1024) : LARGE_PACKET;
+    return fabric == FABRIC_TCP ? LARGE_PACKET : PACKET_FOR(64 * 1024);
 }
 
 /* Offers every mode that the code here can obey. Returns NULL if nothing matches. */
@@ -122,22 +125,52 @@ static bool is_named(const struct candidate *candidate, const char *name)
            (candidate->name[length] == '\0' || candidate->name[length] == ';');
 }
 
-static int read_options(const char *const *options, struct provider_option *provider)
+static int check_provider(const char *name)
 {
-    for (; options && *options; options++) {
-        if (!option_parse(*options, provider) || strcmp(provider->name, "PROVIDER") != 0)
-            return ofi_services->fail(
-                -EINVAL, "\"%s\" is not an option of ofi, which takes only provider=NAME", *options);
-        bool known = false;
-        for (size_t i = 0; i < CANDIDATES; i++)
-            known |= is_named(&candidates[i], provider->value);
-        if (!known)
-            return ofi_services->fail(-EINVAL,
-                                      "libfabric's provider \"%s\" is not supported: choose efa, cxi, verbs, "
-                                      "net, tcp or rxm",
-                                      provider->value);
+    for (size_t i = 0; i < CANDIDATES; i++)
+        if (is_named(&candidates[i], name))
+            return 0;
+    return ofi_services->fail(-EINVAL,
+                              "libfabric's provider \"%s\" is not supported: choose efa, cxi, verbs, "
+                              "net, tcp or rxm",
+                              name);
+}
+
+static int read_queue_pairs(const char *text, unsigned *count)
+{
+    *count = (unsigned)(*text - '0');
+    return *count >= 1 && *count <= QUEUE_PAIRS_MAX && !text[1]
+               ? 0
+               : ofi_services->fail(-EINVAL, "ofi's queue_pairs is \"%s\": use 1 to %d", text,
+                                    QUEUE_PAIRS_MAX);
+}
+
+static int read_options(const char *const *options, struct provider_option *provider, unsigned *queue_pairs)
+{
+    int status = 0;
+    for (; options && *options && !status; options++) {
+        struct provider_option option;
+        bool parsed = option_parse(*options, &option);
+        if (parsed && strcmp(option.name, "PROVIDER") == 0) {
+            *provider = option;
+            status = check_provider(option.value);
+        } else if (parsed && strcmp(option.name, "QUEUE_PAIRS") == 0) {
+            status = read_queue_pairs(option.value, queue_pairs);
+        } else {
+            status = ofi_services->fail(
+                -EINVAL,
+                "\"%s\" is not an option of ofi, which takes only provider=NAME and queue_pairs=COUNT",
+                *options);
+        }
     }
-    return 0;
+    return status;
+}
+
+/* One for each 200 Gb/s, since reads on a single one stop at about 300. */
+static unsigned queue_pairs_to_fill(const struct fi_info *info)
+{
+    size_t speed = info->nic && info->nic->link_attr ? info->nic->link_attr->speed : 0;
+    return (unsigned)MAX(1, MIN(QUEUE_PAIRS_MAX, speed / QUEUE_PAIR_SPEED));
 }
 
 static struct fi_info *find(const struct candidate *candidate, const struct provider_config *config, bool gpu)
@@ -153,10 +186,11 @@ static struct fi_info *find(const struct candidate *candidate, const struct prov
     return found;
 }
 
-int ofi_choose(const struct provider_config *config, struct fi_info **chosen)
+int ofi_choose(const struct provider_config *config, struct fi_info **chosen, unsigned *queue_pairs)
 {
     struct provider_option provider = {0};
-    int status = read_options(config->options, &provider);
+    unsigned wanted = 0;
+    int status = read_options(config->options, &provider, &wanted);
     if (status)
         return status;
 
@@ -168,8 +202,11 @@ int ofi_choose(const struct provider_config *config, struct fi_info **chosen)
         *chosen = fabric == FABRIC_TCP ? NULL : find(candidate, config, true);
         if (!*chosen)
             *chosen = find(candidate, config, false);
-        if (*chosen)
-            return 0;
+        if (!*chosen)
+            continue;
+        /* efa and cxi have no connections, and their NICs spread the load by themselves. */
+        *queue_pairs = fabric != FABRIC_INFINIBAND ? 1 : wanted ? wanted : queue_pairs_to_fill(*chosen);
+        return 0;
     }
     return ofi_services->fail(-ENODEV, "libfabric has no provider%s%s for %s, or FI_PROVIDER excludes it",
                               *provider.value ? " " : "", provider.value, config->device.name);

@@ -87,7 +87,7 @@ int ofi_connect(struct provider_port *port, const void *address, size_t length, 
     list_append(&remote->endpoints, &endpoint->node);
 
     int status = port->connected && locked_limit() != SIZE_MAX ? ofi_reserve_bounce(remote) : 0;
-    if (!status)
+    if (!status || status == -EAGAIN)
         status = ofi_prepare_lane(remote, port->sender);
     if (status && status != -EAGAIN) {
         ofi_disconnect(endpoint);

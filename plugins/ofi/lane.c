@@ -154,7 +154,9 @@ int ofi_prepare_lane(struct remote *remote, enum lane_kind kind)
 
 int ofi_prepare_post(struct remote *remote, enum lane_kind kind)
 {
-    if (remote->port->connected && remote->port->lanes[kind].count >= CQ_SIZE / 3)
+    const struct provider_port *port = remote->port;
+    if (port->connected &&
+        port->lanes[kind].count >= CQ_SIZE / 3 / (kind >= LANE_RMA ? port->queue_pairs : 1))
         return ofi_posted(remote, kind, -FI_EAGAIN);
     return ofi_prepare_lane(remote, kind);
 }
@@ -166,7 +168,7 @@ int ofi_posted(struct remote *remote, enum lane_kind kind, ssize_t status)
         return -EAGAIN;
     }
     if (status)
-        return ofi_fail(status, kind == LANE_RMA ? "reach remote memory" : "send");
+        return ofi_fail(status, kind >= LANE_RMA ? "reach remote memory" : "send");
     if (!remote->reached[kind])
         remote->reached[kind] = remote->port->new_sockets = true;
     return 0;

@@ -13,17 +13,18 @@
 #include <rdma/fi_errno.h>
 
 #define CQ_SIZE 8192
+#define QUEUE_PAIRS_MAX 4     /* for native RMA to one remote */
 #define CONNECTION_RECEIVES 8 /* where they cannot be shared */
 /* The most that a connection pins: those receives, and its queues. */
 #define CONNECTION_BYTES ((size_t)768 * 1024)
 
 /* Closing a libfabric endpoint is the only way to take an operation back, so a port has up to three.
- * A port that uses connections has none, and the first two kinds name its connections to each remote. */
+ * A port that uses connections has none, and the kinds name its connections to each remote. */
 enum lane_kind {
     LANE_MAIN,  /* the port's address: it receives, sends, and is the target of native RMA */
-    LANE_RMA,   /* starts native RMA */
     LANE_SPARE, /* takes over sending, once too many packets for lost peers are stuck in the main lane */
-    LANES
+    LANE_RMA,   /* starts native RMA; with connections, so do those after it */
+    LANES = LANE_RMA + QUEUE_PAIRS_MAX
 };
 
 struct lane {
@@ -92,7 +93,8 @@ struct provider_port {
     struct fid_eq *errors; /* efa only, which aborts the process if it has nowhere to report one */
     struct lane lanes[LANES];
     enum lane_kind sender;
-    uint64_t renew_at; /* the RMA lane is not replaced again before then */
+    unsigned queue_pairs; /* how many lanes may carry native RMA */
+    uint64_t renew_at;    /* the RMA lane is not replaced again before then */
     struct receiver receiver;
     struct listener listener;
     struct verbs verbs;
@@ -109,7 +111,7 @@ struct provider_port {
     bool new_sockets;
     bool lanes_due; /* idle lanes have yet to be looked at, for connections that were lost */
     unsigned idle_passes, unmarked_passes;
-    size_t packet_max, address_length, remote_count;
+    size_t packet_max, address_length, remote_count, bounce_count;
     struct list remotes;
     struct list arrived;  /* packets that the owner has yet to be given */
     struct list failed;   /* endpoints whose owners have yet to be told */
@@ -133,6 +135,7 @@ struct remote {
     unsigned rma_refusals; /* over TCP: the probes sent while the RMA lane has not connected */
     uint64_t probe_at;
     struct provider_memory *bounce; /* for packets that come unregistered, or NULL */
+    uint64_t starved_since;         /* it has found every such buffer busy since then, or 0 */
     bool reached[LANES];
     size_t posts;            /* in flight or unreported */
     size_t in_lane[LANES];   /* in flight */
@@ -171,7 +174,7 @@ int ofi_fail(ssize_t status, const char *action);
 /* device.c */
 int ofi_devices(struct provider_device *devices, size_t room);
 size_t ofi_packet_max(enum fabric fabric);
-int ofi_choose(const struct provider_config *config, struct fi_info **chosen);
+int ofi_choose(const struct provider_config *config, struct fi_info **chosen, unsigned *queue_pairs);
 
 /* port.c */
 int ofi_open(const struct provider_config *config, struct provider_traits *traits,
@@ -249,6 +252,7 @@ int ofi_send(struct provider_endpoint *endpoint, struct provider_op *op);
 void ofi_probe(struct remote *remote);
 /* Moves those that are now known to be in the socket to port->ended, and seeks proof for the others. */
 void ofi_review_unproven(struct provider_port *port);
+/* Returns -EAGAIN if the port has its fill of them, and all are busy. */
 int ofi_reserve_bounce(struct remote *remote);
 /* With no packet in flight. */
 void ofi_free_remote(struct remote *remote);

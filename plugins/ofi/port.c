@@ -116,7 +116,7 @@ static int describe(struct provider_port *port, struct provider_traits *traits)
         port->info->ep_attr->max_msg_size < RMA_MAX ? port->info->ep_attr->max_msg_size : RMA_MAX;
     *traits = (struct provider_traits){
         .fd = port->fd,
-        .registers_packets = port->info->domain_attr->mr_mode & FI_MR_LOCAL,
+        .packet_budget = port->info->domain_attr->mr_mode & FI_MR_LOCAL ? locked_packet_budget() : 0,
         .hardware_rma = port->has_lanes && has_hardware_rma(port),
         .gpu_direct = port->gpu_direct,
         .packet_max = port->packet_max,
@@ -174,7 +174,7 @@ int ofi_open(const struct provider_config *config, struct provider_traits *trait
         list_init(&port->lanes[kind].posts);
 
     sigset_t mask = guest_block_signals();
-    int status = ofi_choose(config, &port->info);
+    int status = ofi_choose(config, &port->info, &port->queue_pairs);
     if (!status)
         status = start_port(port);
     guest_restore_signals(&mask);

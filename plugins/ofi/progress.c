@@ -94,7 +94,7 @@ static bool needs_polling(const struct lane *lane)
 static int collect_all(struct provider_port *port)
 {
     int events = ofi_collect(port, &port->lanes[LANE_MAIN]);
-    for (const struct lane *lane = &port->lanes[LANE_MAIN + 1]; lane < port->lanes + LANES; lane++)
+    for (const struct lane *lane = &port->lanes[LANE_MAIN + 1]; lane <= &port->lanes[LANE_RMA]; lane++)
         if (needs_polling(lane) || (lane->cq && port->lanes_due))
             events += ofi_collect(port, lane);
     port->lanes_due = false;

@@ -11,6 +11,7 @@
 #define REFUSALS_MAX 8
 #define PROBE_PAUSE (20 * MILLISECOND)
 #define RENEWAL_PAUSE SECOND
+#define WORTH_A_QUEUE_PAIR ((size_t)16 * 1024) /* shorter operations are bound by the CPU */
 
 struct provider_key {
     uint64_t key, base;
@@ -71,29 +72,47 @@ static int await_connection(struct remote *remote)
     return -EAGAIN;
 }
 
+/* The least busy of the connections that are up. A further one is dialled only while long operations queue on
+ * all of those, and nothing waits for it. An operation is never split, so its bytes land in order. */
+static enum lane_kind choose_lane(struct remote *remote, size_t length)
+{
+    enum lane_kind best = LANE_RMA;
+    for (unsigned kind = LANE_RMA + 1; kind < LANE_RMA + remote->port->queue_pairs && remote->in_lane[best];
+         kind++) {
+        if (!remote->eps[kind] && length >= WORTH_A_QUEUE_PAIR)
+            ofi_dial(remote, kind);
+        if (!remote->eps[kind])
+            break;
+        if (remote->in_lane[kind] < remote->in_lane[best])
+            best = kind;
+    }
+    return best;
+}
+
 int ofi_rma(struct provider_endpoint *endpoint, struct provider_op *op)
 {
     struct remote *remote = endpoint->remote;
     if (endpoint->failure)
         return ofi_fail(endpoint->failure, "reach remote memory");
+    enum lane_kind lane = choose_lane(remote, op->length);
     int status = op->memory->mr ? 0 : ofi_register_for_local_use(remote->port, op->memory);
     if (!status)
-        status = ofi_prepare_post(remote, LANE_RMA);
+        status = ofi_prepare_post(remote, lane);
     if (status)
         return status;
 
     struct post *post = post_of(op);
-    *post = (struct post){.kind = POST_RMA, .lane = LANE_RMA, .remote = remote};
+    *post = (struct post){.kind = POST_RMA, .lane = lane, .remote = remote};
     struct fi_msg_rma message = {
         .msg_iov = &(struct iovec){op->data, op->length},
         .desc = &op->memory->descriptor,
         .iov_count = 1,
-        .addr = remote->addresses[LANE_RMA],
+        .addr = remote->addresses[lane],
         .rma_iov = &(struct fi_rma_iov){op->remote_address - op->key->base, op->length, op->key->key},
         .rma_iov_count = 1,
         .context = post,
     };
-    struct fid_ep *ep = remote->eps[LANE_RMA];
+    struct fid_ep *ep = remote->eps[lane];
     status = ofi_track(post, op->write ? fi_writemsg(ep, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE)
                                        : fi_readmsg(ep, &message, FI_COMPLETION));
     if (status == -EAGAIN && remote->port->kind == FABRIC_TCP && !remote->in_lane[LANE_RMA])
@@ -102,9 +121,17 @@ int ofi_rma(struct provider_endpoint *endpoint, struct provider_op *op)
     return status;
 }
 
-static void abort_connection(struct remote *remote)
+static void abort_connections(struct remote *remote)
 {
-    ofi_hang_up(remote, LANE_RMA);
+    bool hung_up = false;
+    for (int kind = LANE_RMA; kind < LANES; kind++) {
+        if (remote->in_lane[kind]) {
+            ofi_hang_up(remote, kind);
+            hung_up = true;
+        }
+    }
+    if (!hung_up)
+        return;
     LIST_EACH (post, &remote->port->ended, struct post, node)
         if (post->remote == remote && post->kind == POST_RMA && post->status)
             post->status = -ECANCELED;
@@ -125,7 +152,6 @@ static void abort_lane(struct remote *remote)
 void ofi_abort_rma(struct provider_endpoint *endpoint)
 {
     struct remote *remote = endpoint->remote;
-    if (remote->in_lane[LANE_RMA])
-        (remote->port->connected ? abort_connection : abort_lane)(remote);
+    (remote->port->connected ? abort_connections : abort_lane)(remote);
     ofi_report_ended(remote->port);
 }

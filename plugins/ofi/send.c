@@ -9,6 +9,8 @@
 #include <string.h>
 
 #define ORPHANS_MAX 16
+#define BOUNCES_MAX 32
+#define BOUNCE_PATIENCE (100 * MILLISECOND)
 
 static int post_message(struct post *post, void *data, size_t length, uint64_t level)
 {
@@ -87,16 +89,39 @@ static int stream(struct provider_endpoint *endpoint, struct provider_op *op)
     return status;
 }
 
+static bool take_idle_bounce(struct remote *remote)
+{
+    LIST_EACH (other, &remote->port->remotes, struct remote, node) {
+        if (other->bounce && other->bounce->users == 1) {
+            remote->bounce = other->bounce;
+            other->bounce = NULL;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Peers that have stopped receiving keep their buffers, and must not hold up the rest for good. */
+static bool has_waited_too_long(struct remote *remote)
+{
+    if (!remote->starved_since)
+        remote->starved_since = clock_now();
+    return clock_now() - remote->starved_since > BOUNCE_PATIENCE;
+}
+
 int ofi_reserve_bounce(struct remote *remote)
 {
     struct provider_port *port = remote->port;
-    if (remote->bounce)
+    if (remote->bounce || (port->bounce_count >= BOUNCES_MAX && take_idle_bounce(remote)))
         return 0;
+    if (port->bounce_count >= BOUNCES_MAX && !has_waited_too_long(remote))
+        return -EAGAIN;
     void *bytes = malloc(port->packet_max);
     int status = bytes ? ofi_register(port, bytes, port->packet_max, 0, XFER_MEMORY_HOST, &remote->bounce)
                        : ofi_fail(-FI_ENOMEM, "get a bounce buffer");
     if (status)
         free(bytes);
+    port->bounce_count += !status;
     return status;
 }
 
@@ -106,18 +131,20 @@ void ofi_free_remote(struct remote *remote)
         void *bytes = remote->bounce->range.iov_base;
         ofi_deregister(remote->port, remote->bounce);
         free(bytes);
+        remote->port->bounce_count--;
     }
     free(remote);
 }
 
-/* Each remote has its own buffer, so that one which stops receiving holds up no other. */
+/* A remote takes one buffer at most, so that one which stops receiving holds up no other. */
 NOT_INLINED static int send_copy(struct remote *remote, struct provider_op *op)
 {
     int status = ofi_reserve_bounce(remote);
+    if (status == -EAGAIN || (!status && remote->bounce->users > 1))
+        return ofi_posted(remote, post_of(op)->lane, -FI_EAGAIN);
     if (status)
         return status;
-    if (remote->bounce->users > 1)
-        return ofi_posted(remote, post_of(op)->lane, -FI_EAGAIN);
+    remote->starved_since = 0;
     post_of(op)->held = remote->bounce;
     return post_message(post_of(op), memcpy(remote->bounce->range.iov_base, op->data, op->length), op->length,
                         FI_TRANSMIT_COMPLETE);

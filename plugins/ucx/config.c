@@ -50,7 +50,7 @@ struct editor {
 static bool is_of_context(const struct editor *editor, const char *name)
 {
     char line[160];
-    snprintf(line, sizeof line, "\nUCX_%s=", name);
+    snprintf(line, sizeof line, "\nUCX_%.150s=", name);
     return strstr(editor->listing, line);
 }
 
@@ -134,6 +134,10 @@ static int apply_option(const struct editor *editor, const char *text)
     if (strcmp(name, "NET_DEVICES") == 0)
         return ucx_services->fail(-EINVAL,
                                   "NET_DEVICES cannot be an option: name the agent's devices instead");
+    /* A version from before this setting never splits an operation. */
+    if (strcmp(name, "MAX_RMA_RAILS") == 0 && strcmp(option.value, "1") == 0 &&
+        !is_of_context(editor, "MAX_RMA_RAILS"))
+        return 0;
     /* UCX takes a transport's name in lower case only, and otherwise blames the device. */
     for (char *letter = option.value; strcmp(name, "TLS") == 0 && *letter; letter++)
         if (*letter >= 'A' && *letter <= 'Z')

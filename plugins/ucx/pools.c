@@ -1,8 +1,8 @@
-/* UCX's pools of pinned buffers, when `ulimit -l` applies.
+/* UCX's pools of pinned buffers. All peers share them.
  *
- * By default they take over 100 MiB for a port. UCX pins each when it is first used, and if that fails it
- * tries again for ever. So under a limit they are made small, and the port sends to itself as it opens. It
- * then works whatever the program pins later. */
+ * By default they take over 100 MiB for a port, so they are made smaller. UCX pins each when it is first
+ * used, and if that fails it tries again for ever. So when `ulimit -l` applies they cannot grow, and the port
+ * sends to itself as it opens. It then works whatever the program pins later. */
 #include "../common/locked.h"
 #include "ucx.h"
 #include <pthread.h>
@@ -10,11 +10,14 @@
 #include <sys/param.h>
 
 #define BUFFERS_MIN 48
-#define BUFFERS_MAX 2048
+#define BUFFERS_MAX 512
 #define LIMIT_PER_BUFFER (1 << 19) /* so that a port takes about an eighth of the limit */
 #define SPARE_RECEIVES 16
 #define FIRST_DATAGRAMS 128 /* receives that a new worker posts */
-#define SEND_QUEUE_MAX 256  /* UCX's default */
+#define SEND_QUEUE_MAX 64   /* a large packet, in pieces of 8 KiB */
+/* With no limit, the pool for sending grows a queue's worth at a time, until this many peers have stopped
+ * with full queues. */
+#define FULL_QUEUES_MAX 16
 /* A worker has a connected transport with buffers of 8 KiB, and a datagram one with buffers of 4 KiB. */
 #define BUFFER_PAIR_BYTES ((size_t)13 * 1024)
 #define DATAGRAM_BYTES ((size_t)4 * 1024)
@@ -68,9 +71,9 @@ int ucx_check_room_for_worker(void)
 
 int ucx_tune_pools(const struct editor *editor)
 {
-    char all[24], with_spares[24], queue[24], quarter[24];
-    if (locked_limit() == SIZE_MAX)
-        return 0;
+    char all[24], with_spares[24], queue[24], quarter[24], sends[24];
+    bool grows = locked_limit() == SIZE_MAX;
+    snprintf(sends, sizeof sends, "%zu", grows ? (size_t)FULL_QUEUES_MAX * SEND_QUEUE_MAX : buffers());
     snprintf(all, sizeof all, "%zu", buffers());
     snprintf(with_spares, sizeof with_spares, "%zu", buffers() + SPARE_RECEIVES);
     snprintf(queue, sizeof queue, "%zu", MIN(buffers() / 2, SEND_QUEUE_MAX));
@@ -80,10 +83,10 @@ int ucx_tune_pools(const struct editor *editor)
         {"IB_ALLOC", "mmap,heap"},
         {"IB_RX_QUEUE_LEN", all},
         {"IB_RX_BUFS_GROW", with_spares},
-        {"IB_TX_BUFS_GROW", all},
+        {"IB_TX_BUFS_GROW", grows ? queue : all},
         /* A send that finds no buffer spins within UCX, unless it is over one of these two limits. */
-        {"RC_TX_MAX_BUFS", all},
-        {"RC_TX_CQ_LEN", all},
+        {"RC_TX_MAX_BUFS", sends},
+        {"RC_TX_CQ_LEN", sends},
         {"RC_TX_QUEUE_LEN", queue},     /* so that one peer cannot hold every buffer */
         {"RC_TX_CQ_MODERATION", "0"},   /* a buffer is free only after a completion, so each send gets one */
         {"KEEPALIVE_NUM_EPS", quarter}, /* each takes a datagram buffer, and UCX aborts if there is none */

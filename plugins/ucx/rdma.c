@@ -41,6 +41,13 @@ static const struct tuning uncached[] = {
     {"IB_MEM_REG_GROWTH", "0ns"},
 };
 
+/* A NIC serves every read and write. UCX would emulate a read that is short enough for an inline response, if
+ * the memory is a GPU's: with CUDA calls at both ends, which can hang or abort the target. */
+static const struct tuning unemulated[] = {
+    {"IB_TX_INLINE_RESP", "0"},
+    {"PROTO_EMULATION_ENABLE", "n"},
+};
+
 static bool chooses_transports(const struct provider_config *config)
 {
     for (const char *const *option = config->options; option && *option; option++)
@@ -74,10 +81,15 @@ static int tune(const struct editor *editor, const struct provider_config *confi
         {"KEEPALIVE_INTERVAL", aborts_on_silence() ? "inf" : "20s"},
         {"UD_TIMEOUT", aborts_on_silence() ? "10000000m" : "30s"},
         {"IB_FORK_INIT", ucx_fork_is_safe() ? "no" : "try"},
+        /* A port has one device, so these are its queue pairs to a peer. UCX makes as many as it takes to
+         * fill the device: two from 400 Gb/s, and one for each port of a bond. */
+        {"MAX_RMA_RAILS", "4"},
     };
     int status = ucx_tune(editor, tuning, sizeof tuning / sizeof *tuning);
     if (!status)
         status = ucx_tune(editor, uncached, sizeof uncached / sizeof *uncached);
+    if (!status)
+        status = ucx_tune(editor, unemulated, sizeof unemulated / sizeof *unemulated);
     return status ? status : ucx_tune_pools(editor);
 }
 
@@ -116,7 +128,8 @@ static int start(struct provider_port *port, const struct provider_config *confi
         status = ucx_create_initiator(port);
     if (status)
         return status;
-    traits->registers_packets = traits->hardware_rma = true;
+    traits->hardware_rma = true;
+    traits->packet_budget = locked_packet_budget();
     traits->gpu_direct = port->gpu_route != GPU_UNREACHED;
     traits->rma_max = RMA_MAX;
     status = ucx_set_handler(port, port->worker, AM_CLOSING, peer_is_closing);

@@ -42,7 +42,7 @@ struct provider_device {
 struct provider_op {
     void *data;
     size_t length;
-    struct provider_memory *memory; /* covers data; a packet may have none: see `registers_packets` */
+    struct provider_memory *memory; /* covers data; a packet may have none: see `packet_budget` */
     struct provider_key *key;
     uint64_t remote_address; /* in the owner's process */
     bool write;
@@ -75,14 +75,14 @@ struct provider_streams {
 };
 
 struct provider_traits {
-    char version[64];       /* ports can talk only where this is equal, such as "1.17 net" */
-    int fd;                 /* readable after `arm` once there is work; -1 if it must be polled */
-    bool registers_packets; /* or else `send` copies them, which it must when that fails */
-    bool hardware_rma;      /* a NIC serves native RMA, with no help from the target's CPU */
-    bool gpu_direct;        /* it can register GPU memory */
-    size_t packet_max;      /* at least SMALLEST_PACKET, and equal wherever `version` is */
-    size_t rma_max;         /* the longest native operation; 0 if there is none */
-    size_t tail_max;        /* the longest for send_with_tail; 0 if there is no such call */
+    char version[64];     /* ports can talk only where this is equal, such as "1.17 net" */
+    int fd;               /* readable after `arm` once there is work; -1 if it must be polled */
+    bool hardware_rma;    /* a NIC serves native RMA, with no help from the target's CPU */
+    bool gpu_direct;      /* it can register GPU memory */
+    size_t packet_max;    /* at least SMALLEST_PACKET, and equal wherever `version` is */
+    size_t packet_budget; /* the bytes of packets to keep registered; `send` copies the others */
+    size_t rma_max;       /* the longest native operation; 0 if there is none */
+    size_t tail_max;      /* the longest for send_with_tail; 0 if there is no such call */
     size_t address_length;
     unsigned char address[PROVIDER_ADDRESS_MAX];
 };

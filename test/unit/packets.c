@@ -5,6 +5,7 @@
 #include "transport/net/net.h"
 
 #define TOKEN 1
+#define BUDGET 2 /* packets */
 
 static struct loop loop;
 static struct net_hub hub;
@@ -99,10 +100,11 @@ static void start_links(size_t count)
                                              .progress = find_nothing,
                                              .close = note_close};
     static const struct transport_user user = {.up = note_up, .failed = note_failure, .writable = ignore};
-    port = (struct port){.provider = &provider,
-                         .device.fabric = FABRIC_ROCE,
-                         .traits = {.fd = -1, .packet_max = SMALLEST_PACKET, .registers_packets = true},
-                         .holds = 1};
+    port = (struct port){
+        .provider = &provider,
+        .device.fabric = FABRIC_ROCE,
+        .traits = {.fd = -1, .packet_max = SMALLEST_PACKET, .packet_budget = BUDGET * SMALLEST_PACKET},
+        .holds = 1};
     memset(&seen, 0, sizeof seen);
     refusal = registration_status = 0;
     assert_ok(loop_init(&loop, false));
@@ -251,6 +253,32 @@ UNIT(a_packet_that_cannot_be_registered_is_still_sent)
     assert_int_equal(seen.failures, 0);
 }
 
+UNIT(packets_are_registered_within_the_budget_and_stay_so)
+{
+    struct provider_op *ops[BUDGET + 1];
+    refusal = -EINPROGRESS;
+    for (size_t i = 0; i < COUNT_OF(ops); i++) {
+        send_frame();
+        assert_int_equal(offered.memory != NULL, i < BUDGET);
+        ops[i] = &CONTAINER(offered.data, struct packet, bytes)->op;
+    }
+    for (size_t i = 0; i < COUNT_OF(ops); i++)
+        ops[i]->ended(ops[i], 0);
+    net_flush(net);
+    refusal = 0;
+    send_frame();
+    assert_non_null(offered.memory);
+
+    for (int review = 0; review < 2; review++) {
+        void (*fire)(struct timer *) = hub.spare_review.fire;
+        assert_non_null(fire);
+        timer_clear(&loop.timers, &hub.spare_review);
+        fire(&hub.spare_review);
+    }
+    assert_false(timer_is_set(&hub.spare_review));
+    assert_int_equal(seen.registrations, BUDGET);
+}
+
 static void run_timers(void)
 {
     timers_fire(&loop.timers, timer_is_set(&hub.port_review) ? hub.port_review.due : clock_now());
@@ -291,6 +319,7 @@ int main(void)
         NET_TEST(frames_fit_the_providers_packets),
         STARTING_TEST(a_ping_alone_does_not_bring_a_link_up),
         NET_TEST(a_packet_that_cannot_be_registered_is_still_sent),
+        NET_TEST(packets_are_registered_within_the_budget_and_stay_so),
         STARTING_TEST(a_port_that_reached_no_peer_closes_with_its_last_hold),
         NET_TEST(a_port_that_reached_a_peer_stays_open),
         cmocka_unit_test_setup_teardown(no_arrival_is_told_with_several_links, open_striped_net, close_net)};

@@ -44,6 +44,7 @@ TEST(checks_options_ucx)
     assert_refused(VARIANT_UCX, "NET_DEVICES=lo", "NET_DEVICES");
     assert_accepted(VARIANT_UCX, " ucx_tcp_nodelay = y\r\n");
     assert_accepted(VARIANT_UCX, "RNDV_THRESH=1m");
+    assert_accepted(VARIANT_UCX, "MAX_RMA_RAILS=1"); /* which 1.13 lacks */
     assert_int_equal(rig_try_open(&rig, VARIANT_UCX, "absent0", NULL), -ENODEV);
     assert_contains(rig_error, "absent0");
 }
@@ -53,6 +54,9 @@ TEST(checks_options_ofi)
     assert_refused(VARIANT_OFI, "colour=red", "colour");
     assert_refused(VARIANT_OFI, "provider=xfer", "xfer");
     assert_refused(VARIANT_OFI, "provider=shm", "shm");
+    assert_refused(VARIANT_OFI, "queue_pairs=0", "1 to 4");
+    assert_refused(VARIANT_OFI, "queue_pairs=12", "1 to 4");
+    assert_accepted(VARIANT_OFI, "queue_pairs=4");
     assert_accepted(VARIANT_OFI, " Provider = TCP\r\n");
     assert_contains(rig.traits.version, " tcp");
     assert_int_equal(rig_try_open(&rig, VARIANT_OFI, "lo", "provider=verbs"), -ENODEV);

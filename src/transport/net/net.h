@@ -58,6 +58,7 @@ struct packet {
     struct hub_port *lent_to; /* while the provider has it */
     bool on_its_way, transmitted, acknowledged;
     bool stale; /* not taken since the last review of the spares */
+    unsigned registrations;
     struct list receipts;
     struct iovec tail; /* its last bytes, while they are only in the caller's memory */
     struct provider_memory *memories[PORTS_MAX];
@@ -70,6 +71,7 @@ struct hub_port {
     size_t links;
     bool is_main;         /* it is more than a standby */
     bool kept;            /* it is permanent, or a peer that has a link on it came up */
+    size_t packet_bytes;  /* registered with it */
     uint64_t register_at; /* after a failure, when to try registering packets again */
 };
 
@@ -89,7 +91,7 @@ struct net_hub {
     struct map links;     /* by local token */
     struct list retrying; /* transports whose provider returned -EAGAIN */
     struct list spare_packets, all_packets;
-    size_t packets_used;
+    size_t packets_used, packets_registered;
     struct timer spare_review, port_review;
     cpu_set_t cpus_allowed, cpus_set; /* of the progress thread */
     struct hub_port by_index[PORTS_MAX];

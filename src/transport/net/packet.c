@@ -3,6 +3,7 @@
 #include "transport/net/net.h"
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 
 static void destroy(struct packet *packet)
 {
@@ -12,9 +13,12 @@ static void destroy(struct packet *packet)
 
 static void deregister_from(struct packet *packet, const struct port *port)
 {
-    if (packet->memories[port->index])
-        port->provider->deregister_memory(port->handle, packet->memories[port->index]);
+    if (!packet->memories[port->index])
+        return;
+    port->provider->deregister_memory(port->handle, packet->memories[port->index]);
     packet->memories[port->index] = NULL;
+    packet->hub->by_index[port->index].packet_bytes -= packet->capacity;
+    packet->hub->packets_registered -= !--packet->registrations;
 }
 
 static void deregister(struct packet *packet)
@@ -24,21 +28,30 @@ static void deregister(struct packet *packet)
 }
 
 /* Frees unused packets, or the agent would keep one for every peer that was ever busy. The last one stays, so
- * that an occasional message need not wait for new pages. */
+ * that an occasional message need not wait for new pages. So do the registered ones, which a budget bounds.
+ */
 static void review_spares(struct timer *timer)
 {
     struct net_hub *hub = CONTAINER(timer, struct net_hub, spare_review);
+    size_t all = 0;
     LIST_EACH (packet, &hub->spare_packets, struct packet, node) {
-        if (!packet->stale || hub->spare_packets.next == &packet->node) {
+        if (packet->registrations || !packet->stale || hub->spare_packets.next == &packet->node) {
             packet->stale = true;
             continue;
         }
         list_remove(&packet->node);
-        deregister(packet);
         destroy(packet);
     }
-    if (hub->all_packets.next->next != &hub->all_packets)
+    LIST_EACH (packet, &hub->all_packets, struct packet, all_node)
+        all++;
+    if (all > MAX(hub->packets_registered, 1))
         timer_set(&hub->loop->timers, timer, clock_now() + NET_SPARE_TIME, review_spares);
+}
+
+static void review_later(struct net_hub *hub)
+{
+    if (!timer_is_set(&hub->spare_review))
+        timer_set(&hub->loop->timers, &hub->spare_review, clock_now() + NET_SPARE_TIME, review_spares);
 }
 
 static struct packet *create(struct net_hub *hub, size_t capacity, int node)
@@ -56,8 +69,7 @@ static struct packet *create(struct net_hub *hub, size_t capacity, int node)
     list_init(&packet->receipts);
     list_append(&hub->all_packets, &packet->all_node);
     packet->op.data = packet->bytes;
-    if (!timer_is_set(&hub->spare_review))
-        timer_set(&hub->loop->timers, &hub->spare_review, clock_now() + NET_SPARE_TIME, review_spares);
+    review_later(hub);
     return packet;
 }
 
@@ -85,15 +97,24 @@ struct packet *packet_get(struct net *net, int node)
     return packet;
 }
 
+/* The one used last is the one most likely in the cache, but one that is registered saves a copy. */
+static void make_spare(struct packet *packet)
+{
+    struct net_hub *hub = packet->hub;
+    if (packet->registrations || !hub->packets_registered)
+        list_prepend(&hub->spare_packets, &packet->node);
+    else
+        list_append(&hub->spare_packets, &packet->node);
+}
+
 void packet_put(struct packet *packet)
 {
     list_remove(&packet->node);
     packet->net = NULL;
     packet->link = NULL;
     packet->hub->packets_used--;
-    /* The one used last is the one most likely in the cache. */
     if (!packet->lent_to)
-        list_prepend(&packet->hub->spare_packets, &packet->node);
+        make_spare(packet);
 }
 
 static void packet_ended(struct provider_op *op, int status)
@@ -101,7 +122,7 @@ static void packet_ended(struct provider_op *op, int status)
     struct packet *packet = CONTAINER(op, struct packet, op);
     packet->lent_to = NULL;
     if (!packet->net) {
-        list_prepend(&packet->hub->spare_packets, &packet->node);
+        make_spare(packet);
     } else if (status) {
         net_endpoint_failed(packet->link, strerror(-status));
     } else {
@@ -131,21 +152,27 @@ static int give_to_provider(struct packet *packet, const struct net_link *link)
     return provider->send(link->endpoint, &packet->op);
 }
 
-/* If that fails, as when locked memory has run out, the provider copies the packet. */
+/* Beyond the budget, or when locked memory has run out, the provider copies the packet. */
 NOT_INLINED static void try_to_register(struct packet *packet, const struct port *port)
 {
     struct hub_port *entry = &packet->hub->by_index[port->index];
-    if (coarse_now() >= entry->register_at &&
-        port->provider->register_memory(port->handle, packet->bytes, packet->capacity, 0, XFER_MEMORY_HOST,
-                                        &packet->memories[port->index]))
+    if (entry->packet_bytes + packet->capacity > port->traits.packet_budget ||
+        coarse_now() < entry->register_at)
+        return;
+    if (port->provider->register_memory(port->handle, packet->bytes, packet->capacity, 0, XFER_MEMORY_HOST,
+                                        &packet->memories[port->index])) {
         entry->register_at = coarse_now() + REGISTRATION_PAUSE;
+        return;
+    }
+    entry->packet_bytes += packet->capacity;
+    packet->hub->packets_registered += !packet->registrations++;
 }
 
 ON_HOT_PATH int packet_send(struct packet *packet, struct net_link *link)
 {
     struct port *port = link->port;
     struct net *net = link->net;
-    if (port->traits.registers_packets && !packet->memories[port->index])
+    if (port->traits.packet_budget && !packet->memories[port->index])
         try_to_register(packet, port);
     packet->op.memory = packet->memories[port->index];
     struct packet_header header = {link->remote_token, packet->number, net->awaited, {net->held_mask}};
@@ -174,6 +201,7 @@ void packets_close_port(struct net_hub *hub, struct hub_port *entry)
     LIST_EACH (packet, &hub->all_packets, struct packet, all_node)
         deregister_from(packet, entry->port);
     port_close(entry->port);
+    review_later(hub);
     LIST_EACH (packet, &hub->all_packets, struct packet, all_node)
         if (packet->lent_to == entry)
             packet_ended(&packet->op, -ECANCELED);
@@ -181,12 +209,11 @@ void packets_close_port(struct net_hub *hub, struct hub_port *entry)
 
 void packets_count_registered(const struct net_hub *hub, struct registered *sum)
 {
-    LIST_EACH (packet, &hub->all_packets, struct packet, all_node)
-        for (size_t i = 0; i < hub->port_count; i++) {
-            size_t bytes = packet->memories[hub->ports[i]->index] ? packet->capacity : 0;
-            sum->bytes += bytes;
-            sum->pinned += hub->ports[i]->traits.hardware_rma ? bytes : 0;
-        }
+    for (size_t i = 0; i < hub->port_count; i++) {
+        size_t bytes = hub->by_index[hub->ports[i]->index].packet_bytes;
+        sum->bytes += bytes;
+        sum->pinned += hub->ports[i]->traits.hardware_rma ? bytes : 0;
+    }
 }
 
 void packets_deregister(struct net_hub *hub)

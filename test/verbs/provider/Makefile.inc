@@ -12,4 +12,6 @@ test_verbs_provider_suite_SOURCES = \
 	test/verbs/provider/fixtures.h \
 	test/verbs/provider/guest.c \
 	test/verbs/provider/keys.c \
-	test/verbs/provider/locked.c
+	test/verbs/provider/locked.c \
+	test/verbs/provider/many_peers.c \
+	test/verbs/provider/queue_pairs.c

@@ -54,6 +54,43 @@ TEST(a_port_closes_with_packets_that_it_has_not_looked_at)
     assert_int_equal(pinned_bytes(), 0);
 }
 
+/* An unregistered packet takes a bounce buffer until the sender has seen it end. */
+TEST_ON("ofi", peers_share_bounce_buffers_and_get_more_only_when_those_are_stuck)
+{
+    enum { SHARED = 32, RECEIVERS = SHARED + 2, SHORT = 100 };
+    static struct rig sender, receivers[RECEIVERS];
+    static struct job jobs[RECEIVERS];
+    struct provider_endpoint *endpoints[RECEIVERS];
+    void *data = pages_patterned(SHORT, SHORT);
+    uint64_t before = 0;
+    rig_open_on_device(&sender);
+    for (size_t i = 0; i < RECEIVERS; i++)
+        rig_open_on_device(&receivers[i]);
+    for (size_t i = 0; i < RECEIVERS; i++) {
+        endpoints[i] = rig_connect(&sender, &receivers[i].traits);
+        jobs[i].op = (struct provider_op){.data = data, .length = SHORT, .ended = job_ended};
+        send_packet(&sender, endpoints[i], &jobs[i], &receivers[i]);
+    }
+    for (size_t i = 0; i < RECEIVERS; i++) {
+        int status = sender.provider->send(endpoints[i], &jobs[i].op);
+        before = i ? before : pinned_bytes();
+        assert_int_equal(status, i < SHARED ? -EINPROGRESS : -EAGAIN);
+        jobs[i].status = -EINPROGRESS;
+    }
+    assert_int_equal(pinned_bytes(), before);
+    for (size_t i = SHARED; i < RECEIVERS; i++)
+        assert_soon(sender.provider->send(endpoints[i], &jobs[i].op) == -EINPROGRESS);
+
+    rig_run_until(&sender, all_ended(jobs, RECEIVERS));
+    for (size_t i = 0; i < RECEIVERS; i++) {
+        rig_run_until(&receivers[i], receivers[i].received == 2);
+        sender.provider->disconnect(endpoints[i]);
+        receivers[i].provider->close(receivers[i].port);
+    }
+    sender.provider->close(sender.port);
+    assert_int_equal(pinned_bytes(), 0);
+}
+
 /* UCX 1.13 aborts if it has to take back a connection request that waits on its keepalive lane. */
 TEST(a_port_closes_while_it_connects_to_one_that_has_gone)
 {

@@ -1,7 +1,11 @@
 #include "verbs/provider/fixtures.h"
 #include <dlfcn.h>
+#include <linux/capability.h>
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 const char *first_device(void)
 {
@@ -23,6 +27,18 @@ void rig_open_on_device(struct rig *rig)
 void job_ended(struct provider_op *op, int status)
 {
     ((struct job *)op)->status = status;
+}
+
+uint64_t accept_limit(struct process *parent)
+{
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    struct __user_cap_data_struct sets[2] = {0};
+    uint64_t limit = hear_number(parent);
+    assert_return_code(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){limit, limit}), errno);
+    assert_return_code(syscall(SYS_capget, &header, sets), errno);
+    sets[0].effective &= ~(1U << CAP_IPC_LOCK);
+    assert_return_code(syscall(SYS_capset, &header, sets), errno);
+    return limit;
 }
 
 uint64_t pinned_bytes(void)

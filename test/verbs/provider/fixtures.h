@@ -22,6 +22,9 @@ const char *first_device(void);
 void rig_open_on_device(struct rig *rig);
 /* For the operation of a struct job. */
 void job_ended(struct provider_op *op, int status);
+/* Hears a limit on locked memory, and submits to it. Call it before the process has threads, since each has
+ * its own capabilities. */
+uint64_t accept_limit(struct process *parent);
 uint64_t pinned_bytes(void);
 /* Whole pages, which no other test's registration touches. */
 unsigned char *pages_patterned(size_t length, uint64_t seed);

@@ -1,29 +1,13 @@
 /* Too little locked memory gives a path that works, or an error that names the limit. The limit applies to a
  * child process, and the test's own process has none. */
 #include "verbs/provider/fixtures.h"
-#include <linux/capability.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #define SMALL (64 * KIB)
 #define MESSAGES 12
 #define MESSAGE_LENGTH (600 * KIB)
 #define WARNINGS_MAX 4
-
-/* Before the process has threads, since each has its own capabilities. */
-static uint64_t accept_limit(struct process *parent)
-{
-    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
-    struct __user_cap_data_struct sets[2] = {0};
-    uint64_t limit = hear_number(parent);
-    assert_return_code(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){limit, limit}), errno);
-    assert_return_code(syscall(SYS_capget, &header, sets), errno);
-    sets[0].effective &= ~(1U << CAP_IPC_LOCK);
-    assert_return_code(syscall(SYS_capset, &header, sets), errno);
-    return limit;
-}
 
 static struct process *start_limited(child_main *run, uint64_t limit)
 {
