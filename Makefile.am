@@ -63,6 +63,9 @@ endif
 if HAVE_PMIX
 include plugins/pmix/Makefile.inc
 endif
+if HAVE_EXPAT
+include plugins/xml/Makefile.inc
+endif
 include plugins/nccl/Makefile.inc
 if HAVE_CMOCKA
 include test/support/Makefile.inc

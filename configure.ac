@@ -32,6 +32,7 @@ XFER_CHECK_NCCL
 XFER_CHECK_MPI
 XFER_CHECK_CURL
 XFER_CHECK_PMIX
+XFER_CHECK_EXPAT
 XFER_CHECK_CMOCKA
 
 AC_CONFIG_FILES([Makefile xfer.pc])
@@ -50,6 +51,7 @@ AC_MSG_NOTICE([xfer $PACKAGE_VERSION will be built with:
   CUDA headers    $summary_cuda
   etcd directory  $summary_curl
   PMIx launchers  $summary_pmix
+  NCCL_TOPO_FILE  $summary_expat
   NCCL, to test   $summary_nccl
   MPI, to test    $summary_mpi
   test suites     $summary_cmocka

@@ -215,6 +215,20 @@ static int parse_advertise(struct settings *settings, char *text)
     return status;
 }
 
+static int use_topology(struct settings *settings, const char *path)
+{
+    settings->topology = strdup(path);
+    return settings->topology ? 0 : fail_memory();
+}
+
+static int parse_topology(struct settings *settings, char *text)
+{
+    if (is(text, "auto") || is(text, "none"))
+        return 0;
+    return access(text, R_OK) ? fail(-EINVAL, "use auto, none, or a file that can be read")
+                              : use_topology(settings, text);
+}
+
 static const struct definition {
     const char *variable, *field, *fallback;
     int (*parse)(struct settings *settings, char *text);
@@ -232,6 +246,7 @@ static const struct definition {
     [SETTING_REQUIRE] = {"XFER_REQUIRE", "require", "none", parse_require},
     [SETTING_PORTS] = {"XFER_PORTS", "ports", "any", parse_ports},
     [SETTING_ADVERTISE] = {"XFER_ADVERTISE", "advertise", "", parse_advertise},
+    [SETTING_TOPOLOGY] = {"XFER_TOPOLOGY", "topology", "auto", parse_topology},
 };
 
 /* The value in "NAME=value", if the entry has this name. */
@@ -304,10 +319,15 @@ static int read_settings(struct settings *settings, const xfer_config *config, c
         [SETTING_REQUIRE] = config->require,
         [SETTING_PORTS] = config->ports,
         [SETTING_ADVERTISE] = config->advertise,
+        [SETTING_TOPOLOGY] = config->topology,
     };
     int status = 0;
     for (enum setting_id id = 0; id < SETTING_COUNT && !status; id++)
         status = read_setting(settings, id, configured[id], environment);
+    /* Cloud images set it for every process. It is not ours, so a bad one does not fail the open. */
+    const char *of_nccl = look_up(environment, "NCCL_TOPO_FILE");
+    if (!status && of_nccl && *of_nccl && is(settings->sources[SETTING_TOPOLOGY].text, "auto"))
+        status = use_topology(settings, of_nccl);
     return status;
 }
 
@@ -391,6 +411,7 @@ void settings_free(struct settings *settings)
     free(settings->providers);
     free(settings->devices);
     free(settings->provider_options);
+    free(settings->topology);
     for (enum setting_id id = 0; id < SETTING_COUNT; id++)
         free(settings->sources[id].text);
     sodium_memzero(settings, sizeof *settings);

@@ -26,6 +26,7 @@ enum setting_id {
     SETTING_REQUIRE,
     SETTING_PORTS,
     SETTING_ADVERTISE,
+    SETTING_TOPOLOGY,
     SETTING_COUNT
 };
 
@@ -57,6 +58,7 @@ struct settings {
     char **providers, **devices;
     char **provider_options; /* "provider.NAME=value", or NULL */
     const char *directory;   /* or NULL */
+    char *topology;          /* the path of a file, or NULL */
     enum key_mode key_mode;
     unsigned char key[32]; /* a hash of the text, or zeros */
     struct setting_source sources[SETTING_COUNT];

@@ -1,5 +1,6 @@
 libxfer_core_la_SOURCES += \
     src/module/directory.h \
+    src/module/layout.h \
     src/module/loader.c \
     src/module/loader.h \
     src/module/memory.h \

@@ -19,6 +19,8 @@ libxfer_core_la_SOURCES += \
     src/topology/nearness.h \
     src/topology/pairing.c \
     src/topology/pairing.h \
+    src/topology/place.c \
+    src/topology/place.h \
     src/topology/policy.c \
     src/topology/policy.h \
     src/topology/port.h \

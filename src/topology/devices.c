@@ -1,5 +1,6 @@
 #include "topology/devices.h"
 #include "base/file.h"
+#include "topology/place.h"
 #include <ctype.h>
 #include <glob.h>
 #include <hwloc/glibc-sched.h>
@@ -134,7 +135,7 @@ uint64_t parse_guid(const char *text)
 
 static int node_of(hwloc_topology_t topology, hwloc_obj_t device)
 {
-    hwloc_const_nodeset_t nodes = hwloc_get_non_io_ancestor_obj(topology, device)->nodeset;
+    hwloc_const_nodeset_t nodes = place_home(topology, device)->nodeset;
     return hwloc_bitmap_isequal(nodes, hwloc_get_root_obj(topology)->nodeset) ? -1
                                                                               : hwloc_bitmap_first(nodes);
 }
@@ -170,8 +171,8 @@ void describe_nic(hwloc_topology_t topology, hwloc_obj_t device, struct topo_nic
     format_pci_address(device, nic->pci);
     if (nic->pci[0])
         snprintf(nic->sysfs_path, sizeof nic->sysfs_path, "/sys/bus/pci/devices/%s", nic->pci);
-    hwloc_cpuset_to_glibc_sched_affinity(topology, hwloc_get_non_io_ancestor_obj(topology, device)->cpuset,
-                                         &nic->cpus, sizeof nic->cpus);
+    hwloc_cpuset_to_glibc_sched_affinity(topology, place_home(topology, device)->cpuset, &nic->cpus,
+                                         sizeof nic->cpus);
 }
 
 /* Not strtod, which depends on the program's locale. */

@@ -1,5 +1,6 @@
 #include "topology/distance.h"
 #include "topology/devices.h"
+#include "topology/place.h"
 
 const char *distance_name(enum distance distance)
 {
@@ -13,33 +14,30 @@ const char *distance_name(enum distance distance)
     return names[distance];
 }
 
-/* How many bridges lie between the two, or -1 if the device is not below this bridge. */
-static int bridges_between(hwloc_obj_t bridge, hwloc_obj_t device)
+/* False if the two are below different host bridges. */
+static bool find_bridge_route(const struct pci_place *from, const struct pci_place *to, struct route *route)
 {
-    int count = 0;
-    for (hwloc_obj_t above = device->parent; above->type == HWLOC_OBJ_BRIDGE; above = above->parent, count++)
-        if (above == bridge)
-            return count;
-    return -1;
+    unsigned shared = 0;
+    while (shared < from->depth && shared < to->depth && from->bridges[shared] == to->bridges[shared])
+        shared++;
+    unsigned up = from->depth - shared, down = to->depth - shared;
+    if (shared == 1)
+        *route = (struct route){DISTANCE_HOST_BRIDGE, 0};
+    else if (up <= 1 && down <= 1)
+        *route = (struct route){DISTANCE_SWITCH, 0};
+    else
+        *route = (struct route){DISTANCE_NESTED_SWITCHES, up + down};
+    return shared;
 }
 
+/* A file's bridges cannot be compared with the machine's, so it must place both devices or neither. */
 static bool find_pci_route(hwloc_obj_t from, hwloc_obj_t to, struct route *route)
 {
-    int up = 0;
-    for (hwloc_obj_t bridge = from->parent; bridge->type == HWLOC_OBJ_BRIDGE; bridge = bridge->parent, up++) {
-        int down = bridges_between(bridge, to);
-        if (down < 0)
-            continue;
-        /* A switch appears as one bridge for its upstream port, and below that one for each other port. */
-        if (bridge->attr->bridge.upstream_type == HWLOC_OBJ_BRIDGE_HOST)
-            *route = (struct route){DISTANCE_HOST_BRIDGE, 0};
-        else if (up <= 1 && down <= 1)
-            *route = (struct route){DISTANCE_SWITCH, 0};
-        else
-            *route = (struct route){DISTANCE_NESTED_SWITCHES, (unsigned)(up + down)};
-        return true;
-    }
-    return false;
+    const struct pci_place *given[] = {place_assigned(from), place_assigned(to)};
+    if (given[0] || given[1])
+        return given[0] && given[1] && find_bridge_route(given[0], given[1], route);
+    struct pci_place found[] = {place_trace(from), place_trace(to)};
+    return find_bridge_route(&found[0], &found[1], route);
 }
 
 static struct route find_cpu_route(hwloc_topology_t topology, hwloc_const_cpuset_t from,
@@ -61,6 +59,5 @@ struct route find_route(hwloc_topology_t topology, hwloc_obj_t start, hwloc_obj_
     struct route route;
     if (from && to && find_pci_route(from, to, &route))
         return route;
-    return find_cpu_route(topology, hwloc_get_non_io_ancestor_obj(topology, start)->cpuset,
-                          hwloc_get_non_io_ancestor_obj(topology, nic)->cpuset);
+    return find_cpu_route(topology, place_home(topology, start)->cpuset, place_home(topology, nic)->cpuset);
 }

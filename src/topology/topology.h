@@ -59,8 +59,12 @@ struct topo {
     struct topo_rank *ranks; /* the memory behind the rankings */
 };
 
-/* From an hwloc XML file, or with NULL from this machine. */
+struct settings;
+
+/* From an hwloc XML file. */
 int topo_load(const char *xml_path, struct topo **topo);
+/* From this machine, with the places that the settings' topology file gives. A bad file costs a warning. */
+int topo_load_here(const struct settings *settings, struct topo **topo);
 /* A pure function of the topology, and of further interfaces, whose place is unknown. */
 int topo_rank(hwloc_topology_t topology, const struct topo_nic *further, size_t count, struct topo **topo);
 void topo_free(struct topo *topo);

@@ -4,6 +4,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/settings.h"
 #include "topology/devices.h"
 #include <cmocka.h>
 #include <errno.h>
@@ -232,10 +233,92 @@ static void without_pci_classes_still_count(void **state)
 static void this_machine_loads(void **state)
 {
     (void)state;
-    assert_int_equal(topo_load(NULL, &topo), 0);
+    assert_int_equal(topo_load_here(&(struct settings){0}, &topo), 0);
     assert_true(topo->node_count >= 1);
     for (size_t i = 0; i < topo->nic_count; i++)
         assert_true(!topo->nics[i].pci[0] || access(topo->nics[i].sysfs_path, F_OK) == 0);
+}
+
+static char warning[1024];
+
+static void note_warning(void *context, xfer_log_level level, const char *line)
+{
+    (void)context, (void)level;
+    snprintf(warning, sizeof warning, "%s", line);
+}
+
+/* hwloc takes the fixture for this machine. */
+static void load_flat_machine(const char *file)
+{
+    struct settings settings;
+    unload(NULL);
+    warning[0] = '\0';
+    assert_int_equal(
+        settings_read_from(&settings, &(xfer_config){.topology = file, .on_log = note_warning}, NULL), 0);
+    setenv("HWLOC_XMLFILE", FIXTURES "/flat.xml", 1);
+    int status = topo_load_here(&settings, &topo);
+    unsetenv("HWLOC_XMLFILE");
+    settings_free(&settings);
+    assert_int_equal(status, 0);
+}
+
+static void assert_places_devices(const char *file)
+{
+    load_flat_machine(file);
+    assert_string_equal(warning, "");
+    assert_int_equal(topo->gpu_count, 3);
+    assert_string_equal(first_of(topo->gpus[0].ranking, 2), "ib_a switch > ib_b host-bridge");
+    assert_string_equal(first_of(topo->gpus[1].ranking, 2), "ib_b switch > ib_a host-bridge");
+    assert_string_equal(first_of(topo->gpus[2].ranking, 1), "ib_c switch");
+    assert_string_equal(first_of(topo->nodes[1].ranking, 1), "ib_c socket");
+    assert_int_equal(nic_named("ib_a")->node, 0);
+    assert_int_equal(nic_named("ib_c")->node, 1);
+    assert_true(CPU_ISSET(1, &nic_named("ib_c")->cpus) && !CPU_ISSET(0, &nic_named("ib_c")->cpus));
+}
+
+static void assert_stays_flat(const char *file, const char *cause)
+{
+    load_flat_machine(file);
+    assert_string_equal(first_of(topo->gpus[0].ranking, 3),
+                        "ib_a host-bridge = ib_b host-bridge = ib_c host-bridge");
+    assert_int_equal(nic_named("ib_a")->node, -1);
+    if (!strstr(warning, cause))
+        fail_msg("\"%s\" does not say \"%s\"", warning, cause);
+}
+
+static void a_file_of_hwlocs_places_the_devices_of_a_flat_machine(void **state)
+{
+    (void)state;
+    assert_stays_flat("none", "");
+    assert_places_devices(fixture("nic_per_gpu"));
+    assert_stays_flat(fixture("no_pci"), "none of its PCI devices");
+    assert_stays_flat(write_file("bad.xml", "Machine (32GB)\n"), "XML format");
+    assert_stays_flat(scratch, "Is a directory");
+}
+
+static void a_file_of_nccls_does_so_too(void **state)
+{
+    (void)state;
+    setenv("XFER_MODULE_PATH", scratch, 1);
+    assert_stays_flat(fixture("flat_for_nccl"), "xfer-xml.so");
+    setenv("XFER_MODULE_PATH", MODULE_FOLDER, 1);
+#ifdef HAVE_EXPAT
+#define PLACED "<system><cpu numaid='0'><pci busid='0000:14:00.0'/>"
+#define FOUR "<pci busid='f:f:f.0'><pci busid='f:f:f.0'><pci busid='f:f:f.0'><pci busid='f:f:f.0'>"
+    static const char *const cases[][2] = {
+        {PLACED "\n</system>", "line 2: mismatched tag"},
+        {PLACED "<pci busid='0000:18:00'/>", "no busid"},
+        {PLACED "<pci/>", "no busid"},
+        {PLACED "<cpu numaid='1'/>", "inside another"},
+        {PLACED "</cpu><cpu numaid='one'/>", "no valid numaid"},
+        {PLACED "</cpu><pci busid='0000:18:00.0'/>", "outside every <cpu>"},
+        {PLACED FOUR FOUR FOUR FOUR, "too deeply"},
+        {"<graphs><system/></graphs>", "does not start with <system>"},
+        {"<system/>", "none of its PCI devices"}};
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
+        assert_stays_flat(write_file("bad.xml", cases[i][0]), cases[i][1]);
+    assert_places_devices(fixture("flat_for_nccl"));
+#endif
 }
 
 static void assert_refused(const char *path, int status, const char *cause)
@@ -289,6 +372,8 @@ int main(void)
         CASE(without_a_nic_gpus_are_listed),
         CASE(without_pci_classes_still_count),
         CASE(this_machine_loads),
+        CASE(a_file_of_hwlocs_places_the_devices_of_a_flat_machine),
+        CASE(a_file_of_nccls_does_so_too),
         CASE(a_bad_file_is_named_with_the_cause),
     };
     alarm(WATCHDOG_SECONDS);

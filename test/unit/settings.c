@@ -76,6 +76,19 @@ UNIT(values_as_people_type_them)
     assert_null(settings.devices[3]);
 }
 
+UNIT(nccls_topology_file_is_the_default)
+{
+    assert_ok(read_variable("NCCL_TOPO_FILE="));
+    assert_null(settings.topology);
+    assert_ok(read_variable("NCCL_TOPO_FILE=absent.xml"));
+    assert_string_equal(settings.topology, "absent.xml");
+    assert_ok(
+        read_both((xfer_config){0}, ENVIRONMENT("NCCL_TOPO_FILE=absent.xml", "XFER_TOPOLOGY= /dev/null\n")));
+    assert_string_equal(settings.topology, "/dev/null");
+    assert_ok(read_both((xfer_config){.topology = "None"}, ENVIRONMENT("NCCL_TOPO_FILE=absent.xml")));
+    assert_null(settings.topology);
+}
+
 UNIT(ports_and_advertised_hosts_as_people_type_them)
 {
     static const struct {
@@ -137,6 +150,7 @@ UNIT(bad_values_are_named)
                                     "XFER_ADVERTISE=host:port",
                                     "XFER_ADVERTISE=tcp://host:5",
                                     "XFER_ADVERTISE=a,b",
+                                    "XFER_TOPOLOGY=/dev/null/absent.xml",
                                     "XFER_PROVIDER_OPTIONS=TLS=a.b",
                                     "XFER_PROVIDER_OPTIONS=ucx. =1"};
     for (size_t i = 0; i < COUNT_OF(entries); i++) {
@@ -207,6 +221,7 @@ int main(void)
         cmocka_unit_test(defaults),
         cmocka_unit_test(values_as_people_type_them),
         cmocka_unit_test(ports_and_advertised_hosts_as_people_type_them),
+        cmocka_unit_test(nccls_topology_file_is_the_default),
         cmocka_unit_test(the_config_wins_over_the_environment),
         cmocka_unit_test(bad_values_are_named),
         cmocka_unit_test(a_key_is_trimmed_and_never_kept),

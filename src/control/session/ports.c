@@ -45,7 +45,7 @@ static int list_devices(struct job *job)
 static int load_topology(struct job *job)
 {
     struct port_task *task = CONTAINER(job, struct port_task, job);
-    if (topo_load(NULL, &task->topo) != 0)
+    if (topo_load_here(task->control->settings, &task->topo) != 0)
         log_line(task->control->log, XFER_LOG_WARN, "NICs are not ranked: %s", xfer_error());
     return 0;
 }

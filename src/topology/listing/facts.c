@@ -46,6 +46,7 @@ static void report_modules(const struct fact_visitor *visitor, const struct sett
         report_fact(visitor, "module", "cuda", "skipped", xfer_error());
     report_module(visitor, "etcd");
     report_module(visitor, "pmix");
+    report_module(visitor, "xml");
 }
 
 static void report_settings(const struct fact_visitor *visitor, const struct settings *settings)

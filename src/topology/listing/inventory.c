@@ -62,7 +62,10 @@ static int take_inventory(struct inventory *inventory, const char *topology)
     inventory->live = !topology;
     if (!status && inventory->live && !(status = devices_check(settings)))
         status = devices_interfaces(settings, &inventory->interfaces);
-    if (status || (status = topo_load(topology, &inventory->topo)))
+    if (!status)
+        status =
+            topology ? topo_load(topology, &inventory->topo) : topo_load_here(settings, &inventory->topo);
+    if (status)
         return status;
     inventory->usages = calloc(inventory->topo->nic_count + 1, sizeof *inventory->usages);
     if (!inventory->usages)
