@@ -86,6 +86,8 @@ step_newer() {
     attempt "the newer libfabric loads" loads_from "$scratch/newer" ofi libfabric.so.1
     attempt "the newer UCX sends nothing zero-copy over TCP" avoids_zero_copy
     attempt "the module keeps its contract on the newer UCX" quietly build/test/unit/provider '*_ucx'
+    attempt "the two libfabrics connect" quietly test/package/versions.sh build "$scratch/newer" ofi ofi
+    attempt "UCX 1.13 and the newer one give way" quietly test/package/versions.sh build "$scratch/newer" ucx,tcp tcp
     attempt_some_tests build 'test/conformance/(ucx|ofi)-|test/mpi/fabric/'
 }
 

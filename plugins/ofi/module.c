@@ -42,6 +42,21 @@ static void forward_log(const struct fi_provider *provider, enum fi_log_level le
                       (int)strcspn(text, "\n"), text);
 }
 
+/* From "1.17 net". The net provider became tcp in 1.18. */
+static const char *protocol_of(const char *version)
+{
+    const char *name = version + strcspn(version, " ");
+    return strcmp(name, " net") == 0 ? " tcp" : name;
+}
+
+/* efa and tcp agree on features as they connect, cxi has had one protocol, and on verbs the protocol is
+ * xfer's own. RxM's releases claim one protocol too, but 1.17 and 2.6 never finish their first exchange. */
+static bool can_talk(const char *version, const char *other)
+{
+    const char *protocol = protocol_of(version);
+    return *protocol && strcmp(protocol, protocol_of(other)) == 0 && !strstr(protocol, "rxm");
+}
+
 static int start(const struct module_services *services)
 {
     static struct fi_ops_log operations = {.enabled = log_enabled, .log = forward_log};
@@ -55,6 +70,7 @@ static int start(const struct module_services *services)
 __attribute__((visibility("default"))) const struct provider xfer_module = {
     .module = {.abi = MODULE_ABI, .name = "ofi", .start = start},
     .devices = ofi_devices,
+    .can_talk = can_talk,
     .open = ofi_open,
     .close = ofi_close,
     .progress = ofi_progress,

@@ -1,5 +1,11 @@
 /* The module's table, and UCX's errors. */
 #include "ucx.h"
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#define OLDEST_COMPATIBLE 14
+#define RELEASES_APART_MAX 8
 
 const struct module_services *ucx_services;
 
@@ -34,6 +40,20 @@ int ucx_fail(ucs_status_t status, const char *action)
     return ucx_services->fail(ucx_errno(status), "UCX cannot %s: %s", action, ucs_status_string(status));
 }
 
+/* From "1.22". It is 0 for another major version. */
+static long minor_of(const char *version)
+{
+    return strncmp(version, "1.", 2) == 0 ? strtol(version + 2, NULL, 10) : 0;
+}
+
+/* UCX tests its releases against those from 1.14 on. An address has four bits for the release, so it tells
+ * them apart only while they are close. */
+static bool can_talk(const char *version, const char *other)
+{
+    long older = MIN(minor_of(version), minor_of(other)), newer = MAX(minor_of(version), minor_of(other));
+    return older >= OLDEST_COMPATIBLE && newer - older <= RELEASES_APART_MAX;
+}
+
 static int start(const struct module_services *services)
 {
     ucx_services = services;
@@ -44,6 +64,7 @@ static int start(const struct module_services *services)
 __attribute__((visibility("default"))) const struct provider xfer_module = {
     .module = {.abi = MODULE_ABI, .name = "ucx", .start = start},
     .devices = ucx_devices,
+    .can_talk = can_talk,
     .open = ucx_open,
     .close = ucx_close,
     .progress = ucx_progress,

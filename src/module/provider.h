@@ -75,11 +75,11 @@ struct provider_streams {
 };
 
 struct provider_traits {
-    char version[64];     /* ports can talk only where this is equal, such as "1.17 net" */
+    char version[64];     /* such as "1.17 net"; ports can talk where it is equal, or see `can_talk` */
     int fd;               /* readable after `arm` once there is work; -1 if it must be polled */
     bool hardware_rma;    /* a NIC serves native RMA, with no help from the target's CPU */
     bool gpu_direct;      /* it can register GPU memory */
-    size_t packet_max;    /* at least SMALLEST_PACKET, and equal wherever `version` is */
+    size_t packet_max;    /* at least SMALLEST_PACKET, and equal on all ports that can talk */
     size_t packet_budget; /* the bytes of packets to keep registered; `send` copies the others */
     size_t rma_max;       /* the longest native operation; 0 if there is none */
     size_t tail_max;      /* the longest for send_with_tail; 0 if there is no such call */
@@ -92,6 +92,8 @@ struct provider {
 
     /* Returns how many it stored. Opens nothing that listens or sends. */
     int (*devices)(struct provider_device *devices, size_t room);
+    /* Optional: whether ports of two unequal versions can talk. Both sides ask, and must get one answer. */
+    bool (*can_talk)(const char *version, const char *other);
     /* `config`, and what it points to, last as long as the port. */
     int (*open)(const struct provider_config *config, struct provider_traits *traits,
                 struct provider_port **port);

@@ -1,5 +1,5 @@
 TESTS += test/package/header.sh test/package/abi_guard.sh
-EXTRA_DIST += test/package/header.sh test/package/abi_guard.sh test/package/installed.sh
+EXTRA_DIST += test/package/header.sh test/package/abi_guard.sh test/package/installed.sh test/package/versions.sh
 EXTRA_DIST += test/package/abi test/package/recorded/libxfer.abi test/package/recorded/constants
 
 # These need libabigail, and a build with -g.

@@ -62,6 +62,30 @@ TEST(checks_options_ofi)
     assert_int_equal(rig_try_open(&rig, VARIANT_OFI, "lo", "provider=verbs"), -ENODEV);
 }
 
+static void assert_talk(enum variant variant, const char *one, const char *another, bool expected)
+{
+    assert_int_equal(rig_load(variant)->can_talk(one, another), expected);
+    assert_int_equal(rig_load(variant)->can_talk(another, one), expected);
+}
+
+TEST(knows_which_versions_can_talk_ucx)
+{
+    assert_talk(VARIANT_UCX, "1.14", "1.22", true);
+    assert_talk(VARIANT_UCX, "1.14", "1.23", false);
+    assert_talk(VARIANT_UCX, "1.13", "1.14", false);
+    assert_talk(VARIANT_UCX, "1.22", "2.22", false);
+    assert_talk(VARIANT_UCX, "1.22", "", false);
+}
+
+TEST(knows_which_versions_can_talk_ofi)
+{
+    assert_talk(VARIANT_OFI, "1.22 efa", "2.6 efa", true);
+    assert_talk(VARIANT_OFI, "1.17 net", "2.6 tcp", true);
+    assert_talk(VARIANT_OFI, "2.6 tcp;ofi_rxm", "2.6 tcp", false);
+    assert_talk(VARIANT_OFI, "1.17 tcp;ofi_rxm", "2.6 tcp;ofi_rxm", false);
+    assert_talk(VARIANT_OFI, "2.6 verbs", "", false);
+}
+
 PROVIDER_TEST(carries_every_size_both_ways)
 {
     static const size_t sizes[] = {1,

@@ -275,8 +275,10 @@ static int send_links(struct round *round)
 static int compare_versions(const struct round *round)
 {
     for (size_t i = 0; i < round->event->link_count; i++) {
-        const char *ours = round->event->links[i].port->traits.version;
-        if (strcmp(ours, round->versions[i]) != 0)
+        const struct port *port = round->event->links[i].port;
+        const char *ours = port->traits.version;
+        if (strcmp(ours, round->versions[i]) != 0 &&
+            !(port->provider->can_talk && port->provider->can_talk(ours, round->versions[i])))
             return fail(-ENOTSUP, "its version is %s here and %s there", ours, round->versions[i]);
     }
     return 0;
