@@ -72,6 +72,10 @@ static int start_port(struct provider_port *port)
     port->uses_descriptors = needs_descriptors || !(port->streams || (mode & FI_MR_ENDPOINT));
     port->has_lanes = !needs_descriptors || !(mode & FI_MR_ENDPOINT);
     port->gpu_direct = port->info->caps & FI_HMEM;
+    /* Packets arrive in host memory. Unless cxi knows that, it calls CUDA for each of its receive buffers,
+     * which takes a context on the first GPU and can wait for the program's kernels. */
+    if (port->kind == FABRIC_SLINGSHOT)
+        port->info->rx_attr->caps &= ~FI_HMEM;
 
     int status = fi_fabric(port->info->fabric_attr, &port->fabric, NULL);
     if (status)
@@ -92,6 +96,16 @@ static int start_port(struct provider_port *port)
         status = ofi_open_receiver(port);
     if (!status && port->connected)
         ofi_find_verbs(port);
+    /* Not at the first get, when kernels may be waiting for it. On efa it would pin much that may go unused.
+     */
+    if (!status && port->has_lanes && port->kind == FABRIC_SLINGSHOT)
+        status = ofi_open_lane(port, LANE_RMA);
+    if (!status && port->info->caps & FI_HMEM && !port->gpu_direct)
+        ofi_services->log(port->log, XFER_LOG_WARN,
+                          "GPU memory will be staged on %s, where libfabric would need CUDA calls: %s",
+                          port->info->domain_attr->name,
+                          port->kind == FABRIC_SLINGSHOT ? "install GDRCopy"
+                                                         : "the NIC cannot reach the GPU");
     return status;
 }
 
@@ -105,9 +119,7 @@ static bool efa_emulates(const struct provider_port *port, int option)
 
 static bool has_hardware_rma(const struct provider_port *port)
 {
-    if (port->kind == FABRIC_EFA)
-        return !efa_emulates(port, EFA_EMULATED_READ) && !efa_emulates(port, EFA_EMULATED_WRITE);
-    return port->kind != FABRIC_TCP;
+    return port->kind == FABRIC_EFA ? !efa_emulates(port, EFA_EMULATED_READ) : port->kind != FABRIC_TCP;
 }
 
 static int describe(struct provider_port *port, struct provider_traits *traits)
@@ -118,6 +130,7 @@ static int describe(struct provider_port *port, struct provider_traits *traits)
         .fd = port->fd,
         .packet_budget = port->info->domain_attr->mr_mode & FI_MR_LOCAL ? locked_packet_budget() : 0,
         .hardware_rma = port->has_lanes && has_hardware_rma(port),
+        .reads_only = port->kind == FABRIC_EFA && efa_emulates(port, EFA_EMULATED_WRITE),
         .gpu_direct = port->gpu_direct,
         .packet_max = port->packet_max,
         .rma_max = port->has_lanes ? longest : 0,

@@ -279,6 +279,14 @@ UNIT(packets_are_registered_within_the_budget_and_stay_so)
     assert_int_equal(seen.registrations, BUDGET);
 }
 
+UNIT(a_nic_that_cannot_wake_the_agent_is_polled_often)
+{
+    loop_pass(&loop);
+    for (int idle = 0; idle < 20; idle++)
+        assert_int_equal(loop_arm(&loop), -EBUSY);
+    assert_in_range(loop.backoff, 1, MILLISECOND / 4);
+}
+
 static void run_timers(void)
 {
     timers_fire(&loop.timers, timer_is_set(&hub.port_review) ? hub.port_review.due : clock_now());
@@ -320,6 +328,7 @@ int main(void)
         STARTING_TEST(a_ping_alone_does_not_bring_a_link_up),
         NET_TEST(a_packet_that_cannot_be_registered_is_still_sent),
         NET_TEST(packets_are_registered_within_the_budget_and_stay_so),
+        NET_TEST(a_nic_that_cannot_wake_the_agent_is_polled_often),
         STARTING_TEST(a_port_that_reached_no_peer_closes_with_its_last_hold),
         NET_TEST(a_port_that_reached_a_peer_stays_open),
         cmocka_unit_test_setup_teardown(no_arrival_is_told_with_several_links, open_striped_net, close_net)};

@@ -51,6 +51,8 @@ static bool suits(const xfer_request *request)
     const struct provider_traits *traits = &net->links->port->traits;
     /* A socket may deliver a write long after its link was given up, and after the write that replaced it. */
     bool could_land_late = request->transfer.write && net_is_striped(net) && !traits->hardware_rma;
+    if (request->transfer.write && traits->reads_only && request->agent->settings.rma != RMA_NATIVE)
+        return false;
     if (!request->transfer.region_count || could_land_late ||
         (request->flags & ON_GPU && !traits->gpu_direct))
         return false;

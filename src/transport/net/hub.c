@@ -1,11 +1,14 @@
 /* Polling and arming an agent's ports, and closing those that were given up. */
 #include "transport/net/net.h"
 #include <sys/epoll.h>
+#include <sys/param.h>
 
 /* A busy port always has more, so draining stops after this many passes and this long. That is enough for all
  * that one peer can have had in flight. */
 #define DRAIN_PASSES 256
 #define DRAIN_TIME (50 * MILLISECOND)
+/* A NIC with no fd, as EFA is, cannot wake an idle agent. The loop's next pause is about twice this. */
+#define NIC_BACKOFF (100 * MICROSECOND)
 #define PORT_REVIEW_TIME (250 * MILLISECOND)
 
 NOT_INLINED static bool poll_and_retry(struct net_hub *hub)
@@ -42,6 +45,8 @@ static int arm_ports(struct source *source)
         if (armed == -EAGAIN)
             return armed;
         status = armed ? -EBUSY : status;
+        if (port->traits.fd < 0 && port->device.fabric != FABRIC_TCP)
+            hub->loop->backoff = MIN(hub->loop->backoff, NIC_BACKOFF);
     }
     return status;
 }
