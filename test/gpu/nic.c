@@ -4,6 +4,7 @@
 #undef fail /* CMocka's, and the library has its own */
 #include "topology/topology.h"
 #include "transfer/affinity.h"
+#include "transfer/ipc/ipc.h"
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -14,7 +15,7 @@
 #define INSIDE 5000
 
 static struct {
-    int dmabuf_status, address_status, dmabufs, addresses, fd;
+    int dmabuf_status, address_status, dmabufs, addresses, fd, fd_flags;
     uint64_t offset;
     xfer_memory kind;
 } seen;
@@ -38,6 +39,7 @@ static int by_dmabuf(struct provider_port *port, void *address, size_t length, u
     (void)port, (void)length, (void)rights;
     seen.dmabufs++;
     seen.fd = fd;
+    seen.fd_flags = fcntl(fd, F_GETFD);
     seen.offset = offset;
     *registered = address;
     return seen.dmabuf_status;
@@ -76,7 +78,7 @@ static xfer_region *register_inside(const xfer_access *access)
     return handle_object(region);
 }
 
-static void a_dmabuf_is_exported_from_a_page_and_closed_with_its_region(void **state)
+static void a_dmabuf_is_exported_from_a_page_and_closed_once_it_is_registered(void **state)
 {
     xfer_region *region = register_inside(NULL);
     struct provider_memory *registered;
@@ -85,8 +87,7 @@ static void a_dmabuf_is_exported_from_a_page_and_closed_with_its_region(void **s
     assert_int_equal(seen.dmabufs, 1);
     assert_int_equal(seen.addresses, 0);
     assert_int_equal(seen.offset, INSIDE % sysconf(_SC_PAGESIZE));
-    assert_int_equal(fcntl(seen.fd, F_GETFD), FD_CLOEXEC);
-    assert_ok(xfer_region_close(handle_of(region->slot), 0));
+    assert_int_equal(seen.fd_flags, FD_CLOEXEC);
     assert_int_equal(fcntl(seen.fd, F_GETFD), -1);
 }
 
@@ -157,6 +158,23 @@ static void a_region_takes_the_links_of_its_own_gpu(void **state)
     free(net);
 }
 
+static void ipc_is_not_tried_again_from_a_gpu_that_could_not_map_the_region(void **state)
+{
+    struct view failed = {.device = 1};
+    xfer_region remote = {.peer = &(xfer_peer){.agent = agent},
+                          .id = 1,
+                          .memory = XFER_MEMORY_CUDA,
+                          .grant = {.state = GRANT_HELD, .share.bytes = "", .views = &failed}};
+    xfer_request request = {.flags = ON_GPU,
+                            .pieces = &(struct piece){.device = 1},
+                            .piece_count = 1,
+                            .transfer = {.regions = (xfer_region *[]){&remote}, .region_count = 1}};
+    (void)state;
+    assert_false(ipc_method.suits(&request));
+    request.pieces->device = 2;
+    assert_true(ipc_method.suits(&request));
+}
+
 static void read_counter(void *context, const xfer_counter *counter)
 {
     xfer_counter *wanted = context;
@@ -204,12 +222,13 @@ static void only_an_rdma_nic_pins_and_each_counts_once(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        WITH_AGENT(a_dmabuf_is_exported_from_a_page_and_closed_with_its_region),
+        WITH_AGENT(a_dmabuf_is_exported_from_a_page_and_closed_once_it_is_registered),
         WITH_AGENT(a_message_outside_any_region_gets_a_dmabuf_while_it_lasts),
         WITH_AGENT(the_callers_dmabuf_outlives_its_fd),
         WITH_AGENT(a_refused_dmabuf_is_followed_by_the_address),
         WITH_AGENT(a_port_without_gpudirect_is_never_given_gpu_memory),
         WITH_AGENT(a_region_takes_the_links_of_its_own_gpu),
+        cmocka_unit_test(ipc_is_not_tried_again_from_a_gpu_that_could_not_map_the_region),
         WITH_AGENT(only_an_rdma_nic_pins_and_each_counts_once),
     };
     alarm(WATCHDOG_SECONDS);

@@ -41,6 +41,25 @@ void gpu_region_close(xfer_region *region)
         gpus->driver->free(region->device, (void *)(uintptr_t)region->address);
 }
 
+/* A registration holds its dma-buf, so one that is exported here need not take an fd for the region's life.
+ */
+static int register_dmabuf(const xfer_region *region, const struct port *port, unsigned rights,
+                           struct provider_memory **memory)
+{
+    uint64_t offset = region->dmabuf_offset;
+    int fd = region->dmabuf_fd;
+    if (fd < 0)
+        fd = region->agent->gpus.driver->export_dmabuf(region->device, region->address, region->length,
+                                                       &offset);
+    if (fd < 0)
+        return fd;
+    int status = port->provider->register_dmabuf(port->handle, (void *)(uintptr_t)region->address,
+                                                 region->length, rights, fd, offset, memory);
+    if (fd != region->dmabuf_fd)
+        close(fd);
+    return status;
+}
+
 /* A dma-buf needs no peer-memory module in the kernel, so it is tried first. */
 int gpu_region_register(xfer_region *region, const struct port *port, struct provider_memory **memory)
 {
@@ -49,12 +68,7 @@ int gpu_region_register(xfer_region *region, const struct port *port, struct pro
     unsigned rights = region->flags & RIGHTS;
     if (!port->traits.gpu_direct)
         return fail(-ENOTSUP, "%s cannot reach GPU memory", port->device.name);
-    if (provider->register_dmabuf && region->dmabuf_fd < 0)
-        region->dmabuf_fd = region->agent->gpus.driver->export_dmabuf(region->device, region->address,
-                                                                      region->length, &region->dmabuf_offset);
-    if (provider->register_dmabuf && region->dmabuf_fd >= 0 &&
-        !provider->register_dmabuf(port->handle, address, region->length, rights, region->dmabuf_fd,
-                                   region->dmabuf_offset, memory))
+    if (provider->register_dmabuf && !register_dmabuf(region, port, rights, memory))
         return 0;
     return provider->register_memory(port->handle, address, region->length, rights, region->memory, memory);
 }

@@ -2,7 +2,6 @@
  * message, since only hooks on munmap and cudaFree could tell whether its pages are still the buffer's. */
 #include "memory/region/region.h"
 #include <stdlib.h>
-#include <unistd.h>
 
 xfer_region *region_open_transient(xfer_agent *agent, const struct piece *buffer, unsigned flags)
 {
@@ -28,8 +27,6 @@ void region_close_if_transient(xfer_region *region)
     if (!region->transient)
         return;
     region_deregister(region);
-    if (region->dmabuf_fd >= 0)
-        close(region->dmabuf_fd);
     region->agent->regions.transient_bytes -= region->length;
     free(region);
 }

@@ -23,9 +23,10 @@ static bool suits(const xfer_request *request)
     if (transfer->rendezvous.id)
         return transfer->rendezvous.on_gpu && transfer->rendezvous.address &&
                as_shm(request->result.peer->transport);
+    unsigned device = request->piece_count ? request->pieces->device : 0;
     for (size_t i = 0; i < transfer->region_count; i++) {
         const xfer_region *region = transfer->regions[i];
-        if (region->peer ? region->id && !region_may_be_viewed(region) : !region->device)
+        if (region->peer ? region->id && !region_may_be_viewed(region, device) : !region->device)
             return false;
     }
     return true;

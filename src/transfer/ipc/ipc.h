@@ -17,6 +17,6 @@ bool share_give(xfer_peer *peer, xfer_region *region, struct grant_draft *draft)
 bool share_take(xfer_region *region, const struct frame_grant *grant, size_t length);
 void share_drop(xfer_region *region);
 
-bool region_may_be_viewed(const xfer_region *region);
+bool region_may_be_viewed(const xfer_region *region, unsigned device);
 /* Needs the grant, and on one host shm_access_begin. Opens the view on first use; NULL if that failed. */
 const struct view *region_view(xfer_region *region, unsigned device);

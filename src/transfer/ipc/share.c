@@ -63,9 +63,20 @@ bool share_take(xfer_region *region, const struct frame_grant *grant, size_t len
     return region->grant.share.bytes;
 }
 
-bool region_may_be_viewed(const xfer_region *region)
+static struct view *find_view(const xfer_region *region, unsigned device)
+{
+    struct view *view = region->grant.views;
+    while (view && view->device != device)
+        view = view->next;
+    return view;
+}
+
+bool region_may_be_viewed(const xfer_region *region, unsigned device)
 {
     const struct grant *grant = &region->grant;
+    const struct view *tried = find_view(region, device);
+    if (tried)
+        return tried->address;
     return region->memory != XFER_MEMORY_HOST &&
            (grant->state == GRANT_HELD ? grant->share.bytes || is_in_this_process(region->peer)
                                        : grant->state != GRANT_REFUSED);
@@ -93,10 +104,8 @@ static void open_view(xfer_region *region, struct view *view)
 
 const struct view *region_view(xfer_region *region, unsigned device)
 {
-    struct view *view = region->grant.views;
-    while (view && view->device != device)
-        view = view->next;
-    if (!view && region_may_be_viewed(region) && (view = malloc(sizeof *view))) {
+    struct view *view = find_view(region, device);
+    if (!view && region_may_be_viewed(region, device) && (view = malloc(sizeof *view))) {
         *view = (struct view){.next = region->grant.views, .device = device};
         region->grant.views = view;
         open_view(region, view);
