@@ -64,7 +64,8 @@ static int apply(const struct editor *editor, const char *name, const struct tri
 static int set(const struct editor *editor, const char *name, const char *value)
 {
     struct trial trial = {name, value, UCS_OK};
-    if (strpbrk(name, "*?[") || (!is_of_context(editor, name) && !ucx_find_transport(try_transport, &trial)))
+    if (strpbrk(name, "*?[") ||
+        (!is_of_context(editor, name) && !ucx_find_transport(NULL, try_transport, &trial)))
         return ucx_services->fail(-EINVAL, "UCX has no setting %s for the devices of this host", name);
     return apply(editor, name, &trial);
 }
@@ -117,7 +118,7 @@ int ucx_tune(const struct editor *editor, const struct tuning *tuning, size_t co
     for (size_t i = 0; i < count; i++)
         trials[i] = (struct trial){tuning[i].name, tuning[i].value,
                                    is_of_context(editor, tuning[i].name) ? UCS_OK : UCS_ERR_NO_ELEM};
-    ucx_find_transport(try_all, &(struct trials){editor->device, trials, count});
+    ucx_find_transport(editor->device, try_all, &(struct trials){editor->device, trials, count});
     int status = 0;
     for (size_t i = 0; i < count && !status; i++)
         if (trials[i].status != UCS_ERR_NO_ELEM && !ucx_user_sets(tuning[i].name))

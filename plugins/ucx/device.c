@@ -63,7 +63,13 @@ static bool find_in_domain(struct transport *transport, const char *name, visito
     return found;
 }
 
-static bool find_in_component(uct_component_h component, visitor *visit, void *context)
+static bool may_have(const struct transport *transport, const char *domain, const char *device)
+{
+    return !device || strcmp(transport->component_name, "ib") != 0 ||
+           (strlen(domain) == strcspn(device, ":") && strncmp(domain, device, strlen(domain)) == 0);
+}
+
+static bool find_in_component(uct_component_h component, const char *device, visitor *visit, void *context)
 {
     uct_component_attr_t about = {.field_mask = UCT_COMPONENT_ATTR_FIELD_NAME};
     if (uct_component_query(component, &about) != UCS_OK ||
@@ -80,12 +86,13 @@ static bool find_in_component(uct_component_h component, visitor *visit, void *c
     if (uct_component_query(component, &about) == UCS_OK) {
         struct transport transport = {.component = component, .component_name = about.name};
         for (unsigned i = 0; i < about.md_resource_count && !found; i++)
-            found = find_in_domain(&transport, about.md_resources[i].md_name, visit, context);
+            found = may_have(&transport, domains[i].md_name, device) &&
+                    find_in_domain(&transport, about.md_resources[i].md_name, visit, context);
     }
     return found;
 }
 
-bool ucx_find_transport(visitor *visit, void *context)
+bool ucx_find_transport(const char *device, visitor *visit, void *context)
 {
     bool found = false;
     uct_component_h *components;
@@ -93,7 +100,7 @@ bool ucx_find_transport(visitor *visit, void *context)
     sigset_t mask = guest_block_signals();
     if (uct_query_components(&components, &count) == UCS_OK) {
         for (unsigned i = 0; i < count && !found; i++)
-            found = find_in_component(components[i], visit, context);
+            found = find_in_component(components[i], device, visit, context);
         uct_release_component_list(components);
     }
     guest_restore_signals(&mask);
@@ -174,7 +181,7 @@ int ucx_devices(struct provider_device *devices, size_t room)
     int status = ucx_check_not_forked();
     if (status)
         return status;
-    ucx_find_transport(add_device, &listing);
+    ucx_find_transport(NULL, add_device, &listing);
     return (int)listing.count;
 }
 
@@ -196,7 +203,7 @@ static bool name_device(const struct transport *transport, void *context)
 /* NOLINTNEXTLINE(readability-non-const-parameter): name_device writes it */
 int ucx_device_name(const struct provider_device *device, char name[UCT_DEVICE_NAME_MAX])
 {
-    if (!ucx_find_transport(name_device, &(struct naming){device, name}))
+    if (!ucx_find_transport(device->name, name_device, &(struct naming){device, name}))
         return ucx_services->fail(-ENODEV, "UCX has no device \"%s\", or UCX_NET_DEVICES excludes it",
                                   device->name);
     return 0;

@@ -53,6 +53,6 @@ enum gpu_route ucx_gpu_route(ucp_context_h context, const ucp_config_t *settings
     struct search search = {.route = GPU_UNREACHED};
     if (device->fabric != FABRIC_TCP && knows_cuda(context) && has_new_protocols(settings) &&
         !ucx_device_name(device, search.device))
-        ucx_find_transport(ask_domain, &search);
+        ucx_find_transport(search.device, ask_domain, &search);
     return search.route;
 }

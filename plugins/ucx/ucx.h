@@ -165,8 +165,10 @@ struct transport {
     uct_md_h domain;
     const uct_tl_resource_desc_t *resource;
 };
-/* Visits each network transport of each device, until `visit` returns true. */
-bool ucx_find_transport(bool (*visit)(const struct transport *transport, void *context), void *context);
+/* Visits each network transport of each device, until `visit` returns true. Opening an RDMA device is slow,
+ * so with a `device` (mlx5_0 or mlx5_0:1) it leaves out the other ones. */
+bool ucx_find_transport(const char *device, bool (*visit)(const struct transport *transport, void *context),
+                        void *context);
 int ucx_devices(struct provider_device *devices, size_t room);
 /* What UCX calls the device, such as mlx5_0:1. */
 int ucx_device_name(const struct provider_device *device, char name[UCT_DEVICE_NAME_MAX]);

@@ -69,3 +69,31 @@ TEST(a_device_that_claims_to_be_iwarp_is_not_used_for_rdma)
 {
     child_finish(child_start(list_as_iwarp));
 }
+
+static atomic_uint others_opened;
+
+REPLACES_A_VERB void *ibv_open_device(void *device);
+void *ibv_open_device(void *device)
+{
+    void *(*real)(void *);
+    const char *(*name_of)(void *);
+    *(void **)&real = real_verb(__func__);
+    *(void **)&name_of = real_verb("ibv_get_device_name");
+    others_opened += strcmp(name_of(device), first_device()) != 0;
+    return real(device);
+}
+
+/* The rig lists the devices, and then ucp_init opens each again. */
+TEST_ON("ucx", tuning_a_port_opens_no_other_device)
+{
+    struct rig rig;
+    struct provider_device devices[64];
+    const struct provider *provider = rig_load(VARIANT_UCX);
+    others_opened = 0;
+    provider->devices(devices, COUNT_OF(devices));
+    unsigned by_one_walk = atomic_exchange(&others_opened, 0);
+    assert_true(by_one_walk > 0);
+    rig_open_on_device(&rig);
+    assert_in_range(others_opened, by_one_walk, 2 * by_one_walk);
+    provider->close(rig.port);
+}
