@@ -52,6 +52,20 @@ static int flush(unsigned device)
     return context_leave(saved, driver_check(result, "flush what NICs have written"));
 }
 
+static int enable_peer_access(unsigned device, unsigned owner)
+{
+    CUstreamCaptureMode saved;
+    if (context_of(device)->gpu == context_of(owner)->gpu)
+        return 0;
+    int status = context_enter(context_of(device), &saved);
+    if (status)
+        return status;
+    CUresult result = driver.cuCtxEnablePeerAccess(context_of(owner)->handle, 0);
+    return context_leave(saved, result == CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED
+                                    ? 0
+                                    : driver_check(result, "let one GPU reach another"));
+}
+
 static int query_event(void *event)
 {
     CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
@@ -74,6 +88,7 @@ const struct memory_kind xfer_module = {
     .close_queue = queue_close,
     .submit = queue_submit,
     .wait = queue_wait,
+    .enable_peer_access = enable_peer_access,
     .share = share_open,
     .unshare = share_close,
     .open_view = view_open,

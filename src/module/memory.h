@@ -60,6 +60,8 @@ struct memory_kind {
     int (*submit)(struct memory_queue *queue, unsigned slot, size_t count, bool foreign);
     int (*wait)(struct memory_queue *queue, unsigned slot);
 
+    /* Lets a device reach the memory of another in this process. Otherwise copies go through the host. */
+    int (*enable_peer_access)(unsigned device, unsigned owner);
     /* Exports a range. With `across_hosts`, it fails unless another host could open the share. */
     int (*share)(unsigned device, uint64_t address, uint64_t length, bool across_hosts,
                  struct memory_share **share);

@@ -280,6 +280,37 @@ TEST(one_request_has_pieces_on_two_gpus)
     mix_in_one_request(SECOND_GPU);
 }
 
+static void get_from_second_gpu(const char *require, int status)
+{
+    unsigned char *ours = pool_of(PLAIN), *theirs = pool_of(SECOND_GPU);
+    struct pair pair = pair_open(CONFIG(.require = require), NULL);
+    pattern_fill(theirs, PIECE, 5, 0);
+    xfer_entry entry = {region_register(pair.a.agent, ours, PIECE, NULL), 0,
+                        region_import(pair.a.peer, region_register(pair.b.agent, theirs, PIECE, NULL)), 0,
+                        PIECE};
+    xfer_result result = assert_ends(post_rma(XFER_READ, entry, NULL), status);
+    if (!status) {
+        assert_string_equal(result.method, on_one_host());
+        assert_pattern(ours, PIECE, 5, 0);
+    }
+    pair_close(&pair);
+}
+
+/* Without it the driver copies through host memory. */
+TEST(two_gpus_of_one_process_get_peer_access_and_gpudirect_needs_it)
+{
+    _Atomic bool *refuses = cuda_symbol("stand_in_refuses_peer_access");
+    get_from_second_gpu(NULL, 0);
+    if (!refuses || !testing_provider("shm"))
+        return;
+    assert_true(counted("stand_in_peer_accesses") > 0);
+    get_from_second_gpu("gpudirect", 0);
+    *refuses = true;
+    get_from_second_gpu(NULL, 0);
+    get_from_second_gpu("gpudirect", -ENOTSUP);
+    *refuses = false;
+}
+
 TEST(the_callers_context_is_used_and_left_as_it_was)
 {
     struct pair pair = pair_open(NULL, NULL);

@@ -89,7 +89,8 @@ static void open_view(xfer_region *region, struct view *view)
     const struct memory_kind *driver = region->agent->gpus.driver;
     unsigned owner;
     if (is_in_this_process(peer)) {
-        if (!driver->locate((void *)(uintptr_t)region->address, region->length, &owner) && owner) {
+        if (!driver->locate((void *)(uintptr_t)region->address, region->length, &owner) && owner &&
+            (!driver->enable_peer_access(view->device, owner) || !forbids_staging(region->agent))) {
             view->address = region->address;
             view->foreign = owner != view->device;
         }

@@ -7,8 +7,8 @@
 
 #define STACK_MAX 16
 
-_Atomic long stand_in_submissions, stand_in_imports, stand_in_views, stand_in_flushes;
-_Atomic bool stand_in_refuses_copies;
+_Atomic long stand_in_submissions, stand_in_imports, stand_in_views, stand_in_flushes, stand_in_peer_accesses;
+_Atomic bool stand_in_refuses_copies, stand_in_refuses_peer_access;
 int stand_in_has_rdma = 1, stand_in_write_ordering = CU_GPU_DIRECT_RDMA_WRITES_ORDERING_NONE,
     stand_in_flush_options = CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST;
 
@@ -153,6 +153,17 @@ CUresult cuCtxGetDevice(CUdevice *device)
 {
     IN_CONTEXT;
     *device = current_context()->gpu;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxEnablePeerAccess(CUcontext peerContext, unsigned Flags)
+{
+    IN_CONTEXT;
+    REQUIRE(!Flags && peerContext && peerContext != current_context(), INVALID_VALUE);
+    REQUIRE(!stand_in_refuses_peer_access, PEER_ACCESS_UNSUPPORTED);
+    REQUIRE(!current_context()->reaches[peerContext->gpu], PEER_ACCESS_ALREADY_ENABLED);
+    current_context()->reaches[peerContext->gpu] = true;
+    stand_in_peer_accesses++;
     return CUDA_SUCCESS;
 }
 
