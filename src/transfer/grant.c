@@ -135,6 +135,8 @@ void on_grant(xfer_peer *peer, const void *frame, size_t length)
         if (!grant->head.status)
             peer_send_note(peer, (struct frame_head){.type = FRAME_RELEASE}, grant->region.id, 1);
         region = region_known(peer, grant->region.id);
+        if (region && grant->head.status == -ESTALE)
+            region->grant.stale = true;
         if (region && region->grant.state == GRANT_REQUESTED)
             set_state(region, GRANT_REFUSED);
     }
@@ -191,8 +193,10 @@ void on_revoke(xfer_peer *peer, const struct frame_note *note)
 {
     xfer_region *region = region_known(peer, note->id);
     transfers_read_revocation(peer, &note->head);
-    if (region)
-        lose_grant(region);
+    if (!region)
+        return;
+    region->grant.stale = true;
+    lose_grant(region);
 }
 
 void grants_release_all(xfer_peer *peer)

@@ -26,6 +26,8 @@ void on_grant_request(xfer_peer *peer, const void *frame, size_t length)
     draft.frame.region.id = by_address ? 0 : request->piece.region;
     if (send && send_is_lent(send)) {
         loan_give(send, &draft);
+    } else if (!region && !by_address) {
+        draft.frame.head.status = -ESTALE;
     } else if (region && region->flags & RIGHTS) {
         EACH_METHOD (method, peer, give_grant)
             granted |= method->give_grant(peer, region, &draft);

@@ -77,6 +77,8 @@ enum step transfer_stepped(xfer_request *request);
 /* The method starts nothing more. Once all that it has started has ended, the pieces from `from` on are moved
  * again: by the next method, or by the same one. Follow either with transfer_stepped or transfer_continue. */
 void transfer_fall_back(xfer_request *request, struct cursor from);
+/* For a step: goes on by the first method again, once the peer has answered a fence. */
+enum step transfer_restart(xfer_request *request);
 void transfer_repeat(xfer_request *request, struct cursor from);
 /* Goes on to the redo or to the end, if all that was started has ended. */
 void transfer_continue(xfer_request *request);

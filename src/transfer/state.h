@@ -100,6 +100,7 @@ struct transfer {
     bool issued;        /* the method has nothing more to start */
     bool falls_back;    /* the redo is the next method's, and not this one's */
     bool signalled;     /* the owner applied its signal along with its data */
+    uint8_t restarts;   /* from the first method, since the last one may not move it */
     size_t responses;   /* that the packed method awaits */
     uint64_t left;      /* bytes that the direct method has not started */
     struct cursor redo; /* from where it has to be moved again; `piece` is NULL if nothing has */
@@ -129,6 +130,7 @@ struct grant {
     enum grant_state state;
     bool by_address;     /* it is in peer_grants.by_address, which counts as a use of the region */
     bool kept;           /* for a message that has no receive yet, which counts as one too */
+    bool stale;          /* the owner has said that the region is gone */
     uint64_t count;      /* received and not yet released */
     size_t operations;   /* that a NIC still runs on it. It is not released before they end */
     struct list node;    /* in peer_grants.held */

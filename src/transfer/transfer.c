@@ -13,7 +13,7 @@ void transfer_init(xfer_request *request, bool write, void (*on_all_moved)(xfer_
     transfer->method = NULL;
     transfer->write = write;
     transfer->streaming = transfer->issued = transfer->falls_back = transfer->signalled = false;
-    transfer->responses = 0;
+    transfer->responses = transfer->restarts = 0;
     transfer->redo.piece = transfer->looked_up = transfer->failed = NULL;
     transfer->rendezvous = (struct rendezvous){0};
     transfer->regions = transfer->two_regions;
@@ -177,6 +177,15 @@ void transfer_fall_back(xfer_request *request, struct cursor from)
 {
     request->transfer.falls_back = true;
     transfer_repeat(request, from);
+}
+
+enum step transfer_restart(xfer_request *request)
+{
+    xfer_peer *peer = request->result.peer;
+    request->transfer.restarts++;
+    choose_method(request, peer->transfers.methods);
+    fence_send(peer, FENCE_PACKED);
+    return outbox_park(&peer->transfers.fences.writes.parked, &request->outgoing);
 }
 
 void transfer_continue(xfer_request *request)

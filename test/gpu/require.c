@@ -48,6 +48,20 @@ TEST(a_put_or_get_that_would_be_staged_is_refused_by_either_side)
     }
 }
 
+TEST(a_stale_key_is_still_called_stale)
+{
+    const xfer_config *strict = CONFIG(.require = "gpudirect");
+    struct pair pair = pair_open(strict, strict);
+    EACH_DIRECTION (direction) {
+        xfer_region *target = allocate(pair.b.agent, XFER_MEMORY_CUDA).region;
+        xfer_entry entry = {allocate(pair.a.agent, XFER_MEMORY_CUDA).region, 0,
+                            region_import(pair.a.peer, target), 0, LENGTH};
+        assert_ok(xfer_region_close(target, PATIENCE_MS));
+        assert_ends(post_rma(direction, entry, NULL), -ESTALE);
+    }
+    pair_close(&pair);
+}
+
 TEST(a_message_that_would_be_staged_is_refused_by_its_receiver)
 {
     const xfer_config *strict = CONFIG(.require = "gpudirect");

@@ -1,6 +1,8 @@
 #include "transfer/packed/packed.h"
 #include "transfer/affinity.h"
 
+#define GPUDIRECT_RESTARTS 3
+
 void *packed_reserve(xfer_peer *peer, const struct cursor *cursor, size_t *length)
 {
     struct net *net = as_net(peer->transport);
@@ -37,12 +39,27 @@ static const char *why_staged(const xfer_peer *peer, const xfer_request *request
                                                : "the link's device cannot reach GPU memory";
 }
 
+/* Elsewhere this method repeats what a NIC failed to move, and finds out why it failed. Here it may not. So
+ * the NIC gets further tries, and the fence before each shows a dead peer or a closed region for what it is.
+ */
+static enum step avoid_staging(xfer_peer *peer, xfer_request *request)
+{
+    const struct transfer *transfer = &request->transfer;
+    const struct piece *piece = request->cursor.piece;
+    bool is_put_or_get = !transfer->rendezvous.id && !cursor_at_end(&request->cursor);
+    if (is_put_or_get && transfer->regions[piece->region]->grant.stale)
+        transfer_refused(request, piece, -ESTALE);
+    else if (is_put_or_get && peer->transfers.native && transfer->restarts < GPUDIRECT_RESTARTS)
+        return transfer_restart(request);
+    else
+        request_refuse_staging(request, why_staged(peer, request));
+    return STEP_DONE;
+}
+
 static enum step step(xfer_peer *peer, xfer_request *request)
 {
-    if (forbids_staging(peer->agent) && transfer_touches_gpu(request)) {
-        request_refuse_staging(request, why_staged(peer, request));
-        return STEP_DONE;
-    }
+    if (forbids_staging(peer->agent) && transfer_touches_gpu(request))
+        return avoid_staging(peer, request);
     return request->transfer.write ? packed_write_step(peer, request) : packed_read_step(peer, request);
 }
 
