@@ -58,6 +58,7 @@ enum {
     XFER_SIGNAL_ADD = 1 << 16,   /* put, get, batch: add signal_value instead of storing it */
     XFER_KEEP_MATCH = 1 << 17,   /* receive: ignore xfer_cancel once a message has matched */
     XFER_KEEP_PEERS = 1 << 18,   /* config: peers can be closed only by closing the agent */
+    XFER_NIC_ONLY = 1 << 24,     /* config: only NICs touch GPU memory; transfers never call the GPU driver */
 };
 
 typedef enum xfer_memory { XFER_MEMORY_HOST, XFER_MEMORY_CUDA } xfer_memory;
@@ -314,11 +315,16 @@ int xfer_allocate(xfer_agent *agent, uint64_t length, const xfer_access *access,
 int xfer_region_find(xfer_peer *peer, const char *name, int timeout_ms, xfer_region **region);
 int xfer_region_import(xfer_peer *peer, const void *key, size_t length, xfer_region **region);
 int xfer_region_query(xfer_region *region, xfer_region_info *info);
+/* Registers your region with the NICs that reach the peer now, and not when a transfer first needs it. */
+int xfer_region_prepare(xfer_region *region, xfer_peer *peer);
 /* Makes the data that NICs have written to your GPU region visible to kernels that are already running. */
 int xfer_gpu_flush(xfer_region *region);
 /* Frees your handle to a peer's region, or deregisters your own region so that no peer can reach its
  * memory. -EBUSY means that your region is withdrawn but still in use: keep the memory, and call again. */
 int xfer_region_close(xfer_region *region, int timeout_ms);
+/* Closes your own region without waiting for peers that reach it through an RDMA NIC, which then refuses
+ * them. */
+int xfer_region_abort(xfer_region *region);
 
 /* ---- One-sided transfers. Once a put has succeeded, its data is visible at the target. */
 

@@ -58,8 +58,10 @@ dist_man_MANS += \
 	man/xfer_probe.3 \
 	man/xfer_recvv.3 \
 	man/xfer_reduce_scatter.3 \
+	man/xfer_region_abort.3 \
 	man/xfer_region_close.3 \
 	man/xfer_region_import.3 \
+	man/xfer_region_prepare.3 \
 	man/xfer_region_query.3 \
 	man/xfer_register_many.3 \
 	man/xfer_release.3 \

@@ -350,12 +350,15 @@ static int read_name(struct settings *settings, const char *name)
 
 static int read_flags(struct settings *settings, unsigned flags)
 {
-    unsigned unknown = flags & ~(unsigned)(XFER_MANUAL | XFER_SINGLE_THREAD | XFER_KEEP_PEERS);
+    unsigned unknown =
+        flags & ~(unsigned)(XFER_MANUAL | XFER_SINGLE_THREAD | XFER_KEEP_PEERS | XFER_NIC_ONLY);
     if (unknown)
         return fail(-EINVAL,
-                    "xfer_config.flags has %#x: it takes XFER_MANUAL, XFER_SINGLE_THREAD and XFER_KEEP_PEERS",
+                    "xfer_config.flags has %#x: it takes XFER_MANUAL, XFER_SINGLE_THREAD, "
+                    "XFER_KEEP_PEERS and XFER_NIC_ONLY",
                     unknown);
     settings->flags = flags & XFER_SINGLE_THREAD ? flags | XFER_MANUAL : flags;
+    settings->required |= flags & XFER_NIC_ONLY ? REQUIRE_GPUDIRECT : 0;
     return 0;
 }
 

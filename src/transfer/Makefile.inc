@@ -26,6 +26,7 @@ libxfer_core_la_SOURCES += \
     src/transfer/native/native.h \
     src/transfer/native/paths.c \
     src/transfer/native/paths.h \
+    src/transfer/native/registration.c \
     src/transfer/packed/packed.c \
     src/transfer/packed/packed.h \
     src/transfer/packed/read.c \

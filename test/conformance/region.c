@@ -296,3 +296,36 @@ TEST(closing_is_busy_only_while_an_idle_peer_holds_a_providers_key)
     assert_ok(xfer_region_close(targets[1], 0));
     pair_close(&pair);
 }
+
+TEST(a_prepared_region_is_registered_before_its_first_transfer)
+{
+    struct arena arena = arena_open(LENGTH, NULL);
+    struct side side = arena.pair.a;
+    bool refused = buffer_memory() != XFER_MEMORY_HOST && !testing_rdma();
+    uint64_t before = COUNTED(side.agent, NULL, "registered_bytes");
+    assert_status(xfer_region_prepare(arena.remote, side.peer), -EINVAL);
+    assert_status(xfer_region_prepare(arena.local, arena.pair.b.peer), -EINVAL);
+    assert_status(xfer_region_prepare(arena.local, NULL), -EINVAL);
+    assert_status(xfer_region_prepare(arena.local, side.peer), refused ? -ENOTSUP : 0);
+    if (testing_native_network() && !refused)
+        assert_true(COUNTED(side.agent, NULL, "registered_bytes") >= before + LENGTH);
+    pair_close(&arena.pair);
+}
+
+TEST(an_abort_takes_a_region_from_an_idle_peer_only_if_a_nic_guards_it)
+{
+    struct pair pair = pair_open(CONFIG(.flags = XFER_MANUAL), NULL);
+    unsigned char *far = buffer_new(LENGTH);
+    xfer_region *local = region_register(pair.a.agent, buffer_patterned(LENGTH, 1), LENGTH, NULL),
+                *target = region_register(pair.b.agent, far, LENGTH, NULL);
+    xfer_entry entry = {local, 0, region_import(pair.a.peer, target), 0, LENGTH};
+    assert_done(post_rma(XFER_WRITE, entry, NULL));
+    assert_status(xfer_region_abort(entry.remote), -EINVAL);
+    int status = xfer_region_abort(target);
+    assert_status(status, uses_native_network() && !testing_rdma() ? -EBUSY : 0);
+    assert_soon(!status || (xfer_progress(pair.a.agent, 0) >= 0 && !(status = xfer_region_abort(target))));
+    buffer_blank(far, LENGTH);
+    assert_ends(post_rma(XFER_WRITE, entry, NULL), -ESTALE);
+    assert_blank(far, LENGTH);
+    pair_close(&pair);
+}

@@ -12,7 +12,8 @@ void request_refuse_staging(xfer_request *request, const char *why)
 int request_locate_pieces(xfer_request *request)
 {
     struct gpus *gpus = &request->agent->gpus;
-    for (size_t i = 0; gpus->driver && i < request->piece_count; i++) {
+    for (size_t i = 0; gpus->driver && !leaves_gpus_to_nics(request->agent) && i < request->piece_count;
+         i++) {
         struct piece *piece = &request->pieces[i];
         struct copier *copier;
         unsigned device = 0;

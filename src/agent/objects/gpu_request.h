@@ -8,6 +8,12 @@ static inline bool needs_gpu_care(const xfer_agent *agent, const xfer_options *o
     return __builtin_expect(((uintptr_t)agent->gpus.driver | (uintptr_t)options->cuda_event) != 0, 0);
 }
 
+/* With XFER_NIC_ONLY the driver is not asked about buffers, and copies nothing. */
+static inline bool leaves_gpus_to_nics(const xfer_agent *agent)
+{
+    return agent->settings.flags & XFER_NIC_ONLY;
+}
+
 /* With XFER_REQUIRE=gpudirect, GPU memory is never copied through the host's. */
 static inline bool forbids_staging(const xfer_agent *agent)
 {

@@ -11,12 +11,12 @@ int gpu_region_open(xfer_region *region, const xfer_access *access)
     struct copier *copier;
     int status = expected ? gpus_require(&agent->gpus) : 0;
     region->dmabuf_fd = -1;
-    if (status || !agent->gpus.driver ||
+    if (status || !agent->gpus.driver || (!expected && leaves_gpus_to_nics(agent)) ||
         (status = agent->gpus.driver->locate(address, region->length, &region->device)))
         return status;
     if (!region->device)
         return expected ? fail(-EINVAL, "%p is not CUDA memory", address) : 0;
-    status = gpus_copier(&agent->gpus, region->device, &copier);
+    status = leaves_gpus_to_nics(agent) ? 0 : gpus_copier(&agent->gpus, region->device, &copier);
     if (status)
         return status;
     if (access->flags & XFER_DMABUF && (region->dmabuf_fd = fcntl(access->dmabuf_fd, F_DUPFD_CLOEXEC, 0)) < 0)

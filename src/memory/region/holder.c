@@ -123,6 +123,15 @@ bool holders_are_done(xfer_region *region)
     return list_empty(&region->holders);
 }
 
+bool holders_have_only_keys(const xfer_region *region)
+{
+    LIST_EACH (holder, &region->holders, struct holder, region_node)
+        if (holder->has_gpu_handles || !holder->peer->transport ||
+            holder->peer->transport->kind->access_is_over)
+            return false;
+    return true;
+}
+
 int holders_refuse_close(xfer_region *region)
 {
     return fail(-EBUSY, "peer %s may still reach the region: it is stopped, or makes no progress",

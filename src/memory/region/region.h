@@ -146,6 +146,8 @@ void holders_drop_released(xfer_peer *peer);
 bool peer_is_a_holder(const xfer_peer *peer);
 void holders_revoke(xfer_region *region);
 bool holders_are_done(xfer_region *region);
+/* Whether none can reach the region except with a provider's key. */
+bool holders_have_only_keys(const xfer_region *region);
 /* Names a peer that is not done, and returns -EBUSY. */
 int holders_refuse_close(xfer_region *region);
 void holders_drop_for_peer(xfer_peer *peer);

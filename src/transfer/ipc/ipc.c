@@ -12,7 +12,7 @@ struct copy_list {
 /* GPUs of two hosts can map each other too, where one NVLink fabric joins them. */
 static bool open_peer(xfer_peer *peer)
 {
-    return peer->agent->gpus.driver;
+    return peer->agent->gpus.driver && !leaves_gpus_to_nics(peer->agent);
 }
 
 static bool suits(const xfer_request *request)
