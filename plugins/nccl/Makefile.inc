@@ -21,12 +21,16 @@ plugins_nccl_libplugin_la_SOURCES = \
 	plugins/nccl/device_agent.h \
 	plugins/nccl/devices.c \
 	plugins/nccl/devices.h \
+	plugins/nccl/discovery.c \
+	plugins/nccl/flush.c \
 	plugins/nccl/memory.c \
-	plugins/nccl/rendezvous.c \
 	plugins/nccl/report.c \
 	plugins/nccl/report.h \
 	plugins/nccl/request.c \
-	plugins/nccl/versions.c
+	plugins/nccl/site.c \
+	plugins/nccl/site.h \
+	plugins/nccl/versions.c \
+	plugins/nccl/write.c
 
 # For a program that is built with test/nccl/host.c.
 NCCL_HOST_CPPFLAGS = -I$(top_srcdir)/test -DBUILT_PLUGIN='"$(abs_top_builddir)/.libs/libnccl-net-xfer.so"'

@@ -5,12 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define HANDLE_MARK "xfer/1"
+#define HANDLE_MARK "xfer/2"
 
 struct handle {
     char mark[8];
     unsigned char address[XFER_ADDRESS_SIZE];
     uint32_t channel; /* even, and leads to the listener; channel + 1 leads back */
+    bool one_sided;
     struct comm *connecting;
 };
 
@@ -104,6 +105,7 @@ nccl_result comm_listen(void *context, int device, void *bytes, void **listening
     struct device_agent *owner = listener->owner;
     handle.channel = listener->channel_in = 2 * owner->listeners_made++;
     listener->channel_out = handle.channel + 1;
+    handle.one_sided = owner->device->one_sided;
     const xfer_options options = {.size = sizeof options, .channel = handle.channel};
     int status = xfer_agent_address(owner->agent, handle.address);
     if (!status)
@@ -126,6 +128,7 @@ static nccl_result start_connecting(void *context, int device, struct handle *ha
         return result;
     struct comm *comm = handle->connecting;
     comm->sends = true;
+    comm->one_sided = handle->one_sided;
     comm->channel_out = handle->channel;
     comm->channel_in = handle->channel + 1;
     if ((result = remote_dial(comm->owner, handle->address, &comm->remote)))
@@ -185,6 +188,7 @@ nccl_result comm_accept(void *listening, void **accepted, void **offload)
         return result;
     }
     comm->remote = remote;
+    comm->one_sided = comm->owner->device->one_sided;
     comm->channel_in = listener->channel_in;
     comm->channel_out = listener->channel_out;
     await_goodbye(comm);
@@ -210,7 +214,7 @@ static void discard_next(xfer_agent *agent, xfer_peer *peer, uint32_t channel)
     xfer_recv(agent, peer, 0, 0, NULL, 0, &options, NULL);
 }
 
-static void stop(xfer_request *request)
+void stop(xfer_request *request)
 {
     if (request) {
         xfer_cancel(request);

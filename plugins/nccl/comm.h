@@ -1,16 +1,23 @@
 /* A comm is one end of a one-way NCCL connection: a pair of channels on a peer that other comms share.
  *
- * NCCL's tag is the message's tag, so xfer does the matching. A message normally carries the data itself. On
- * a one-sided device, a large or GPU buffer goes by rendezvous instead: the tagged message is empty, and its
- * immediate data is the number of a ready-to-send (RTS) message that tells the receiver where to read. */
+ * NCCL's tag is a message's tag, so xfer does the matching. On a one-sided device that message goes from the
+ * receiver to the sender, and advertises a buffer. On any other it carries the data itself. */
 #pragma once
 #include "device_agent.h"
 
 /* Our own tags lie above NCCL's 32 bits. */
 #define TAG_HELLO (UINT64_C(1) << 60)
 #define TAG_GOODBYE (UINT64_C(2) << 60)
-#define TAG_RTS (UINT64_C(3) << 60)       /* plus its number */
-#define TAG_READ_DONE (UINT64_C(4) << 60) /* plus the number of the RTS whose buffer has been read */
+#define TAG_WRITTEN                                                                                          \
+    (UINT64_C(3) << 60) /* plus an advertisement's number; the immediate data is the length                  \
+                         */
+
+/* How one NIC reads a GPU buffer back. See flush.c. */
+struct loopback {
+    struct device_agent *owner;
+    xfer_region *region; /* if the owner is not the registration's */
+    xfer_region *view;
+};
 
 /* One registered range, shared by all the comms of a device that register it. */
 struct registration {
@@ -20,6 +27,8 @@ struct registration {
     size_t size, users;
     int kind;
     unsigned char key[XFER_REGION_KEY_SIZE];
+    int loopback_count;
+    struct loopback loopbacks[NCCL_MAX_FUSED];
 };
 
 /* What NCCL holds for one regMr. */
@@ -28,32 +37,25 @@ struct memory {
     struct registration *registration;
 };
 
-/* Ready to send: where the receiver finds the sender's buffer. */
-struct rts {
+/* Where the sender may write. */
+struct advertisement {
     unsigned char key[XFER_REGION_KEY_SIZE];
-    uint64_t offset, length;
+    uint64_t offset, room, number;
 };
 
-/* A receive that the GPU polls arrives in a bounce buffer first. See bounce.c. */
-struct bounce_buffer {
-    void *data;
-    size_t size;
-    xfer_region *region;
-};
-
-enum step { STEP_DONE, STEP_MESSAGE, STEP_RTS, STEP_READING };
+/* What a buffer waits for. */
+enum step { STEP_DONE, STEP_ADVERTISEMENT, STEP_NOTICE, STEP_DATA };
 
 /* One buffer of a request. */
 struct transfer {
     enum step step;
     xfer_request *pending;
-    xfer_request *rts_send; /* the send of `rts` */
+    xfer_request *advertising; /* the send of `advertisement` */
     char *data;
     size_t room, length;
     struct memory *memory;
     struct import *import;
-    uint64_t number;
-    struct rts rts;
+    struct advertisement advertisement;
 };
 
 struct request {
@@ -61,7 +63,7 @@ struct request {
     struct comm *comm;
     int count;
     bool polled;
-    struct bounce_buffer bounce;
+    struct bounce_buffer *bounce;
     struct transfer transfers[];
 };
 
@@ -72,7 +74,7 @@ struct comm {
     struct context *context;
     struct device_agent *owner;
     struct remote *remote; /* NULL in a listener */
-    bool sends;
+    bool sends, one_sided;
     uint32_t channel_in, channel_out;
     xfer_request *hello, *goodbye;
     _Atomic int64_t goodbye_at; /* when the other end closed, or 0 */
@@ -81,8 +83,8 @@ struct comm {
     pthread_mutex_t lock;
     nccl_result failure;
     struct request_list active, spare;
-    size_t request_count;
-    uint64_t rts_count; /* rendezvous messages sent or received */
+    size_t active_count;
+    uint64_t advertised;
     LIST_HEAD(, memory) memories;
     TAILQ_HEAD(, import) imports;
 };
@@ -98,37 +100,49 @@ nccl_result comm_accept(void *listener, void **comm, void **offload);
 /* Closes a sender, a receiver or a listener. */
 nccl_result comm_close(void *comm);
 const char *comm_peer_name(const struct comm *comm);
+/* Cancels the request, which may be NULL, and waits for it. */
+void stop(xfer_request *request);
 
 /* ---- memory.c */
 
 nccl_result memory_register(void *comm, void *data, size_t size, int kind, void **memory);
 nccl_result memory_register_dmabuf(void *comm, void *data, size_t size, int kind, uint64_t offset, int fd,
                                    void **memory);
-nccl_result memory_flush(void *comm, int count, void **data, int *sizes, void **memories, void **request);
 nccl_result memory_deregister(void *comm, void *memory);
+
+/* Makes the region, unless *region is set. On a one-sided comm, a NIC that refuses it is an error. */
+int memory_make_region(const struct comm *comm, void *data, size_t size, const xfer_access *access,
+                       xfer_region **region, void *key);
 
 /* ---- request.c */
 
 nccl_result request_send(void *comm, void *data, size_t size, int tag, void *memory, void **request);
 nccl_result request_receive(void *comm, int count, void **data, size_t *sizes, int *tags, void **memories,
                             void **request);
+nccl_result request_flush(void *comm, int count, void **data, int *sizes, void **memories, void **request);
 nccl_result request_test(void *request, int *done, int *sizes);
 /* Ends the transfers that use `memory`, or all if it is NULL. If that cuts one short, the comm fails. */
 void requests_abandon(struct comm *comm, const struct memory *memory);
 void requests_free(struct comm *comm);
 
-/* ---- rendezvous.c. Call these with the comm's lock held. They return 0 or a negative errno. */
+/* ---- write.c. Call these with the comm's lock held. They return 0 or a negative errno. */
 
-bool rendezvous_suits(const struct comm *comm, const struct transfer *transfer);
-int rendezvous_send(struct comm *comm, struct transfer *transfer, uint64_t tag);
-/* The receiver's steps, called when the tagged message arrives, when the RTS does, and when the read ends. */
-int rendezvous_receive_rts(struct comm *comm, struct transfer *transfer, uint64_t number);
-int rendezvous_read(struct request *request, struct transfer *transfer);
-void rendezvous_finish(struct transfer *transfer);
+/* With `more`, another follows at once. */
+int advertise(struct request *request, struct transfer *transfer, uint64_t tag, bool more);
+int await_advertisement(struct comm *comm, struct transfer *transfer, uint64_t tag);
+int write_advertised(struct comm *comm, struct transfer *transfer);
+void write_finish(struct transfer *transfer);
 void imports_close(struct comm *comm);
+
+/* ---- flush.c */
+
+nccl_result loopbacks_open(struct device_agent *owner, struct registration *registration,
+                           const xfer_access *access);
+void loopbacks_close(struct registration *registration);
+int loopback_read(const struct loopback *loopback, struct transfer *transfer);
 
 /* ---- bounce.c */
 
-bool bounce_reserve(struct bounce_buffer *bounce, size_t size);
+nccl_result bounce_reserve(struct request *request, size_t size);
 void bounce_deliver(const struct bounce_buffer *bounce, void *to, size_t length);
-void bounce_free(struct bounce_buffer *bounce);
+void bounce_free(struct request *request);

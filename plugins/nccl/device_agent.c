@@ -1,5 +1,6 @@
 #include "device_agent.h"
 #include "report.h"
+#include "site.h"
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdlib.h>
@@ -7,6 +8,9 @@
 
 /* How long closing waits for sent data to reach a slow peer. */
 #define CLOSE_MS 5000
+/* How long to wait for the peers that have written to a region to release its key. */
+#define DEREGISTER_MS 250
+#define PROBE_SIZE (2 << 20)
 /* For FAIL_FAST_MS after a failure, timeouts are cut to FAIL_FAST_WAIT_MS. */
 #define FAIL_FAST_MS 1000
 #define FAIL_FAST_WAIT_MS 1
@@ -28,18 +32,64 @@ static void *pin_library(void)
     return dladdr(device_agents, &self) ? dlopen(self.dli_fname, RTLD_NOW | RTLD_NOLOAD) : NULL;
 }
 
+/* With `for_gpu`, even a peer on this host is reached through the NIC. Shared memory would need CUDA copies,
+ * which can wait for the very kernel that waits for them. */
+static int open_agent(const struct device *device, bool for_gpu, xfer_agent **agent)
+{
+    char names[2 * NAMES_SIZE] = "";
+    list_add(names, sizeof names, ',', device->nics);
+    list_add(names, sizeof names, ',', device->interfaces);
+    const xfer_config config = {.size = sizeof config,
+                                .flags = XFER_NIC_ONLY,
+                                .providers = for_gpu ? device->provider : NULL,
+                                .devices = names,
+                                .provider_options = device->options,
+                                .require = device->require,
+                                .on_log = report_line};
+    return xfer_agent_open(&config, agent);
+}
+
+int connect_to_self(xfer_agent *agent, xfer_peer **self)
+{
+    unsigned char address[XFER_ADDRESS_SIZE];
+    int status = xfer_agent_address(agent, address);
+    return status ? status : xfer_connect_address(agent, address, sizeof address, XFER_FOREVER, self);
+}
+
+/* It moves no data, since a NIC that is far from this GPU may not be able to, and yet serve its own. */
+bool device_reaches_gpu(const struct device *device)
+{
+    const xfer_access access = {.size = sizeof access, .memory = XFER_MEMORY_CUDA};
+    xfer_agent *agent = NULL;
+    xfer_region *region;
+    xfer_peer *self;
+    void *memory;
+    int status = open_agent(device, true, &agent);
+    if (status || (status = xfer_allocate(agent, PROBE_SIZE, &access, &memory, &region)) ||
+        (status = connect_to_self(agent, &self)) || (status = xfer_region_prepare(region, self)))
+        report_info("%s takes no GPU memory: %s", device->name, xfer_error());
+    if (agent)
+        xfer_agent_close(agent, XFER_FORCE | XFER_ABORT, CLOSE_MS);
+    return !status;
+}
+
 static nccl_result device_agent_open(const struct device *device, int index)
 {
-    const xfer_config config = {
-        .size = sizeof config, .devices = *device->nics ? device->nics : NULL, .on_log = report_line};
+    const xfer_access local = {.size = sizeof local, .flags = XFER_LOCAL};
+    bool for_gpu = device->pointer_kinds & NCCL_POINTER_CUDA;
+    void *sink;
     struct device_agent *owner = malloc(sizeof *owner);
     if (!owner)
         return report_no_memory();
     *owner = (struct device_agent){.device = device, .index = index, .lock = PTHREAD_MUTEX_INITIALIZER};
-    int status = xfer_agent_open(&config, &owner->agent);
-    if (status) {
+    int status = open_agent(device, for_gpu, &owner->agent);
+    if (status ||
+        (for_gpu && (status = xfer_allocate(owner->agent, FLUSH_SIZE, &local, &sink, &owner->sink)))) {
+        nccl_result result = report_failure(status, "cannot open %s", device->name);
+        if (owner->agent)
+            xfer_agent_close(owner->agent, XFER_FORCE, 0);
         free(owner);
-        return report_failure(status, "cannot open %s", device->name);
+        return result;
     }
     owner->library = pin_library();
     device_agents[index] = owner;
@@ -70,6 +120,12 @@ static void device_agent_close(struct device_agent *owner)
         next = LIST_NEXT(remote, node);
         free(remote);
     }
+    while (!SLIST_EMPTY(&owner->busy_bounces) && status != -EBUSY) {
+        struct bounce_buffer *bounce = SLIST_FIRST(&owner->busy_bounces);
+        SLIST_REMOVE_HEAD(&owner->busy_bounces, node);
+        free(bounce->data);
+        free(bounce);
+    }
     if (owner->library && status != -EBUSY)
         dlclose(owner->library);
     free(owner);
@@ -94,6 +150,21 @@ int device_agent_timeout(struct device_agent *owner, int timeout_ms)
 void device_agent_fail_fast(struct device_agent *owner)
 {
     owner->fail_fast_until = now_ms() + FAIL_FAST_MS;
+}
+
+/* A write that the NIC refuses disturbs the writer's other comms. So this hurries only after a peer has
+ * failed to answer, and not after every abort. */
+bool device_agent_take_back(struct device_agent *owner, xfer_region *region)
+{
+    if (!region || !xfer_region_close(region, now_ms() < owner->peer_is_silent_until ? FAIL_FAST_WAIT_MS
+                                                                                     : DEREGISTER_MS))
+        return true;
+    owner->peer_is_silent_until = now_ms() + FAIL_FAST_MS;
+    device_agent_fail_fast(owner);
+    if (!xfer_region_abort(region))
+        return true;
+    report_info("a buffer stays registered: %s", xfer_error());
+    return false;
 }
 
 /* Closes only unused connections that have ended. A live one stays, since its peer may be starting a comm. */

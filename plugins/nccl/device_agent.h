@@ -7,6 +7,18 @@
 #include <sys/queue.h>
 #include <xfer.h>
 
+/* What a flush reads. UCX could emulate a read of 64 bytes or less, with a CUDA copy. */
+#define FLUSH_SIZE 256
+
+/* A receive that the GPU polls arrives in a bounce buffer first. See bounce.c. */
+struct bounce_buffer {
+    SLIST_ENTRY(bounce_buffer) node;
+    void *data;
+    size_t size;
+    xfer_region *region;
+    unsigned char key[XFER_REGION_KEY_SIZE];
+};
+
 /* A connection to a peer, and the number of comms that use it. */
 struct remote {
     LIST_ENTRY(remote) node;
@@ -18,14 +30,16 @@ struct remote {
 struct device_agent {
     const struct device *device;
     xfer_agent *agent;
+    xfer_region *sink; /* where flushes read to */
     int index;
     size_t users;
     void *library;
     atomic_uint listeners_made;
-    _Atomic int64_t fail_fast_until;
+    _Atomic int64_t fail_fast_until, peer_is_silent_until;
     pthread_mutex_t lock; /* of the lists */
     LIST_HEAD(, remote) remotes;
     LIST_HEAD(, registration) registrations;
+    SLIST_HEAD(, bounce_buffer) busy_bounces; /* which a stopped peer may still write */
 };
 
 int64_t now_ms(void);
@@ -39,6 +53,11 @@ void device_agent_put(struct device_agent *owner);
 int device_agent_timeout(struct device_agent *owner, int timeout_ms);
 void device_agent_fail_fast(struct device_agent *owner);
 
+/* Closes a region, which may be NULL. False if it has to stay until the agent closes. */
+bool device_agent_take_back(struct device_agent *owner, xfer_region *region);
+
+/* Waits for the connection, which lasts as long as the agent. */
+int connect_to_self(xfer_agent *agent, xfer_peer **self);
 nccl_result remote_dial(struct device_agent *owner, const void *address, struct remote **remote);
 /* Does not block. If no peer has sent its hello yet, it sets *remote to NULL and keeps the request. */
 nccl_result remote_accept(struct device_agent *owner, xfer_request **hello, struct remote **remote);

@@ -7,20 +7,33 @@
 #define DEVICES_MAX 128
 #define GROUP_MAX 8 /* buffers of one receive */
 
+#define NAMES_SIZE 512
+#define OPTIONS_SIZE 2048
+
 struct device {
-    char name[512];
-    char nics[512]; /* for xfer_config.devices; empty if there is only shared memory */
+    char name[NAMES_SIZE];
     char pci_path[PATH_MAX];
-    char fabric[16];
+    char fabric[16], provider[16];
     uint64_t guid;
+    unsigned tier;
     int port, speed_mbps, pointer_kinds;
-    bool one_sided;   /* the receiver can read a registered buffer with no copy */
-    bool torn_writes; /* a socket may fill that buffer, so a poller can see half of a word */
+    bool rdma, force_flush;
+    bool one_sided;  /* a sender writes to the receiver's registered buffer */
+    bool orders_all; /* a receive that NCCL has not marked may need its stores in order too */
     struct nccl_fusion_v12 fusion;
+    /* For its agent. */
+    char nics[NAMES_SIZE];       /* empty if there is only shared memory */
+    char interfaces[NAMES_SIZE]; /* further ones, for control sockets */
+    char require[80], options[OPTIONS_SIZE];
 };
 
-/* Does nothing once it has succeeded. */
-nccl_result devices_discover(void);
+/* discovery.c. Fills in the physical devices, and may set NCCL_PROTO. */
+nccl_result discover(struct device *devices, int *count, bool marks_receives);
+/* device_agent.c. Opens the device, and registers memory of the calling thread's GPU with it. */
+bool device_reaches_gpu(const struct device *device);
+
+/* Does nothing once it has succeeded. From version 9, NCCL marks the receives that the GPU polls. */
+nccl_result devices_discover(bool marks_receives);
 nccl_result devices_count(int *count);
 /* Warns and gives NULL if there is none. */
 const struct device *device_at(int index);

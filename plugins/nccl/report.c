@@ -42,7 +42,7 @@ nccl_result report_error(nccl_result result, const char *format, ...)
     return result;
 }
 
-static nccl_result result_of(int status)
+nccl_result result_of(int status)
 {
     switch (-status) {
     case ECANCELED: /* by the peer, since nobody hears of our own cancels */

@@ -3,6 +3,7 @@
 #include "abi.h"
 #include <xfer.h>
 
+nccl_result result_of(int status);
 void report_to(nccl_logger *logger);
 void report_info(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* Warns, and returns the result. */

@@ -28,40 +28,95 @@ static nccl_result check_buffer(const char *data, size_t size, const struct memo
     return NCCL_SUCCESS;
 }
 
-/* Sets *taken to NULL if the comm already has its maximum of requests. */
+static size_t transfers_of_a_request(const struct comm *comm)
+{
+    return comm->sends ? 1 : GROUP_MAX;
+}
+
 static nccl_result request_take(struct comm *comm, struct request **taken)
 {
     struct request *request = TAILQ_FIRST(&comm->spare);
-    size_t transfers = comm->sends ? 1 : GROUP_MAX;
     *taken = NULL;
     if (comm->failure)
         return comm->failure;
-    if (request) {
+    if (request)
         TAILQ_REMOVE(&comm->spare, request, node);
-    } else if (comm->request_count == NCCL_MAX_REQUESTS * GROUP_MAX / transfers) {
-        /* NCCL may call nothing else until there is room, so progress has to be made here. */
-        xfer_progress(comm->owner->agent, 0);
-        return NCCL_SUCCESS;
-    } else if ((request = calloc(1, sizeof *request + transfers * sizeof *request->transfers))) {
-        request->comm = comm;
-        comm->request_count++;
-    } else {
+    else if (!(request =
+                   calloc(1, sizeof *request + transfers_of_a_request(comm) * sizeof *request->transfers)))
         return report_no_memory();
-    }
+    request->comm = comm;
     request->count = 0;
+    request->polled = false;
     TAILQ_INSERT_TAIL(&comm->active, request, node);
+    comm->active_count++;
     *taken = request;
+    return NCCL_SUCCESS;
+}
+
+/* Sets *taken to NULL if the comm already has its maximum of requests. */
+static nccl_result request_take_if_room(struct comm *comm, struct request **taken)
+{
+    if (comm->failure || comm->active_count < NCCL_MAX_REQUESTS * GROUP_MAX / transfers_of_a_request(comm))
+        return request_take(comm, taken);
+    /* NCCL may call nothing else until there is room, so progress has to be made here. */
+    xfer_progress(comm->owner->agent, 0);
+    *taken = NULL;
     return NCCL_SUCCESS;
 }
 
 static struct transfer *add_transfer(struct request *request, void *data, size_t size, struct memory *memory)
 {
     struct transfer *transfer = &request->transfers[request->count++];
-    transfer->step = STEP_MESSAGE;
+    transfer->step = STEP_DATA;
     transfer->data = data;
     transfer->room = transfer->length = size;
     transfer->memory = memory;
     return transfer;
+}
+
+static void conclude(struct request *request, struct transfer *transfer, const xfer_result *last)
+{
+    struct comm *comm = request->comm;
+    uint64_t length = transfer->step == STEP_NOTICE ? last->immediate : last->length;
+    transfer->step = STEP_DONE;
+    write_finish(transfer);
+    if (comm->sends)
+        return;
+    if (length > transfer->room) {
+        comm->failure = report_error(NCCL_INVALID_USAGE, "%s sent %llu bytes to a receive of %zu",
+                                     comm_peer_name(comm), (unsigned long long)length, transfer->room);
+        return;
+    }
+    transfer->length = length;
+    if (request->polled)
+        bounce_deliver(request->bounce, transfer->data, length);
+}
+
+/* Returns false if the buffer still waits for the same thing. */
+static bool take_step(struct request *request, struct transfer *transfer, int timeout_ms)
+{
+    xfer_result result;
+    result.size = sizeof result;
+    int status = xfer_wait(transfer->pending, timeout_ms, &result);
+    if (status == -EINPROGRESS)
+        return false;
+    transfer->pending = NULL;
+    if (!status && transfer->step == STEP_ADVERTISEMENT) {
+        transfer->step = STEP_DATA;
+        status = write_advertised(request->comm, transfer);
+    } else if (!status) {
+        conclude(request, transfer, &result);
+    }
+    if (status)
+        fail(request->comm, status);
+    return true;
+}
+
+/* Returns whether the send no longer waits for its advertisement. */
+static bool start_writing(struct request *send)
+{
+    return !send->comm->failure &&
+           (send->transfers->step != STEP_ADVERTISEMENT || take_step(send, send->transfers, 0));
 }
 
 static nccl_result post_send(struct request *request, void *data, size_t size, uint64_t tag, void *memory)
@@ -72,10 +127,15 @@ static nccl_result post_send(struct request *request, void *data, size_t size, u
     const xfer_options options = {.size = sizeof options,
                                   .flags = request == TAILQ_FIRST(&comm->active) ? 0 : XFER_MORE,
                                   .channel = comm->channel_out};
-    int status = rendezvous_suits(comm, transfer)
-                     ? rendezvous_send(comm, transfer, tag)
+    if (comm->one_sided)
+        transfer->step = STEP_ADVERTISEMENT;
+    int status = comm->one_sided
+                     ? await_advertisement(comm, transfer, tag)
                      : xfer_send(comm->remote->peer, tag, data, size, &options, &transfer->pending);
-    return status ? fail(comm, status) : NCCL_SUCCESS;
+    if (status)
+        return fail(comm, status);
+    start_writing(request);
+    return comm->failure;
 }
 
 static nccl_result closed_by_peer(struct comm *comm)
@@ -92,22 +152,25 @@ nccl_result request_send(void *sender, void *data, size_t size, int tag, void *m
     pthread_mutex_lock(&comm->lock);
     if (!result && !comm->failure && comm->goodbye_at)
         result = closed_by_peer(comm);
-    if (!result && !(result = request_take(comm, &request)) && request)
+    if (!result && !(result = request_take_if_room(comm, &request)) && request)
         result = post_send(request, data, size, (uint32_t)tag, memory);
     pthread_mutex_unlock(&comm->lock);
     *posted = result ? NULL : request;
     return result;
 }
 
-static nccl_result post_receive(struct request *request, void *data, size_t size, uint64_t tag, void *memory)
+static nccl_result post_receive(struct request *request, struct transfer *transfer, uint64_t tag, bool more)
 {
     struct comm *comm = request->comm;
     const xfer_options options = {.size = sizeof options, .channel = comm->channel_in};
-    if (request->polled && !bounce_reserve(&request->bounce, size))
-        return comm->failure = report_no_memory();
-    struct transfer *transfer = add_transfer(request, data, size, memory);
-    int status = xfer_recv(comm->owner->agent, comm->remote->peer, tag, XFER_EXACT_TAG,
-                           request->polled ? request->bounce.data : data, size, &options, &transfer->pending);
+    if (request->polled && (comm->failure = bounce_reserve(request, transfer->room)))
+        return comm->failure;
+    if (comm->one_sided)
+        transfer->step = STEP_NOTICE;
+    int status = comm->one_sided ? advertise(request, transfer, tag, more)
+                                 : xfer_recv(comm->owner->agent, comm->remote->peer, tag, XFER_EXACT_TAG,
+                                             request->polled ? request->bounce->data : transfer->data,
+                                             transfer->room, &options, &transfer->pending);
     return status ? fail(comm, status) : NCCL_SUCCESS;
 }
 
@@ -121,7 +184,7 @@ nccl_result request_receive(void *receiver, int count, void **data, size_t *size
 {
     struct comm *comm = receiver;
     struct request *request;
-    bool polled = (*posted == NCCL_POLLED_RECEIVE || comm->owner->device->torn_writes) && count == 1;
+    bool polled = (*posted == NCCL_POLLED_RECEIVE || comm->owner->device->orders_all) && count == 1;
     nccl_result result = NCCL_SUCCESS;
     *posted = NULL;
     if (count < 1 || count > GROUP_MAX)
@@ -130,80 +193,66 @@ nccl_result request_receive(void *receiver, int count, void **data, size_t *size
         if ((result = check_buffer(data[i], sizes[i], memories[i])))
             return result;
     pthread_mutex_lock(&comm->lock);
-    result = request_take(comm, &request);
+    result = request_take_if_room(comm, &request);
     if (request)
         request->polled = polled && needs_bounce(*data, *sizes, *memories);
     for (int i = 0; request && !result && i < count; i++)
-        result = post_receive(request, data[i], sizes[i], (uint32_t)tags[i], memories[i]);
+        result = post_receive(request, add_transfer(request, data[i], sizes[i], memories[i]),
+                              (uint32_t)tags[i], i + 1 < count);
     pthread_mutex_unlock(&comm->lock);
     *posted = result ? NULL : request;
     return result;
 }
 
-static nccl_result take_next_step(struct request *request, struct transfer *transfer, const xfer_result *last)
+_Static_assert(NCCL_MAX_FUSED <= GROUP_MAX, "a flush has a transfer for each NIC");
+
+/* The buffers of a receive are all on one GPU, so one read for each NIC covers them. */
+nccl_result request_flush(void *receiver, int count, void **data, int *sizes, void **memories, void **posted)
 {
-    struct comm *comm = request->comm;
-    int status = 0;
-    if (comm->sends) {
-        transfer->step = STEP_DONE;
-    } else if (transfer->step == STEP_MESSAGE && last->immediate) {
-        transfer->step = STEP_RTS;
-        status = rendezvous_receive_rts(comm, transfer, last->immediate);
-    } else if (transfer->step == STEP_RTS) {
-        if (transfer->rts.length > transfer->room)
-            return comm->failure = report_error(NCCL_INVALID_USAGE, "%s sent %llu bytes to a receive of %zu",
-                                                comm_peer_name(comm),
-                                                (unsigned long long)transfer->rts.length, transfer->room);
-        transfer->step = STEP_READING;
-        status = rendezvous_read(request, transfer);
-    } else {
-        transfer->step = STEP_DONE;
-        transfer->length = last->length;
-        if (request->polled)
-            bounce_deliver(&request->bounce, transfer->data, transfer->length);
+    struct comm *comm = receiver;
+    struct request *request;
+    int last = count - 1;
+    *posted = NULL;
+    while (last >= 0 &&
+           !(sizes[last] && ((struct memory *)memories[last])->registration->kind == NCCL_POINTER_CUDA))
+        last--;
+    if (last < 0)
+        return NCCL_SUCCESS;
+    struct memory *memory = memories[last];
+    const struct registration *registration = memory->registration;
+    pthread_mutex_lock(&comm->lock);
+    nccl_result result = request_take(comm, &request);
+    for (int i = 0; request && !result && i < registration->loopback_count; i++) {
+        int status =
+            loopback_read(&registration->loopbacks[i], add_transfer(request, data[last], FLUSH_SIZE, memory));
+        if (status)
+            result = fail(comm, status);
     }
-    if (transfer->step == STEP_DONE)
-        rendezvous_finish(transfer);
-    return status ? fail(comm, status) : NCCL_SUCCESS;
+    pthread_mutex_unlock(&comm->lock);
+    *posted = result ? NULL : request;
+    return result;
 }
 
-/* Advances each buffer as far as it can without waiting, up to step `last`. Returns whether all got there. */
-static bool advance(struct request *request, enum step last)
+static bool advance(struct request *request)
 {
     struct comm *comm = request->comm;
-    bool all = true;
     for (struct transfer *transfer = request->transfers; transfer < request->transfers + request->count;
-         transfer++) {
-        while (!comm->failure && transfer->step != STEP_DONE && transfer->step != last) {
-            xfer_result result;
-            result.size = sizeof result;
-            int status = xfer_wait(transfer->pending, 0, &result);
-            if (status == -EINPROGRESS)
-                break;
-            transfer->pending = NULL;
-            if (status)
-                fail(comm, status);
-            else
-                take_next_step(request, transfer, &result);
-        }
-        all &= transfer->step == STEP_DONE || transfer->step == last;
-        /* Where a rendezvous is possible, look at every buffer: its read must not wait for another's
-         * message. */
-        if (!all && !comm->rts_count && !comm->owner->device->one_sided)
-            break;
-    }
-    return all && !comm->failure;
+         transfer++)
+        while (!comm->failure && transfer->step != STEP_DONE)
+            if (!take_step(request, transfer, 0))
+                return false;
+    return !comm->failure;
 }
 
 static bool has_ended(struct request *request)
 {
     struct comm *comm = request->comm;
     bool too_late = comm->goodbye_at && now_ms() - comm->goodbye_at > GOODBYE_GRACE_MS;
-    if (advance(request, STEP_DONE))
+    if (advance(request))
         return true;
-    /* NCCL tests only its oldest request. Start the reads of the later ones too, so that they overlap. */
-    if (comm->rts_count && !comm->sends)
-        while ((request = TAILQ_NEXT(request, node)) && advance(request, STEP_READING))
+    /* NCCL tests only its oldest request. Start the writes of the later ones too, so that they overlap. */
+    if (comm->one_sided && comm->sends)
+        while ((request = TAILQ_NEXT(request, node)) && start_writing(request))
             ;
     if (too_late && !comm->failure)
         closed_by_peer(comm);
@@ -220,6 +269,7 @@ nccl_result request_test(void *tested, int *done, int *sizes)
         for (int i = 0; sizes && i < request->count; i++)
             sizes[i] = (int)request->transfers[i].length;
         TAILQ_REMOVE(&comm->active, request, node);
+        comm->active_count--;
         TAILQ_INSERT_HEAD(&comm->spare, request, node);
     }
     nccl_result result = comm->failure;
@@ -227,24 +277,22 @@ nccl_result request_test(void *tested, int *done, int *sizes)
     return result;
 }
 
-static void abandon(struct comm *comm, struct transfer *transfer, int64_t deadline)
+static void abandon(struct request *request, struct transfer *transfer, int64_t deadline)
 {
-    int status = transfer->pending ? -EINPROGRESS : -ECANCELED;
-    if (transfer->pending && comm->sends && !comm->failure && !comm->goodbye_at) {
+    struct comm *comm = request->comm;
+    for (bool moved = true;
+         moved && transfer->pending && comm->sends && !comm->failure && !comm->goodbye_at;) {
         int64_t left = deadline - now_ms();
-        status = xfer_wait(transfer->pending, left > 0 ? (int)left : 0, NULL);
+        moved = take_step(request, transfer, left > 0 ? (int)left : 0);
     }
-    if (status == -EINPROGRESS) {
-        xfer_cancel(transfer->pending);
-        xfer_wait(transfer->pending, XFER_FOREVER, NULL);
-    }
-    if (status) {
-        device_agent_fail_fast(comm->owner);
-        comm->failure = comm->failure ? comm->failure : NCCL_INVALID_USAGE;
-    }
+    if (transfer->step == STEP_DONE)
+        return;
+    stop(transfer->pending);
+    device_agent_fail_fast(comm->owner);
+    comm->failure = comm->failure ? comm->failure : NCCL_INVALID_USAGE;
     transfer->pending = NULL;
     transfer->step = STEP_DONE;
-    rendezvous_finish(transfer);
+    write_finish(transfer);
 }
 
 void requests_abandon(struct comm *comm, const struct memory *memory)
@@ -255,7 +303,7 @@ void requests_abandon(struct comm *comm, const struct memory *memory)
         for (struct transfer *transfer = request->transfers; transfer < request->transfers + request->count;
              transfer++)
             if (transfer->step != STEP_DONE && (!memory || transfer->memory == memory))
-                abandon(comm, transfer, deadline);
+                abandon(request, transfer, deadline);
     pthread_mutex_unlock(&comm->lock);
 }
 
@@ -264,7 +312,7 @@ void requests_free(struct comm *comm)
     TAILQ_CONCAT(&comm->spare, &comm->active, node);
     for (struct request *request = TAILQ_FIRST(&comm->spare), *next; request; request = next) {
         next = TAILQ_NEXT(request, node);
-        bounce_free(&request->bounce);
+        bounce_free(request);
         free(request);
     }
 }

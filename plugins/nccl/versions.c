@@ -6,19 +6,25 @@
 static nccl_result init_v8(nccl_logger *logger)
 {
     report_to(logger);
-    return devices_discover();
+    return devices_discover(false);
+}
+
+static nccl_result init_v9(nccl_logger *logger)
+{
+    report_to(logger);
+    return devices_discover(true);
 }
 
 static nccl_result init_v10(nccl_logger *logger, void *profiler)
 {
     (void)profiler;
-    return init_v8(logger);
+    return init_v9(logger);
 }
 
 static nccl_result init_v11(void **context, uint64_t id, void *config, nccl_logger *logger, void *profiler)
 {
     (void)id, (void)config, (void)profiler;
-    nccl_result result = init_v8(logger);
+    nccl_result result = init_v9(logger);
     return result ? result : context_open(context);
 }
 
@@ -43,9 +49,9 @@ static nccl_result properties_v9(int device, struct nccl_properties_v9 *properti
     nccl_result result = device_describe(device, &all);
     if (result)
         return result;
-    *properties =
-        (struct nccl_properties_v9){PROPERTIES_OF_V8(all), .fusion.count = all.fusion.count,
-                                    .max_message = all.max_message, .max_collective = all.max_collective};
+    *properties = (struct nccl_properties_v9){
+        PROPERTIES_OF_V8(all), .force_flush = all.force_flush, .fusion.count = all.fusion.count,
+        .max_message = all.max_message, .max_collective = all.max_collective};
     memcpy(properties->fusion.devices, all.fusion.devices, sizeof properties->fusion.devices);
     return NCCL_SUCCESS;
 }
@@ -114,7 +120,7 @@ static nccl_result fuse_v12(int *device, struct nccl_fusion_v12 *fusion)
 
 #define IN_EVERY_VERSION                                                                                     \
     .name = "xfer", .devices = devices_count, .accept = comm_accept, .register_memory = memory_register,     \
-    .deregister = memory_deregister, .register_dmabuf = memory_register_dmabuf, .flush = memory_flush,       \
+    .deregister = memory_deregister, .register_dmabuf = memory_register_dmabuf, .flush = request_flush,      \
     .test = request_test, .close_send = comm_close, .close_receive = comm_close,                             \
     .close_listener = comm_close
 
@@ -124,7 +130,7 @@ const struct nccl_net_v8 ncclNetPlugin_v8 = {
 };
 
 const struct nccl_net_v9 ncclNetPlugin_v9 = {
-    IN_EVERY_VERSION,      .init = init_v8,      .properties = properties_v9, .listen = listen_v8,
+    IN_EVERY_VERSION,      .init = init_v9,      .properties = properties_v9, .listen = listen_v8,
     .connect = connect_v8, .send = request_send, .receive = request_receive,  .fuse = fuse_v9,
 };
 

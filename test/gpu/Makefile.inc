@@ -9,6 +9,11 @@ test_gpu_stand_in_libcuda_la_SOURCES = \
 	test/gpu/stand_in/stream.c \
 	test/gpu/stand_in/virtual.c
 
+check_LTLIBRARIES += test/gpu/stand_in/xfer-ucx.la
+test_gpu_stand_in_xfer_ucx_la_CPPFLAGS = $(AM_CPPFLAGS) -DREAL_MODULE='"$(abs_top_builddir)/.libs/xfer-ucx.so"'
+test_gpu_stand_in_xfer_ucx_la_LDFLAGS = -rpath /nowhere $(MODULE_FLAGS)
+test_gpu_stand_in_xfer_ucx_la_SOURCES = test/gpu/stand_in/nic.c
+
 check_PROGRAMS += test/gpu/suite
 test_gpu_suite_CPPFLAGS = $(TEST_CPPFLAGS) $(CUDA_CFLAGS)
 test_gpu_suite_LDADD = $(HARNESS_LIBS)
@@ -41,12 +46,11 @@ EXTRA_DIST += test/gpu/clean_root.sh test/gpu/kernel.sh test/gpu/pack test/gpu/r
 GPU_RUNS = \
 	test/gpu/gpu-shm-auto.sh \
 	test/gpu/gpu-ucx-auto.sh \
-	test/gpu/nccl-ucx-native.sh \
 	test/gpu/conformance-shm-auto.sh \
 	test/gpu/conformance-ucx-served.sh \
 	test/gpu/conformance-ofi-native.sh
-TESTS += $(GPU_RUNS) test/gpu/nic.sh
-CLEANFILES += $(GPU_RUNS) test/gpu/nic.sh
+TESTS += $(GPU_RUNS) test/gpu/nic.sh test/gpu/nccl-ucx-native.sh
+CLEANFILES += $(GPU_RUNS) test/gpu/nic.sh test/gpu/nccl-ucx-native.sh
 
 WITH_STAND_IN = LD_LIBRARY_PATH='$(abs_builddir)/test/gpu/stand_in/.libs'\$${LD_LIBRARY_PATH:+:\$$LD_LIBRARY_PATH}
 
@@ -57,6 +61,11 @@ $(GPU_RUNS): Makefile
 
 test/gpu/nic.sh: Makefile
 	$(AM_V_GEN)$(MKDIR_P) test/gpu && echo "$(WITH_STAND_IN) exec '$(abs_builddir)/test/gpu/nic'" >$@
+
+test/gpu/nccl-ucx-native.sh: Makefile
+	$(AM_V_GEN)$(MKDIR_P) test/gpu && echo "$(WITH_STAND_IN) TEST_MEMORY=cuda TEST_STAND_IN_NIC=1" \
+		"XFER_MODULE_PATH='$(abs_builddir)/test/gpu/stand_in/.libs:$(abs_builddir)/.libs'" \
+		"XFER_PROVIDERS=ucx XFER_RMA=native exec '$(abs_builddir)/test/nccl/suite' \"\$$@\"" >$@
 
 # Real NCCL needs a GPU, so `make check` only builds this.
 if HAVE_NCCL

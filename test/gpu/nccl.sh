@@ -48,7 +48,7 @@ else
             job "$protocol over $provider" XFER_PROVIDERS="$provider" NCCL_PROTO=$protocol "$program"
         done
     done
-    job "reads, as on an RDMA NIC" XFER_PROVIDERS="${providers[-1]}" XFER_RMA=native "$program"
+    job "writes, as on an RDMA NIC" XFER_PROVIDERS="${providers[-1]}" XFER_RMA=native "$program"
     job "bootstrap through the plugin" NCCL_OOB_NET_ENABLE=1 "$program"
 fi
 

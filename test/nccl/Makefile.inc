@@ -14,13 +14,16 @@ test_nccl_suite_SOURCES = \
 	test/nccl/polling.c \
 	test/nccl/rig.c \
 	test/nccl/rig.h \
-	test/nccl/ring.c
+	test/nccl/ring.c \
+	test/nccl/site.c \
+	test/nccl/spy.c \
+	test/nccl/spy.h
 if HAVE_CUDA
 test_nccl_suite_CPPFLAGS += $(CUDA_CFLAGS)
 test_nccl_suite_SOURCES += test/nccl/gpu.c
 endif
 
-# With native RMA the plugin reads registered buffers, as it does on an RDMA NIC.
+# With native RMA the plugin writes to advertised buffers, as it does on an RDMA NIC.
 NCCL_RUNS = \
 	test/nccl/shm-auto.sh \
 	test/nccl/ucx-auto.sh \

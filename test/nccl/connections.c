@@ -52,8 +52,10 @@ TEST_WITHIN(one_thread_holds_both_ends_of_many_comms, 300)
             sends[i] = post(&attempts[i].sender, 0, 100, 0);
         }
         for (int i = COMMS - 1; i >= 0; i--) {
-            move(&attempts[i].receiver, 100, (uint64_t)i);
+            void *receive = post(&attempts[i].receiver, 0, 100, 0);
             finish(&attempts[i].sender, sends[i]);
+            assert_int_equal(finish(&attempts[i].receiver, receive), 100);
+            assert_pattern(attempts[i].receiver.buffer, 100, (uint64_t)i, 0);
             end_close(&attempts[i].sender);
             end_close(&attempts[i].receiver);
         }
@@ -66,11 +68,13 @@ BOTH_ENDS(communicators_overlap_and_share_one_connection, 100)
     struct host second = *end->host;
     struct end more[COMMS];
     move(end, 100, 1);
-    int fds = count_fds();
+    int fds = 0;
     assert_ok(host_init(&second));
     for (int i = 0; i < COMMS; i++) {
         more[i] = end_open(&second, 0, end->other, i % 2 == end->sends, 100);
         move(&more[i], 100, (uint64_t)i);
+        if (i == 1) /* data has now moved both ways */
+            fds = count_fds();
     }
     /* A provider may still have been finishing the first connection. */
     assert_in_range(count_fds(), 0, fds + 4);

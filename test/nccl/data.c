@@ -1,5 +1,5 @@
 /* Sends, receives and registrations. */
-#include "nccl/rig.h"
+#include "nccl/spy.h"
 #include <poll.h>
 
 #define REQUESTS 32
@@ -137,6 +137,45 @@ BOTH_ENDS(messages_follow_the_rules, REQUESTS *GROUP *SLOT)
     bad_posts_are_refused_and_have_no_effect(end);
 }
 
+struct counts {
+    uint64_t sends, receives, puts, gets, message_bytes, written;
+};
+
+static struct counts count(void)
+{
+    xfer_agent *agent = spy.agent;
+    return (struct counts){
+        COUNTED(agent, NULL, "operations", .operation = "send"),
+        COUNTED(agent, NULL, "operations", .operation = "receive"),
+        COUNTED(agent, NULL, "operations", .operation = "put"),
+        COUNTED(agent, NULL, "operations", .operation = "get"),
+        COUNTED(agent, NULL, "bytes", .operation = "send"),
+        COUNTED(agent, NULL, "bytes", .operation = "put", .role = "initiator", .method = "native"),
+    };
+}
+
+/* Each side sends one message: the advertisement, or the notice. An owner counts the puts that its CPU
+ * served. */
+BOTH_ENDS(a_large_step_is_one_advertisement_and_one_write_with_its_notice, LONG_MESSAGE)
+{
+    bool writes = sends_are_writes();
+    for (uint64_t step = 0; step < 3; step++) {
+        struct counts before = count();
+        barrier(end->other);
+        move(end, LONG_MESSAGE, step);
+        struct counts after = count();
+        barrier(end->other);
+        assert_int_equal(after.sends - before.sends, writes || end->sends);
+        assert_int_equal(after.receives - before.receives, writes || !end->sends);
+        assert_int_equal(after.puts - before.puts, writes && end->sends);
+        assert_int_equal(after.gets, 0);
+        if (!writes || testing_provider("shm"))
+            continue;
+        assert_int_equal(after.written - before.written, end->sends ? LONG_MESSAGE : 0);
+        assert_in_range(after.message_bytes - before.message_bytes, 0, end->sends ? 0 : 128);
+    }
+}
+
 BOTH_ENDS(registrations_are_counted_and_come_and_go, LONG_MESSAGE)
 {
     struct end second = end_open(end->host, 0, end->other, end->sends, 0);
@@ -146,10 +185,10 @@ BOTH_ENDS(registrations_are_counted_and_come_and_go, LONG_MESSAGE)
     move(&second, LONG_MESSAGE, 1);
     assert_ok(host_deregister(end->host, second.comm, second.memory));
     move(end, LONG_MESSAGE, 2);
-    /* More buffers than the receiver keeps track of. */
-    for (uint64_t i = 0; i < 20; i++) {
-        end_register(&second, SLOT);
-        move(&second, SLOT, i);
+    /* More buffers than the sender keeps track of. */
+    for (uint64_t i = 0; i < 52; i++) {
+        end_register(&second, KIB);
+        move(&second, KIB, i);
         assert_ok(host_deregister(end->host, second.comm, second.memory));
         buffer_free(second.buffer);
     }

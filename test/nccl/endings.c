@@ -1,17 +1,21 @@
 /* Closes, aborts and dead peers. */
 #include "nccl/rig.h"
 #include <stdio.h>
+#include <string.h>
 
 #define STEPS 8
 
-/* The sender leaves before the receiver has posted anything, and never tests its last send. */
+/* The sender leaves before the receiver has tested anything or, with messages, posted anything. It never
+ * tests its last send. */
 BOTH_ENDS(closing_delivers_what_was_sent, 0)
 {
     static char data[STEPS * KIB];
+    void *receives[STEPS] = {0};
     buffer_blank(data, sizeof data);
     end_register_host(end, data, sizeof data);
     if (end->sends) {
         pattern_fill(end->buffer, STEPS * KIB, 1, 0);
+        barrier(end->other);
         for (size_t i = 0; i < STEPS - 1; i++)
             finish(end, post(end, i * KIB, KIB, 0));
         post(end, (STEPS - 1) * KIB, KIB, 0);
@@ -19,9 +23,12 @@ BOTH_ENDS(closing_delivers_what_was_sent, 0)
         barrier(end->other);
         return;
     }
+    for (size_t i = 0; sends_are_writes() && i < STEPS; i++)
+        receives[i] = post(end, i * KIB, KIB, 0);
+    barrier(end->other);
     barrier(end->other);
     for (size_t i = 0; i < STEPS; i++)
-        assert_int_equal(finish(end, post(end, i * KIB, KIB, 0)), KIB);
+        assert_int_equal(finish(end, sends_are_writes() ? receives[i] : post(end, i * KIB, KIB, 0)), KIB);
     assert_pattern(end->buffer, STEPS * KIB, 1, 0);
 }
 
@@ -32,7 +39,9 @@ static void overflow_a_receive(struct end *end, size_t size)
     if (end->sends)
         pattern_fill(failing.buffer, size, 1, 0);
     void *request = post(&failing, 0, end->sends ? size : size - 8, 0);
-    if (!end->sends) {
+    if (end->sends) {
+        outcome(&failing, request, NULL);
+    } else {
         assert_status(outcome(&failing, request, NULL), RESULT_USAGE);
         assert_status(outcome(&failing, request, NULL), RESULT_USAGE);
         assert_int_equal(host_logged(true, " sent "), 1);
@@ -85,7 +94,9 @@ BOTH_ENDS(nothing_lands_in_a_deregistered_buffer, 2 * KIB)
     barrier(end->other);
     if (end->sends) {
         pattern_fill(second.buffer, KIB, 1, 0);
-        post(&second, 0, KIB, 0);
+        /* With XFER_RMA=native, host memory is written through a bounce buffer. */
+        bool direct = sends_are_writes() && (nic_reaches_gpu() || strcmp(tested_rma(), "native") != 0);
+        assert_status(outcome(&second, post(&second, 0, KIB, 0), NULL), direct ? RESULT_REMOTE : 0);
     }
     move(end, KIB, 2);
     if (!end->sends) {
@@ -99,6 +110,8 @@ BOTH_ENDS(nothing_lands_in_a_deregistered_buffer, 2 * KIB)
 BOTH_ENDS(unreceived_messages_do_not_slow_other_comms, 0)
 {
     static char data[8 * KIB];
+    if (sends_are_writes()) /* which wait for their receives, and so leave nothing */
+        return;
     end_register_host(end, data, sizeof data);
     for (int round = 0; round < 4; round++) {
         struct end second = end_open(end->host, 0, end->other, end->sends, 0);

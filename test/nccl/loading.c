@@ -41,7 +41,7 @@ static void check_the_device(struct host *host)
         check_against_sysfs(&device);
     else
         assert_true(!device.pci_path && device.guid == 0 && device.speed == 10000 &&
-                    device.pointer_kinds == POINTER_HOST);
+                    device.pointer_kinds == (POINTER_HOST | (nic_reaches_gpu() ? POINTER_CUDA : 0)));
     assert_int_equal(device.global, 1);
     assert_int_equal(device.force_flush, 0);
     assert_int_equal(device.port, 1);

@@ -1,6 +1,7 @@
 #include "nccl/rig.h"
 #include <glob.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -66,6 +67,16 @@ static void *accept_from(struct host *host, int device, struct process *other)
 int pointer_kind(void)
 {
     return buffer_memory() == XFER_MEMORY_CUDA ? POINTER_CUDA : POINTER_HOST;
+}
+
+bool sends_are_writes(void)
+{
+    return testing_native_network() || strcmp(tested_rma(), "native") == 0;
+}
+
+bool nic_reaches_gpu(void)
+{
+    return getenv("TEST_STAND_IN_NIC");
 }
 
 void end_register(struct end *end, size_t size)

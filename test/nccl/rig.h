@@ -32,6 +32,10 @@ void end_register_host(struct end *end, void *data, size_t size);
 /* In NCCL's order: deregisters, frees the buffer, and closes. */
 void end_close(struct end *end);
 int pointer_kind(void);
+/* Whether a send is a write to a buffer that the receiver has advertised, and so waits for its receive. */
+bool sends_are_writes(void);
+/* Whether this run has the stand-ins for a GPU and for a NIC that reaches it. */
+bool nic_reaches_gpu(void);
 
 /* Of a part of the buffer. These give NULL if the plugin asks for a retry. */
 void *try_send(struct end *end, size_t offset, size_t size, int tag);

@@ -7,8 +7,10 @@
 
 #define STACK_MAX 16
 
-_Atomic long stand_in_submissions, stand_in_imports, stand_in_views, stand_in_flushes, stand_in_peer_accesses;
-_Atomic bool stand_in_refuses_copies, stand_in_refuses_peer_access;
+_Atomic long stand_in_calls, stand_in_submissions, stand_in_imports, stand_in_views, stand_in_flushes,
+    stand_in_peer_accesses;
+_Atomic bool stand_in_refuses_copies, stand_in_refuses_peer_access, stand_in_refuses_pins;
+_Atomic int stand_in_nic_failures;
 int stand_in_has_rdma = 1, stand_in_write_ordering = CU_GPU_DIRECT_RDMA_WRITES_ORDERING_NONE,
     stand_in_flush_options = CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST;
 
@@ -21,6 +23,7 @@ static _Thread_local CUstreamCaptureMode capture_mode;
 
 int lock_driver(void)
 {
+    stand_in_calls++;
     return pthread_mutex_lock(&lock);
 }
 

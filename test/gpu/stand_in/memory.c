@@ -125,6 +125,16 @@ CUresult cuMemAlloc(CUdeviceptr *dptr, size_t bytesize)
     return CUDA_SUCCESS;
 }
 
+bool stand_in_pin(void *address, size_t length)
+{
+    LOCKED;
+    const struct mapping *mapping = mapping_at((uintptr_t)address);
+    return mapping && mapping->origin == ALLOCATED && !stand_in_refuses_pins &&
+           length <= mapping->start + mapping->length - (uintptr_t)address &&
+           mmap((void *)(uintptr_t)mapping->start, mapping->length, PROT_READ | PROT_WRITE,
+                MAP_SHARED | MAP_FIXED, arena, (off_t)(mapping->start - first_address)) != MAP_FAILED;
+}
+
 CUresult cuMemAllocManaged(CUdeviceptr *dptr, size_t bytesize, unsigned flags)
 {
     REQUIRE(flags == CU_MEM_ATTACH_GLOBAL, INVALID_VALUE);

@@ -68,8 +68,11 @@ bool can_reach(uint64_t address, uint64_t length, CUcontext kernel);
 void copy_now(uint64_t to, uint64_t from, uint64_t length);
 
 /* For tests, which find these with dlsym. */
-extern _Atomic long stand_in_submissions, stand_in_imports, stand_in_views, stand_in_flushes,
+extern _Atomic long stand_in_calls, stand_in_submissions, stand_in_imports, stand_in_views, stand_in_flushes,
     stand_in_peer_accesses;
-extern _Atomic bool stand_in_refuses_copies, stand_in_refuses_peer_access;
+extern _Atomic bool stand_in_refuses_copies, stand_in_refuses_peer_access, stand_in_refuses_pins;
 /* What the GPUs say of GPUDirect RDMA. A test may change them before it uses one. */
 extern int stand_in_has_rdma, stand_in_write_ordering, stand_in_flush_options;
+/* For nic.c, whose NIC is a CPU: from now on, this allocation's device addresses do not fault. */
+bool stand_in_pin(void *address, size_t length);
+extern _Atomic int stand_in_nic_failures; /* how many of its next operations fail */
