@@ -138,7 +138,7 @@ TEST(a_call_refuses_flags_that_are_not_its_own)
     void *memory;
     assert_ok(xfer_listen(arena.pair.b.agent, "127.0.0.1:0", &listener));
 
-    assert_refuses_all_but(XFER_MANUAL | XFER_SINGLE_THREAD | XFER_KEEP_PEERS,
+    assert_refuses_all_but(XFER_MANUAL | XFER_SINGLE_THREAD | XFER_KEEP_PEERS | XFER_NIC_ONLY,
                            xfer_agent_open(CONFIG(.flags = flag), &opened));
     assert_refuses_all_but(XFER_FORCE | XFER_ABORT, xfer_agent_close(agent, flag, 0));
     assert_refuses_all_but(XFER_ABORT, xfer_peer_close(peer, flag, 0));
