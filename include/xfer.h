@@ -59,9 +59,10 @@ enum {
     XFER_KEEP_MATCH = 1 << 17,   /* receive: ignore xfer_cancel once a message has matched */
     XFER_KEEP_PEERS = 1 << 18,   /* config: peers can be closed only by closing the agent */
     XFER_NIC_ONLY = 1 << 24,     /* config: only NICs touch GPU memory; transfers never call the GPU driver */
+    XFER_HOST_MEMORY = 1 << 25,  /* send, receive, config: the buffers are host memory, so ask no driver */
 };
 
-typedef enum xfer_memory { XFER_MEMORY_HOST, XFER_MEMORY_CUDA } xfer_memory;
+typedef enum xfer_memory { XFER_MEMORY_HOST, XFER_MEMORY_CUDA, XFER_MEMORY_ROCM } xfer_memory;
 
 const char *xfer_version(void);
 /* Describes this thread's last failed call or, inside a callback, the failed request. */

@@ -25,7 +25,7 @@ static void init(xfer_agent *agent, const xfer_config *config)
     agent->context = config->context;
     agent->control_events = (struct source){
         .only_if = &agent->has_control_events, .poll = control_events_poll, .arm = control_events_arm};
-    gpus_open(&agent->gpus);
+    gpus_open(&agent->gpus, agent->settings.memory_kinds);
     transports_init(&agent->transports, &agent->loop, &agent->settings.log);
     regions_open(agent);
     transfers_open(agent, &notice_sender);

@@ -229,6 +229,25 @@ static int parse_topology(struct settings *settings, char *text)
                               : use_topology(settings, text);
 }
 
+static int parse_memory_kinds(struct settings *settings, char *text)
+{
+    char **words = text_split(text, ", \t\r\n");
+    if (!words)
+        return fail_memory();
+    bool valid = *words;
+    for (char **word = words; *word; word++) {
+        unsigned bits = is(*word, "all") || is(*word, "auto") ? ~0U
+                        : is(*word, "host")                   ? 1U << XFER_MEMORY_HOST
+                        : is(*word, "cuda")                   ? 1U << XFER_MEMORY_CUDA
+                        : is(*word, "rocm")                   ? 1U << XFER_MEMORY_ROCM
+                                                              : 0;
+        settings->memory_kinds |= bits;
+        valid &= bits != 0;
+    }
+    free(words);
+    return valid ? 0 : fail(-EINVAL, "use all, or any of host, cuda and rocm");
+}
+
 static const struct definition {
     const char *variable, *field, *fallback;
     int (*parse)(struct settings *settings, char *text);
@@ -247,6 +266,7 @@ static const struct definition {
     [SETTING_PORTS] = {"XFER_PORTS", "ports", "any", parse_ports},
     [SETTING_ADVERTISE] = {"XFER_ADVERTISE", "advertise", "", parse_advertise},
     [SETTING_TOPOLOGY] = {"XFER_TOPOLOGY", "topology", "auto", parse_topology},
+    [SETTING_MEMORY_KINDS] = {"XFER_MEMORY_KINDS", "flags", "all", parse_memory_kinds},
 };
 
 /* The value in "NAME=value", if the entry has this name. */
@@ -320,6 +340,7 @@ static int read_settings(struct settings *settings, const xfer_config *config, c
         [SETTING_PORTS] = config->ports,
         [SETTING_ADVERTISE] = config->advertise,
         [SETTING_TOPOLOGY] = config->topology,
+        [SETTING_MEMORY_KINDS] = config->flags & XFER_HOST_MEMORY ? "host" : NULL,
     };
     int status = 0;
     for (enum setting_id id = 0; id < SETTING_COUNT && !status; id++)
@@ -350,12 +371,12 @@ static int read_name(struct settings *settings, const char *name)
 
 static int read_flags(struct settings *settings, unsigned flags)
 {
-    unsigned unknown =
-        flags & ~(unsigned)(XFER_MANUAL | XFER_SINGLE_THREAD | XFER_KEEP_PEERS | XFER_NIC_ONLY);
+    unsigned unknown = flags & ~(unsigned)(XFER_MANUAL | XFER_SINGLE_THREAD | XFER_KEEP_PEERS |
+                                           XFER_NIC_ONLY | XFER_HOST_MEMORY);
     if (unknown)
         return fail(-EINVAL,
                     "xfer_config.flags has %#x: it takes XFER_MANUAL, XFER_SINGLE_THREAD, "
-                    "XFER_KEEP_PEERS and XFER_NIC_ONLY",
+                    "XFER_KEEP_PEERS, XFER_NIC_ONLY and XFER_HOST_MEMORY",
                     unknown);
     settings->flags = flags & XFER_SINGLE_THREAD ? flags | XFER_MANUAL : flags;
     settings->required |= flags & XFER_NIC_ONLY ? REQUIRE_GPUDIRECT : 0;

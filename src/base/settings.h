@@ -27,6 +27,7 @@ enum setting_id {
     SETTING_PORTS,
     SETTING_ADVERTISE,
     SETTING_TOPOLOGY,
+    SETTING_MEMORY_KINDS,
     SETTING_COUNT
 };
 
@@ -46,7 +47,8 @@ struct settings {
     bool named;
     unsigned flags; /* XFER_SINGLE_THREAD implies XFER_MANUAL */
     enum rma_mode rma;
-    unsigned required; /* a set of enum requirement */
+    unsigned required;     /* a set of enum requirement */
+    unsigned memory_kinds; /* a bit for each xfer_memory whose driver may be loaded */
     int peer_timeout_ms;
     uint64_t rendezvous_threshold; /* 0 for the transport's default */
     uint64_t unexpected_limit;

@@ -4,7 +4,8 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#define RECEIVE_FLAGS (XFER_EXACT_LENGTH | XFER_ANY_LENGTH | XFER_UNCANCELLABLE | XFER_KEEP_MATCH)
+#define RECEIVE_FLAGS                                                                                        \
+    (XFER_EXACT_LENGTH | XFER_ANY_LENGTH | XFER_UNCANCELLABLE | XFER_KEEP_MATCH | XFER_HOST_MEMORY)
 /* For a shorter message, reading the clock twice would show in its latency. */
 #define TIMED_FROM (64 * KIB)
 

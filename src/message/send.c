@@ -1,6 +1,8 @@
 /* Sending a message: eagerly if it is short and we have the credit for it, and otherwise as a rendezvous. */
 #include "message/message.h"
 
+#define PLAIN_SEND_FLAGS (XFER_MORE | XFER_UNCANCELLABLE | XFER_HOST_MEMORY)
+
 static const struct stage sending = {NULL, send_finish};
 
 static size_t table_length(const xfer_request *request)
@@ -197,7 +199,7 @@ NOT_INLINED int xfer_sendv(xfer_peer *to, uint64_t tag, const xfer_part *parts, 
 {
     xfer_options copy;
     xfer_peer *peer;
-    int status = options_read(&options, &copy, XFER_SYNC | XFER_MORE | XFER_UNCANCELLABLE, "a send");
+    int status = options_read(&options, &copy, XFER_SYNC | PLAIN_SEND_FLAGS, "a send");
     if (status || (status = peer_enter(to, &peer)))
         return status;
     xfer_agent *agent = peer->agent;
@@ -263,7 +265,7 @@ ON_HOT_PATH int xfer_send(xfer_peer *to, uint64_t tag, const void *data, uint64_
 {
     const xfer_options *given = options ? options : &default_options;
     xfer_peer *peer;
-    if (usually(data) && options_are_plain(given, XFER_MORE | XFER_UNCANCELLABLE) && !peer_enter(to, &peer)) {
+    if (usually(data) && options_are_plain(given, PLAIN_SEND_FLAGS) && !peer_enter(to, &peer)) {
         xfer_agent *agent = peer->agent;
         bool sent = usually(agent->spare_requests) && may_go_at_once(peer, length, given) &&
                     send_at_once(peer, tag, data, length, given, request);
@@ -278,7 +280,7 @@ ON_HOT_PATH int xfer_try_send(xfer_peer *to, uint64_t tag, const void *data, uin
 {
     xfer_options copy;
     xfer_peer *peer;
-    int status = options_read(&options, &copy, XFER_MORE, "xfer_try_send");
+    int status = options_read(&options, &copy, XFER_MORE | XFER_HOST_MEMORY, "xfer_try_send");
     if (status || (status = peer_enter(to, &peer)))
         return status;
     xfer_agent *agent = peer->agent;

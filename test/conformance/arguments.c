@@ -138,16 +138,18 @@ TEST(a_call_refuses_flags_that_are_not_its_own)
     void *memory;
     assert_ok(xfer_listen(arena.pair.b.agent, "127.0.0.1:0", &listener));
 
-    assert_refuses_all_but(XFER_MANUAL | XFER_SINGLE_THREAD | XFER_KEEP_PEERS | XFER_NIC_ONLY,
+    assert_refuses_all_but(XFER_MANUAL | XFER_SINGLE_THREAD | XFER_KEEP_PEERS | XFER_NIC_ONLY |
+                               XFER_HOST_MEMORY,
                            xfer_agent_open(CONFIG(.flags = flag), &opened));
     assert_refuses_all_but(XFER_FORCE | XFER_ABORT, xfer_agent_close(agent, flag, 0));
     assert_refuses_all_but(XFER_ABORT, xfer_peer_close(peer, flag, 0));
     assert_refuses_all_but(XFER_FROM_START, xfer_peer_close_after(peer, 1, flag));
     assert_refuses_all_but(
         0, xfer_connect_start(agent, xfer_listener_address(listener), OPTIONS(.flags = flag), NULL));
-    assert_refuses_all_but(XFER_SYNC | XFER_MORE | XFER_UNCANCELLABLE,
+    assert_refuses_all_but(XFER_SYNC | XFER_MORE | XFER_UNCANCELLABLE | XFER_HOST_MEMORY,
                            xfer_send(peer, 0, NULL, 0, OPTIONS(.flags = flag), NULL));
-    assert_refuses_all_but(XFER_EXACT_LENGTH | XFER_ANY_LENGTH | XFER_UNCANCELLABLE | XFER_KEEP_MATCH,
+    assert_refuses_all_but(XFER_EXACT_LENGTH | XFER_ANY_LENGTH | XFER_UNCANCELLABLE | XFER_KEEP_MATCH |
+                               XFER_HOST_MEMORY,
                            xfer_recv(agent, NULL, 0, 0, NULL, 0, OPTIONS(.flags = flag), NULL));
     assert_refuses_all_but(XFER_CLAIM,
                            xfer_probe(agent, NULL, 0, 0, OPTIONS(.flags = flag), 0, SIZED(xfer_result)));

@@ -151,6 +151,7 @@ UNIT(bad_values_are_named)
                                     "XFER_ADVERTISE=tcp://host:5",
                                     "XFER_ADVERTISE=a,b",
                                     "XFER_TOPOLOGY=/dev/null/absent.xml",
+                                    "XFER_MEMORY_KINDS=gpu",
                                     "XFER_PROVIDER_OPTIONS=TLS=a.b",
                                     "XFER_PROVIDER_OPTIONS=ucx. =1"};
     for (size_t i = 0; i < COUNT_OF(entries); i++) {

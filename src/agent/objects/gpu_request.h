@@ -5,7 +5,8 @@
 
 static inline bool needs_gpu_care(const xfer_agent *agent, const xfer_options *options)
 {
-    return __builtin_expect(((uintptr_t)agent->gpus.driver | (uintptr_t)options->cuda_event) != 0, 0);
+    return !usually(!options->cuda_event && (!agent->gpus.driver || (options->flags & XFER_HOST_MEMORY &&
+                                                                     list_empty(&agent->awaiting_gpu))));
 }
 
 /* With XFER_NIC_ONLY the driver is not asked about buffers, and copies nothing. */

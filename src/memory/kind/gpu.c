@@ -15,9 +15,10 @@ static int load_driver(const struct memory_kind **driver)
     return status;
 }
 
-void gpus_open(struct gpus *gpus)
+void gpus_open(struct gpus *gpus, unsigned kinds)
 {
-    load_driver(&gpus->driver);
+    if (kinds & 1U << XFER_MEMORY_CUDA)
+        load_driver(&gpus->driver);
 }
 
 void gpus_close(struct gpus *gpus)

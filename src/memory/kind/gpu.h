@@ -32,7 +32,7 @@ struct gpus {
     uint64_t readers;
 };
 
-void gpus_open(struct gpus *gpus);
+void gpus_open(struct gpus *gpus, unsigned kinds);
 void gpus_close(struct gpus *gpus);
 /* Returns 0 if there is a driver, and otherwise fails with the reason. */
 int gpus_require(const struct gpus *gpus);

@@ -6,7 +6,7 @@
 #include "base/range.h"
 #include <xfer.h>
 
-#define MEMORY_KINDS (XFER_MEMORY_CUDA + 1)
+#define MEMORY_KINDS (XFER_MEMORY_ROCM + 1)
 
 struct agent_regions {
     struct list own;

@@ -39,7 +39,7 @@ static void report_modules(const struct fact_visitor *visitor, const struct sett
             report_module(visitor, provider_name(id));
     }
     struct gpus gpus = {0};
-    gpus_open(&gpus);
+    gpus_open(&gpus, ~0U);
     if (gpus_require(&gpus) == 0)
         report_module(visitor, "cuda");
     else
