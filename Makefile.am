@@ -54,6 +54,7 @@ if HAVE_LIBFABRIC
 include plugins/ofi/Makefile.inc
 include plugins/fi/Makefile.inc
 endif
+include plugins/gpu/Makefile.inc
 if HAVE_CUDA
 include plugins/cuda/Makefile.inc
 endif

@@ -1,88 +1,34 @@
-#include "context.h"
-#include <ctype.h>
+/* The program's CUDA contexts, and which of them owns an address. */
+#include "driver.h"
+#include <stdatomic.h>
 
-static struct context contexts[MEMORY_DEVICES_MAX];
-static unsigned context_count;
-static pthread_mutex_t contexts_lock = PTHREAD_MUTEX_INITIALIZER;
-
-struct context *context_of(unsigned device)
+int vendor_enter(const struct device *device, int *previous)
 {
-    return &contexts[device - 1];
+    *previous = 0; /* the driver keeps a stack */
+    return (int)cuda.cuCtxPushCurrent(device->context);
 }
 
-int context_enter(const struct context *context, CUstreamCaptureMode *saved)
-{
-    *saved = CU_STREAM_CAPTURE_MODE_RELAXED;
-    int status = driver_check(driver.cuCtxPushCurrent(context->handle), "use the memory's context");
-    if (!status)
-        driver.cuThreadExchangeStreamCaptureMode(saved);
-    return status;
-}
-
-int context_leave(CUstreamCaptureMode saved, int status)
+void vendor_leave(int previous)
 {
     CUcontext popped;
-    driver.cuThreadExchangeStreamCaptureMode(&saved);
-    driver.cuCtxPopCurrent(&popped);
-    return status;
+    (void)previous;
+    cuda.cuCtxPopCurrent(&popped);
 }
 
-int context_attribute(const struct context *context, CUdevice_attribute name)
-{
-    int value = 0;
-    return driver.cuDeviceGetAttribute(&value, name, context->gpu) ? 0 : value;
-}
-
-static bool needs_flush(const struct context *context)
-{
-    return (context_attribute(context, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED) ||
-            context_attribute(context, CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED)) &&
-           context_attribute(context, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING) <
-               CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER;
-}
-
-static int add_context(CUcontext handle, unsigned long long id)
-{
-    CUstreamCaptureMode saved;
-    if (context_count == MEMORY_DEVICES_MAX)
-        return cuda_services->fail(-ENOSPC, "xfer can use %d CUDA contexts in a process", MEMORY_DEVICES_MAX);
-    struct context *context = &contexts[context_count];
-    *context = (struct context){.handle = handle, .id = id, .lock = PTHREAD_MUTEX_INITIALIZER};
-    int status = context_enter(context, &saved);
-    if (status)
-        return status;
-    CUresult result = driver.cuCtxGetDevice(&context->gpu);
-    if (!result)
-        result = driver.cuDeviceGetPCIBusId(context->pci, sizeof context->pci, context->gpu);
-    for (char *letter = context->pci; *letter; letter++)
-        *letter = (char)tolower((unsigned char)*letter);
-    context->needs_flush = needs_flush(context);
-    context_count += !result;
-    return context_leave(saved, driver_check(result, "identify a GPU"));
-}
-
-/* Finds or assigns the context's device number. With `retained`, it takes over the caller's reference to a
- * primary context. One such reference is kept for good, because our queues live in that context. */
-static int number_context(CUcontext handle, bool retained, unsigned *device)
+/* By its id, since CUDA may reuse a handle's value. */
+static int number_context(CUcontext handle, unsigned *device)
 {
     unsigned long long id;
-    int status = driver_check(driver.cuCtxGetId(handle, &id), "identify a context");
-    if (status)
+    CUdevice gpu = 0;
+    int status = driver_check(cuda.cuCtxGetId(handle, &id), "identify a context");
+    if (status || (*device = device_find(id)))
         return status;
-    pthread_mutex_lock(&contexts_lock);
-    unsigned index = 0;
-    while (index < context_count && contexts[index].id != id)
-        index++;
-    if (index == context_count)
-        status = add_context(handle, id);
-    if (!status) {
-        if (retained && contexts[index].retained)
-            driver.cuDevicePrimaryCtxRelease(contexts[index].gpu);
-        contexts[index].retained |= retained;
-        *device = index + 1;
+    CUresult result = cuda.cuCtxPushCurrent(handle);
+    if (!result) {
+        result = cuda.cuCtxGetDevice(&gpu);
+        vendor_leave(0);
     }
-    pthread_mutex_unlock(&contexts_lock);
-    return status;
+    return result ? driver_check(result, "identify a context") : device_add(id, gpu, handle, device);
 }
 
 /* Virtual-memory and stream-ordered allocations belong to a GPU, and to no context. */
@@ -90,23 +36,27 @@ static int context_on_gpu(int ordinal, unsigned *device)
 {
     CUcontext handle;
     CUdevice gpu, current;
-    int status = driver_check(driver.cuDeviceGet(&gpu, ordinal), "find a GPU");
+    int status = driver_check(cuda.cuDeviceGet(&gpu, ordinal), "find a GPU");
     if (status)
         return status;
-    if (!driver.cuCtxGetCurrent(&handle) && handle && !driver.cuCtxGetDevice(&current) && current == gpu)
-        return number_context(handle, false, device);
-    status = driver_check(driver.cuDevicePrimaryCtxRetain(&handle, gpu), "open a GPU");
-    return status ? status : number_context(handle, true, device);
+    if (!cuda.cuCtxGetCurrent(&handle) && handle && !cuda.cuCtxGetDevice(&current) && current == gpu)
+        return number_context(handle, device);
+    if ((status = driver_check(cuda.cuDevicePrimaryCtxRetain(&handle, gpu), "open a GPU")))
+        return status;
+    /* One reference is kept for good, because our queues live in that context. */
+    if ((status = number_context(handle, device)) || atomic_exchange(&device_of(*device)->retained, true))
+        cuda.cuDevicePrimaryCtxRelease(gpu);
+    return status;
 }
 
-int context_default(unsigned *device)
+int vendor_current_device(unsigned *device)
 {
     CUcontext handle;
-    int status = driver_check(driver.cuInit(0), "find a GPU");
-    if (status)
-        return status;
-    return !driver.cuCtxGetCurrent(&handle) && handle ? number_context(handle, false, device)
-                                                      : context_on_gpu(0, device);
+    CUresult result = cuda.cuInit(0);
+    if (result)
+        return driver_check(result == CUDA_ERROR_STUB_LIBRARY ? CUDA_ERROR_NO_DEVICE : result, "find a GPU");
+    return !cuda.cuCtxGetCurrent(&handle) && handle ? number_context(handle, device)
+                                                    : context_on_gpu(0, device);
 }
 
 struct place {
@@ -128,10 +78,10 @@ static CUresult find_place(uint64_t address, struct place *place)
     void *values[] = {&place->type,  &place->ordinal, &place->context,
                       &place->start, &place->size,    &place->is_plain};
     *place = (struct place){0};
-    return driver.cuPointerGetAttributes(sizeof names / sizeof *names, names, values, address);
+    return cuda.cuPointerGetAttributes(sizeof names / sizeof *names, names, values, address);
 }
 
-int context_locate(const void *data, uint64_t length, unsigned *device)
+int vendor_locate(const void *data, uint64_t length, unsigned *device)
 {
     uint64_t address = (uintptr_t)data;
     struct place first, last;
@@ -142,8 +92,34 @@ int context_locate(const void *data, uint64_t length, unsigned *device)
     if (length > first.start + first.size - address &&
         (first.is_plain || length > UINT64_MAX - address || find_place(address + length - 1, &last) ||
          last.type != first.type || last.ordinal != first.ordinal))
-        return cuda_services->fail(-EINVAL, "%llu bytes at %p reach beyond their CUDA allocation",
-                                   (unsigned long long)length, data);
-    return first.context ? number_context(first.context, false, device)
-                         : context_on_gpu(first.ordinal, device);
+        return services->fail(-EINVAL, "%llu bytes at %p reach beyond their CUDA allocation",
+                              (unsigned long long)length, data);
+    return first.context ? number_context(first.context, device) : context_on_gpu(first.ordinal, device);
+}
+
+int vendor_enable_peer_access(const struct device *device, const struct device *owner)
+{
+    (void)device;
+    return (int)cuda.cuCtxEnablePeerAccess(owner->context, 0);
+}
+
+/* Whether the GPU's running kernels may miss what a NIC has written. */
+static bool needs_flush(const struct device *device)
+{
+    return (cuda_attribute(device, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED) ||
+            cuda_attribute(device, CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED)) &&
+           cuda_attribute(device, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING) <
+               CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER;
+}
+
+int vendor_flush(const struct device *device)
+{
+    if (!needs_flush(device))
+        return 0;
+    if (!(cuda_attribute(device, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS) &
+          CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST))
+        return services->fail(-EIO, "GPU %s cannot flush what NICs have written", device->pci);
+    return driver_check(cuda.cuFlushGPUDirectRDMAWrites(CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX,
+                                                        CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_OWNER),
+                        "flush what NICs have written");
 }

@@ -21,11 +21,11 @@ static size_t description_length(size_t count)
 static CUresult export_allocation(uint64_t address, struct segment *segment, CUdeviceptr *base)
 {
     size_t size = 0;
-    CUresult result = driver.cuPointerGetAttribute(base, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, address);
+    CUresult result = cuda.cuPointerGetAttribute(base, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, address);
     if (!result)
-        result = driver.cuPointerGetAttribute(&size, CU_POINTER_ATTRIBUTE_RANGE_SIZE, address);
+        result = cuda.cuPointerGetAttribute(&size, CU_POINTER_ATTRIBUTE_RANGE_SIZE, address);
     segment->length = size;
-    return result ? result : driver.cuIpcGetMemHandle(&segment->handle.ipc, *base);
+    return result ? result : cuda.cuIpcGetMemHandle(&segment->handle.ipc, *base);
 }
 
 static CUresult export_mapping(uint64_t address, enum handle_kind kind, struct segment *segment,
@@ -33,16 +33,16 @@ static CUresult export_mapping(uint64_t address, enum handle_kind kind, struct s
 {
     CUmemGenericAllocationHandle allocation;
     size_t size = 0;
-    CUresult result = driver.cuPointerGetAttribute(base, CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR, address);
+    CUresult result = cuda.cuPointerGetAttribute(base, CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR, address);
     if (!result)
-        result = driver.cuPointerGetAttribute(&size, CU_POINTER_ATTRIBUTE_MAPPING_SIZE, address);
-    if (result || (result = driver.cuMemRetainAllocationHandle(&allocation, (void *)(uintptr_t)address)))
+        result = cuda.cuPointerGetAttribute(&size, CU_POINTER_ATTRIBUTE_MAPPING_SIZE, address);
+    if (result || (result = cuda.cuMemRetainAllocationHandle(&allocation, (void *)(uintptr_t)address)))
         return result;
     segment->length = size;
-    result = driver.cuMemExportToShareableHandle(
+    result = cuda.cuMemExportToShareableHandle(
         &segment->handle, allocation,
         kind == HANDLE_FD ? CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR : CU_MEM_HANDLE_TYPE_FABRIC, 0);
-    driver.cuMemRelease(allocation);
+    cuda.cuMemRelease(allocation);
     if (!result && kind == HANDLE_FD)
         fcntl(segment->handle.fd, F_SETFD, FD_CLOEXEC);
     return result;
@@ -54,7 +54,7 @@ static enum handle_kind best_handle(uint64_t address, bool across_hosts)
     CUpointer_attribute names[] = {CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE,
                                    CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES};
     uint64_t has_ipc = 0, allowed = 0; /* wide enough for whatever the driver stores */
-    if (driver.cuPointerGetAttributes(2, names, (void *[]){&has_ipc, &allowed}, address))
+    if (cuda.cuPointerGetAttributes(2, names, (void *[]){&has_ipc, &allowed}, address))
         return 0;
     if (has_ipc)
         return across_hosts ? 0 : HANDLE_IPC;
@@ -69,7 +69,7 @@ static int describe(uint64_t address, uint64_t length, struct description **grow
     for (uint64_t at = address; at < address + length;) {
         struct description *description = realloc(*grown, description_length((*grown)->count + 1));
         if (!description)
-            return cuda_services->fail(-ENOMEM, "out of memory");
+            return services->fail(-ENOMEM, "out of memory");
         *grown = description;
         struct segment *segment = memset(&description->segments[description->count], 0, sizeof *segment);
         CUdeviceptr base = 0;
@@ -81,69 +81,53 @@ static int describe(uint64_t address, uint64_t length, struct description **grow
         if (!description->count++)
             description->offset = address - base;
         else if (base != at)
-            return cuda_services->fail(-ENOTSUP, "the memory's mappings do not follow each other");
+            return services->fail(-ENOTSUP, "the memory's mappings do not follow each other");
         if (base + segment->length <= at)
-            return cuda_services->fail(-ENOTSUP, "CUDA gives no extent for the memory");
+            return services->fail(-ENOTSUP, "CUDA gives no extent for the memory");
         at = base + segment->length;
     }
     return 0;
 }
 
-static int share_in_context(uint64_t address, uint64_t length, bool across_hosts,
-                            struct memory_share **opened)
+int vendor_share(const struct device *device, uint64_t address, uint64_t length, bool across_hosts,
+                 struct memory_share **opened)
 {
     enum handle_kind kind = best_handle(address, across_hosts);
     if (!kind)
-        return cuda_services->fail(-ENOTSUP,
-                                   "the memory was not allocated with a handle that the peer could open");
+        return services->fail(-ENOTSUP,
+                              "the memory was not allocated with a handle that the peer could open");
     struct memory_share *share = malloc(sizeof *share);
     struct description *description = calloc(1, sizeof *description);
     if (!share || !description) {
         free(share);
         free(description);
-        return cuda_services->fail(-ENOMEM, "out of memory");
+        return services->fail(-ENOMEM, "out of memory");
     }
     description->kind = kind;
+    memcpy(description->pci, device->pci, sizeof description->pci);
     int status = describe(address, length, &description);
     *share = (struct memory_share){description, description_length(description->count)};
     if (status)
-        share_close(share);
+        vendor_unshare(share);
     else
         *opened = share;
     return status;
 }
 
-int share_open(unsigned device, uint64_t address, uint64_t length, bool across_hosts,
-               struct memory_share **opened)
-{
-    CUstreamCaptureMode saved;
-    int status = context_enter(context_of(device), &saved);
-    return status ? status : context_leave(saved, share_in_context(address, length, across_hosts, opened));
-}
-
-void share_close(struct memory_share *share)
+void vendor_unshare(struct memory_share *share)
 {
     free_description((struct description *)share->bytes);
     free(share);
 }
 
-int share_dmabuf(unsigned device, uint64_t address, uint64_t length, uint64_t *offset)
+int vendor_export_dmabuf(const struct device *device, uint64_t address, uint64_t length, uint64_t *offset)
 {
-    const struct context *context = context_of(device);
     uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE);
-    CUstreamCaptureMode saved;
     int fd = -1;
-    if (!context_attribute(context, CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED))
-        return cuda_services->fail(-ENOTSUP, "GPU %s or its driver has no dma-buf", context->pci);
-    int status = context_enter(context, &saved);
-    if (status)
-        return status;
+    if (!cuda_attribute(device, CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED))
+        return services->fail(-ENOTSUP, "GPU %s or its driver has no dma-buf", device->pci);
     *offset = address % page;
-    status = driver_check(driver.cuMemGetHandleForAddressRange(&fd, address - *offset,
-                                                               roundup(*offset + length, page),
-                                                               CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0),
-                          "export a dma-buf");
-    if (!status)
-        fcntl(fd, F_SETFD, FD_CLOEXEC);
-    return context_leave(saved, status ? status : fd);
+    CUresult result = cuda.cuMemGetHandleForAddressRange(
+        &fd, address - *offset, roundup(*offset + length, page), CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0);
+    return result ? driver_check(result, "export a dma-buf") : fd;
 }

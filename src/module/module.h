@@ -4,7 +4,7 @@
 #include <stdint.h>
 #include <xfer.h>
 
-#define MODULE_ABI 4
+#define MODULE_ABI 5
 #define MODULE_SYMBOL "xfer_module"
 
 /* One agent's log. */

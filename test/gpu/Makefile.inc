@@ -1,13 +1,23 @@
+check_LTLIBRARIES += test/gpu/stand_in/libengine.la
+test_gpu_stand_in_libengine_la_SOURCES = \
+	test/gpu/stand_in/engine.c \
+	test/gpu/stand_in/engine.h \
+	test/gpu/stand_in/kernel.c \
+	test/gpu/stand_in/kernel.h \
+	test/gpu/stand_in/memory.c \
+	test/gpu/stand_in/stream.c
+
 # -rpath makes libtool build a shared library, which is never installed.
 check_LTLIBRARIES += test/gpu/stand_in/libcuda.la
 test_gpu_stand_in_libcuda_la_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CFLAGS)
 test_gpu_stand_in_libcuda_la_LDFLAGS = -rpath /nowhere -version-info 1:0:0 -export-symbols-regex '^(cu[A-Z]|stand_in_)'
+test_gpu_stand_in_libcuda_la_LIBADD = test/gpu/stand_in/libengine.la
 test_gpu_stand_in_libcuda_la_SOURCES = \
-	test/gpu/stand_in/context.c \
-	test/gpu/stand_in/memory.c \
-	test/gpu/stand_in/stand_in.h \
-	test/gpu/stand_in/stream.c \
-	test/gpu/stand_in/virtual.c
+	test/gpu/stand_in/cuda.c \
+	test/gpu/stand_in/cuda_calls.h \
+	test/gpu/stand_in/cuda_memory.c \
+	test/gpu/stand_in/cuda_streams.c \
+	test/gpu/stand_in/cuda_virtual.c
 
 check_LTLIBRARIES += test/gpu/stand_in/xfer-ucx.la
 test_gpu_stand_in_xfer_ucx_la_CPPFLAGS = $(AM_CPPFLAGS) -DREAL_MODULE='"$(abs_top_builddir)/.libs/xfer-ucx.so"'
@@ -28,10 +38,6 @@ test_gpu_nic_SOURCES = test/gpu/nic.c test/support/check.c
 check_PROGRAMS += test/gpu/baseline
 test_gpu_baseline_CPPFLAGS = $(TEST_CPPFLAGS) $(CUDA_CFLAGS)
 test_gpu_baseline_LDADD = $(HARNESS_LIBS)
-
-check_PROGRAMS += test/gpu/print_kernel
-test_gpu_print_kernel_CPPFLAGS = $(AM_CPPFLAGS)
-test_gpu_print_kernel_SOURCES = plugins/cuda/kernel.c test/gpu/print_kernel.c
 
 TESTS += test/gpu/kernel.sh
 if HAVE_UCX

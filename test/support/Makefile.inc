@@ -12,6 +12,8 @@ test_support_libharness_la_SOURCES = \
 	test/support/check.h \
 	test/support/child.c \
 	test/support/child.h \
+	test/support/gpu.c \
+	test/support/gpu.h \
 	test/support/harness.h \
 	test/support/runner.c
 if HAVE_CUDA

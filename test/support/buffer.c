@@ -1,11 +1,9 @@
 #include "support/buffer.h"
+#include "support/gpu.h"
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#ifdef HAVE_CUDA
-#include "support/cuda_driver.h"
-#endif
 
 #define GUARD_LENGTH 256
 #define CHUNK_LENGTH 16384
@@ -24,45 +22,16 @@ static pthread_mutex_t buffers_lock = PTHREAD_MUTEX_INITIALIZER;
 xfer_memory buffer_memory(void)
 {
     const char *kind = getenv("TEST_MEMORY");
-    if (kind && strcmp(kind, "cuda") != 0 && strcmp(kind, "host") != 0)
-        fail_at(HERE, "TEST_MEMORY is %s, and must be host or cuda", kind);
-    return kind && strcmp(kind, "cuda") == 0 ? XFER_MEMORY_CUDA : XFER_MEMORY_HOST;
+    if (!kind || strcmp(kind, "host") == 0)
+        return XFER_MEMORY_HOST;
+    if (strcmp(kind, "cuda") != 0 && strcmp(kind, "rocm") != 0)
+        fail_at(HERE, "TEST_MEMORY is %s, and must be host, cuda or rocm", kind);
+    return gpu_kind();
 }
-
-#ifdef HAVE_CUDA
-static unsigned char *gpu_allocate(uint64_t length)
-{
-    CUdeviceptr memory;
-    cuda_enter(0);
-    CUDA(cuMemAlloc, &memory, length);
-    cuda_leave();
-    return (unsigned char *)(uintptr_t)memory;
-}
-
-static void gpu_free(void *memory)
-{
-    cuda_enter(0);
-    CUDA(cuMemFree, (uintptr_t)memory);
-    cuda_leave();
-}
-
-static void gpu_copy(void *to, const void *from, uint64_t length)
-{
-    cuda_enter(0);
-    CUDA(cuMemcpy, (uintptr_t)to, (uintptr_t)from, length);
-    CUDA(cuStreamSynchronize, NULL); /* from pageable memory, it returns before the bytes have landed */
-    cuda_leave();
-}
-#else
-#define NO_CUDA fail_at(HERE, "the tests were built without CUDA's headers")
-#define gpu_allocate(length) (NO_CUDA, NULL)
-#define gpu_free(memory) NO_CUDA
-#define gpu_copy(to, from, length) NO_CUDA
-#endif
 
 static unsigned char *memory_allocate(uint64_t length)
 {
-    return buffer_memory() == XFER_MEMORY_HOST ? malloc(length) : gpu_allocate(length);
+    return buffer_memory() == XFER_MEMORY_HOST ? malloc(length) : gpu_allocate(0, length);
 }
 
 static void memory_free(void *memory)

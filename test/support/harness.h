@@ -6,10 +6,10 @@
  *
  * TEST_EXCEPT leaves out those whose "file/name" matches a glob, such as "@(huge|leaks)/a_*".
  * XFER_PROVIDERS (one provider; by default shm) and XFER_RMA choose the path under test, and
- * TEST_MEMORY (host or cuda) the kind of its buffers. A network provider uses loopback, or the RDMA devices
- * in TEST_DEVICES, such as "mlx5_0,mlx5_1". TEST_SLOWNESS multiplies time limits and divides repetitions.
- * Tests run one after another in a worker process, which is replaced when one fails. CMocka's assertions
- * may therefore be used on any thread, in callbacks and in child processes. */
+ * TEST_MEMORY (host, cuda or rocm) the kind of its buffers. A network provider uses loopback, or the RDMA
+ * devices in TEST_DEVICES, such as "mlx5_0,mlx5_1". TEST_SLOWNESS multiplies time limits and divides
+ * repetitions. Tests run one after another in a worker process, which is replaced when one fails. CMocka's
+ * assertions may therefore be used on any thread, in callbacks and in child processes. */
 #pragma once
 #include "support/agents.h"
 #include "support/buffer.h"

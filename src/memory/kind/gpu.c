@@ -1,6 +1,7 @@
 #include "memory/kind/gpu.h"
 #include "base/error.h"
 #include "module/loader.h"
+#include <sched.h>
 #include <stdlib.h>
 
 static int load_driver(const struct memory_kind **driver)
@@ -81,8 +82,25 @@ int copier_take_slot(struct copier *copier, const struct slot_use *keep)
 
 int copier_submit(struct copier *copier, int slot, size_t count, bool foreign)
 {
-    int status = count ? copier->driver->submit(copier->queue, (unsigned)slot, count, foreign) : 0;
-    copier->uses[slot].busy = count && !status;
+    struct memory_submission submission = {.count = count, .foreign = foreign};
+    for (size_t i = 0; i < count; i++) {
+        uint64_t length = copier->queue->slots[slot].copies[i].length;
+        submission.length += length;
+        submission.longest = length > submission.longest ? length : submission.longest;
+    }
+    if (!count)
+        return 0;
+    copier->driver->submit(copier->queue, (unsigned)slot, &submission);
+    int status = copier->driver->poll(copier->queue, (unsigned)slot);
+    copier->uses[slot].busy = status == -EINPROGRESS;
+    return status == -EINPROGRESS ? 0 : status;
+}
+
+static int await(struct copier *copier, int slot)
+{
+    int status;
+    while ((status = copier->driver->poll(copier->queue, (unsigned)slot)) == -EINPROGRESS)
+        sched_yield();
     return status;
 }
 
@@ -92,7 +110,7 @@ int copier_wait(struct copier *copier, int slot)
     copier->uses[slot].busy = false;
     /* The failed copy may have been another request's, so mark the copier broken: that request must fail
      * too. */
-    if (was_busy && copier->driver->wait(copier->queue, (unsigned)slot)) {
+    if (was_busy && await(copier, slot)) {
         copier->broken = true;
         return -EIO;
     }

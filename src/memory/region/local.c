@@ -306,7 +306,8 @@ static int allocate_on_gpu(xfer_agent *agent, uint64_t length, const xfer_access
     unsigned device;
     void *memory;
     int status = gpus_require(&agent->gpus);
-    if (status || (status = driver->allocate(MAX(length, 1), &memory, &device)))
+    if (status || (status = driver->current_device(&device)) ||
+        (status = driver->allocate(device, MAX(length, 1), &memory)))
         return status;
     if (!(status = agent_enter(agent))) {
         status = add_region(agent, (xfer_part){memory, length}, access, true, handle);

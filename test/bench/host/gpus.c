@@ -28,7 +28,8 @@ static const char *pci(unsigned device)
 static int open_queue(unsigned device, struct memory_queue **queue)
 {
     (void)device;
-    if ((*queue = malloc(sizeof **queue)) && ((*queue)->slots = calloc(QUEUE_SLOTS, sizeof *(*queue)->slots)))
+    if ((*queue = calloc(1, sizeof **queue)) &&
+        ((*queue)->slots = calloc(QUEUE_SLOTS, sizeof *(*queue)->slots)))
         return 0;
     free(*queue);
     return -ENOMEM;
@@ -40,13 +41,12 @@ static void close_queue(struct memory_queue *queue)
     free(queue);
 }
 
-static int submit(struct memory_queue *queue, unsigned slot, size_t count, bool foreign)
+static void submit(struct memory_queue *queue, unsigned slot, const struct memory_submission *submission)
 {
-    (void)queue, (void)slot, (void)count, (void)foreign;
-    return 0;
+    (void)queue, (void)slot, (void)submission;
 }
 
-static int wait_for(struct memory_queue *queue, unsigned slot)
+static int poll_slot(struct memory_queue *queue, unsigned slot)
 {
     (void)queue, (void)slot;
     return 0;
@@ -67,6 +67,6 @@ const struct memory_kind xfer_module = {
     .open_queue = open_queue,
     .close_queue = close_queue,
     .submit = submit,
-    .wait = wait_for,
+    .poll = poll_slot,
     .share = share,
 };

@@ -1,5 +1,5 @@
-/* Allocations, what is known of a pointer, and IPC handles. */
-#include "stand_in.h"
+/* Addresses, allocations and IPC handles. */
+#include "engine.h"
 #include <fcntl.h>
 #include <search.h>
 #include <stdio.h>
@@ -12,12 +12,14 @@
 #define ADDRESSES ((uint64_t)1 << 40)
 #define ALLOCATION_MAX ((uint64_t)16 << 30)
 #define GRANULE ((uint64_t)2 << 20)
+#define RESERVED (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
 
-/* Device addresses are never reused. An allocation has the same offset in the arena as among those
- * addresses. */
+/* Device addresses are never reused. The CPU finds their bytes ADDRESSES higher up. An allocation has the
+ * same offset in the arena as among the addresses. */
 static uint64_t first_address, taken;
 static int arena;
 static void *mappings;
+static struct mapping *opened;
 
 struct ipc_handle {
     int owner, arena, gpu;
@@ -26,7 +28,7 @@ struct ipc_handle {
 
 void memory_start(void)
 {
-    void *addresses = mmap(NULL, ADDRESSES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void *addresses = mmap(NULL, 2 * ADDRESSES + GRANULE, PROT_NONE, RESERVED, -1, 0);
     arena = memfd_create("stand-in-gpu", MFD_CLOEXEC);
     if (addresses == MAP_FAILED || arena < 0 || ftruncate(arena, ADDRESSES))
         undefined("cannot start");
@@ -37,9 +39,19 @@ uint64_t take_addresses(uint64_t length)
 {
     uint64_t start = first_address + taken;
     taken += roundup(length + 1, GRANULE);
-    if (taken > ADDRESSES - GRANULE)
+    if (taken > ADDRESSES)
         undefined("out of addresses");
     return start;
+}
+
+static bool is_device_address(uint64_t address)
+{
+    return address - first_address < taken;
+}
+
+char *bytes_at(uint64_t address)
+{
+    return (char *)(uintptr_t)(is_device_address(address) ? address + ADDRESSES : address);
 }
 
 static int compare(const void *left, const void *right)
@@ -54,10 +66,15 @@ struct mapping *mapping_at(uint64_t address)
     return found ? *found : NULL;
 }
 
-struct mapping *mapping_add(struct mapping mapping)
+static bool map_file(void *at, uint64_t length, int fd, uint64_t offset)
+{
+    return mmap(at, length, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, (off_t)offset) != MAP_FAILED;
+}
+
+struct mapping *mapping_add(struct mapping mapping, int fd, uint64_t offset)
 {
     struct mapping *added = malloc(sizeof *added), **node;
-    if (!added || mapping.bytes == MAP_FAILED)
+    if (!added || (fd >= 0 && !map_file(bytes_at(mapping.start), mapping.length, fd, offset)))
         undefined("out of host memory");
     *added = mapping;
     if (!(node = tsearch(added, &mappings, compare)) || *node != added)
@@ -67,62 +84,65 @@ struct mapping *mapping_add(struct mapping mapping)
 
 void mapping_remove(struct mapping *mapping)
 {
-    munmap(mapping->bytes, mapping->length);
+    if (mapping->origin == PINNED)
+        munmap(bytes_at(mapping->start), mapping->length);
+    else if (mmap(bytes_at(mapping->start), mapping->length, PROT_NONE, RESERVED | MAP_FIXED, -1, 0) ==
+             MAP_FAILED)
+        undefined("out of host memory");
     tdelete(mapping, &mappings, compare);
     free(mapping);
 }
 
-static bool is_device_address(uint64_t address)
-{
-    return address - first_address < taken;
-}
-
-bool can_reach(uint64_t address, uint64_t length, CUcontext kernel)
+bool can_reach(uint64_t address, uint64_t length, int gpu)
 {
     for (uint64_t at = address; at < address + length;) {
         const struct mapping *mapping = mapping_at(at);
         if (!mapping)
-            return at == address && !kernel && !is_device_address(at);
-        if (!(mapping->reached_by & (kernel ? 1U << kernel->gpu : ~0U)))
+            return at == address && gpu == BY_ENGINE && !is_device_address(at);
+        if (!(mapping->reached_by & (gpu == BY_ENGINE ? ~0U : 1U << gpu)))
             return false;
         at = mapping->start + mapping->length;
     }
     return true;
 }
 
-static char *bytes_at(uint64_t address, uint64_t *length)
+int memory_copy(uint64_t to, uint64_t from, uint64_t length)
 {
-    const struct mapping *mapping = mapping_at(address);
-    if (!mapping && is_device_address(address))
-        undefined("a copy ran after its memory was freed or unmapped");
-    if (!mapping)
-        return (char *)(uintptr_t)address;
-    *length = MIN(*length, mapping->start + mapping->length - address);
-    return mapping->bytes + (address - mapping->start);
+    REQUIRE(can_reach(to, length, BY_ENGINE) && can_reach(from, length, BY_ENGINE), INVALID_VALUE);
+    if (length)
+        memmove(bytes_at(to), bytes_at(from), length);
+    return 0;
 }
 
-void copy_now(uint64_t to, uint64_t from, uint64_t length)
+int memory_allocate(int gpu, uint64_t length, enum origin origin, uint64_t *address)
 {
-    for (uint64_t done = 0, step; done < length; done += step) {
-        step = length - done;
-        char *target = bytes_at(to + done, &step), *source = bytes_at(from + done, &step);
-        memmove(target, source, step);
+    wait_while_calls_block();
+    REQUIRE(length, INVALID_VALUE);
+    REQUIRE(length <= ALLOCATION_MAX, OUT_OF_MEMORY);
+    if (origin == PINNED) {
+        void *bytes = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        REQUIRE(bytes != MAP_FAILED, OUT_OF_MEMORY);
+        *address = (uintptr_t)bytes;
+        mapping_add((struct mapping){*address, length, PINNED, gpu, gpu, .reached_by = ~0U}, -1, 0);
+        return 0;
     }
+    *address = take_addresses(length);
+    mapping_add((struct mapping){*address, length, origin, gpu, gpu, .reached_by = 1U << gpu}, arena,
+                *address - first_address);
+    memset(bytes_at(*address), 0xcd, MIN(length, 64)); /* it comes uncleared */
+    return 0;
 }
 
-CUresult cuMemAlloc(CUdeviceptr *dptr, size_t bytesize)
+int memory_free(uint64_t address, enum origin origin)
 {
-    IN_CONTEXT;
-    REQUIRE(bytesize, INVALID_VALUE);
-    REQUIRE(bytesize <= ALLOCATION_MAX, OUT_OF_MEMORY);
-    CUcontext context = current_context();
-    *dptr = take_addresses(bytesize);
-    char *bytes =
-        mmap(NULL, bytesize, PROT_READ | PROT_WRITE, MAP_SHARED, arena, (off_t)(*dptr - first_address));
-    mapping_add((struct mapping){*dptr, bytesize, ALLOCATED, bytes, context, context->gpu,
-                                 .reached_by = 1U << context->gpu});
-    memset(bytes, 0xcd, MIN(bytesize, 64)); /* it comes uncleared */
-    return CUDA_SUCCESS;
+    wait_while_calls_block();
+    struct mapping *mapping = mapping_at(address);
+    REQUIRE(mapping && mapping->origin == origin && mapping->start == address, INVALID_VALUE);
+    if (origin != PINNED)
+        fallocate(arena, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)(address - first_address),
+                  (off_t)roundup(mapping->length, GRANULE));
+    mapping_remove(mapping);
+    return 0;
 }
 
 bool stand_in_pin(void *address, size_t length)
@@ -131,110 +151,17 @@ bool stand_in_pin(void *address, size_t length)
     const struct mapping *mapping = mapping_at((uintptr_t)address);
     return mapping && mapping->origin == ALLOCATED && !stand_in_refuses_pins &&
            length <= mapping->start + mapping->length - (uintptr_t)address &&
-           mmap((void *)(uintptr_t)mapping->start, mapping->length, PROT_READ | PROT_WRITE,
-                MAP_SHARED | MAP_FIXED, arena, (off_t)(mapping->start - first_address)) != MAP_FAILED;
+           map_file((void *)(uintptr_t)mapping->start, mapping->length, arena,
+                    mapping->start - first_address);
 }
 
-CUresult cuMemAllocManaged(CUdeviceptr *dptr, size_t bytesize, unsigned flags)
+int memory_export(uint64_t address, void *handle)
 {
-    REQUIRE(flags == CU_MEM_ATTACH_GLOBAL, INVALID_VALUE);
-    CUresult result = cuMemAlloc(dptr, bytesize);
-    LOCKED;
-    if (!result)
-        mapping_at(*dptr)->origin = MANAGED;
-    return result;
-}
-
-CUresult cuMemFree(CUdeviceptr dptr)
-{
-    IN_CONTEXT;
-    struct mapping *mapping = mapping_at(dptr);
-    REQUIRE(mapping && mapping->origin == ALLOCATED && mapping->start == dptr, INVALID_VALUE);
-    fallocate(arena, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)(dptr - first_address),
-              (off_t)roundup(mapping->length, GRANULE));
-    mapping_remove(mapping);
-    return CUDA_SUCCESS;
-}
-
-CUresult cuMemHostAlloc(void **pp, size_t bytesize, unsigned Flags)
-{
-    IN_CONTEXT;
-    (void)Flags;
-    *pp = mmap(NULL, bytesize, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    REQUIRE(*pp != MAP_FAILED, OUT_OF_MEMORY);
-    mapping_add(
-        (struct mapping){(uintptr_t)*pp, bytesize, PINNED, *pp, current_context(), .reached_by = ~0U});
-    return CUDA_SUCCESS;
-}
-
-CUresult cuMemFreeHost(void *p)
-{
-    IN_CONTEXT;
-    struct mapping *mapping = mapping_at((uintptr_t)p);
-    REQUIRE(mapping && mapping->origin == PINNED && mapping->bytes == p, INVALID_VALUE);
-    mapping_remove(mapping);
-    return CUDA_SUCCESS;
-}
-
-#define STORE(type, what) (*(type *)value = (what), CUDA_SUCCESS)
-
-static CUresult attribute_of(const struct mapping *mapping, CUpointer_attribute attribute, void *value)
-{
-    switch (attribute) {
-    case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
-        return STORE(unsigned, !mapping->length            ? 0
-                               : mapping->origin == PINNED ? CU_MEMORYTYPE_HOST
-                                                           : CU_MEMORYTYPE_DEVICE);
-    case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
-        return STORE(int, mapping->gpu);
-    case CU_POINTER_ATTRIBUTE_CONTEXT:
-        return STORE(CUcontext, mapping->context);
-    case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
-    case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR:
-        return STORE(CUdeviceptr, mapping->start);
-    case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
-    case CU_POINTER_ATTRIBUTE_MAPPING_SIZE:
-        return STORE(size_t, mapping->length);
-    case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
-        return STORE(int, mapping->origin == ALLOCATED);
-    case CU_POINTER_ATTRIBUTE_IS_MANAGED:
-        return STORE(int, mapping->origin == MANAGED);
-    case CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES:
-        return STORE(int, mapping->handle_types);
-    default:
-        return CUDA_ERROR_INVALID_VALUE;
-    }
-}
-
-CUresult cuPointerGetAttribute(void *data, CUpointer_attribute attribute, CUdeviceptr ptr)
-{
-    STARTED;
-    const struct mapping *mapping = mapping_at(ptr);
-    REQUIRE(mapping, INVALID_VALUE);
-    return attribute_of(mapping, attribute, data);
-}
-
-CUresult cuPointerGetAttributes(unsigned numAttributes, CUpointer_attribute *attributes, void **data,
-                                CUdeviceptr ptr)
-{
-    static const struct mapping unknown = {.gpu = CU_DEVICE_INVALID};
-    STARTED;
-    const struct mapping *mapping = mapping_at(ptr);
-    for (unsigned i = 0; i < numAttributes; i++) {
-        REQUIRE(attributes[i] < CU_POINTER_ATTRIBUTE_MAPPING_SIZE, INVALID_VALUE);
-        REQUIRE(!attribute_of(mapping ? mapping : &unknown, attributes[i], data[i]), INVALID_VALUE);
-    }
-    return CUDA_SUCCESS;
-}
-
-CUresult cuIpcGetMemHandle(CUipcMemHandle *pHandle, CUdeviceptr dptr)
-{
-    IN_CONTEXT;
-    const struct mapping *mapping = mapping_at(dptr);
-    REQUIRE(mapping && mapping->origin == ALLOCATED && mapping->start == dptr, INVALID_VALUE);
-    struct ipc_handle handle = {getpid(), arena, mapping->gpu, dptr - first_address, mapping->length};
-    memcpy(memset(pHandle, 0, sizeof *pHandle), &handle, sizeof handle);
-    return CUDA_SUCCESS;
+    const struct mapping *mapping = mapping_at(address);
+    REQUIRE(mapping && mapping->origin == ALLOCATED && mapping->start == address, INVALID_VALUE);
+    struct ipc_handle ours = {getpid(), arena, mapping->gpu, address - first_address, mapping->length};
+    memcpy(memset(handle, 0, HANDLE_SIZE), &ours, sizeof ours);
+    return 0;
 }
 
 int open_theirs(int owner, int fd)
@@ -244,60 +171,44 @@ int open_theirs(int owner, int fd)
     return open(path, O_RDWR | O_CLOEXEC);
 }
 
-static struct mapping *opened;
-
-CUresult cuIpcOpenMemHandle(CUdeviceptr *pdptr, CUipcMemHandle handle, unsigned Flags)
+int memory_import(int gpu, const void *handle, uint64_t *address)
 {
-    IN_CONTEXT;
-    CUcontext context = current_context();
     struct ipc_handle theirs;
-    memcpy(&theirs, &handle, sizeof theirs);
-    REQUIRE(Flags == CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, INVALID_VALUE);
+    wait_while_calls_block();
+    memcpy(&theirs, handle, sizeof theirs);
     REQUIRE(theirs.owner != getpid(), INVALID_CONTEXT);
     struct mapping *mapping = opened;
-    while (mapping && (mapping->owner != theirs.owner || mapping->offset != theirs.offset ||
-                       mapping->context != context))
+    while (mapping &&
+           (mapping->owner != theirs.owner || mapping->offset != theirs.offset || mapping->holder != gpu))
         mapping = mapping->next_opened;
     if (!mapping) {
         int fd = open_theirs(theirs.owner, theirs.arena);
         REQUIRE(fd >= 0, INVALID_HANDLE);
-        char *bytes = mmap(NULL, theirs.length, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)theirs.offset);
+        opened = mapping = mapping_add((struct mapping){take_addresses(theirs.length), theirs.length, OPENED,
+                                                        theirs.gpu, gpu, 1U << gpu, .owner = theirs.owner,
+                                                        .offset = theirs.offset, .next_opened = opened},
+                                       fd, theirs.offset);
         close(fd);
-        opened = mapping = mapping_add((struct mapping){
-            take_addresses(theirs.length), theirs.length, OPENED, bytes, context, theirs.gpu,
-            1U << context->gpu, .owner = theirs.owner, .offset = theirs.offset, .next_opened = opened});
     }
     mapping->opens++;
     stand_in_imports++;
     stand_in_views++;
-    *pdptr = mapping->start;
-    return CUDA_SUCCESS;
+    *address = mapping->start;
+    return 0;
 }
 
-CUresult cuIpcCloseMemHandle(CUdeviceptr dptr)
+int memory_close(int gpu, uint64_t address)
 {
-    IN_CONTEXT;
+    wait_while_calls_block();
     struct mapping **link = &opened, *mapping;
-    while ((mapping = *link) && mapping->start != dptr)
+    while ((mapping = *link) && mapping->start != address)
         link = &mapping->next_opened;
-    if (!mapping || mapping->context != current_context())
-        undefined("an address was closed that this context had not opened");
+    if (!mapping || mapping->holder != gpu)
+        undefined("an address was closed that this GPU had not opened");
     stand_in_views--;
     if (!--mapping->opens) {
         *link = mapping->next_opened;
         mapping_remove(mapping);
     }
-    return CUDA_SUCCESS;
-}
-
-CUresult cuMemGetHandleForAddressRange(void *handle, CUdeviceptr dptr, size_t size,
-                                       CUmemRangeHandleType handleType, unsigned long long flags)
-{
-    IN_CONTEXT;
-    uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE);
-    REQUIRE(handleType == CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD && !flags && size && dptr % page == 0 &&
-                size % page == 0 && mapping_at(dptr) && mapping_at(dptr + size - page),
-            INVALID_VALUE);
-    *(int *)handle = memfd_create("stand-in-dma-buf", 0);
-    return CUDA_SUCCESS;
+    return 0;
 }

@@ -1,5 +1,5 @@
-/* Virtual memory: physical allocations, their handles, and mappings of them. */
-#include "stand_in.h"
+/* CUDA's virtual memory: physical allocations, their handles, and mappings of them. */
+#include "cuda_calls.h"
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -133,10 +133,10 @@ CUresult cuMemMap(CUdeviceptr ptr, size_t size, size_t offset, CUmemGenericAlloc
     STARTED;
     struct physical *physical = physical_of(handle);
     REQUIRE(!offset && !flags && ptr % GRANULE == 0 && size == physical->length, INVALID_VALUE);
-    char *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, physical->fd, 0);
     physical->references++;
-    mapping_add((struct mapping){ptr, size, MAPPED, bytes, .gpu = physical->gpu, .physical = physical,
-                                 .handle_types = physical->handle_types});
+    mapping_add((struct mapping){ptr, size, MAPPED, .gpu = physical->gpu, .physical = physical,
+                                 .handle_types = physical->handle_types},
+                physical->fd, 0);
     return CUDA_SUCCESS;
 }
 

@@ -1,80 +1,32 @@
-/* The driver's start, its GPUs and their contexts. */
-#include "stand_in.h"
-#include <pthread.h>
+/* CUDA's start, its GPUs and their contexts. */
+#include "cuda_calls.h"
 #include <stdio.h>
-#include <stdlib.h>
-#include <unistd.h>
+#include <strings.h>
 
 #define STACK_MAX 16
 
-_Atomic long stand_in_calls, stand_in_submissions, stand_in_imports, stand_in_views, stand_in_flushes,
-    stand_in_peer_accesses;
-_Atomic bool stand_in_refuses_copies, stand_in_refuses_peer_access, stand_in_refuses_pins;
-_Atomic int stand_in_nic_failures;
 int stand_in_has_rdma = 1, stand_in_write_ordering = CU_GPU_DIRECT_RDMA_WRITES_ORDERING_NONE,
-    stand_in_flush_options = CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST;
+    stand_in_flush_options = CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST, stand_in_has_peer_atomics = 1;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static bool started, forked;
-static struct CUctx_st primaries[GPUS];
+struct CUctx_st primaries[GPUS];
 static _Thread_local CUcontext stack[STACK_MAX];
 static _Thread_local int depth;
-static _Thread_local CUstreamCaptureMode capture_mode;
-
-int lock_driver(void)
-{
-    stand_in_calls++;
-    return pthread_mutex_lock(&lock);
-}
-
-void unlock_driver(const int *held)
-{
-    (void)held;
-    pthread_mutex_unlock(&lock);
-}
-
-bool is_started(void)
-{
-    return started && !forked;
-}
 
 CUcontext current_context(void)
 {
     return depth ? stack[depth - 1] : NULL;
 }
 
-void undefined(const char *behaviour)
-{
-    fprintf(stderr, "stand-in CUDA driver: %s\n", behaviour);
-    abort();
-}
-
-static void after_fork(void)
-{
-    forked = started;
-    pthread_mutex_init(&lock, NULL);
-}
-
 CUresult cuInit(unsigned Flags)
 {
     LOCKED;
-    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
     REQUIRE(!Flags, INVALID_VALUE);
-    REQUIRE(!forked, NOT_INITIALIZED);
-    REQUIRE(!visible || *visible, NO_DEVICE);
-    if (!started) {
-        memory_start();
-        pthread_atfork(NULL, NULL, after_fork);
-    }
-    started = true;
-    return CUDA_SUCCESS;
+    return engine_start("CUDA_VISIBLE_DEVICES");
 }
 
 CUresult cuGetErrorString(CUresult error, const char **pStr)
 {
-    *pStr = error == CUDA_ERROR_NO_DEVICE       ? "no CUDA-capable device is detected"
-            : error == CUDA_ERROR_OUT_OF_MEMORY ? "out of memory"
-                                                : "refused by the stand-in driver";
+    *pStr = error_text(error);
     return CUDA_SUCCESS;
 }
 
@@ -123,7 +75,26 @@ CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev)
 CUresult cuDeviceGetPCIBusId(char *pciBusId, int len, CUdevice dev)
 {
     STARTED;
-    snprintf(pciBusId, (size_t)len, "0000:%02X:00.0", 0xA0 + dev);
+    return pci_address(pciBusId, len, dev);
+}
+
+CUresult cuDeviceGetByPCIBusId(CUdevice *dev, const char *pciBusId)
+{
+    STARTED;
+    char text[16];
+    for (*dev = 0; !pci_address(text, sizeof text, *dev); ++*dev)
+        if (strcasecmp(text, pciBusId) == 0)
+            return CUDA_SUCCESS;
+    return INVALID_DEVICE;
+}
+
+CUresult cuDeviceGetP2PAttribute(int *value, CUdevice_P2PAttribute attrib, CUdevice srcDevice,
+                                 CUdevice dstDevice)
+{
+    STARTED;
+    REQUIRE(srcDevice != dstDevice, INVALID_DEVICE);
+    REQUIRE(attrib == CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED, INVALID_VALUE);
+    *value = stand_in_has_peer_atomics;
     return CUDA_SUCCESS;
 }
 
@@ -162,12 +133,8 @@ CUresult cuCtxGetDevice(CUdevice *device)
 CUresult cuCtxEnablePeerAccess(CUcontext peerContext, unsigned Flags)
 {
     IN_CONTEXT;
-    REQUIRE(!Flags && peerContext && peerContext != current_context(), INVALID_VALUE);
-    REQUIRE(!stand_in_refuses_peer_access, PEER_ACCESS_UNSUPPORTED);
-    REQUIRE(!current_context()->reaches[peerContext->gpu], PEER_ACCESS_ALREADY_ENABLED);
-    current_context()->reaches[peerContext->gpu] = true;
-    stand_in_peer_accesses++;
-    return CUDA_SUCCESS;
+    REQUIRE(!Flags && peerContext, INVALID_VALUE);
+    return enable_peer_access(CURRENT_GPU, peerContext->gpu);
 }
 
 CUresult cuCtxGetId(CUcontext ctx, unsigned long long *ctxId)
@@ -208,9 +175,7 @@ CUresult cuCtxGetStreamPriorityRange(int *leastPriority, int *greatestPriority)
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
 {
     STARTED;
-    CUstreamCaptureMode before = capture_mode;
-    capture_mode = *mode;
-    *mode = before;
+    exchange_capture_mode((int *)mode);
     return CUDA_SUCCESS;
 }
 
