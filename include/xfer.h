@@ -377,6 +377,7 @@ typedef enum xfer_op {
     XFER_XOR,
     XFER_SWAP,         /* atomics only */
     XFER_COMPARE_SWAP, /* atomics only: swaps if the word equals `expected` */
+    XFER_PRODUCT,      /* reductions only */
 } xfer_op;
 
 typedef enum xfer_type {
@@ -390,9 +391,12 @@ typedef enum xfer_type {
     XFER_UINT64,
     XFER_FLOAT,
     XFER_DOUBLE,
+    XFER_FLOAT16,
+    XFER_BFLOAT16,
 } xfer_type;
 
-/* Updates an aligned 32-bit or 64-bit integer in a peer's host memory. result.previous is its old value. */
+/* Updates an aligned number of 32 or 64 bits in a peer's host memory. result.previous is its old value. A
+ * float or a double is passed as its bits. */
 int xfer_atomic(xfer_region *remote, uint64_t offset, xfer_type type, xfer_op op, uint64_t operand,
                 uint64_t expected, const xfer_options *options, xfer_request **request);
 /* Waits until a 64-bit word in your own region is at least `value`, or until the peer `from` ends. *seen

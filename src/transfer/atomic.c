@@ -182,13 +182,15 @@ int xfer_atomic(xfer_region *handle, uint64_t offset, xfer_type type, xfer_op op
 {
     xfer_options copy;
     xfer_region *remote;
-    uint32_t width = type == XFER_INT32 || type == XFER_UINT32   ? 4
-                     : type == XFER_INT64 || type == XFER_UINT64 ? 8
-                                                                 : 0;
+    bool real = type == XFER_FLOAT || type == XFER_DOUBLE;
+    uint32_t width = type == XFER_INT32 || type == XFER_UINT32 || type == XFER_FLOAT    ? 4
+                     : type == XFER_INT64 || type == XFER_UINT64 || type == XFER_DOUBLE ? 8
+                                                                                        : 0;
     if (!width)
-        return fail(-EINVAL, "an atomic's word is an integer of 32 or 64 bits, not of type %d", (int)type);
-    if (!word_op_exists(op))
-        return fail(-EINVAL, "%d is no atomic operation", (int)op);
+        return fail(-EINVAL, "an atomic's word is a number of 32 or 64 bits, not of type %d", (int)type);
+    if (!word_op_is_public(op) || (real && op >= XFER_AND && op <= XFER_XOR))
+        return fail(-EINVAL, "%d is no atomic operation%s", (int)op,
+                    real ? " on floating-point numbers" : "");
     int status = options_read(&options, &copy, 0, "an atomic");
     if (!status &&
         (options->notice || options->signal || options->repeat || options->statuses || options->cuda_event))
@@ -196,6 +198,7 @@ int xfer_atomic(xfer_region *handle, uint64_t offset, xfer_type type, xfer_op op
     if (status || (status = handle_enter(handle, "the region of an atomic", &remote)))
         return status;
     xfer_agent *agent = remote->agent;
-    struct wire_atomic wire = {0, offset, operand, expected, (uint32_t)op, width};
+    struct wire_atomic wire = {
+        0, offset, operand, expected, real && op == XFER_SUM ? WORD_REAL_SUM : (uint32_t)op, width};
     return agent_leave(agent, post(remote, wire, options, request));
 }

@@ -1,6 +1,17 @@
 #include "transfer/word.h"
 
-#define DEFINE_UPDATE(bits)                                                                                  \
+#define DEFINE_UPDATE(bits, real)                                                                            \
+    static uint64_t add_##real(_Atomic uint##bits##_t *word, uint##bits##_t operand)                         \
+    {                                                                                                        \
+        union {                                                                                              \
+            uint##bits##_t raw;                                                                              \
+            real value;                                                                                      \
+        } term = {operand}, found = {*word}, sum;                                                            \
+        do                                                                                                   \
+            sum.value = found.value + term.value;                                                            \
+        while (!atomic_compare_exchange_weak(word, &found.raw, sum.raw));                                    \
+        return found.raw;                                                                                    \
+    }                                                                                                        \
     static uint64_t update_##bits(_Atomic uint##bits##_t *word, const struct wire_atomic *atomic)            \
     {                                                                                                        \
         uint##bits##_t operand = (uint##bits##_t)atomic->operand;                                            \
@@ -8,6 +19,8 @@
         switch (atomic->op) {                                                                                \
         case XFER_SUM:                                                                                       \
             return atomic_fetch_add(word, operand);                                                          \
+        case WORD_REAL_SUM:                                                                                  \
+            return add_##real(word, operand);                                                                \
         case XFER_AND:                                                                                       \
             return atomic_fetch_and(word, operand);                                                          \
         case XFER_OR:                                                                                        \
@@ -21,8 +34,8 @@
             return found;                                                                                    \
         }                                                                                                    \
     }
-DEFINE_UPDATE(32)
-DEFINE_UPDATE(64)
+DEFINE_UPDATE(32, float)
+DEFINE_UPDATE(64, double)
 
 uint64_t word_update(void *word, const struct wire_atomic *atomic)
 {
@@ -32,7 +45,8 @@ uint64_t word_update(void *word, const struct wire_atomic *atomic)
 int word_serve(xfer_agent *agent, const struct wire_atomic *atomic, unsigned rights, uint64_t *previous)
 {
     int status;
-    if (!word_op_exists(atomic->op) || (atomic->width != 4 && atomic->width != 8))
+    if ((!word_op_is_public(atomic->op) && atomic->op != WORD_REAL_SUM) ||
+        (atomic->width != 4 && atomic->width != 8))
         return -EINVAL;
     struct wire_piece piece = {atomic->region, atomic->offset, atomic->width};
     const xfer_region *region = region_resolve(agent, &piece, rights, &status);

@@ -7,7 +7,10 @@ uint64_t word_update(void *word, const struct wire_atomic *atomic);
 /* For a peer: checks the atomic against our regions, and applies it. */
 int word_serve(xfer_agent *agent, const struct wire_atomic *atomic, unsigned rights, uint64_t *previous);
 
-static inline bool word_op_exists(unsigned op)
+/* On the wire, XFER_SUM of a float or a double. The other operations see only bits. */
+#define WORD_REAL_SUM 256
+
+static inline bool word_op_is_public(unsigned op)
 {
     return op >= XFER_SUM && op <= XFER_COMPARE_SWAP && op != XFER_MIN && op != XFER_MAX;
 }

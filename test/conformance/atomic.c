@@ -59,6 +59,45 @@ TEST(each_atomic_gives_the_old_value_and_changes_only_its_word)
     pair_close(&pair);
 }
 
+static uint64_t bits_of(xfer_type type, double number)
+{
+    uint64_t bits = 0;
+    if (type == XFER_FLOAT)
+        memcpy(&bits, &(float){(float)number}, sizeof(float));
+    else
+        memcpy(&bits, &number, sizeof number);
+    return bits;
+}
+
+TEST(floats_and_doubles_are_added_and_swapped)
+{
+    const struct {
+        xfer_op op;
+        double operand, expected, after;
+    } cases[] = {
+        {XFER_SUM, 1.5, 0, 1.5},          {XFER_SUM, -4.25, 0, -2.75}, {XFER_COMPARE_SWAP, 9, 2.75, -2.75},
+        {XFER_COMPARE_SWAP, 9, -2.75, 9}, {XFER_SWAP, -0.0, 0, -0.0},  {XFER_COMPARE_SWAP, 1, 0.0, -0.0}};
+    struct pair pair = pair_open(NULL, NULL);
+    EACH_OWNER (allocated) {
+        struct words words = words_open(&pair, allocated, 0);
+        for (xfer_type type = XFER_FLOAT; type <= XFER_DOUBLE; type++) {
+            words.at[1] = 0;
+            for (size_t i = 0; i < COUNT_OF(cases); i++) {
+                uint64_t before = words.at[1];
+                xfer_request *request;
+                assert_ok(xfer_atomic(words.remote, 8, type, cases[i].op, bits_of(type, cases[i].operand),
+                                      bits_of(type, cases[i].expected), NULL, &request));
+                assert_int_equal(assert_done(request).previous, before);
+                assert_int_equal(words.at[1], bits_of(type, cases[i].after));
+            }
+            assert_status(xfer_atomic(words.remote, 8, type, XFER_XOR, 1, 0, NULL, NULL), -EINVAL);
+            assert_status(xfer_atomic(words.remote, 8, type, XFER_PRODUCT, 1, 0, NULL, NULL), -EINVAL);
+        }
+        assert_status(xfer_atomic(words.remote, 8, XFER_FLOAT16, XFER_SUM, 1, 0, NULL, NULL), -EINVAL);
+    }
+    pair_close(&pair);
+}
+
 TEST(atomics_take_effect_in_the_order_posted)
 {
     enum { COUNT = 2000 };
