@@ -316,6 +316,11 @@ int xfer_allocate(xfer_agent *agent, uint64_t length, const xfer_access *access,
 int xfer_region_find(xfer_peer *peer, const char *name, int timeout_ms, xfer_region **region);
 int xfer_region_import(xfer_peer *peer, const void *key, size_t length, xfer_region **region);
 int xfer_region_query(xfer_region *region, xfer_region_info *info);
+/* Gives a pointer to a region that a peer on this host has from xfer_allocate, or returns -ENOTSUP. The
+ * pointer is valid until you close the handle. */
+int xfer_region_map(xfer_region *remote, int timeout_ms, void **address);
+/* Tells which kind of memory a buffer is. */
+int xfer_locate(xfer_agent *agent, const void *address, uint64_t length, xfer_memory *memory);
 /* Registers your region with the NICs that reach the peer now, and not when a transfer first needs it. */
 int xfer_region_prepare(xfer_region *region, xfer_peer *peer);
 /* Makes the data that NICs have written to your GPU region visible to kernels that are already running. */

@@ -51,6 +51,7 @@ dist_man_MANS += \
 	man/xfer_gpu_flush.3 \
 	man/xfer_listener_address.3 \
 	man/xfer_listener_close.3 \
+	man/xfer_locate.3 \
 	man/xfer_peer_close_after.3 \
 	man/xfer_peer_find.3 \
 	man/xfer_peer_query.3 \
@@ -61,6 +62,7 @@ dist_man_MANS += \
 	man/xfer_region_abort.3 \
 	man/xfer_region_close.3 \
 	man/xfer_region_import.3 \
+	man/xfer_region_map.3 \
 	man/xfer_region_prepare.3 \
 	man/xfer_region_query.3 \
 	man/xfer_register_many.3 \

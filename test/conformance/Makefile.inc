@@ -17,6 +17,7 @@ test_conformance_suite_SOURCES = \
 	test/conformance/helping.c \
 	test/conformance/huge.c \
 	test/conformance/idle_side.c \
+	test/conformance/mapping.c \
 	test/conformance/matching.c \
 	test/conformance/message.c \
 	test/conformance/progress.c \

@@ -84,3 +84,13 @@ int xfer_gpu_flush(xfer_region *handle)
         return agent_leave(agent, fail(-EINVAL, "only a region of your own can be flushed"));
     return agent_leave(agent, region->device ? agent->gpus.driver->flush(region->device) : 0);
 }
+
+int xfer_locate(xfer_agent *agent, const void *address, uint64_t length, xfer_memory *memory)
+{
+    unsigned device = 0;
+    if (!agent || !memory)
+        return fail_null("the agent or the place for the kind");
+    int status = agent->gpus.driver && length ? agent->gpus.driver->locate(address, length, &device) : 0;
+    *memory = device ? XFER_MEMORY_CUDA : XFER_MEMORY_HOST;
+    return status;
+}

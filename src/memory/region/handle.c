@@ -4,6 +4,7 @@
 #include "memory/region/region.h"
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #define KEY_VERSION 1
 
@@ -95,6 +96,8 @@ void region_destroy_remote(xfer_region *region)
     xfer_peer *peer = region->peer;
     if (region->on_destroy)
         region->on_destroy(region);
+    if (region->users_mapping)
+        munmap(region->users_mapping, region->length);
     list_remove(&region->list_node);
     map_remove(&peer->agent->regions.of_peers, &region->node);
     free(region);

@@ -49,6 +49,7 @@ struct xfer_region {
     size_t opens;                            /* handles that the user has */
     struct grant grant;                      /* the transfer layer's */
     void (*on_destroy)(xfer_region *region); /* by which that layer gives the grant back */
+    char *users_mapping;                     /* from xfer_region_map. It outlives the grant */
 };
 
 static inline bool region_covers(const xfer_region *region, uint64_t offset, uint64_t length)

@@ -167,7 +167,7 @@ static bool take_grant(xfer_region *region, const struct frame_grant *grant, siz
 
 static void drop_grant(xfer_region *region)
 {
-    if (region->grant.mapping)
+    if (region->grant.mapping && region->grant.mapping != region->users_mapping)
         munmap(region->grant.mapping, region->length);
     region->grant.mapping = NULL;
 }
