@@ -205,6 +205,14 @@ int xfer_cancel(xfer_request *request);
 /* Frees the handle. The request keeps running. */
 int xfer_release(xfer_request *request);
 
+/* Posts a request that is made of others, its parts. xfer calls `step` within the post with a NULL result,
+ * then as xfer_wait_any would return for each of `parts`, and with an index of `count` after a cancel. The
+ * step may post more parts into the array, and must not block. It returns -EINPROGRESS, or the request's
+ * final status. */
+typedef int xfer_step(void *state, size_t index, const xfer_result *result);
+int xfer_compose(xfer_agent *agent, xfer_request **parts, size_t count, xfer_step *step, void *state,
+                 const xfer_options *options, xfer_request **request);
+
 /* ---- Peers. You must close every peer that a call, an event or a result gives you. Its handle is valid
  * until then. */
 

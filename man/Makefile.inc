@@ -14,6 +14,7 @@ dist_man_MANS += \
 	man/xfer_agent_open.3 \
 	man/xfer_allreduce.3 \
 	man/xfer_atomic.3 \
+	man/xfer_compose.3 \
 	man/xfer_connect.3 \
 	man/xfer_error.3 \
 	man/xfer_list_counters.3 \

@@ -1,6 +1,7 @@
 libxfer_core_la_SOURCES += \
     src/agent/agent.c \
     src/agent/agent.h \
+    src/agent/compose.c \
     src/agent/connect.c \
     src/agent/counters.c \
     src/agent/dispatch.c \

@@ -178,7 +178,8 @@ static bool no_peer_copies(void *agent)
 static bool has_no_callbacks(void *argument)
 {
     const struct loop *loop = argument;
-    return list_empty(&loop->callbacks) && !loop->in_callback;
+    return list_empty(&loop->callbacks) && !loop->in_callback && list_empty(&loop->steps) &&
+           !loop->running_steps;
 }
 
 static int end_peers(xfer_agent *agent, unsigned flags, int timeout_ms)

@@ -8,6 +8,7 @@ test_conformance_suite_SOURCES = \
 	test/conformance/atomic.c \
 	test/conformance/batch.c \
 	test/conformance/close.c \
+	test/conformance/compose.c \
 	test/conformance/connect.c \
 	test/conformance/counters.c \
 	test/conformance/fixtures.c \

@@ -202,6 +202,11 @@ void request_cancel(xfer_request *request, int status)
     const xfer_peer *peer = request->result.peer;
     if (!request->stage)
         return;
+    if (request->flags & IS_COMPOSITE) {
+        request->composite.interruption = status;
+        task_queue(&request->agent->loop.steps, &request->composite.task);
+        return;
+    }
     /* Its notice is on its way and cannot be recalled, so the request must count as a success. */
     if (request->in_transport && request->send.notice) {
         list_remove(&request->outgoing.node);
@@ -223,7 +228,7 @@ static void run_callback(struct task *task)
     xfer_request *request = CONTAINER(task, xfer_request, callback);
     struct loop *loop = &request->agent->loop;
     restore_error(request);
-    if (request->internal) {
+    if (request->internal || request->flags & CALLS_BACK_AT_ONCE) {
         request->on_end(request->context, &request->result);
     } else {
         xfer_result given = request->result;

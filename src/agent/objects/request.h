@@ -65,6 +65,15 @@ struct xfer_request {
         struct {
             uint64_t deadline;
         } connect;
+        struct composite {
+            struct task task;
+            xfer_request **parts; /* handles */
+            size_t count;
+            xfer_step *step;
+            void *state;
+            int interruption; /* the status of a cancel */
+            bool running, told;
+        } composite;
     };
     struct timer timer;
     struct outgoing outgoing; /* in a queue, or kept by the transport as a receipt */
@@ -228,6 +237,7 @@ static inline void request_leave_stage(xfer_request *request)
 #define ON_GPU (1U << 30)             /* some of its pieces are GPU memory */
 #define AWAITS_PAYLOAD (1U << 29)     /* a receive that has used up a message, and could not end at once */
 #define PEER_MAY_READ (1U << 28)      /* a send whose rendezvous is out */
+#define IS_COMPOSITE (1U << 27)       /* of xfer_compose. Only its step ends it */
 
 void request_call_back(xfer_request *request);
 

@@ -24,6 +24,7 @@ int loop_init(struct loop *loop, bool locking)
     list_init(&loop->deferred);
     list_init(&loop->flushes);
     list_init(&loop->callbacks);
+    list_init(&loop->steps);
 
     if ((loop->epoll_fd = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
         (loop->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0 ||
@@ -43,7 +44,7 @@ void loop_destroy(struct loop *loop)
 
 static bool has_tasks(const struct loop *loop)
 {
-    return !list_empty(&loop->deferred) || !list_empty(&loop->flushes) ||
+    return !list_empty(&loop->deferred) || !list_empty(&loop->flushes) || !list_empty(&loop->steps) ||
            (!list_empty(&loop->callbacks) && !loop->in_callback);
 }
 
@@ -91,6 +92,23 @@ static void run_callbacks(struct loop *loop)
     loop->in_callback = false;
 }
 
+static _Thread_local unsigned steps_on_this_thread;
+
+void loop_begin_step(struct loop *loop)
+{
+    steps_on_this_thread++;
+    loop->running_steps++;
+    loop_unlock(loop);
+}
+
+void loop_end_step(struct loop *loop)
+{
+    loop_lock(loop);
+    loop->running_steps--;
+    steps_on_this_thread--;
+    loop->changed = true;
+}
+
 bool loop_pass(struct loop *loop)
 {
     bool worked = false;
@@ -109,7 +127,9 @@ bool loop_pass(struct loop *loop)
     worked |= run_tasks(&loop->deferred);
     worked |= run_tasks(&loop->flushes);
     loop->in_pass = false;
-    if (!list_empty(&loop->callbacks) && !loop->in_callback) {
+    if (!list_empty(&loop->steps) && !steps_on_this_thread)
+        worked |= run_tasks(&loop->steps);
+    if (!list_empty(&loop->callbacks) && !loop->in_callback && !steps_on_this_thread) {
         run_callbacks(loop);
         worked = true;
     }

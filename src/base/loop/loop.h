@@ -34,11 +34,12 @@ struct loop {
     bool changed; /* a waiter's condition may have come true */
     bool in_pass, in_callback;
     unsigned followers; /* waiters that sleep while another thread drives */
-    unsigned passes;
+    unsigned passes, running_steps;
     struct list sources;
     struct list deferred;  /* for the next pass */
     struct list flushes;   /* for the end of this pass, or of the next */
     struct list callbacks; /* these drop the lock, and run one at a time */
+    struct list steps;     /* these drop it too, but wait for no callback. See loop_begin_step */
     struct timers timers;
     struct lock lock; /* a spinning waiter holds it until another thread wants it */
     atomic_uint caller_passes;
@@ -99,6 +100,11 @@ static inline bool loop_in_own_callback(const struct loop *loop)
 {
     return loop->in_callback && (!loop->locking || pthread_equal(loop->callback_thread, pthread_self()));
 }
+
+/* These drop and retake the lock around the step of a composed request. A pass that the step makes runs no
+ * callback and no other step, since those might wait for this one. */
+void loop_begin_step(struct loop *loop);
+void loop_end_step(struct loop *loop);
 
 int loop_watch_fd(struct loop *loop, int fd);
 
