@@ -26,6 +26,8 @@ extern "C" {
 #define XFER_MAX_PARTS 1024
 #define XFER_MAX_PIECES (1 << 24)     /* the most pieces in one request */
 #define XFER_TEAM_CHANNEL 0x7465616dU /* the channel that a team reserves on its agent */
+#define XFER_NO_TEAM (-1)             /* the color of a member that joins no sub-team */
+#define XFER_BY_HOST (-2)             /* a color that differs from host to host */
 
 typedef struct xfer_agent xfer_agent;
 typedef struct xfer_listener xfer_listener;
@@ -449,8 +451,10 @@ int xfer_team_query(xfer_team *team, xfer_team_info *info);
 /* Gives the peer for a rank, and starts connecting if necessary. The team owns the handle: do not close
  * it. */
 int xfer_team_peer(xfer_team *team, int rank, xfer_peer **peer);
-/* Waits for the other members, unless XFER_ABORT is set, and then closes the agent and everything in it.
- * If it returns -EBUSY, call again. */
+/* Makes a sub-team of the members that give one color, ranked by key. It shares this team's agent. */
+int xfer_team_split(xfer_team *team, int color, int key, int timeout_ms, xfer_team **subteam);
+/* Waits for the other members, unless XFER_ABORT is set. A team that was opened, not split off, then closes
+ * the agent and everything in it. If it returns -EBUSY, call again. */
 int xfer_team_close(xfer_team *team, unsigned flags, int timeout_ms);
 
 /* A window is one region from each member. `mine` may be NULL. You still own it, and must close it. */
@@ -462,8 +466,44 @@ int xfer_window_fence(xfer_window *window, int timeout_ms);
 /* Does a fence and then frees the window, even if the fence fails, unless it returns -EDEADLK. */
 int xfer_window_close(xfer_window *window, int timeout_ms);
 
-/* Collectives, on host memory. `length` (in bytes) or `count` (in elements) is the size of one member's
- * block. */
+/* The kinds that end in V take blocks of different sizes. */
+typedef enum xfer_collective_kind {
+    XFER_BARRIER = 1,
+    XFER_BROADCAST,
+    XFER_GATHER,
+    XFER_GATHERV,
+    XFER_SCATTER,
+    XFER_SCATTERV,
+    XFER_ALLGATHER,
+    XFER_ALLGATHERV,
+    XFER_ALLTOALL,
+    XFER_ALLTOALLV,
+    XFER_REDUCE,
+    XFER_REDUCE_SCATTER,
+    XFER_REDUCE_SCATTERV,
+    XFER_ALLREDUCE,
+} xfer_collective_kind;
+
+typedef struct xfer_collective {
+    size_t size;
+    xfer_collective_kind kind;
+    int root;
+    const void *in;
+    void *out;      /* a broadcast uses only this buffer */
+    uint64_t count; /* of elements in one block */
+    xfer_type type; /* by default bytes */
+    xfer_op op;
+    /* For a V kind's buffer that has a block for each rank, in elements. With no offsets, it has no gaps. */
+    const uint64_t *in_counts, *in_offsets, *out_counts, *out_offsets;
+} xfer_collective;
+
+/* Posts any collective as a request. A team runs its collectives one after another, in the order of their
+ * calls. xfer copies the arrays, but not the data. */
+int xfer_collective_start(xfer_team *team, const xfer_collective *collective, const xfer_options *options,
+                          xfer_request **request);
+
+/* The commonest collectives, as blocking calls. `length` (in bytes) or `count` (in elements) is the size of
+ * one member's block. */
 int xfer_barrier(xfer_team *team, int timeout_ms);
 int xfer_broadcast(xfer_team *team, void *data, uint64_t length, int root, int timeout_ms);
 int xfer_allgather(xfer_team *team, const void *in, void *out, uint64_t length, int timeout_ms);

@@ -14,6 +14,7 @@ dist_man_MANS += \
 	man/xfer_agent_open.3 \
 	man/xfer_allreduce.3 \
 	man/xfer_atomic.3 \
+	man/xfer_collective_start.3 \
 	man/xfer_compose.3 \
 	man/xfer_connect.3 \
 	man/xfer_error.3 \
@@ -78,6 +79,7 @@ dist_man_MANS += \
 	man/xfer_team_close.3 \
 	man/xfer_team_peer.3 \
 	man/xfer_team_query.3 \
+	man/xfer_team_split.3 \
 	man/xfer_try_send.3 \
 	man/xfer_version.3 \
 	man/xfer_wait_any.3 \

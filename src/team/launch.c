@@ -5,6 +5,7 @@
 #include "module/launcher.h"
 #include "module/loader.h"
 #include <arpa/inet.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -122,6 +123,16 @@ static int from_pmix(struct launch *launch)
     return status;
 }
 
+static int from_pmi(struct launch *launch)
+{
+    int status = read_number("PMI_SIZE", 1, RANKS_MAX, &launch->ranks);
+    if (!status && !is_set("PMI_RANK"))
+        return fail(-EINVAL, "PMI_FD is set, but PMI_RANK is not");
+    if (status || (status = read_number("PMI_RANK", 0, launch->ranks - 1, &launch->rank)))
+        return status;
+    return read_number("PMI_FD", 0, INT_MAX, &launch->pmi_fd);
+}
+
 static int from_environment(struct launch *launch)
 {
     /* These come first, since the workers of `srun torchrun` inherit the PMIx variables of their parent. */
@@ -131,10 +142,13 @@ static int from_environment(struct launch *launch)
         return from_pmix(launch);
     if (is_set("RANK") || is_set("WORLD_SIZE"))
         return from_variables(launch);
+    if (hint("PMI_SIZE") > 1 && is_set("PMI_FD"))
+        return from_pmi(launch);
     /* Without this check, each process would form a team of one. */
-    if (hint("PMI_SIZE") > 1 || hint("SLURM_STEP_NUM_TASKS") > 1)
-        return fail(-ENOTSUP, "the launcher started several processes without PMIx: use srun --mpi=pmix or "
-                              "Open MPI's mpirun, or give xfer_team_config an allgather callback");
+    if (hint("PMI_SIZE") > 1 || hint("SLURM_STEP_NUM_TASKS") > 1 || is_set("PMI_PORT"))
+        return fail(-ENOTSUP,
+                    "the launcher started several processes without PMIx or PMI_FD: use srun "
+                    "--mpi=pmix, mpirun or mpiexec, or give xfer_team_config an allgather callback");
     return 0;
 }
 
@@ -157,7 +171,7 @@ static int from_config(struct launch *launch)
 
 int launch_find(const xfer_team_config *given, struct launch *launch)
 {
-    *launch = (struct launch){.ranks = 1};
+    *launch = (struct launch){.ranks = 1, .pmi_fd = -1};
     const xfer_team_config *config = &launch->config;
     int status = sized_read(&launch->config, sizeof *config, given, "xfer_team_config");
     if (status)
@@ -171,6 +185,8 @@ int launch_exchange(const struct launch *launch, const struct member_info *mine,
 {
     if (launch->module)
         return launch->module->allgather(mine, all, sizeof *mine, deadline);
+    if (launch->pmi_fd >= 0)
+        return pmi_exchange(launch, mine, all, deadline);
     if (launch->config.allgather) {
         int status = launch->config.allgather(launch->config.context, mine, all, sizeof *mine);
         return status ? fail(-EIO, "the allgather callback returned %d", status) : 0;

@@ -8,6 +8,7 @@ struct launch {
     xfer_team_config config;
     int rank, ranks;
     const struct launcher_module *module; /* or NULL */
+    int pmi_fd;                           /* or -1 */
     char listen_at[HOST_AND_PORT_MAX], root[HOST_AND_PORT_MAX];
 };
 
@@ -16,6 +17,11 @@ int launch_find(const xfer_team_config *config, struct launch *launch);
 /* Fills `all` with every member's entry, in rank order. */
 int launch_exchange(const struct launch *launch, const struct member_info *mine, struct member_info *all,
                     uint64_t deadline);
+
+/* ---- pmi.c */
+
+int pmi_exchange(const struct launch *launch, const struct member_info *mine, struct member_info *all,
+                 uint64_t deadline);
 
 /* ---- bootstrap.c */
 

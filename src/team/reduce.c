@@ -1,46 +1,60 @@
-/* Allreduce, reduce-scatter, and the barrier, which is an allreduce of nothing. */
-#include "base/hot.h"
-#include "team/collective.h"
-#include "team/combine.h"
-#include <string.h>
+/* Reduce, reduce-scatter, allreduce, and the barrier, which is an allreduce of nothing. */
+#include "team/algorithms.h"
 #include <sys/param.h>
 
-struct reduction {
-    struct collective call;
-    struct combiner combiner;
-    const char *in;
-    uint64_t length; /* of `in` */
-    uint64_t block;  /* what each member reduces on the ring; the last ones may get less */
-};
-
 /* Recursive doubling, among the first 2^k members. Each of the rest hands its data to one of those, and gets
- * the result back. Both partners of a step put the lower rank's operand first, so both compute the same
+ * the result back. Both partners of a round put the lower rank's operand first, so both compute the same
  * bits. */
-static int reduce_by_doubling(struct reduction *reduction, void *out, void *theirs)
+static void reduce_by_doubling(struct schedule *schedule, uint64_t length)
 {
-    struct collective *call = &reduction->call;
-    int rank = call->team->rank, ranks = call->team->ranks, status;
-    int core = 1 << (31 - __builtin_clz((unsigned)ranks));
-    uint64_t length = reduction->length;
-    const void *mine = reduction->in;
+    int rank = schedule->rank, core = 1 << (31 - __builtin_clz((unsigned)schedule->ranks));
     if (rank >= core) {
-        status = collective_step(call, rank - core, mine, length, NOBODY, NULL, 0);
-        return status ? status : collective_step(call, NOBODY, NULL, 0, rank - core, out, length);
+        schedule_send(schedule, rank - core, IN, length);
+        schedule_wait(schedule);
+        schedule_receive(schedule, rank - core, OUT, length);
+        return;
     }
-    int extra = rank + core < ranks ? rank + core : NOBODY;
-    if (extra != NOBODY) {
-        if ((status = collective_step(call, NOBODY, NULL, 0, extra, theirs, length)))
-            return status;
-        reduction->combiner.run(out, mine, theirs, length);
+    place mine = schedule_on_host(schedule, IN, length), out = schedule_on_host(schedule, OUT, length);
+    place theirs = schedule_scratch(schedule, length);
+    bool has_extra = rank + core < schedule->ranks;
+    schedule_copy(schedule, mine, IN, length);
+    if (has_extra) {
+        schedule_receive(schedule, rank + core, theirs, length);
+        schedule_wait(schedule);
+        schedule_combine(schedule, out, mine, theirs, length);
         mine = out;
     }
     for (int bit = 1; bit < core; bit *= 2) {
-        if ((status = collective_step(call, rank ^ bit, mine, length, rank ^ bit, theirs, length)))
-            return status;
-        reduction->combiner.run(out, rank & bit ? theirs : mine, rank & bit ? mine : theirs, length);
+        schedule_send(schedule, rank ^ bit, mine, length);
+        schedule_receive(schedule, rank ^ bit, theirs, length);
+        schedule_wait(schedule);
+        schedule_combine(schedule, out, rank & bit ? theirs : mine, rank & bit ? mine : theirs, length);
         mine = out;
     }
-    return extra == NOBODY ? 0 : collective_step(call, extra, out, length, NOBODY, NULL, 0);
+    if (has_extra)
+        schedule_send(schedule, rank + core, out, length);
+    schedule_copy(schedule, OUT, out, length);
+}
+
+/* The reverse of share_in_runs: a member holds partial results for a run of blocks from its own on, and in
+ * each round hands over the far half. `work` has room for all blocks, and `result` gets this member's. */
+static void reduce_in_runs(struct schedule *schedule, const struct blocks *blocks, place work, place result)
+{
+    place mine = IN, theirs = schedule_scratch(schedule, blocks->total);
+    for (int halvings = 1, held = schedule->ranks; held > 1; halvings++) {
+        int kept = run_length(schedule, halvings), given = held - kept;
+        struct run_of_blocks coming = blocks_at(schedule, blocks, 0, given);
+        schedule_blocks(schedule, SEND, kept, mine, blocks_at(schedule, blocks, kept, given));
+        schedule_blocks(schedule, RECEIVE, -kept, theirs, coming);
+        schedule_wait(schedule);
+        for (int i = 0; i < 2; i++)
+            schedule_combine(schedule, kept == 1 ? result : work + coming.start[i], mine + coming.start[i],
+                             theirs + coming.start[i], coming.length[i]);
+        struct run_of_blocks odd = blocks_at(schedule, blocks, given, kept - given);
+        schedule_copy(schedule, work + odd.start[0], mine + odd.start[0], odd.length[0]);
+        mine = work;
+        held = kept;
+    }
 }
 
 struct chunk {
@@ -48,151 +62,124 @@ struct chunk {
 };
 
 /* The chunk that starts `at` bytes into the block of the member `distance` places on. */
-static struct chunk chunk_of(const struct reduction *reduction, int distance, uint64_t at)
+static struct chunk chunk_of(const struct schedule *schedule, const struct blocks *blocks, int distance,
+                             uint64_t at)
 {
-    uint64_t start = (uint64_t)rank_at(reduction->call.team, distance) * reduction->block;
-    uint64_t end = MIN(start + reduction->block, reduction->length);
-    start = MIN(start + at, end);
-    return (struct chunk){start, MIN(CHUNK, end - start)};
+    int rank = rank_at(schedule, distance);
+    uint64_t length = block_length(blocks, rank), skipped = MIN(at, length);
+    return (struct chunk){block_start(blocks, rank) + skipped, MIN(CHUNK, length - skipped)};
 }
 
-/* One chunk of each block goes around the ring, gaining each member's share, and ends at its owner. */
-NOT_INLINED static int reduce_around_ring(struct reduction *reduction, uint64_t at, char *result)
+static void pass_along_ring(struct schedule *schedule, place from, uint64_t length, place to, uint64_t room)
 {
-    struct collective *call = &reduction->call;
-    const xfer_team *team = call->team;
-    char *theirs = collective_scratch(call, 2 * CHUNK);
-    if (!theirs)
-        return fail_memory();
-    struct chunk going = chunk_of(reduction, -1, at);
-    const char *partial = reduction->in + going.offset;
-    for (int step = 2; step <= team->ranks; step++) {
-        struct chunk coming = chunk_of(reduction, -step, at);
-        int status = collective_step(call, rank_at(team, 1), partial, going.length, rank_at(team, -1), theirs,
-                                     coming.length);
-        if (status)
-            return status;
-        char *sum = step == team->ranks ? result : theirs + CHUNK;
-        reduction->combiner.run(sum, theirs, reduction->in + coming.offset, coming.length);
-        partial = sum;
+    schedule_message(schedule, SEND, rank_at(schedule, 1), from, length);
+    schedule_message(schedule, RECEIVE, rank_at(schedule, -1), to, room);
+    schedule_wait(schedule);
+}
+
+/* One chunk of each block goes around the ring, gaining each member's share, and ends at its owner. With
+ * `share` it then goes around again, while it is still in the cache. */
+static void reduce_around_ring(struct schedule *schedule, const struct blocks *blocks, bool share)
+{
+    place theirs = schedule_scratch(schedule, CHUNK), spare = schedule_scratch(schedule, CHUNK);
+    for (uint64_t at = 0; at < blocks->longest; at += CHUNK) {
+        struct chunk going = chunk_of(schedule, blocks, -1, at);
+        place partial = IN + going.offset;
+        for (int step = 2; step <= schedule->ranks; step++) {
+            struct chunk coming = chunk_of(schedule, blocks, -step, at);
+            pass_along_ring(schedule, partial, going.length, theirs, coming.length);
+            partial = step < schedule->ranks ? spare : OUT + (share ? coming.offset : at);
+            schedule_combine(schedule, partial, theirs, IN + coming.offset, coming.length);
+            going = coming;
+        }
+        for (int step = 1; share && step < schedule->ranks; step++) {
+            struct chunk coming = chunk_of(schedule, blocks, -step, at);
+            pass_along_ring(schedule, OUT + going.offset, going.length, OUT + coming.offset, coming.length);
+            going = coming;
+        }
+    }
+}
+
+/* A binomial tree, as in distribute.c. */
+static void reduce_up_tree(struct schedule *schedule, uint64_t length, int position)
+{
+    place mine = IN, sum = schedule_scratch(schedule, length), theirs = schedule_scratch(schedule, length);
+    int bit = 1;
+    for (; position + bit < schedule->ranks && !(position & bit); bit *= 2) {
+        place to = !position && 2 * bit >= schedule->ranks ? OUT : sum;
+        schedule_receive(schedule, rank_at(schedule, bit), theirs, length);
+        schedule_wait(schedule);
+        schedule_combine(schedule, to, mine, theirs, length);
+        mine = to;
+    }
+    if (position)
+        schedule_send(schedule, rank_at(schedule, -(position & -position)), mine, length);
+}
+
+/* Each member passes one chunk towards the root while it takes in the next. */
+static void reduce_along_chain(struct schedule *schedule, uint64_t length, int position)
+{
+    uint64_t chunk = chain_chunk(schedule, length), going = 0;
+    place theirs = schedule_scratch(schedule, chunk), spare = schedule_scratch(schedule, chunk), sum = IN;
+    bool is_last = position + 1 == schedule->ranks;
+    for (uint64_t at = 0; at < length || going; at += going) {
+        uint64_t coming = MIN(chunk, length - at);
+        if (position)
+            schedule_message(schedule, SEND, rank_at(schedule, -1), sum, going);
+        if (!is_last)
+            schedule_message(schedule, RECEIVE, rank_at(schedule, 1), theirs, coming);
+        schedule_wait(schedule);
+        sum = is_last ? IN + at : position ? spare : OUT + at;
+        if (!is_last)
+            schedule_combine(schedule, sum, IN + at, theirs, coming);
         going = coming;
     }
-    return 0;
 }
 
-NOT_INLINED static int share_around_ring(struct reduction *reduction, uint64_t at, char *out)
+void plan_reduce(struct schedule *schedule, uint64_t length, uint64_t width, int root)
 {
-    const xfer_team *team = reduction->call.team;
-    int status = 0;
-    for (int step = 1; !status && step < team->ranks; step++) {
-        struct chunk going = chunk_of(reduction, 1 - step, at), coming = chunk_of(reduction, -step, at);
-        status = collective_step(&reduction->call, rank_at(team, 1), out + going.offset, going.length,
-                                 rank_at(team, -1), out + coming.offset, coming.length);
+    if (schedule->ranks == 1) {
+        schedule_copy(schedule, OUT, IN, length);
+    } else if (length <= TREE_MAX) {
+        reduce_up_tree(schedule, length, rank_at(schedule, -root));
+    } else if (moves_in_runs(schedule, length)) {
+        struct blocks blocks = blocks_dividing(schedule, length, width);
+        place work = schedule->rank == root ? OUT : schedule_scratch(schedule, length);
+        reduce_in_runs(schedule, &blocks, work, work + block_start(&blocks, schedule->rank));
+        gather_up_tree(schedule, work, &blocks, root);
+    } else {
+        reduce_along_chain(schedule, length, rank_at(schedule, -root));
     }
-    return status;
 }
 
-static int keep_own(const struct reduction *reduction, void *out)
+void plan_reduce_scatter(struct schedule *schedule, const struct blocks *blocks)
 {
-    if (reduction->length && out != reduction->in)
-        memcpy(out, reduction->in, reduction->length);
-    return 0;
+    if (schedule->ranks == 1)
+        schedule_copy(schedule, OUT, IN, blocks->total);
+    else if (moves_in_runs(schedule, blocks->total))
+        reduce_in_runs(schedule, blocks, schedule_scratch(schedule, blocks->total), OUT);
+    else
+        reduce_around_ring(schedule, blocks, false);
 }
 
-static int allreduce(struct reduction *reduction, char *out)
+static void allreduce_in_blocks(struct schedule *schedule, uint64_t length, uint64_t width)
 {
-    int status = 0;
-    if (reduction->call.team->ranks == 1)
-        return keep_own(reduction, out);
-    if (reduction->block <= SMALL_BLOCK) {
-        void *theirs = collective_scratch(&reduction->call, reduction->length);
-        return theirs ? reduce_by_doubling(reduction, out, theirs) : fail_memory();
+    struct blocks blocks = blocks_dividing(schedule, length, width);
+    place own = OUT + block_start(&blocks, schedule->rank);
+    if (moves_in_runs(schedule, length)) {
+        reduce_in_runs(schedule, &blocks, OUT, own);
+        share_in_runs(schedule, OUT, &blocks, own, NOBODY);
+    } else {
+        reduce_around_ring(schedule, &blocks, true);
     }
-    for (uint64_t at = 0; !status && at < reduction->block; at += CHUNK) {
-        status = reduce_around_ring(reduction, at, out + chunk_of(reduction, 0, at).offset);
-        if (!status)
-            status = share_around_ring(reduction, at, out);
-    }
-    return status;
 }
 
-static int reduce_scatter(struct reduction *reduction, char *out)
+void plan_allreduce(struct schedule *schedule, uint64_t length, uint64_t width)
 {
-    const xfer_team *team = reduction->call.team;
-    int status = 0;
-    if (team->ranks == 1)
-        return keep_own(reduction, out);
-    if (reduction->block <= SMALL_BLOCK) {
-        char *whole = collective_scratch(&reduction->call, 2 * reduction->length);
-        status = whole ? reduce_by_doubling(reduction, whole, whole + reduction->length) : fail_memory();
-        if (!status && reduction->block)
-            memcpy(out, whole + (uint64_t)team->rank * reduction->block, reduction->block);
-        return status;
-    }
-    for (uint64_t at = 0; !status && at < reduction->block; at += CHUNK)
-        status = reduce_around_ring(reduction, at, out + at);
-    return status;
-}
-
-/* `in` has `blocks` times the elements of `out`. */
-static int prepare(struct reduction *reduction, const void *in, uint64_t blocks, const void *out,
-                   uint64_t count, xfer_type type, xfer_op op)
-{
-    int status = combiner_find(type, op, &reduction->combiner);
-    if (status)
-        return status;
-    size_t width = reduction->combiner.width;
-    if ((status = collective_check_buffer(in, blocks, count, width)) ||
-        (status = collective_check_buffer(out, 1, count, width)))
-        return status;
-    reduction->in = in;
-    reduction->length = blocks * count * width;
-    if (in != out && buffers_overlap(in, reduction->length, out, count * width))
-        return fail(-EINVAL, "the buffers of a reduction overlap, and do not start at the same place");
-    return 0;
-}
-
-ON_HOT_PATH static int run_allreduce(xfer_team *handle, enum collective_kind kind, const void *in, void *out,
-                                     uint64_t count, xfer_type type, xfer_op op, int timeout_ms)
-{
-    xfer_team *team = handle_object(handle);
-    struct reduction reduction;
-    int status = team ? prepare(&reduction, in, 1, out, count, type, op) : team_refuse(handle);
-    if (status || (status = collective_begin(&reduction.call, team, kind, reduction.length, type << 8 | op,
-                                             timeout_ms)))
-        return status;
-    reduction.block = howmany(count, (uint64_t)team->ranks) * reduction.combiner.width;
-    return collective_end(&reduction.call, allreduce(&reduction, out));
-}
-
-int xfer_allreduce(xfer_team *team, const void *in, void *out, uint64_t count, xfer_type type, xfer_op op,
-                   int timeout_ms)
-{
-    return run_allreduce(team, ALLREDUCE, in, out, count, type, op, timeout_ms);
-}
-
-int xfer_barrier(xfer_team *team, int timeout_ms)
-{
-    return run_allreduce(team, BARRIER, NULL, NULL, 0, XFER_UINT8, XFER_OR, timeout_ms);
-}
-
-int collective_maximum(const struct collective *call, uint64_t *value)
-{
-    struct reduction reduction = {*call, .in = (const char *)value, sizeof *value, sizeof *value};
-    int status = combiner_find(XFER_UINT64, XFER_MAX, &reduction.combiner);
-    return status ? status : allreduce(&reduction, (char *)value);
-}
-
-int xfer_reduce_scatter(xfer_team *handle, const void *in, void *out, uint64_t count, xfer_type type,
-                        xfer_op op, int timeout_ms)
-{
-    xfer_team *team = handle_object(handle);
-    struct reduction reduction;
-    int status =
-        team ? prepare(&reduction, in, (uint64_t)team->ranks, out, count, type, op) : team_refuse(handle);
-    if (status || (status = collective_begin(&reduction.call, team, REDUCE_SCATTER, reduction.length,
-                                             type << 8 | op, timeout_ms)))
-        return status;
-    reduction.block = count * reduction.combiner.width;
-    return collective_end(&reduction.call, reduce_scatter(&reduction, out));
+    if (schedule->ranks == 1)
+        schedule_copy(schedule, OUT, IN, length);
+    else if (length <= DOUBLING_MAX)
+        reduce_by_doubling(schedule, length);
+    else
+        allreduce_in_blocks(schedule, length, width);
 }

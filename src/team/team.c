@@ -1,7 +1,7 @@
 /* Opening and closing a team, and reaching its members. */
-#include "team/team.h"
 #include "base/clock.h"
 #include "base/sized.h"
+#include "team/collective.h"
 #include "team/launch.h"
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,32 +12,46 @@
  * member. */
 #define BROKEN_CLOSE_MS 1000
 
-static void team_free(xfer_team *team)
+static void free_alone(xfer_team *team)
 {
-    windows_free(team);
+    /* The last collective to leave its turn may still be inside the lock. */
+    pthread_mutex_lock(&team->lock);
+    pthread_mutex_unlock(&team->lock);
+    pthread_mutex_destroy(&team->lock);
+    windows_free(team, false);
     handle_close(team->slot);
-    for (int rank = 0; team->inboxes && rank < team->ranks; rank++)
-        free(team->inboxes[rank]);
-    free(team->inboxes);
+    inboxes_free(team, false);
+    free(team->blocking.plan.schedule.actions);
     free(team->scratch);
     free((void *)team->peers);
     free(team->members);
+    free(team->ranks_in_root);
     free(team);
 }
 
-static xfer_team *team_create(const struct launch *launch)
+void team_free(xfer_team *team)
+{
+    LIST_EACH (subteam, &team->subteams, xfer_team, node)
+        free_alone(subteam);
+    free_alone(team);
+}
+
+xfer_team *team_create(int rank, int ranks)
 {
     xfer_team *team = calloc(1, sizeof *team);
     if (!team)
         return NULL;
-    team->rank = launch->rank;
-    team->ranks = launch->ranks;
-    team->sending = (xfer_options){sizeof(xfer_options), .channel = XFER_TEAM_CHANNEL};
+    team->rank = rank;
+    team->ranks = ranks;
+    pthread_mutex_init(&team->lock, NULL);
     list_init(&team->windows);
-    team->members = calloc((size_t)team->ranks, sizeof *team->members);
-    team->peers = calloc((size_t)team->ranks, sizeof *team->peers);
-    team->inboxes = calloc((size_t)team->ranks, sizeof *team->inboxes);
-    if (team->members && team->peers && team->inboxes)
+    list_init(&team->subteams);
+    list_init(&team->turns);
+    run_init(&team->blocking, team);
+    team->slot = handle_open(NULL, team);
+    team->peers = calloc((size_t)ranks, sizeof *team->peers);
+    team->inboxes = calloc((size_t)ranks, sizeof *team->inboxes);
+    if (team->slot && team->peers && team->inboxes)
         return team;
     team_free(team);
     return NULL;
@@ -52,7 +66,7 @@ static int open_agent(xfer_team *team, const xfer_config *given, void *address)
     if (!status)
         status = xfer_agent_open(&config, &team->agent);
     if (!status)
-        status = (team->slot = handle_open(NULL, team)) ? xfer_agent_address(team->agent, address) : -ENOMEM;
+        status = xfer_agent_address(team->agent, address);
     return status ? status : abort_listen(team);
 }
 
@@ -94,10 +108,11 @@ int xfer_team_open(const xfer_team_config *config, int timeout_ms, xfer_team **o
     int status = launch_find(config, &launch);
     if (status)
         return status;
-    xfer_team *team = team_create(&launch);
+    xfer_team *team = team_create(launch.rank, launch.ranks);
     if (!team)
         return fail_memory();
-    status = meet(team, &launch, deadline);
+    team->members = calloc((size_t)team->ranks, sizeof *team->members);
+    status = team->members ? meet(team, &launch, deadline) : fail_memory();
     if (!status) {
         *opened = handle_of(team->slot);
         return 0;
@@ -130,11 +145,15 @@ int team_peer(xfer_team *team, int rank, xfer_peer **peer)
 {
     if ((*peer = team->peers[rank]))
         return 0;
+    xfer_team *root = team->root ? team->root : team;
+    int in_root = team->root ? team->ranks_in_root[rank] : rank, status = 0;
     /* Threads that race here get the same handle. Their extra connects need no close, as the agent's is
      * forced. */
-    int status = xfer_connect_address(team->agent, team->members[rank].address, XFER_ADDRESS_SIZE, 0, peer);
+    if (!(*peer = root->peers[in_root]))
+        status =
+            xfer_connect_address(team->agent, root->members[in_root].address, XFER_ADDRESS_SIZE, 0, peer);
     if (!status)
-        team->peers[rank] = *peer;
+        team->peers[rank] = root->peers[in_root] = *peer;
     return status;
 }
 
@@ -145,6 +164,27 @@ int xfer_team_peer(xfer_team *handle, int rank, xfer_peer **peer)
         return fail(-EINVAL, "the place for the peer is NULL");
     int status = team ? team_check_rank(team, rank) : team_refuse(handle);
     return status ? status : team_peer(team, rank, peer);
+}
+
+static void abort_team(xfer_team *team)
+{
+    abort_await(abort_raise(team, fail(-ECONNABORTED, "rank %d has aborted the team", team->rank), false));
+}
+
+static int close_root(xfer_team *team, uint64_t deadline)
+{
+    bool broken = team->status;
+    if (broken) {
+        deadline = MIN(deadline, clock_deadline(BROKEN_CLOSE_MS));
+    } else {
+        snprintf(team->reason, sizeof team->reason, "the team is being closed");
+        team->status = -ESHUTDOWN;
+    }
+    int status = xfer_agent_close(team->agent, XFER_FORCE, clock_timeout_ms(deadline));
+    if (status && status != -ETIMEDOUT)
+        return status;
+    team_free(team);
+    return broken ? 0 : status;
 }
 
 int xfer_team_close(xfer_team *handle, unsigned flags, int timeout_ms)
@@ -158,21 +198,14 @@ int xfer_team_close(xfer_team *handle, unsigned flags, int timeout_ms)
         return fail(-EINVAL, "xfer_team_close does not take the flags %#x", flags & ~(unsigned)XFER_ABORT);
     if (team->in_call)
         return fail(-EDEADLK, "the team is in the middle of a collective");
-    if (flags & XFER_ABORT && !team->status)
-        abort_raise(team, fail(-ECONNABORTED, "rank %d has aborted the team", team->rank));
+    if (flags & XFER_ABORT)
+        abort_team(team);
     /* Without the fence, a member could leave while another still needs its memory or its messages. */
-    int status = team->status ? 0 : team_fence(team, FENCE_OF_TEAM_CLOSE, timeout_ms);
+    int status = team->status ? 0 : team_fence(team, FOR_TEAM_CLOSE, timeout_ms), closed = 0;
     snprintf(reason, sizeof reason, "%s", xfer_error());
-    bool broken = team->status;
-    if (broken)
-        deadline = MIN(deadline, clock_deadline(BROKEN_CLOSE_MS));
-    else
-        snprintf(team->reason, sizeof team->reason, "the team is being closed");
-    team->status = broken ? team->status : -ESHUTDOWN;
-
-    int closed = xfer_agent_close(team->agent, XFER_FORCE, clock_timeout_ms(deadline));
-    if (closed && closed != -ETIMEDOUT)
+    if (team->root)
+        subteam_close(team);
+    else if ((closed = close_root(team, deadline)) && closed != -ETIMEDOUT)
         return closed;
-    team_free(team);
-    return status ? fail(status, "%s", reason) : broken ? 0 : closed;
+    return status ? fail(status, "%s", reason) : closed;
 }

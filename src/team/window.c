@@ -16,35 +16,38 @@ struct xfer_window {
     _Atomic(xfer_region *) regions[];
 };
 
-static void window_free(xfer_window *window)
+static void window_free(xfer_window *window, bool close_regions)
 {
+    for (int rank = 0; close_regions && rank < window->team->ranks; rank++)
+        if (window->regions[rank])
+            xfer_region_close(window->regions[rank], 0);
     list_remove(&window->node);
     handle_close(window->slot);
     free(window->keys);
     free(window);
 }
 
-void windows_free(xfer_team *team)
+void windows_free(xfer_team *team, bool close_regions)
 {
     LIST_EACH (window, &team->windows, xfer_window, node)
-        window_free(window);
+        window_free(window, close_regions);
 }
 
-static int share_keys(struct collective *call, const void *key, xfer_window **created)
+static int share_keys(struct blocking *call, const void *key, xfer_window **created)
 {
     xfer_team *team = call->team;
     xfer_window *window = calloc(1, sizeof *window + (size_t)team->ranks * sizeof *window->regions);
     if (!window)
-        return fail_memory();
+        return blocking_fail(call, fail_memory());
     window->team = team;
     list_init(&window->node);
     window->keys = calloc((size_t)team->ranks, XFER_REGION_KEY_SIZE);
     window->slot = handle_open(NULL, window);
-    int status = window->keys && window->slot
-                     ? collective_gather(call, key, (char *)window->keys, XFER_REGION_KEY_SIZE)
-                     : fail_memory();
+    xfer_collective keys = {.kind = XFER_ALLGATHER, 0, key, window->keys, XFER_REGION_KEY_SIZE};
+    int status = window->keys && window->slot ? blocking_run(call, &keys, FOR_WINDOW)
+                                              : blocking_fail(call, fail_memory());
     if (status) {
-        window_free(window);
+        window_free(window, false);
         return status;
     }
     list_append(&team->windows, &window->node);
@@ -65,9 +68,9 @@ int xfer_window_create(xfer_team *handle, xfer_region *mine, int timeout_ms, xfe
         return status;
     if (info.owner)
         return fail(-EINVAL, "a window takes a region of your own, not a peer's");
-    struct collective call;
-    status = collective_begin(&call, team, WINDOW, 0, 0, timeout_ms);
-    return status ? status : collective_end(&call, share_keys(&call, info.key, created));
+    struct blocking call;
+    status = blocking_begin(&call, team, timeout_ms);
+    return status ? status : blocking_end(&call, share_keys(&call, info.key, created));
 }
 
 static int import(xfer_window *window, int rank, xfer_region **remote)
@@ -105,7 +108,7 @@ int xfer_window_at(xfer_window *handle, int rank, xfer_region **remote)
 /* Waits for this member's transfers, and puts their status in *flushed. Returns an error only if it breaks
  * the team. An abort message cannot interrupt a flush, so this flushes in slices and checks between them. The
  * slices grow, since each also waits for what other threads have posted meanwhile. */
-static int await_transfers(const struct collective *call, uint64_t deadline, int *flushed)
+static int await_transfers(struct blocking *call, uint64_t deadline, int *flushed)
 {
     xfer_team *team = call->team;
     for (uint64_t slice = FIRST_SLICE_MS * MILLISECOND;; slice *= 2) {
@@ -113,18 +116,20 @@ static int await_transfers(const struct collective *call, uint64_t deadline, int
         *flushed = xfer_flush(team->agent, NULL, clock_timeout_ms(MIN(deadline, clock_now() + slice)));
         if (*flushed != -EINPROGRESS)
             return 0;
-        if (xfer_wait(team->abort_receive, 0, &result) != -EINPROGRESS)
-            return abort_relay(team, &result);
+        if (xfer_wait(team->abort_receive, 0, &result) != -EINPROGRESS) {
+            abort_await(abort_relay(team, &result));
+            return team_failure(team);
+        }
         if (clock_now() >= deadline)
-            return fail(-ETIMEDOUT, "the transfers of rank %d did not end within %d ms", team->rank,
-                        call->timeout_ms);
+            return blocking_fail(call, fail(-ETIMEDOUT, "the transfers of rank %d did not end within %d ms",
+                                            team->rank, call->timeout_ms));
     }
 }
 
 /* A flush reports only one peer's failure. Drain the others, which would otherwise fail later fences. */
 static void forget_failures(const xfer_team *team)
 {
-    for (int left = team->ranks; left; left--) {
+    for (int left = team->root ? team->root->ranks : team->ranks; left; left--) {
         int status = xfer_flush(team->agent, NULL, 0);
         if (!status || status == -EINPROGRESS)
             return;
@@ -132,23 +137,25 @@ static void forget_failures(const xfer_team *team)
 }
 
 /* Every member is told of a failed transfer, since any of them may have been its target. */
-int team_fence(xfer_team *team, enum fence_purpose purpose, int timeout_ms)
+int team_fence(xfer_team *team, enum purpose purpose, int timeout_ms)
 {
     uint64_t deadline = clock_deadline(timeout_ms);
-    struct collective call;
+    struct blocking call;
     char reason[ERROR_MAX];
-    int flushed, status = collective_begin(&call, team, FENCE, 0, purpose, timeout_ms);
+    int flushed, status = blocking_begin(&call, team, timeout_ms);
     if (status)
         return status;
-    if ((status = await_transfers(&call, deadline, &flushed)))
-        return collective_end(&call, status);
+    if ((status = blocking_run(&call, NULL, purpose)) ||
+        (status = await_transfers(&call, deadline, &flushed)))
+        return blocking_end(&call, status);
     if (flushed) {
         snprintf(reason, sizeof reason, "%s", xfer_error());
         forget_failures(team);
     }
     uint64_t worst = flushed ? (uint64_t)team->rank << 32 | (uint32_t)-flushed : 0;
-    call.timeout_ms = clock_timeout_ms(deadline);
-    status = collective_end(&call, collective_maximum(&call, &worst));
+    xfer_collective agree = {.kind = XFER_ALLREDUCE, 0, &worst, &worst, 1, XFER_UINT64, XFER_MAX};
+    call = (struct blocking){team, clock_timeout_ms(deadline), 0};
+    status = blocking_end(&call, blocking_run(&call, &agree, purpose));
     if (status || !worst)
         return status;
     if (flushed)
@@ -160,7 +167,7 @@ int team_fence(xfer_team *team, enum fence_purpose purpose, int timeout_ms)
 int xfer_window_fence(xfer_window *handle, int timeout_ms)
 {
     const xfer_window *window = handle_object(handle);
-    return window ? team_fence(window->team, FENCE_ALONE, timeout_ms)
+    return window ? team_fence(window->team, FOR_FENCE, timeout_ms)
                   : handle_refuse(NULL, handle, "the window");
 }
 
@@ -169,12 +176,8 @@ int xfer_window_close(xfer_window *handle, int timeout_ms)
     xfer_window *window = handle_object(handle);
     if (!window)
         return handle_refuse(NULL, handle, "the window");
-    int status = team_fence(window->team, FENCE_OF_WINDOW_CLOSE, timeout_ms);
-    if (status == -EDEADLK)
-        return status;
-    for (int rank = 0; rank < window->team->ranks; rank++)
-        if (window->regions[rank])
-            xfer_region_close(window->regions[rank], 0);
-    window_free(window);
+    int status = team_fence(window->team, FOR_WINDOW_CLOSE, timeout_ms);
+    if (status != -EDEADLK)
+        window_free(window, true);
     return status;
 }

@@ -3,12 +3,24 @@ TESTS += test/team/suite
 test_team_suite_CPPFLAGS = $(TEST_CPPFLAGS)
 test_team_suite_LDADD = $(HARNESS_LIBS)
 test_team_suite_SOURCES = \
+	test/team/background.c \
 	test/team/collectives.c \
 	test/team/crew.c \
 	test/team/crew.h \
 	test/team/failures.c \
+	test/team/halves.c \
 	test/team/launch.c \
+	test/team/serial.c \
+	test/team/subteams.c \
+	test/team/trial.c \
+	test/team/trial.h \
 	test/team/windows.c
+
+check_PROGRAMS += test/team/schedules
+TESTS += test/team/schedules
+test_team_schedules_CPPFLAGS = $(UNIT_CPPFLAGS)
+test_team_schedules_LDADD = $(UNIT_LIBS)
+test_team_schedules_SOURCES = test/team/schedules.c test/team/trial.c test/support/check.c
 
 TESTS += test/team/variables.sh
 if HAVE_PMIX

@@ -97,7 +97,8 @@ TEST(each_is_right_over_mixed_providers_with_no_progress_thread)
 /* Enough for whole vectors and a rest. */
 #define ELEMENTS 37
 
-/* Small enough for exact sums of floats. As unsigned numbers, the negative ones are the largest. */
+/* Small enough for exact sums and products of floats. As unsigned numbers, the negative ones are the largest.
+ */
 static int small_number(int rank, int index)
 {
     return (index * 29 + rank * (index + 53)) % 201 - 100;
@@ -121,6 +122,7 @@ static int small_number(int rank, int index)
     } while (0)
 #define CHECK_ARITHMETIC(type, name)                                                                         \
     CHECK_OP(type, name, XFER_SUM, a + b);                                                                   \
+    CHECK_OP(type, name, XFER_PRODUCT, 1U * a * b);                                                          \
     CHECK_OP(type, name, XFER_MIN, a < b ? a : b);                                                           \
     CHECK_OP(type, name, XFER_MAX, a > b ? a : b)
 #define CHECK_INTEGER(type, name)                                                                            \
@@ -289,12 +291,54 @@ TEST(a_refused_call_leaves_the_team_whole)
     crew_run(2, give_bad_arguments);
 }
 
+static void post_bad_arguments(struct member *member)
+{
+    static int32_t in[8], out[8];
+    static const uint64_t ones[] = {1, 1}, twos[] = {2, 2}, vast[] = {UINT64_MAX / 2, UINT64_MAX / 2};
+    const struct {
+        xfer_collective call;
+        const char *cause;
+    } cases[] = {
+        {{.kind = 0}, "no xfer_collective_kind"},
+        {{.kind = XFER_ALLREDUCE + 1}, "no xfer_collective_kind"},
+        {{.kind = XFER_GATHER, 2, in, out, 1}, "no rank 2"},
+        {{.kind = XFER_GATHER, member->rank, in, NULL, 1}, "NULL"},
+        {{.kind = XFER_SCATTER, member->rank, in, in + 1, 8}, "overlap"},
+        {{.kind = XFER_REDUCE, 0, in, out, 1, .op = XFER_SUM}, "no xfer_type"},
+        {{.kind = XFER_REDUCE, 0, in, out, 1, XFER_BFLOAT16, XFER_OR}, "a reduction takes"},
+        {{.kind = XFER_ALLGATHERV, 0, in, out, 1}, "needs out_counts"},
+        {{.kind = XFER_ALLGATHER, 0, in, out, 1, .out_counts = ones}, "does not take"},
+        {{.kind = XFER_ALLGATHERV, 0, in, out, 2, .out_counts = ones}, "disagree"},
+        {{.kind = XFER_ALLGATHERV, 0, in, out, .out_counts = vast}, "cannot be memory"},
+        {{.kind = XFER_ALLGATHERV, 0, in, out, .out_counts = ones, vast}, "cannot be memory"},
+        {{.kind = XFER_ALLTOALLV, 0, in, out, .in_counts = ones, .out_counts = twos}, "disagree"},
+        {{.kind = XFER_REDUCE_SCATTERV, 0, in, out, 0, XFER_INT32, XFER_SUM, ones, ones}, "does not take"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        xfer_collective call = cases[i].call;
+        call.size = sizeof call;
+        assert_status(xfer_collective_start(member->team, &call, NULL, NULL), -EINVAL);
+        assert_error_names(cases[i].cause);
+    }
+    const xfer_collective *good = COLLECTIVE(XFER_BARRIER);
+    assert_status(xfer_collective_start(member->team, NULL, NULL, NULL), -EINVAL);
+    assert_status(xfer_collective_start(member->team, good, OPTIONS(.flags = XFER_SYNC), NULL), -EINVAL);
+    assert_status(xfer_collective_start(member->team, good, OPTIONS(.deadline_ms = -2), NULL), -EINVAL);
+    assert_ok(xfer_barrier(member->team, PATIENCE_MS));
+}
+
+TEST(a_refused_post_leaves_the_team_whole)
+{
+    crew_run(2, post_bad_arguments);
+}
+
 static xfer_window *open_window;
 
 static void reenter(void *context, const xfer_result *result)
 {
     struct member *member = context;
     assert_status(xfer_barrier(member->team, 0), -EDEADLK);
+    assert_status(xfer_collective_start(member->team, COLLECTIVE(XFER_BARRIER), NULL, NULL), -EDEADLK);
     assert_status(xfer_team_close(member->team, 0, 0), -EDEADLK);
     assert_status(xfer_window_close(open_window, 0), -EDEADLK);
     assert_ok(xfer_send(result->peer, 0, NULL, 0, NULL, NULL));

@@ -33,6 +33,13 @@ struct member member_of(xfer_team *team, struct process *parent)
     return (struct member){team, info.agent, info.rank, info.ranks, parent};
 }
 
+xfer_request *post_collective(xfer_team *team, const xfer_collective *collective, const xfer_options *options)
+{
+    xfer_request *request;
+    assert_ok(xfer_collective_start(team, collective, options, &request));
+    return request;
+}
+
 static void be_member(struct process *parent)
 {
     struct orders orders;

@@ -28,6 +28,10 @@ void crew_run(int ranks, member_main *run);
 /* Returns once all that live have called barrier() with the parent, and lets none go on before that. */
 void crew_barrier(struct crew *crew);
 
+#define COLLECTIVE(...) SIZED(xfer_collective, .kind = __VA_ARGS__)
+xfer_request *post_collective(xfer_team *team, const xfer_collective *collective,
+                              const xfer_options *options);
+
 /* For a member that was started in another way. */
 struct member member_of(xfer_team *team, struct process *parent);
 /* "shm", and the network providers that were built. */

@@ -29,9 +29,9 @@ static int hold_port(int *fd)
 /* "NAME=value;NAME=value", in place of whatever started the tests. */
 static void set_variables(struct process *parent)
 {
-    static const char *const names[] = {"RANK",        "WORLD_SIZE",           "LOCAL_WORLD_SIZE",
-                                        "MASTER_ADDR", "MASTER_PORT",          "PMIX_RANK",
-                                        "PMI_SIZE",    "SLURM_STEP_NUM_TASKS", "XFER_KEY"};
+    static const char *const names[] = {
+        "RANK",     "WORLD_SIZE",           "LOCAL_WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT", "PMIX_RANK",
+        "PMI_SIZE", "SLURM_STEP_NUM_TASKS", "XFER_KEY",         "PMI_FD",      "PMI_RANK",    "PMI_PORT"};
     static char text[TEXT_MAX];
     hear(parent, text, sizeof text);
     for (size_t i = 0; i < COUNT_OF(names); i++)
@@ -149,6 +149,10 @@ TEST(a_bad_environment_is_named)
         {"RANK=0;WORLD_SIZE=2;MASTER_ADDR=[::1];MASTER_PORT=65536", -EINVAL, "MASTER_PORT is \"65536\""},
         {"RANK=0;WORLD_SIZE=2;MASTER_ADDR=node1.invalid;MASTER_PORT=29500", -EACCES, "XFER_KEY"},
         {"PMI_SIZE=4", -ENOTSUP, "without PMIx"},
+        {"PMI_PORT=localhost:1", -ENOTSUP, "PMI_FD"},
+        {"PMI_SIZE=4;PMI_FD=999", -EINVAL, "PMI_RANK is not"},
+        {"PMI_SIZE=4;PMI_FD=999;PMI_RANK=4", -EINVAL, "PMI_RANK is \"4\""},
+        {"PMI_SIZE=4;PMI_FD=999;PMI_RANK=1", -ECOMM, "not the launcher's socket"},
         {"SLURM_STEP_NUM_TASKS=4", -ENOTSUP, "--mpi=pmix"},
         {"PMIX_RANK=0;XFER_MODULE_PATH=/nonexistent", -ENOENT, "xfer-pmix.so"},
     };

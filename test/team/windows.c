@@ -66,6 +66,7 @@ TEST(a_fence_completes_the_strided_transfers_of_all)
 struct counters {
     uint64_t wide;
     uint32_t narrow;
+    float real;
 };
 
 static void check_every_provider_carried_some(struct member *member, xfer_peer *owner)
@@ -81,6 +82,10 @@ static void check_every_provider_carried_some(struct member *member, xfer_peer *
 
 static void add_to_one_counter(struct member *member)
 {
+    const union {
+        float number;
+        uint32_t bits;
+    } half = {0.5F};
     uint32_t total = ADDS * (uint32_t)member->ranks;
     struct exposed exposed = expose(member, sizeof(struct counters));
     xfer_region *counters = at(exposed.window, 0);
@@ -95,6 +100,8 @@ static void add_to_one_counter(struct member *member)
         tickets[ticket]++;
         assert_ok(
             xfer_atomic(counters, offsetof(struct counters, narrow), XFER_INT32, XFER_SUM, 1, 0, NULL, NULL));
+        assert_ok(xfer_atomic(counters, offsetof(struct counters, real), XFER_FLOAT, XFER_SUM, half.bits, 0,
+                              NULL, NULL));
         /* The paths differ a thousandfold in speed, and should still be at work at the same time. */
         if (i % 25 == 0)
             assert_ok(xfer_barrier(member->team, PATIENCE_MS));
@@ -103,6 +110,7 @@ static void add_to_one_counter(struct member *member)
     if (member->rank == 0) {
         assert_int_equal(((struct counters *)exposed.data)->wide, total);
         assert_int_equal(((struct counters *)exposed.data)->narrow, total);
+        assert_true(((struct counters *)exposed.data)->real == (float)total / 2);
     }
     assert_ok(xfer_allreduce(member->team, tickets, tickets, total, XFER_UINT8, XFER_SUM, PATIENCE_MS));
     check_filled(HERE, tickets, total, 1);
@@ -113,6 +121,34 @@ static void add_to_one_counter(struct member *member)
 TEST(eight_adding_to_one_counter_over_mixed_providers_lose_no_update)
 {
     struct crew crew = {.ranks = 8, add_to_one_counter, .providers = "mixed"};
+    crew_start(&crew);
+    crew_finish(&crew);
+}
+
+static void store_directly(struct member *member)
+{
+    xfer_region *region;
+    xfer_window *window;
+    xfer_team *host;
+    int *mine, *theirs;
+    assert_ok(xfer_team_split(member->team, XFER_BY_HOST, 0, PATIENCE_MS, &host));
+    assert_ok(xfer_allocate(member->agent, member->ranks * sizeof *mine, NULL, (void **)&mine, &region));
+    assert_ok(xfer_window_create(host, region, PATIENCE_MS, &window));
+    for (int rank = 0; rank < member->ranks; rank++) {
+        assert_ok(xfer_region_map(at(window, rank), PATIENCE_MS, (void **)&theirs));
+        theirs[member->rank] = 100 * rank + member->rank + 1;
+    }
+    assert_ok(xfer_barrier(host, PATIENCE_MS));
+    for (int rank = 0; rank < member->ranks; rank++)
+        assert_int_equal(mine[rank], 100 * member->rank + rank + 1);
+    assert_ok(xfer_team_close(host, 0, PATIENCE_MS));
+    assert_status(xfer_window_fence(window, 0), -EBADF);
+    assert_ok(xfer_region_close(region, PATIENCE_MS));
+}
+
+TEST(members_on_one_host_store_into_each_others_windows)
+{
+    struct crew crew = {.ranks = 3, store_directly, .providers = "shm"};
     crew_start(&crew);
     crew_finish(&crew);
 }
