@@ -71,8 +71,12 @@ void candidates_grade(struct candidates *candidates, const struct topo *topo)
         if (device->reached || !device->ip.length)
             rivals[count++] = topo_find_nic(topo, device->name);
     for (struct candidate *device = candidates->devices; device < candidates->devices + candidates->count;
-         device++)
-        device->grade = nic_grade(topo, topo_find_nic(topo, device->name), rivals, count);
+         device++) {
+        const struct topo_nic *nic = topo_find_nic(topo, device->name);
+        device->grade = nic_grade(topo, nic, rivals, count);
+        if (nic && strlen(nic->pci) > strlen(":00.0"))
+            memcpy(device->bus, nic->pci, MIN(strlen(nic->pci) - strlen(":00.0"), sizeof device->bus));
+    }
 }
 
 const char *candidates_describe(const struct candidates *candidates, char *text, size_t room)
@@ -128,6 +132,17 @@ static bool same_rail(const struct candidate *a, const struct candidate *b)
     return both_best(a, b) && same_name(a, b);
 }
 
+/* A pod gets whichever virtual functions are free. Their names say nothing, but they keep the NIC's bus. */
+static bool same_bus(const struct candidate *a, const struct candidate *b)
+{
+    return both_best(a, b) && *a->bus && memcmp(a->bus, b->bus, sizeof a->bus) == 0;
+}
+
+static bool same_bus_and_name(const struct candidate *a, const struct candidate *b)
+{
+    return same_bus(a, b) && same_name(a, b);
+}
+
 static void match(struct matching *matching, uint8_t dialer, uint8_t acceptor, pair_test *suits)
 {
     const struct candidate *dialers = matching->dialer->devices, *acceptors = matching->acceptor->devices;
@@ -145,6 +160,27 @@ static void match_all(struct matching *matching, pair_test *suits)
     for (uint8_t dialer = 0; dialer < matching->dialer->count; dialer++)
         for (uint8_t acceptor = 0; acceptor < matching->acceptor->count; acceptor++)
             match(matching, dialer, acceptor, suits);
+}
+
+static size_t count_best(const struct candidates *candidates)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < candidates->count; i++)
+        count += !candidates->devices[i].grade;
+    return count;
+}
+
+/* Names decide if they pair every NIC of one side. Otherwise those that match may do so by chance. */
+static void match_rails(struct matching *matching)
+{
+    match_all(matching, same_rail);
+    if (matching->count == MIN(count_best(matching->dialer), count_best(matching->acceptor)))
+        return;
+    matching->count = 0;
+    match_all(matching, same_bus_and_name);
+    match_all(matching, same_bus);
+    match_all(matching, same_rail);
+    match_all(matching, both_best);
 }
 
 static void match_routed(struct matching *matching, const struct ip *sources, pair_test *suits)
@@ -200,8 +236,7 @@ size_t pair_devices(enum fabric fabric, const struct candidates *dialer, const s
 {
     struct matching matching = {.dialer = dialer, .acceptor = acceptor};
     if (fabric != FABRIC_TCP) {
-        match_all(&matching, same_rail);
-        match_all(&matching, both_best);
+        match_rails(&matching);
     } else if (!one_host) {
         match_all(&matching, same_socket);
     } else {

@@ -14,6 +14,7 @@ struct candidate {
     struct ip ip;
     uint8_t prefix;
     uint8_t reached; /* the number, from 1, of the control socket that has this address; or 0 */
+    char bus[8];     /* the start of its PCI address, as in "0000:17", or zeros; it need not end in one */
 };
 
 /* What one side could use for one provider and fabric. */

@@ -288,7 +288,7 @@ static void seed_hello(enum role role, bool shm)
 
 static void seed_round(void)
 {
-    struct candidate loopback = {"lo", 0, {.length = 4, .bytes = {127, 0, 0, 1}}, 8, 1};
+    struct candidate loopback = {"lo", 0, {.length = 4, .bytes = {127, 0, 0, 1}}, 8, 1, ""};
     seed_message(0, &(struct control_message){
                         CTL_PROPOSAL, .candidates = {2, {loopback, {.name = "eth0", .ip.length = 16}}}});
     seed_message(0, &(struct control_message){CTL_LINK, .link = {9, "1", 2, "p"}});

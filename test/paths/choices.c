@@ -152,6 +152,23 @@ UNIT(rdma_devices_pair_by_name_first)
                         "y-y x-w");
 }
 
+UNIT(virtual_functions_pair_by_bus_where_names_match_only_by_chance)
+{
+    load("nic_per_gpu");
+    struct candidates here = graded("mlx5_0 mlx5_1 mlx5_2"), there = here;
+    strcpy(there.devices[0].name, "mlx5_1");
+    strcpy(there.devices[1].name, "mlx5_2");
+    strcpy(there.devices[2].name, "mlx5_0");
+    assert_string_equal(links_of(FABRIC_ROCE, here, there, false),
+                        "mlx5_0-mlx5_0 mlx5_1-mlx5_1 mlx5_2-mlx5_2");
+    strcpy(there.devices[2].name, "mlx5_9");
+    assert_string_equal(links_of(FABRIC_ROCE, here, there, false),
+                        "mlx5_0-mlx5_1 mlx5_1-mlx5_2 mlx5_2-mlx5_9");
+    /* Each host has lost another NIC. */
+    assert_string_equal(links_of(FABRIC_ROCE, here, graded("mlx5_1 mlx5_2 mlx5_3"), false),
+                        "mlx5_1-mlx5_1 mlx5_2-mlx5_2 mlx5_0-mlx5_3");
+}
+
 UNIT(a_device_is_a_link_if_it_is_the_best_for_some_memory)
 {
     load("no_gpu");
@@ -248,6 +265,7 @@ int main(void)
         cmocka_unit_test(tcp_devices_pair_by_what_was_reached),
         cmocka_unit_test(candidates_are_only_allowed_devices_of_its_fabric),
         cmocka_unit_test(rdma_devices_pair_by_name_first),
+        cmocka_unit_test(virtual_functions_pair_by_bus_where_names_match_only_by_chance),
         cmocka_unit_test(a_device_is_a_link_if_it_is_the_best_for_some_memory),
         cmocka_unit_test(a_worse_device_serves_when_the_better_is_not_reached),
         cmocka_unit_test(a_virtual_interface_is_no_standby),
