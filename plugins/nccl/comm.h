@@ -8,9 +8,8 @@
 /* Our own tags lie above NCCL's 32 bits. */
 #define TAG_HELLO (UINT64_C(1) << 60)
 #define TAG_GOODBYE (UINT64_C(2) << 60)
-#define TAG_WRITTEN                                                                                          \
-    (UINT64_C(3) << 60) /* plus an advertisement's number; the immediate data is the length                  \
-                         */
+/* Plus an advertisement's number. The immediate data is the length. */
+#define TAG_WRITTEN (UINT64_C(3) << 60)
 
 /* How one NIC reads a GPU buffer back. See flush.c. */
 struct loopback {

@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 /* How long closing waits for sent data to reach a slow peer. */
@@ -11,6 +12,7 @@
 /* How long to wait for the peers that have written to a region to release its key. */
 #define DEREGISTER_MS 250
 #define PROBE_SIZE (2 << 20)
+#define PROBE_MS 60000
 /* For FAIL_FAST_MS after a failure, timeouts are cut to FAIL_FAST_WAIT_MS. */
 #define FAIL_FAST_MS 1000
 #define FAIL_FAST_WAIT_MS 1
@@ -56,21 +58,54 @@ int connect_to_self(xfer_agent *agent, xfer_peer **self)
     return status ? status : xfer_connect_address(agent, address, sizeof address, XFER_FOREVER, self);
 }
 
+int import_own(xfer_region *region, xfer_peer *self, xfer_region **view)
+{
+    xfer_region_info info = {.size = sizeof info};
+    int status = xfer_region_query(region, &info);
+    return status ? status : xfer_region_import(self, info.key, sizeof info.key, view);
+}
+
+/* Some EFA NICs register GPU memory and read it, but cannot write. Only a put shows that. */
+static int try_writing(xfer_agent *agent, xfer_peer *self, bool *nic_writes)
+{
+    const xfer_options options = {.size = sizeof options, .deadline_ms = PROBE_MS};
+    const size_t word = sizeof(uint64_t);
+    xfer_result result = {.size = sizeof result};
+    xfer_region *region, *view;
+    xfer_request *put;
+    void *memory;
+    int status = xfer_allocate(agent, 2 * word, NULL, &memory, &region);
+    if (!status && !(status = import_own(region, self, &view)) &&
+        !(status = xfer_put(region, 0, view, word, word, &options, &put)) &&
+        !(status = xfer_wait(put, XFER_FOREVER, &result)))
+        *nic_writes = strcmp(result.method, "native") == 0;
+    return status;
+}
+
 /* It moves no data, since a NIC that is far from this GPU may not be able to, and yet serve its own. */
-bool device_reaches_gpu(const struct device *device)
+static int try_gpu_memory(xfer_agent *agent, xfer_peer *self)
 {
     const xfer_access access = {.size = sizeof access, .memory = XFER_MEMORY_CUDA};
-    xfer_agent *agent = NULL;
     xfer_region *region;
-    xfer_peer *self;
     void *memory;
+    int status = xfer_allocate(agent, PROBE_SIZE, &access, &memory, &region);
+    return status ? status : xfer_region_prepare(region, self);
+}
+
+bool device_probe(struct device *device)
+{
+    xfer_agent *agent = NULL;
+    xfer_peer *self;
     int status = open_agent(device, true, &agent);
-    if (status || (status = xfer_allocate(agent, PROBE_SIZE, &access, &memory, &region)) ||
-        (status = connect_to_self(agent, &self)) || (status = xfer_region_prepare(region, self)))
-        report_info("%s takes no GPU memory: %s", device->name, xfer_error());
+    if (!status && !(status = connect_to_self(agent, &self)) &&
+        !(status = try_writing(agent, self, &device->one_sided)) && device->one_sided)
+        status = try_gpu_memory(agent, self);
+    if (status || !device->one_sided)
+        report_info("%s takes no GPU memory: %s", device->name,
+                    status ? xfer_error() : "it does not write remote memory by itself");
     if (agent)
         xfer_agent_close(agent, XFER_FORCE | XFER_ABORT, CLOSE_MS);
-    return !status;
+    return !status && device->one_sided;
 }
 
 static nccl_result device_agent_open(const struct device *device, int index)

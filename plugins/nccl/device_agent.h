@@ -58,6 +58,8 @@ bool device_agent_take_back(struct device_agent *owner, xfer_region *region);
 
 /* Waits for the connection, which lasts as long as the agent. */
 int connect_to_self(xfer_agent *agent, xfer_peer **self);
+/* Gives a handle through which the agent's NIC reaches the agent's own region. */
+int import_own(xfer_region *region, xfer_peer *self, xfer_region **view);
 nccl_result remote_dial(struct device_agent *owner, const void *address, struct remote **remote);
 /* Does not block. If no peer has sent its hello yet, it sets *remote to NULL and keeps the request. */
 nccl_result remote_accept(struct device_agent *owner, xfer_request **hello, struct remote **remote);

@@ -60,6 +60,7 @@ nccl_result device_describe(int index, struct nccl_properties_v12 *properties)
                                                .force_flush = device->force_flush,
                                                .speed_mbps = device->speed_mbps,
                                                .port = device->port,
+                                               .latency_us = device->latency_us,
                                                .max_comms = MAX_COMMS,
                                                .max_group = GROUP_MAX,
                                                .fusion = device->fusion,
@@ -106,6 +107,8 @@ static nccl_result fuse(const int *members, int count, int *index)
         if (result)
             return result;
     }
+    /* A notice may come by another NIC than its data, and then says nothing of what has reached the GPU. */
+    fused->force_flush |= count > 1 && fused->pointer_kinds & NCCL_POINTER_CUDA;
     *index = device_count++;
     announce(*index);
     return NCCL_SUCCESS;

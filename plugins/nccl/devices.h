@@ -17,6 +17,7 @@ struct device {
     uint64_t guid;
     unsigned tier;
     int port, speed_mbps, pointer_kinds;
+    float latency_us; /* beyond what NCCL assumes of InfiniBand */
     bool rdma, force_flush;
     bool one_sided;  /* a sender writes to the receiver's registered buffer */
     bool orders_all; /* a receive that NCCL has not marked may need its stores in order too */
@@ -29,8 +30,9 @@ struct device {
 
 /* discovery.c. Fills in the physical devices, and may set NCCL_PROTO. */
 nccl_result discover(struct device *devices, int *count, bool marks_receives);
-/* device_agent.c. Opens the device, and registers memory of the calling thread's GPU with it. */
-bool device_reaches_gpu(const struct device *device);
+/* device_agent.c. Opens the device, and returns whether it can write to memory of the calling thread's GPU.
+ * Clears `one_sided` if the CPU would have to serve its writes. */
+bool device_probe(struct device *device);
 
 /* Does nothing once it has succeeded. From version 9, NCCL marks the receives that the GPU polls. */
 nccl_result devices_discover(bool marks_receives);

@@ -11,6 +11,8 @@
 
 /* What NCCL itself assumes of a device that states no speed. */
 #define UNKNOWN_SPEED_MBPS 10000
+/* What Amazon's own plugin reports for most hosts. NCCL chooses between rings and trees by it. */
+#define EFA_LATENCY_US 75
 /* The second PCI function through which a NIC on Grace reaches the GPU. Its driver has had both names. */
 #define DATA_DIRECT_FUNCTIONS "/sys/bus/pci/drivers/{mlx5_ib,mlx5_dd}/*:*"
 
@@ -62,6 +64,8 @@ static void note_device(void *context, const xfer_device *nic)
         snprintf(device->pci_path, sizeof device->pci_path, "%s", nic->sysfs_path);
     if (nic->speed_mbps)
         device->speed_mbps = (int)nic->speed_mbps;
+    if (strcmp(nic->fabric, "EFA") == 0)
+        device->latency_us = EFA_LATENCY_US;
     device->guid = nic->guid;
     device->tier = nic->tier;
     device->rdma = nic->rdma;
@@ -224,8 +228,7 @@ static void offer_gpu_memory(struct discovery *found, struct device *device)
     /* UCX does not accept a dma-buf from us. It exports its own. */
     device->pointer_kinds |=
         NCCL_POINTER_CUDA | (strcmp(device->provider, "ofi") == 0 ? NCCL_POINTER_DMABUF : 0);
-    /* There data and its notice reach the GPU by different buses, which NCCL cannot tell from our PCI path.
-     */
+    /* There data and its notice take different buses, which NCCL cannot tell from our PCI path. */
     device->force_flush = is_verbs(device) && host_has_data_direct();
 }
 
@@ -262,7 +265,7 @@ nccl_result discover(struct device *devices, int *count, bool marks_receives)
         number(devices, (int)(device - devices));
         configure(&found, device);
         device->orders_all = unmarked_ll128 || found.native_forced;
-        if (found.has_cuda && device->one_sided && *device->nics && device_reaches_gpu(device))
+        if (found.has_cuda && device->one_sided && *device->nics && device_probe(device))
             offer_gpu_memory(&found, device);
     }
     if (found.too_long)

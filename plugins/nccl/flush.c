@@ -9,15 +9,14 @@ static int loopback_open(struct loopback *loopback, const struct registration *r
                          const xfer_access *access, bool is_member)
 {
     xfer_agent *agent = loopback->owner->agent;
-    xfer_region_info info = {.size = sizeof info};
     xfer_peer *self;
     int status = connect_to_self(agent, &self);
     if (!status && is_member)
         status = xfer_register(agent, registration->data, registration->size, access, &loopback->region);
     xfer_region *region = is_member ? loopback->region : registration->region;
-    if (status || (status = xfer_region_prepare(region, self)) || (status = xfer_region_query(region, &info)))
+    if (status || (status = xfer_region_prepare(region, self)))
         return status;
-    return xfer_region_import(self, info.key, sizeof info.key, &loopback->view);
+    return import_own(region, self, &loopback->view);
 }
 
 /* A get cannot choose its NIC, so a fused device reads through the agent of each member. */

@@ -31,8 +31,8 @@ static nccl_result init_v11(void **context, uint64_t id, void *config, nccl_logg
 #define PROPERTIES_OF_V8(all)                                                                                \
     .name = (all).name, .pci_path = (all).pci_path, .guid = (all).guid,                                      \
     .pointer_kinds = (all).pointer_kinds, .registration_is_global = (all).registration_is_global,            \
-    .speed_mbps = (all).speed_mbps, .port = (all).port, .max_comms = (all).max_comms,                        \
-    .max_group = (all).max_group
+    .speed_mbps = (all).speed_mbps, .port = (all).port, .latency_us = (all).latency_us,                      \
+    .max_comms = (all).max_comms, .max_group = (all).max_group
 
 static nccl_result properties_v8(int device, struct nccl_properties_v8 *properties)
 {

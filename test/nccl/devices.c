@@ -1,6 +1,7 @@
 /* The properties of RDMA devices, which are invented. */
 #include "nccl/spy.h"
 #include <stdlib.h>
+#include <string.h>
 
 static const xfer_device invented[] = {
     RDMA_NIC(.name = "mlx5_0", .fabric = "InfiniBand", .provider = "ucx", .sysfs_path = "/sys/a", .guid = 70),
@@ -24,6 +25,7 @@ static void check_device(struct host *host, int index, const char *name, int por
     assert_int_equal(device.port, port);
     assert_int_equal(device.speed, speed);
     assert_int_equal(device.pointer_kinds, pointer_kinds);
+    assert_int_equal((int)device.latency, strcmp(first->fabric, "EFA") == 0 ? 75 : 0);
 }
 
 /* What a NIC is offered for follows from its registration, and not from what the listing says of it. */

@@ -163,6 +163,9 @@ static void receive_on_a_fused_device(struct process *parent)
     INVENT(two_nics);
     struct host host = host_open(NEWEST_VERSION);
     assert_ok(host_fuse(&host, (int[]){0, 1}, 2, &fused));
+    struct properties device;
+    assert_ok(host_properties(&host, fused, &device));
+    assert_true(device.force_flush);
     struct end end = end_open(&host, fused, parent, false, KIB);
     move(&end, KIB, 1);
     flush(&end, KIB);
@@ -226,6 +229,38 @@ static void a_port_that_cannot_register_takes_host_memory_only(void)
     be_an_end_without_gpudirect(child_start(send_without_gpudirect), false);
 }
 
+static void step_by_messages(struct end *end)
+{
+    static unsigned char pinned[KIB];
+    refuse_gpu_memory(end);
+    end_register_host(end, pinned, sizeof pinned);
+    memset(pinned, end->sends ? 7 : 0, sizeof pinned);
+    assert_int_equal(finish(end, post(end, 0, KIB, 0)), KIB);
+    assert_int_equal(pinned[KIB - 1], 7);
+    assert_int_equal(COUNTED(spy.agent, NULL, "operations", .operation = "put"), 0);
+}
+
+static void be_an_end_that_cannot_write(struct process *other, bool sends)
+{
+    fail_operations(INT_MAX);
+    struct host first = host_open(NEWEST_VERSION);
+    assert_int_equal(host_logged(false, "does not write"), 1);
+    run_both_ends(other, sends, 0, step_by_messages);
+    host_close(&first);
+    fail_operations(0);
+}
+
+static void send_without_writes(struct process *parent)
+{
+    be_an_end_that_cannot_write(parent, true);
+}
+
+/* As on EFA's first NICs, which only read. */
+static void a_nic_that_registers_but_cannot_write_takes_host_memory_only(void)
+{
+    be_an_end_that_cannot_write(child_start(send_without_writes), false);
+}
+
 #define REGISTER(name) test_register(&(struct test){__FILE__, #name, name, 300})
 
 __attribute__((constructor)) static void register_on_gpu_memory(void)
@@ -236,5 +271,6 @@ __attribute__((constructor)) static void register_on_gpu_memory(void)
         return;
     REGISTER(steps_and_flushes_never_call_the_driver);
     REGISTER(a_fused_device_flushes_through_its_members);
+    REGISTER(a_nic_that_registers_but_cannot_write_takes_host_memory_only);
     REGISTER(data_direct_forces_the_flush);
 }
