@@ -116,6 +116,15 @@ static bool needs_exact_key(const struct provider_port *port, const struct provi
            (remote != (XFER_READ | XFER_WRITE) || memory->kind != XFER_MEMORY_HOST);
 }
 
+/* Beside an exact key, operations need libfabric's own registration of their local side. Making that at the
+ * first one holds up the port, so it is put off only if it will not be needed, counts against a limit, or
+ * may fail: verbs asks for the right to write even to read-only pages. */
+static bool puts_off_local_use(const struct provider_memory *memory)
+{
+    return memory->kind == XFER_MEMORY_HOST &&
+           (memory->rights & (PAGES_OF_A_MESSAGE | PAGES_READ_ONLY) || locked_limit() != SIZE_MAX);
+}
+
 static int add_memory(struct provider_port *port, void *address, size_t length, const struct dmabuf *dmabuf,
                       unsigned rights, xfer_memory kind, struct provider_memory **registered)
 {
@@ -129,7 +138,7 @@ static int add_memory(struct provider_port *port, void *address, size_t length, 
     bool exact = !dmabuf && needs_exact_key(port, memory);
     /* GPU memory goes to libfabric in any case, which checks that a NIC may use it. */
     int status =
-        exact && kind == XFER_MEMORY_HOST ? 0 : register_with_libfabric(port, memory, dmabuf, rights);
+        exact && puts_off_local_use(memory) ? 0 : register_with_libfabric(port, memory, dmabuf, rights);
     if (!status && exact && (status = ofi_register_exactly(port, memory)) && memory->mr)
         fi_close(&memory->mr->fid);
     if (status) {

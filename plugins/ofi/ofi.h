@@ -154,7 +154,7 @@ struct provider_endpoint {
 };
 
 struct provider_memory {
-    struct fid_mr *mr;      /* beside `exact`, NULL until it is the local side of an operation */
+    struct fid_mr *mr;      /* beside `exact`, it may be NULL until an operation needs it */
     struct verbs_mr *exact; /* see rights.c */
     void *descriptor;
     struct iovec range;

@@ -2,6 +2,8 @@
  * reaches the NIC. */
 #include "verbs/provider/fixtures.h"
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #define LENGTH (64 * KIB)
 #define BOTH (XFER_READ | XFER_WRITE)
@@ -163,6 +165,29 @@ TEST_ON("ofi", the_nic_enforces_each_right)
         assert_transfer(&ports, &target, right, true);
         release(&ports, &target);
     }
+    ports_close(&ports);
+}
+
+/* Pinning a large region there would hold up all of the port's peers. */
+TEST(with_no_limit_an_operation_pins_nothing_for_a_region_that_lacks_a_right)
+{
+    struct ports ports;
+    struct rlimit limit;
+    assert_return_code(getrlimit(RLIMIT_MEMLOCK, &limit), errno);
+    if (limit.rlim_cur != RLIM_INFINITY && geteuid())
+        test_skip("ulimit -l applies");
+    ports_open(&ports);
+    struct target target = grant(&ports, pages_patterned(LENGTH, THEIRS), BOTH);
+    assert_transfer(&ports, &target, XFER_READ, true); /* which connects */
+    const struct provider *provider = ports.ours.provider;
+    provider->deregister_memory(ports.ours.port, ports.local_memory);
+    assert_int_equal(provider->register_memory(ports.ours.port, ports.local, LENGTH, XFER_READ,
+                                               XFER_MEMORY_HOST, &ports.local_memory),
+                     0);
+    uint64_t pinned = pinned_bytes();
+    assert_transfer(&ports, &target, XFER_READ, true);
+    assert_int_equal(pinned_bytes(), pinned);
+    release(&ports, &target);
     ports_close(&ports);
 }
 
