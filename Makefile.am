@@ -68,6 +68,8 @@ if HAVE_EXPAT
 include plugins/xml/Makefile.inc
 endif
 include plugins/nccl/Makefile.inc
+include bindings/fortran/Makefile.inc
+include packaging/Makefile.inc
 if HAVE_CMOCKA
 include test/support/Makefile.inc
 include test/unit/Makefile.inc

@@ -36,6 +36,7 @@ XFER_CHECK_EXPAT
 XFER_CHECK_CMOCKA
 
 AC_CONFIG_FILES([Makefile xfer.pc])
+AC_CONFIG_FILES([packaging/cmake/xfer-config.cmake packaging/cmake/xfer-config-version.cmake])
 # The providers that libxfer knows by name, whether or not their modules are built. To add one, add its file.
 AC_CONFIG_FILES([providers.def:src/transport/shm/provider.def:plugins/ucx/provider.def:plugins/ofi/provider.def:src/module/tcp/provider.def])
 AC_OUTPUT

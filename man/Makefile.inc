@@ -1,5 +1,6 @@
 # Every page and alias is in dist_man_MANS.
 dist_man_MANS += man/xfer-etcd.7
+dist_man_MANS += man/xfer-fortran.7
 dist_man_MANS += man/xfer-gpu.7
 dist_man_MANS += man/xfer-verbs.7
 dist_man_MANS += man/xfer_perf.1

@@ -7,6 +7,8 @@ EXAMPLES = \
 	test/examples/echo_server \
 	test/examples/jacobi
 check_PROGRAMS += $(EXAMPLES)
+# test/package builds these.
+EXTRA_DIST += test/examples/jacobi.f90 test/examples/CMakeLists.txt
 
 # A script named PROVIDER.sh runs them all.
 EXAMPLE_RUNS = test/examples/shm.sh

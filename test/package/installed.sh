@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Uses an installed xfer that has every provider: the tools, the examples through pkg-config, and both plugins.
+# Uses an installed xfer that has every provider: the tools, the examples through pkg-config and CMake, and both
+# plugins.
 #
 #     installed.sh PREFIX BUILD_FOLDER
 #
@@ -50,6 +51,44 @@ use_the_examples() {
     done
 }
 
+# solves RANKS COMMAND...
+solves() {
+    [[ $(run "${mpirun[@]}" -n "$@") == "$1 ranks, 280 steps, 0 differences"* ]] || die "the Jacobi example failed"
+}
+
+use_fortran() {
+    local flags
+    read -ra flags <<<"$(pkg-config --variable=fortran_source xfer) $tests/examples/jacobi.f90 $(pkg-config --libs xfer)"
+    run gfortran -O2 "${flags[@]}" -o jacobi
+    solves 3 env LD_LIBRARY_PATH="$prefix/lib" ./jacobi
+}
+
+# cmake_finds ARGUMENTS: in a project with no language.
+cmake_finds() {
+    rm -rf finding && mkdir finding
+    printf '%s\n' 'cmake_minimum_required(VERSION 3.19)' 'project(finding NONE)' \
+        "find_package(xfer $1 REQUIRED PATHS $PWD/moved NO_DEFAULT_PATH)" >finding/CMakeLists.txt
+    run cmake -S finding -B finding/build &>finding/log
+}
+
+# On a copy, since the prefix may be moved.
+use_cmake() {
+    local version wanted
+    version=$(pkg-config --modversion xfer)
+    cp -a "$prefix" moved
+    run cmake -S "$tests/examples" -B examples -DCMAKE_PREFIX_PATH="$PWD/moved" -DCMAKE_BUILD_TYPE=Release
+    run cmake --build examples
+    ! grep -rlF "$prefix/" examples || die "CMake used the prefix from which the copy was made"
+    run examples/hello_put
+    solves 2 env XFER_PROVIDERS=ofi examples/jacobi
+    for wanted in "" "$version EXACT" "0.0.1...$version" "OPTIONAL_COMPONENTS Fortran"; do
+        cmake_finds "$wanted" || die "CMake does not find xfer $wanted: $(<finding/log)"
+    done
+    for wanted in 999 "0.0.1 EXACT" "0.0.1...<$version" "COMPONENTS Fortran" "COMPONENTS Cobol"; do
+        ! cmake_finds "$wanted" || die "CMake finds xfer $wanted"
+    done
+}
+
 use_the_nccl_plugin() {
     run env LD_LIBRARY_PATH="$prefix/lib" NCCL_NET_PLUGIN=xfer XFER_PROVIDERS=ofi \
         "$build/test/nccl/.libs/suite" 'ring/*' 'rccl_*'
@@ -63,5 +102,7 @@ use_the_libfabric_provider() {
 
 use_the_tools
 use_the_examples
+use_fortran
+use_cmake
 use_the_nccl_plugin
 use_the_libfabric_provider

@@ -1,0 +1,3 @@
+repo:
+  namespace: xfer
+  api: v2.0
