@@ -78,13 +78,14 @@ int blocking_run(struct blocking *call, const xfer_collective *collective, enum 
 {
     xfer_team *team = call->team;
     struct run *run = &team->blocking;
-    schedule_reset(&run->plan.schedule, team->rank, team->ranks);
+    if (!collective)
+        plan_nothing(&run->plan);
     int status = collective ? plan_collective(&run->plan, team->agent, collective) : 0;
     if (status)
         return status == -ENOMEM ? blocking_fail(call, status) : status;
     if (team->status)
         return team_failure(team);
-    run->plan.signature += (uint64_t)purpose << 60;
+    run->signature = run->plan.signature + ((uint64_t)purpose << 60);
     /* No collective can be posted during this call, so with none pending it needs no turn. */
     return team->queued ? drive_in_turn(call, run) : drive(call, run, NULL);
 }
@@ -167,6 +168,7 @@ static int step(void *state, size_t index, const xfer_result *result)
 static int post(struct posted *posted, const xfer_options *options, xfer_request **request)
 {
     xfer_team *team = posted->run.team;
+    posted->run.signature = posted->run.plan.signature;
     int status = team->status ? team_failure(team) : turn_take(team, &posted->turn);
     if (status)
         return status;
@@ -200,7 +202,6 @@ int xfer_collective_start(xfer_team *handle, const xfer_collective *given, const
     *posted = (struct posted){.deadline_ms = options.deadline_ms,
                               .run = {.event = options.cuda_event, .in_background = true}};
     run_init(&posted->run, team);
-    schedule_reset(&posted->run.plan.schedule, team->rank, team->ranks);
     options.size = sizeof options;
     if ((status = plan_collective(&posted->run.plan, team->agent, &collective)) ||
         (status = post(posted, &options, request)))

@@ -36,6 +36,7 @@ void inboxes_free(xfer_team *team, bool cancel)
 void run_init(struct run *run, xfer_team *team)
 {
     run->team = team;
+    run->plan.schedule = (struct schedule){.rank = team->rank, team->ranks};
     run->sending = run->receiving = (xfer_options){sizeof(xfer_options), .channel = XFER_TEAM_CHANNEL};
 }
 
@@ -57,7 +58,7 @@ static unsigned memory_flag(const struct run *run, place at)
 
 static uint64_t signature_of(const struct run *run, const struct action *action)
 {
-    return signature_add(run->plan.signature, action->length);
+    return signature_add(run->signature, action->length);
 }
 
 /* The place for the handle of the next part. If its post succeeds, add_part counts it. */
@@ -260,7 +261,7 @@ static int begin(struct run *run)
         return team_failure(team);
     run->state = RUN_GOING;
     run->used = 0;
-    run->plan.signature = signature_add(signature_add(run->plan.signature, 0), ++team->collectives);
+    run->signature = signature_add(signature_add(run->signature, 0), ++team->collectives);
     int status = find_scratch(run);
     if (!status && run->event && !(status = post_copy(run, NULL, NULL, 0, run->event)))
         return await_parts(run);

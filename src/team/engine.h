@@ -10,6 +10,7 @@
 struct run {
     xfer_team *team;
     struct plan plan;
+    uint64_t signature; /* the driver sets it, from the plan's */
     void *event;        /* a GPU event to wait for first, or NULL */
     bool in_background; /* so its thread has other requests to serve */
     enum { RUN_QUEUED, RUN_GOING, RUN_FAILING } state;

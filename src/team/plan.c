@@ -113,6 +113,11 @@ static uint64_t length_of(enum shape shape, const struct call *call, uint64_t al
     return shape == ONE ? call->own : shape == EVEN ? all : uneven;
 }
 
+static bool has_arrays(const xfer_collective *given)
+{
+    return given->in_counts || given->in_offsets || given->out_counts || given->out_offsets;
+}
+
 static int read_lengths(struct call *call)
 {
     const xfer_collective *given = call->given;
@@ -124,8 +129,7 @@ static int read_lengths(struct call *call)
         return refuse_length();
     call->in.total = call->out.total = all;
     call->in.longest = call->out.longest = call->own;
-    if (kind->in == UNEVEN || kind->out == UNEVEN || given->in_counts || given->in_offsets ||
-        given->out_counts || given->out_offsets) {
+    if (kind->in == UNEVEN || kind->out == UNEVEN || has_arrays(given)) {
         int status = read_uneven(call, has_in, has_out);
         if (status)
             return status;
@@ -135,10 +139,10 @@ static int read_lengths(struct call *call)
     return 0;
 }
 
-static bool buffers_overlap(const struct call *call)
+static bool buffers_overlap(const xfer_collective *given, uint64_t in_length, uint64_t out_length)
 {
-    uintptr_t in = (uintptr_t)call->given->in, out = (uintptr_t)call->given->out;
-    return call->in_length && call->out_length && in < out + call->out_length && out < in + call->in_length;
+    uintptr_t in = (uintptr_t)given->in, out = (uintptr_t)given->out;
+    return in_length && out_length && in < out + out_length && out < in + in_length;
 }
 
 /* Buffers with gaps may interleave, as the halos of one array do. */
@@ -192,7 +196,7 @@ static uint64_t choose_algorithm(const struct call *call)
         return given->kind == XFER_SCATTER ? call->own : 0;
     case XFER_ALLGATHER:
     case XFER_ALLGATHERV:
-        plan_allgather(schedule, &call->out, buffers_overlap(call));
+        plan_allgather(schedule, &call->out, buffers_overlap(given, call->in_length, call->out_length));
         return call->out.total;
     case XFER_ALLTOALL:
     case XFER_ALLTOALLV:
@@ -217,16 +221,29 @@ static int check_and_plan(struct plan *plan, xfer_agent *agent, struct call *cal
     int status = read_lengths(call);
     if (status || (status = take_buffer(plan, agent, IN, given->in, call->in_length)) ||
         (status = take_buffer(plan, agent, OUT, given->out, call->out_length)) ||
-        (buffers_overlap(call) && (status = check_overlap(call))))
+        (buffers_overlap(given, call->in_length, call->out_length) && (status = check_overlap(call))))
         return status;
     uint64_t root = call->kind->root == EVERYWHERE ? 0 : (uint64_t)given->root;
     uint64_t arithmetic = call->kind->reduces ? given->type << 8 | given->op : 0;
     plan->signature = signature_add(root << 32 | arithmetic << 8 | given->kind, 0) + choose_algorithm(call);
-    return plan->schedule.out_of_memory ? fail_memory() : 0;
+    if (plan->schedule.out_of_memory)
+        return fail_memory();
+    if (call->kind->in != UNEVEN && call->kind->out != UNEVEN)
+        plan->planned = *given;
+    plan->in_length = call->in_length;
+    plan->out_length = call->out_length;
+    return 0;
 }
 
-int plan_collective(struct plan *plan, xfer_agent *agent, const xfer_collective *collective)
+void plan_nothing(struct plan *plan)
 {
+    schedule_reset(&plan->schedule);
+    plan->planned.kind = 0;
+}
+
+NOT_INLINED static int plan_afresh(struct plan *plan, xfer_agent *agent, const xfer_collective *collective)
+{
+    plan_nothing(plan);
     if (collective->kind < XFER_BARRIER || collective->kind > XFER_ALLREDUCE)
         return fail(-EINVAL, "%d is no xfer_collective_kind", (int)collective->kind);
     const struct kind *kind = &kinds[collective->kind];
@@ -245,4 +262,28 @@ int plan_collective(struct plan *plan, xfer_agent *agent, const xfer_collective 
         free(call.out.starts);
     }
     return status;
+}
+
+/* Other buffers will do, if they lie as those did: apart or at the same distance, and in the same memory. */
+static bool take_new_buffers(struct plan *plan, xfer_agent *agent, const xfer_collective *now)
+{
+    const xfer_collective *last = &plan->planned;
+    const bool *on_gpu = plan->schedule.on_gpu;
+    bool in_on_gpu = on_gpu[buffer_of(IN)], out_on_gpu = on_gpu[buffer_of(OUT)];
+    if ((uintptr_t)now->in - (uintptr_t)now->out != (uintptr_t)last->in - (uintptr_t)last->out &&
+        (buffers_overlap(now, plan->in_length, plan->out_length) ||
+         buffers_overlap(last, plan->in_length, plan->out_length)))
+        return false;
+    return !take_buffer(plan, agent, IN, now->in, plan->in_length) &&
+           !take_buffer(plan, agent, OUT, now->out, plan->out_length) && on_gpu[buffer_of(IN)] == in_on_gpu &&
+           on_gpu[buffer_of(OUT)] == out_on_gpu;
+}
+
+ON_HOT_PATH int plan_collective(struct plan *plan, xfer_agent *agent, const xfer_collective *collective)
+{
+    const xfer_collective *last = &plan->planned;
+    bool is_alike = last->kind && last->kind == collective->kind && last->root == collective->root &&
+                    last->count == collective->count && last->type == collective->type &&
+                    last->op == collective->op && !has_arrays(collective);
+    return is_alike && take_new_buffers(plan, agent, collective) ? 0 : plan_afresh(plan, agent, collective);
 }

@@ -71,9 +71,10 @@ static inline int rank_at(const struct schedule *schedule, int distance)
     return rank < 0 ? rank + schedule->ranks : rank >= schedule->ranks ? rank - schedule->ranks : rank;
 }
 
-static inline void schedule_reset(struct schedule *schedule, int rank, int ranks)
+static inline void schedule_reset(struct schedule *schedule)
 {
-    *schedule = (struct schedule){rank, ranks, .room = schedule->room, .actions = schedule->actions};
+    *schedule = (struct schedule){schedule->rank, schedule->ranks, .room = schedule->room,
+                                  .actions = schedule->actions};
 }
 
 bool schedule_grow(struct schedule *schedule);

@@ -284,6 +284,13 @@ static void give_bad_arguments(struct member *member)
     assert_status(xfer_reduce_scatter(team, data, data, 1, 0, XFER_SUM, 0), -EINVAL);
     assert_ok(xfer_allreduce(team, data, data, 1, XFER_DOUBLE, XFER_SUM, PATIENCE_MS));
     assert_true(data[0] == 2);
+
+    /* The same after a call of the same shape, whose schedule is kept. */
+    for (int null = 0; null < 2; null++) {
+        assert_ok(xfer_allreduce(team, data, data + 2, 2, XFER_DOUBLE, XFER_SUM, PATIENCE_MS));
+        assert_status(xfer_allreduce(team, data, null ? NULL : data + 1, 2, XFER_DOUBLE, XFER_SUM, 0),
+                      -EINVAL);
+    }
 }
 
 TEST(a_refused_call_leaves_the_team_whole)

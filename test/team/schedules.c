@@ -113,7 +113,7 @@ static bool play(struct player *players, int rank, bool with_data)
 
 static void join(struct player *players, int rank, int ranks, const xfer_collective *call)
 {
-    schedule_reset(&players[rank].plan.schedule, rank, ranks);
+    players[rank].plan.schedule = (struct schedule){.rank = rank, ranks};
     assert_ok(plan_collective(&players[rank].plan, agent, call));
     assert_int_equal(players[rank].plan.signature, players[0].plan.signature);
 }

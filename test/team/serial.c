@@ -103,6 +103,21 @@ TEST_WITHIN(each_kind_is_right_for_1_to_9_members, 240)
         crew_run(ranks, try_each_kind);
 }
 
+/* A blocking call may keep its schedule, while the root, the memory and the overlap of its buffers change. */
+static void try_one_shape_often(struct member *member)
+{
+    EACH_KIND (kind) {
+        for (uint64_t round = 0; round < 48; round++)
+            assert_ok(try(member,
+                          &(struct trial){kind, member->ranks, counts[2 + round / 24], test_seed() + round}));
+    }
+}
+
+TEST(a_repeated_collective_follows_its_new_buffers)
+{
+    crew_run(3, try_one_shape_often);
+}
+
 TEST(each_kind_is_right_over_mixed_providers_with_no_progress_thread)
 {
     struct crew crew = {.ranks = 4, try_each_kind, XFER_SINGLE_THREAD, "mixed"};
