@@ -99,7 +99,7 @@ step_mpi() {
         for layout in one-host two-hosts; do
             attempt "MPI from $mpi: $layout" quietly test/mpi/run build $layout "$scratch/$mpi"
         done
+        attempt "teams under the launcher from $mpi" quietly \
+            env top_builddir="$PWD/build" MPI_PREFIX="$scratch/$mpi" bash test/team/mpirun.sh
     done
-    attempt "teams under Open MPI 5" quietly \
-        env top_builddir="$PWD/build" MPI_PREFIX="$scratch/newer" bash test/team/mpirun.sh
 }

@@ -3,6 +3,7 @@ TESTS += test/team/suite
 test_team_suite_CPPFLAGS = $(TEST_CPPFLAGS)
 test_team_suite_LDADD = $(HARNESS_LIBS)
 test_team_suite_SOURCES = \
+	test/fault/namespaces.c \
 	test/team/background.c \
 	test/team/collectives.c \
 	test/team/crew.c \
@@ -15,6 +16,20 @@ test_team_suite_SOURCES = \
 	test/team/trial.c \
 	test/team/trial.h \
 	test/team/windows.c
+
+# A program of its own, since one of its tests needs a GPU or a stand-in.
+if HAVE_CUDA
+check_PROGRAMS += test/team/on_gpu
+TESTS += test/team/on_gpu.sh
+endif
+test_team_on_gpu_CPPFLAGS = $(TEST_CPPFLAGS)
+test_team_on_gpu_LDADD = $(HARNESS_LIBS)
+test_team_on_gpu_SOURCES = test/team/crew.c test/team/gpu.c test/team/serial.c test/team/trial.c
+CLEANFILES += test/team/on_gpu.sh
+
+test/team/on_gpu.sh: Makefile
+	$(AM_V_GEN)$(MKDIR_P) test/team && \
+	echo "$(WITH_STAND_IN) TEST_MEMORY=cuda exec '$(abs_builddir)/test/team/on_gpu' \"\$$@\"" >$@
 
 check_PROGRAMS += test/team/schedules
 TESTS += test/team/schedules

@@ -1,4 +1,4 @@
-/* An MPI program that adds xfer: a team of a communicator, and teams from the PMIx that MPI uses too. */
+/* An MPI program that adds xfer: a team of a communicator, and teams from the launcher that MPI uses too. */
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -39,13 +39,18 @@ static void agree_and_close(xfer_team *team, MPI_Comm comm, int term)
 
 int main(void)
 {
-    xfer_team *job, *half;
+    xfer_team *early = NULL, *job, *half;
     MPI_Comm comm;
     int rank, ranks;
+#if !defined(OMPI_MAJOR_VERSION) || OMPI_MAJOR_VERSION < 5 /* whose MPI_Init fails after any PMIx_Init */
+    EXPECT(xfer_team_open(NULL, PATIENCE_MS, &early) == 0);
+#endif
     MPI_Init(NULL, NULL);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     EXPECT(xfer_team_open(NULL, PATIENCE_MS, &job) == 0);
+    if (early)
+        agree_and_close(early, MPI_COMM_WORLD, 1 << rank);
     agree_and_close(job, MPI_COMM_WORLD, 1 << rank);
 
     xfer_team_config config = {sizeof config, .allgather = gather_on, .context = &comm};
@@ -55,7 +60,7 @@ int main(void)
     EXPECT(xfer_team_open(&config, PATIENCE_MS, &half) == 0);
     agree_and_close(half, comm, 1 << rank);
 
-    /* A second one, which outlives MPI. */
+    /* Another, which outlives MPI. */
     EXPECT(xfer_team_open(NULL, PATIENCE_MS, &job) == 0);
     MPI_Finalize();
     EXPECT(sum_on(job, 1) == ranks);

@@ -8,7 +8,7 @@
 struct orders {
     int rank, ranks;
     unsigned flags;
-    uintptr_t run; /* as a distance from a function, since each process loads at another address */
+    uintptr_t run, prepare; /* as distances from a function, since each process loads at another address */
     char providers[32];
 };
 
@@ -45,6 +45,8 @@ static void be_member(struct process *parent)
     struct orders orders;
     xfer_team *team;
     hear(parent, &orders, sizeof orders);
+    if (orders.prepare)
+        ((void (*)(int))((uintptr_t)be_member + orders.prepare))(orders.rank);
     xfer_team_config config = {sizeof config,
                                CONFIG(.flags = orders.flags, .providers = orders.providers),
                                orders.rank,
@@ -95,7 +97,11 @@ void crew_start(struct crew *crew)
     char cards[CREW_MAX * CARD_MAX];
     size_t length = 0;
     for (int rank = 0; rank < crew->ranks; rank++) {
-        struct orders orders = {rank, crew->ranks, crew->flags, (uintptr_t)crew->run - (uintptr_t)be_member,
+        struct orders orders = {rank,
+                                crew->ranks,
+                                crew->flags,
+                                (uintptr_t)crew->run - (uintptr_t)be_member,
+                                crew->prepare ? (uintptr_t)crew->prepare - (uintptr_t)be_member : 0,
                                 ""};
         choose_providers(crew, &orders);
         crew->members[rank] = child_start(be_member);

@@ -16,8 +16,9 @@ typedef void member_main(struct member *member);
 struct crew {
     int ranks;
     member_main *run;
-    unsigned flags;        /* of the members' agents */
-    const char *providers; /* by default those under test; with "mixed", the ranks differ */
+    unsigned flags;            /* of the members' agents */
+    const char *providers;     /* by default those under test; with "mixed", the ranks differ */
+    void (*prepare)(int rank); /* if set, runs in each member before it opens the team */
     struct process *members[CREW_MAX];
 };
 

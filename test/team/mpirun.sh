@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
-# Jobs that Open MPI's mpirun starts, and whose ranks come from PMIx.
+# Jobs that an MPI's launcher starts. Their ranks come from PMIx under Open MPI, and from PMI under MPICH.
 set -uo pipefail
 # shellcheck source=test/team/open_mpi.sh
 source "$(dirname "$0")/open_mpi.sh"
-if ! isolate "$@" || ! use_open_mpi "${top_builddir:?}"; then
-    echo "skipped: there is no Open MPI, or no network namespace to keep it in"
+if ! isolate "$@" || ! { use_open_mpi "${top_builddir:?}" || [[ ${mpi-} == mpich ]]; }; then
+    echo "skipped: there is no MPI, or no network namespace to keep it in"
     exit 77
 fi
 

@@ -1,6 +1,8 @@
 /* Splitting a team. */
+#include "fault/namespaces.h"
 #include "team/crew.h"
 #include <pthread.h>
+#include <unistd.h>
 
 #define ROUNDS 200
 
@@ -59,6 +61,26 @@ static void split_twice(struct member *member)
 TEST(members_are_grouped_by_color_and_ranked_by_key)
 {
     crew_run(7, split_twice);
+}
+
+static void take_a_host_name(int rank)
+{
+    enter_namespaces(CLONE_NEWUTS);
+    assert_return_code(sethostname(rank % 2 ? "node1" : "node0", 5), errno);
+}
+
+static void split_by_host(struct member *member)
+{
+    struct member host = split(member, XFER_BY_HOST, 0);
+    assert_members(&host, member->rank, (int[]){member->rank % 2, member->rank % 2 + 2}, 2);
+}
+
+TEST(members_are_grouped_by_host)
+{
+    struct crew crew = {.ranks = 4, split_by_host, .providers = "tcp", .prepare = take_a_host_name};
+    require_namespaces(CLONE_NEWUTS);
+    crew_start(&crew);
+    crew_finish(&crew);
 }
 
 static void *add_up(void *argument)
