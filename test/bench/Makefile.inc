@@ -47,11 +47,11 @@ endif
 EXTRA_DIST += test/bench/nccl.sh
 
 if HAVE_MPI
-check_PROGRAMS += test/bench/allreduce
+check_PROGRAMS += test/bench/collectives
 endif
-test_bench_allreduce_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
-test_bench_allreduce_LDADD = libxfer.la $(MPI_LIBS)
-EXTRA_DIST += test/bench/allreduce.sh
+test_bench_collectives_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
+test_bench_collectives_LDADD = libxfer.la $(MPI_LIBS)
+EXTRA_DIST += test/bench/collectives.sh
 
 include test/bench/host/Makefile.inc
 include test/bench/compare/Makefile.inc

@@ -34,3 +34,8 @@ bench: all $(COMPARED) test/bench/simulated
 	@newer='$(NEWER)' only='$(ONLY)' mpi='$(MPI_PREFIX)'; \
 	$(PYTHON) -B $(srcdir)/test/bench/compare/compare.py . --cc '$(CC)' --rounds '$(ROUNDS)' \
 		$${newer:+--newer "$$newer"} $${only:+--path "$$only"} $${mpi:+--mpi-prefix "$$mpi"}
+if HAVE_MPI
+	@for prefix in '$(MPI_PREFIX)' $(NEWER); do \
+		MPI_PREFIX=$$prefix ONLY='$(ONLY)' bash $(srcdir)/test/bench/collectives.sh || test $$? = 2 || exit; \
+	done >>bench.txt && sed -n '/^Collectives/,$$p' bench.txt
+endif
