@@ -50,5 +50,5 @@ step_tsan() {
     local racing="polling/*|endings/unreceived_*|$exits_abruptly"
     export TEST_EXCEPT="@($too_slow_when_sanitized|leaks/*|guest/a_forked_child_can_open_*|nearness/gpu_*|$racing)"
     attempt_some_tests "$scratch/tsan" -v \
-        "$pointless_when_sanitized|tools/|gpu/|directory/|unit/provider|shm-(served|native)|ucx-native|ofi-served"
+        "$pointless_when_sanitized|tools/|gpu/|on_gpu|directory/|unit/provider|shm-(served|native)|ucx-native|ofi-served"
 }
