@@ -68,6 +68,9 @@ if HAVE_EXPAT
 include plugins/xml/Makefile.inc
 endif
 include plugins/nccl/Makefile.inc
+if HAVE_NIXL
+include plugins/nixl/Makefile.inc
+endif
 include bindings/fortran/Makefile.inc
 include packaging/Makefile.inc
 if HAVE_CMOCKA

@@ -9,6 +9,7 @@ AM_SILENT_RULES([yes])
 
 : "${CFLAGS=-O2 -g}"
 AC_PROG_CC
+AC_PROG_CXX
 AM_PROG_AR
 LT_INIT([disable-static dlopen pic-only])
 AS_IF([test "$enable_shared" != yes], [AC_MSG_ERROR([xfer loads modules, so it must be a shared library])])
@@ -29,6 +30,7 @@ XFER_CHECK_UCX
 XFER_CHECK_LIBFABRIC
 XFER_CHECK_CUDA
 XFER_CHECK_NCCL
+XFER_CHECK_NIXL
 XFER_CHECK_MPI
 XFER_CHECK_CURL
 XFER_CHECK_PMIX
@@ -53,6 +55,7 @@ AC_MSG_NOTICE([xfer $PACKAGE_VERSION will be built with:
   etcd directory  $summary_curl
   PMIx launchers  $summary_pmix
   NCCL_TOPO_FILE  $summary_expat
+  NIXL back end   $summary_nixl
   NCCL, to test   $summary_nccl
   MPI, to test    $summary_mpi
   test suites     $summary_cmocka

@@ -18,7 +18,7 @@ lint_python() {
 
 step_lint() {
     local files
-    mapfile -t files < <(sources '*.[ch]')
+    mapfile -t files < <(sources '*.[ch]' '*.cc')
     attempt clang-format clang-format --dry-run --Werror "${files[@]}"
     mapfile -t files < <(scripts sh 'sh$')
     attempt shellcheck shellcheck -x "${files[@]}"

@@ -16,7 +16,7 @@ sanitizer_options='allocator_may_return_null=1 intercept_tls_get_addr=0'
 # sanitized_build NAME SANITIZERS CONFIGURE_OPTION...: -MJ keeps each file's flags, for clang-tidy.
 sanitized_build() (
     mkdir -p "$scratch/$1" && cd "$scratch/$1" || exit
-    [[ -f Makefile ]] || ../../../configure -q CC=clang "${configure_options[@]}" "${@:3}" \
+    [[ -f Makefile ]] || ../../../configure -q CC=clang "${configure_options[@]}" --without-nixl "${@:3}" \
         CFLAGS="-O1 -gline-tables-only -fsanitize=$2 -fno-sanitize-recover=all" || exit
     make_in . -k check TESTS= CPPFLAGS='-MJ$@.json'
 )

@@ -35,7 +35,7 @@ may_include() {
     local own
     case $1 in
     src/tools/*) [[ $2 == tools/* ]] ;;    # users of xfer.h alone
-    plugins/fi/* | plugins/nccl/*) false ;; # likewise
+    plugins/fi/* | plugins/nccl/* | plugins/nixl/*) false ;; # likewise
     src/team/*) [[ $2 == @(team|module|base)/* ]] ;;
     plugins/*) [[ $2 == @(module|base)/* || $(realpath "${1%/*}/$2") == "$(pwd -P)"/plugins/* ]] ;;
     *) layer_of "${1#src/}" && own=$layer && layer_of "$2" && ((depth[$layer] >= depth[$own])) ;;

@@ -17,9 +17,11 @@ class Xfer(AutotoolsPackage):
     variant("cuda", default=False, description="Buffers in CUDA memory")
     variant("curl", default=False, description="The etcd directory")
     variant("pmix", default=True, description="Teams under mpirun and srun")
+    variant("nixl", default=True, description="The back end for NIXL")
     variant("expat", default=True, description="NCCL's topology files")
 
     depends_on("c", type="build")
+    depends_on("cxx", type="build", when="+nixl")
     depends_on("autoconf", type="build")
     depends_on("automake", type="build")
     depends_on("libtool", type="build")
@@ -39,7 +41,7 @@ class Xfer(AutotoolsPackage):
     def configure_args(self) -> "list[str]":
         # Every option is given, or configure would use what it finds on the host.
         arguments = ["--without-cmocka", "--without-mpi", "--without-nccl"]
-        for name in ("ucx", "libfabric", "curl", "pmix", "expat"):
+        for name in ("ucx", "libfabric", "curl", "pmix", "expat", "nixl"):
             arguments += self.with_or_without(name)
         return arguments + self.with_or_without("cuda", activation_value="prefix")
 
