@@ -3,11 +3,14 @@
 #include "../common/option.h"
 #include "ofi.h"
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/param.h>
 
 #define QUEUE_PAIR_SPEED 200000000000U /* bits a second */
+/* A private flag of fi_getinfo, which is the same from libfabric 1.17 to 2.6. */
+#define HIDDEN_PROVIDERS_TOO ((uint64_t)1 << 60)
 
 /* Best first. They are asked for by name, so that xfer's own libfabric provider is never called. */
 static const struct candidate {
@@ -23,6 +26,15 @@ static const struct candidate {
 static uint32_t api_version(void)
 {
     return fi_version() < FI_VERSION(1, 20) ? fi_version() : FI_VERSION(1, 20);
+}
+
+/* MPICH chooses its provider by FI_PROVIDER alone. If that is xfer's own, it is not meant to hide the ones
+ * that carry xfer's data. RxM cannot be reached even so, since it looks for its core provider again. */
+static uint64_t flags_to_find(const struct candidate *candidate)
+{
+    const char *filter = getenv("FI_PROVIDER");
+    return filter && strcasecmp(filter, "xfer") == 0 && !strchr(candidate->name, ';') ? HIDDEN_PROVIDERS_TOO
+                                                                                      : 0;
 }
 
 /* On a NIC each posted receive pins a whole packet, and many are posted. */
@@ -54,7 +66,8 @@ static struct fi_info *query(const struct candidate *candidate, const char *ip, 
     hints->fabric_attr->prov_name = (char *)candidate->name;
 
     sigset_t mask = guest_block_signals();
-    if (fi_getinfo(api_version(), ip, NULL, ip ? FI_SOURCE | FI_NUMERICHOST : 0, hints, &list))
+    if (fi_getinfo(api_version(), ip, NULL, flags_to_find(candidate) | (ip ? FI_SOURCE | FI_NUMERICHOST : 0),
+                   hints, &list))
         list = NULL;
     guest_restore_signals(&mask);
     hints->fabric_attr->prov_name = NULL;
