@@ -15,22 +15,31 @@ libxfer_fi_la_SOURCES = \
 	plugins/fi/counter.c \
 	plugins/fi/domain.c \
 	plugins/fi/endpoint.c \
+	plugins/fi/events.c \
 	plugins/fi/guard.c \
 	plugins/fi/guard.h \
 	plugins/fi/info.c \
+	plugins/fi/job.c \
+	plugins/fi/job.h \
 	plugins/fi/message.h \
 	plugins/fi/message_calls.c \
 	plugins/fi/message_ends.c \
 	plugins/fi/multi_receive.c \
+	plugins/fi/names.c \
 	plugins/fi/operation.c \
 	plugins/fi/operation.h \
 	plugins/fi/peek.c \
 	plugins/fi/peers.c \
+	plugins/fi/poll_set.c \
+	plugins/fi/progress.c \
+	plugins/fi/progress.h \
 	plugins/fi/provider.c \
 	plugins/fi/provider.h \
 	plugins/fi/queue.c \
 	plugins/fi/registration.c \
-	plugins/fi/rma.c
+	plugins/fi/report.c \
+	plugins/fi/rma.c \
+	plugins/fi/routes.c
 
 # libtool links it again as it installs it, against the installed libxfer.
 xfer_install_fabric = install-fabricLTLIBRARIES

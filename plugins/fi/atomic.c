@@ -54,6 +54,16 @@ static const xfer_op counterparts[FI_CSWAP + 1] = {
     [FI_BXOR] = XFER_XOR,          [FI_ATOMIC_READ] = XFER_OR, [FI_ATOMIC_WRITE] = XFER_SWAP,
     [FI_CSWAP] = XFER_COMPARE_SWAP};
 
+/* Open MPI calls every integer unsigned. That changes a minimum or a maximum only if the top bits differ. */
+static bool needs_unknown_sign(const struct operation *operation)
+{
+    return operation->endpoint->serves_open_mpi &&
+           (operation->atomic.op == FI_MIN || operation->atomic.op == FI_MAX) &&
+           (operation->atomic.type == FI_UINT32 || operation->atomic.type == FI_UINT64) &&
+           (operation->atomic.operand ^ operation->atomic.expected) >>
+               (8 * width_of(operation->atomic.type) - 1);
+}
+
 static void attempt_ended(void *context, const xfer_result *result);
 
 static int attempt(struct operation *operation)
@@ -62,7 +72,9 @@ static int attempt(struct operation *operation)
     xfer_op op = counterparts[operation->atomic.op];
     uint64_t operand = operation->atomic.operand, expected = operation->atomic.expected;
     if (!op)
-        operand = combine(operation->atomic.op, operation->atomic.type, expected, operand);
+        operand = needs_unknown_sign(operation)
+                      ? expected
+                      : combine(operation->atomic.op, operation->atomic.type, expected, operand);
     return xfer_atomic(operation->atomic.memory, operation->atomic.address,
                        width_of(operation->atomic.type) == 4 ? XFER_UINT32 : XFER_UINT64,
                        op ? op : XFER_COMPARE_SWAP, operand, expected, &options, &operation->request);
@@ -71,21 +83,26 @@ static int attempt(struct operation *operation)
 static void attempt_ended(void *context, const xfer_result *result)
 {
     struct operation *operation = context;
-    struct domain *domain = operation_resume(operation);
+    operation_resume(operation);
     int status = result->status;
     bool repeats =
         !status && !counterparts[operation->atomic.op] && result->previous != operation->atomic.expected;
     if (repeats) {
         operation->atomic.expected = result->previous;
         status = operation->cancelled ? -ECANCELED : attempt(operation);
+        operation->endpoint->agent->has_posted = true;
     }
     if (status)
         operation_fail(operation, status);
+    else if (!repeats && needs_unknown_sign(operation))
+        operation_fail_because(
+            operation, -EOPNOTSUPP,
+            "this MPI_MIN or MPI_MAX depends on whether its integers are signed, which Open "
+            "MPI does not tell libfabric: run with --mca osc_rdma_acc_use_amo 0");
     else if (!repeats && operation->atomic.result)
         memcpy(operation->atomic.result, &result->previous, width_of(operation->atomic.type));
     if (status || !repeats)
         operation_end(operation, operation->activity);
-    callback_leave(domain);
 }
 
 static int start(struct endpoint *endpoint, const struct atomic_call *call, uint64_t flags)
@@ -108,7 +125,10 @@ static int start(struct endpoint *endpoint, const struct atomic_call *call, uint
     operation->atomic.type = call->type;
     operation->atomic.op = call->op;
     status = attempt(operation);
-    return status ? operation_reject(operation, status) : 0;
+    if (status)
+        return operation_reject(operation, status);
+    progress_after_post(endpoint, endpoint->agent->has_posted);
+    return 0;
 }
 
 ssize_t atomic_post(struct fid_ep *fid, const struct atomic_call *call, uint64_t flags)

@@ -1,12 +1,12 @@
 /* Counters of ended operations. */
-#include "provider.h"
+#include "progress.h"
 
 static uint64_t poll_value(struct counter *counter, const uint64_t *value)
 {
     guard_enter(&counter->domain->guard);
-    bool found_work = xfer_progress(counter->domain->agent, 0) > 0;
+    bool found_work = progress_make(counter->domain);
     uint64_t seen = *value;
-    domain_leave_poll(counter->domain, found_work);
+    progress_leave_poll(counter->domain, found_work);
     return seen;
 }
 
@@ -74,7 +74,7 @@ static int await_threshold(struct fid_cntr *fid, uint64_t threshold, int timeout
     guard_enter(&counter->domain->guard);
     struct goal goal = {counter, threshold, counter->errors, -FI_ETIMEDOUT};
     guard_leave(&counter->domain->guard);
-    domain_wait(counter->domain, is_decided, &goal, timeout_ms, false);
+    progress_until(counter->domain, is_decided, &goal, timeout_ms, false);
     return goal.status;
 }
 

@@ -1,48 +1,98 @@
-/* Domains. Each owns one xfer agent, and makes progress on it. */
+/* Domains, and the xfer agents that they own. */
 #include "operation.h"
-#include <time.h>
+#include "progress.h"
+#include <sys/param.h>
+#include <sys/resource.h>
 
-#define WAIT_PAUSE_NS 50000
+/* Enough for 64,000 peers. Not the hard limit itself, since some programs close every possible fd. */
+#define OPEN_FILES_WANTED (1 << 18)
+
+/* A peer takes about three fds, and the usual soft limit is 1,024. */
+static void raise_file_limit(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) || limit.rlim_cur >= MIN(limit.rlim_max, OPEN_FILES_WANTED))
+        return;
+    limit.rlim_cur = MIN(limit.rlim_max, OPEN_FILES_WANTED);
+    setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+int domain_add_agent(struct domain *domain)
+{
+    struct agent *agent = calloc(1, sizeof *agent);
+    if (!agent)
+        return -FI_ENOMEM;
+    /* The guard admits one caller at a time. */
+    xfer_config config = {
+        .size = sizeof config, .flags = XFER_SINGLE_THREAD, .on_event = peers_on_event, .context = agent};
+    int status = xfer_agent_open(&config, &agent->handle);
+    if (status) {
+        free(agent);
+        return report(status, "open an agent");
+    }
+    if ((status = xfer_agent_address(agent->handle, agent->address)) ||
+        (status = xfer_set_handler(agent->handle, CHANNEL_WRITE_DATA, rma_on_write_data, agent))) {
+        report(status, "listen for peers");
+        xfer_agent_close(agent->handle, XFER_FORCE | XFER_ABORT, 0);
+        free(agent);
+        return status;
+    }
+    domain->agents[domain->agent_count++] = agent;
+    progress_wake_thread(domain);
+    return 0;
+}
+
+/* The thread serves the other agents meanwhile, since a peer that is closing too may be waiting for those. */
+static int close_last_agent(struct domain *domain)
+{
+    if (domain->agent_count == 1)
+        progress_stop_thread(domain);
+    guard_enter_control(&domain->guard);
+    struct agent *agent = domain->agents[--domain->agent_count];
+    guard_leave_control(&domain->guard);
+    peers_report(agent);
+    int status = xfer_agent_close(agent->handle, XFER_FORCE, CLOSE_TIMEOUT_MS);
+    if (status)
+        FI_WARN(&provider, FI_LOG_DOMAIN, "cannot close gracefully: %s\n", xfer_error());
+    if (status && status != -ETIMEDOUT) {
+        guard_enter_control(&domain->guard);
+        domain->agent_count++;
+        guard_leave_control(&domain->guard);
+        return status;
+    }
+    peers_free(agent);
+    free(agent);
+    return 0;
+}
 
 static int close_domain(struct fid *fid)
 {
     struct domain *domain = (struct domain *)fid;
-    if (domain->users)
-        return -FI_EBUSY;
-    guard_enter_control(&domain->guard);
-    peers_report(domain);
-    guard_leave_control(&domain->guard);
-    int status = xfer_agent_close(domain->agent, XFER_FORCE, CLOSE_TIMEOUT_MS);
+    int status = domain->users ? -FI_EBUSY : 0;
+    while (!status && domain->agent_count)
+        status = close_last_agent(domain);
     if (status)
-        warn_of(status, "close gracefully");
-    if (status && status != -ETIMEDOUT)
         return status;
-    peers_free(domain);
+    events_unbind(domain->events);
     operations_free(domain);
     guard_destroy(&domain->guard);
-    domain->fabric->domains--;
+    domain->fabric->users--;
     free(domain);
     return 0;
 }
 
-static struct fi_ops fid_ops = FID_OPS(close_domain, UNSUPPORTED, UNSUPPORTED);
-
-static int open_agent(struct domain *domain)
+static int bind_object(struct fid *fid, struct fid *object, uint64_t flags)
 {
-    /* The guard admits one caller at a time. */
-    xfer_config config = {.size = sizeof config,
-                          .flags = domain->has_thread ? 0 : XFER_SINGLE_THREAD,
-                          .on_event = peers_on_event,
-                          .context = domain};
-    int status = xfer_agent_open(&config, &domain->agent);
-    if (status)
-        return warn_of(status, "open an agent");
-    status = xfer_agent_address(domain->agent, domain->address);
-    if (status) {
-        warn_of(status, "listen for peers");
-        xfer_agent_close(domain->agent, XFER_FORCE | XFER_ABORT, 0);
-    }
-    return status;
+    return flags ? -FI_ENOSYS : events_bind(&((struct domain *)fid)->events, object);
+}
+
+static struct fi_ops fid_ops = FID_OPS(close_domain, bind_object, UNSUPPORTED);
+
+static bool wants_thread(const struct fi_info *info)
+{
+    int wanted = true;
+    fi_param_get_bool(&provider, "progress_thread", &wanted);
+    return wanted || info->domain_attr->data_progress == FI_PROGRESS_AUTO;
 }
 
 int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **opened, void *context)
@@ -53,7 +103,7 @@ int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_doma
                                        .endpoint = endpoint_open,
                                        .scalable_ep = UNSUPPORTED,
                                        .cntr_open = counter_open,
-                                       .poll_open = UNSUPPORTED,
+                                       .poll_open = poll_set_open,
                                        .stx_ctx = UNSUPPORTED,
                                        .srx_ctx = UNSUPPORTED,
                                        .query_atomic = atomic_query,
@@ -64,17 +114,17 @@ int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_doma
     domain->fid = (struct fid_domain){{FI_CLASS_DOMAIN, context, &fid_ops}, &ops, &registration_ops};
     domain->options.size = sizeof domain->options;
     domain->fabric = (struct fabric *)fabric;
-    domain->has_thread = info->domain_attr->data_progress == FI_PROGRESS_AUTO;
-    guard_init(&domain->guard, info->domain_attr->threading == FI_THREAD_DOMAIN && !domain->has_thread);
-    int status = open_agent(domain);
-    if (status) {
-        guard_destroy(&domain->guard);
-        free(domain);
-        return status;
-    }
-    domain->fabric->domains++;
-    *opened = &domain->fid;
-    return 0;
+    domain->fabric->users++;
+    guard_init(&domain->guard, info->domain_attr->threading == FI_THREAD_DOMAIN);
+    raise_file_limit();
+    int status = domain_add_agent(domain);
+    if (!status && wants_thread(info))
+        status = progress_start_thread(domain);
+    if (status)
+        close_domain(&domain->fid.fid);
+    else
+        *opened = &domain->fid;
+    return status;
 }
 
 bool domain_can_share(struct fid_domain *fid, const struct fi_info *info)
@@ -83,32 +133,8 @@ bool domain_can_share(struct fid_domain *fid, const struct fi_info *info)
         return false;
     struct domain *domain = (struct domain *)fid;
     guard_enter_control(&domain->guard);
-    bool has_room = !(info->caps & MESSAGE_CAPS && domain->receiver);
+    bool has_room = !(info->caps & MESSAGE_CAPS && domain->agents[0]->receiver);
     guard_leave_control(&domain->guard);
     return has_room && (domain->guard.always_locks || info->domain_attr->threading == FI_THREAD_DOMAIN) &&
-           (domain->has_thread || info->domain_attr->data_progress != FI_PROGRESS_AUTO);
-}
-
-static int64_t now_ms(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
-/* A sleep inside xfer would hold the guard and block other threads, so this polls and sleeps outside it. */
-bool domain_wait(struct domain *domain, bool (*holds)(void *), void *argument, int timeout_ms,
-                 bool is_control_call)
-{
-    int64_t deadline = timeout_ms < 0 ? INT64_MAX : now_ms() + timeout_ms;
-    for (unsigned idle = 0;;) {
-        (is_control_call ? guard_enter_control : guard_enter)(&domain->guard);
-        idle = xfer_progress(domain->agent, 0) > 0 ? 0 : idle + 1;
-        bool held = holds(argument);
-        (is_control_call ? guard_leave_control : guard_leave)(&domain->guard);
-        if (held || !timeout_ms || now_ms() > deadline)
-            return held;
-        if (idle >= IDLE_POLLS_PER_YIELD)
-            nanosleep(&(struct timespec){.tv_nsec = WAIT_PAUSE_NS}, NULL);
-    }
+           (domain->progress.has_thread || info->domain_attr->data_progress != FI_PROGRESS_AUTO);
 }

@@ -62,7 +62,7 @@ static int bind_object(struct fid *fid, struct fid *object, uint64_t flags)
     case FI_CLASS_CNTR:
         return bind_counter(endpoint, (struct counter *)object, flags);
     default:
-        return -FI_EINVAL;
+        return events_bind(&endpoint->events, object);
     }
 }
 
@@ -77,7 +77,12 @@ static int control(struct fid *fid, int command, void *argument)
     if ((endpoint->caps & (FI_SEND | FI_READ | FI_WRITE) && !endpoint->transmit.queue) ||
         (endpoint->caps & FI_RECV && !endpoint->receive.queue))
         return -FI_ENOCQ;
+    guard_enter_control(&endpoint->domain->guard);
     endpoint->enabled = true;
+    struct agent *agent = endpoint->agent;
+    if (endpoint->receive.queue && (!agent->written || agent->receiver == endpoint))
+        agent->written = endpoint;
+    guard_leave_control(&endpoint->domain->guard);
     return 0;
 }
 
@@ -87,7 +92,7 @@ static int get_name(fid_t fid, void *address, size_t *length)
     *length = XFER_ADDRESS_SIZE;
     if (room < XFER_ADDRESS_SIZE)
         return -FI_ETOOSMALL;
-    memcpy(address, ((struct endpoint *)fid)->domain->address, XFER_ADDRESS_SIZE);
+    memcpy(address, ((struct endpoint *)fid)->agent->address, XFER_ADDRESS_SIZE);
     return 0;
 }
 
@@ -149,13 +154,19 @@ static int close_endpoint(struct fid *fid)
 {
     struct endpoint *endpoint = (struct endpoint *)fid;
     struct domain *domain = endpoint->domain;
-    endpoint->aborts = !domain_wait(domain, has_drained, endpoint, CLOSE_TIMEOUT_MS, true);
-    if (endpoint->aborts && !domain_wait(domain, has_drained, endpoint, CLOSE_TIMEOUT_MS, true))
+    endpoint->aborts = !progress_until(domain, has_drained, endpoint, CLOSE_TIMEOUT_MS, true);
+    if (endpoint->aborts && !progress_until(domain, has_drained, endpoint, CLOSE_TIMEOUT_MS, true))
         return -FI_EBUSY;
     guard_enter_control(&domain->guard);
-    if (domain->receiver == endpoint)
-        domain->receiver = NULL;
+    if (endpoint->agent->receiver == endpoint)
+        endpoint->agent->receiver = NULL;
+    if (endpoint->agent->written == endpoint)
+        endpoint->agent->written = NULL;
+    if (endpoint->listener)
+        xfer_listener_close(endpoint->listener);
+    routes_free(endpoint);
     guard_leave_control(&domain->guard);
+    events_unbind(endpoint->events);
     for (size_t i = 0; i < ACTIVITIES; i++)
         if (endpoint->counters[i])
             endpoint->counters[i]->users--;
@@ -170,15 +181,34 @@ static int close_endpoint(struct fid *fid)
     return 0;
 }
 
-static bool become_receiver(struct endpoint *endpoint)
+/* An agent stays until the domain closes, and a later endpoint may take it again. */
+static int choose_agent(struct endpoint *endpoint)
 {
     struct domain *domain = endpoint->domain;
-    guard_enter_control(&domain->guard);
-    bool vacant = !domain->receiver;
-    if (vacant)
-        domain->receiver = endpoint;
-    guard_leave_control(&domain->guard);
-    return vacant;
+    size_t i = 0;
+    while (endpoint->caps & MESSAGE_CAPS && i < domain->agent_count && domain->agents[i]->receiver)
+        i++;
+    if (i && endpoint->caps & MEMORY_CAPS)
+        return report_cause(
+            -FI_EBUSY, "open an endpoint",
+            "only a domain's first endpoint for messages can do RMA too: open another domain");
+    if (i == AGENTS_MAX)
+        return report_cause(-FI_EBUSY, "open an endpoint", "the domain has all that it can: open another");
+    int status = i < domain->agent_count ? 0 : domain_add_agent(domain);
+    endpoint->agent = domain->agents[i];
+    return status;
+}
+
+static int attach(struct endpoint *endpoint, const struct fi_info *info)
+{
+    guard_enter_control(&endpoint->domain->guard);
+    int status = choose_agent(endpoint);
+    if (!status && info->src_addr)
+        status = name_listen(endpoint->agent, info->src_addr, &endpoint->listener);
+    if (!status && endpoint->caps & MESSAGE_CAPS)
+        endpoint->agent->receiver = endpoint;
+    guard_leave_control(&endpoint->domain->guard);
+    return status;
 }
 
 int endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **opened, void *context)
@@ -192,6 +222,8 @@ int endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep
         return -FI_ENOSYS;
     if ((info->tx_attr->op_flags | info->rx_attr->op_flags) & UNSUPPORTED_FLAGS)
         return -FI_EBADFLAGS;
+    if (info->src_addr && info->src_addrlen != XFER_ADDRESS_SIZE)
+        return -FI_EINVAL;
     struct endpoint *endpoint = malloc(sizeof *endpoint);
     if (!endpoint)
         return -FI_ENOMEM;
@@ -206,11 +238,12 @@ int endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep
                                   .transmit.default_flags = info->tx_attr->op_flags,
                                   .receive.default_flags = info->rx_attr->op_flags,
                                   .caps = info->caps,
+                                  .serves_open_mpi = info->ep_attr->protocol == PROTOCOL_OF_OPEN_MPI,
                                   .min_multi_receive = DEFAULT_MIN_MULTI_RECEIVE};
-    if (info->caps & MESSAGE_CAPS && !become_receiver(endpoint)) {
-        FI_WARN(&provider, FI_LOG_EP_CTRL, "a domain has one endpoint for messages: open another domain\n");
+    int status = attach(endpoint, info);
+    if (status) {
         free(endpoint);
-        return -FI_EBUSY;
+        return status;
     }
     endpoint->domain->users++;
     *opened = &endpoint->fid;

@@ -13,7 +13,7 @@ void guard_init(struct guard *guard, bool data_calls_are_serial)
 {
     *guard = (struct guard){.always_locks = !data_calls_are_serial ||
                                             membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) != 0,
-                            .mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP};
+                            .mutex = PTHREAD_MUTEX_INITIALIZER};
 }
 
 void guard_destroy(struct guard *guard)
@@ -21,15 +21,33 @@ void guard_destroy(struct guard *guard)
     pthread_mutex_destroy(&guard->mutex);
 }
 
-void guard_enter_control(struct guard *guard)
+/* Returns whether no data call is inside. One that starts later waits for the mutex. */
+static bool shut_out_data_calls(struct guard *guard)
 {
-    pthread_mutex_lock(&guard->mutex);
     if (guard->always_locks)
-        return;
+        return true;
     guard->in_control_call = true;
     membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED);
-    while (guard->in_data_call) /* a data call never blocks, so this is short */
-        sched_yield();
+    return !guard->in_data_call;
+}
+
+void guard_enter_control(struct guard *guard)
+{
+    guard_count_call(guard);
+    pthread_mutex_lock(&guard->mutex);
+    if (!shut_out_data_calls(guard))
+        while (guard->in_data_call) /* a data call never blocks, so this is short */
+            sched_yield();
+}
+
+bool guard_try_enter_control(struct guard *guard)
+{
+    if (guard->in_data_call || pthread_mutex_trylock(&guard->mutex))
+        return false;
+    bool entered = shut_out_data_calls(guard);
+    if (!entered)
+        guard_leave_control(guard);
+    return entered;
 }
 
 void guard_leave_control(struct guard *guard)

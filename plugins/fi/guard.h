@@ -12,17 +12,31 @@
 struct guard {
     bool always_locks;
     atomic_bool in_data_call, in_control_call;
-    pthread_mutex_t mutex; /* recursive, since a call that holds it may run callbacks that take it */
+    atomic_uint calls; /* only roughly, since it is counted without a lock */
+    pthread_mutex_t mutex;
 };
 
 void guard_init(struct guard *guard, bool data_calls_are_serial);
 void guard_destroy(struct guard *guard);
 void guard_enter_control(struct guard *guard);
+/* Returns false if a call is inside, and does not count as one. */
+bool guard_try_enter_control(struct guard *guard);
 void guard_leave_control(struct guard *guard);
 __attribute__((cold)) void guard_await_control(struct guard *guard);
 
+static inline unsigned guard_calls(struct guard *guard)
+{
+    return atomic_load_explicit(&guard->calls, memory_order_relaxed);
+}
+
+static inline void guard_count_call(struct guard *guard)
+{
+    atomic_store_explicit(&guard->calls, guard_calls(guard) + 1, memory_order_relaxed);
+}
+
 static inline void guard_enter(struct guard *guard)
 {
+    guard_count_call(guard);
     if (guard->always_locks) {
         pthread_mutex_lock(&guard->mutex);
         return;

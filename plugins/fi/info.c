@@ -1,5 +1,6 @@
 /* fi_getinfo: what the provider offers. It looks at no device, because that would make xfer call libfabric,
  * which would call this again. */
+#include "job.h"
 #include "provider.h"
 
 #define TRANSMIT_CAPS (MESSAGE_CAPS | MEMORY_CAPS | FI_SEND | FI_READ | FI_WRITE)
@@ -12,6 +13,7 @@
 #define MEMORY_DIRECTIONS (FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
 
 #define MR_MODE (FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY)
+#define MR_BASIC 1 /* the old name of that mode, which libfabric 2 deprecates */
 #define CQ_DATA_SIZE 4
 /* xfer's limit on pending sends to one peer. Other operations have no limit. */
 #define QUEUE_SIZE 65536
@@ -22,6 +24,23 @@
 static bool is_other_name(const char *name)
 {
     return name && strcmp(name, PROVIDER_NAME) != 0;
+}
+
+static bool is_our_name(const char *name)
+{
+    return name && strcasecmp(name, PROVIDER_NAME) == 0;
+}
+
+static bool names_us(const struct fi_info *hints)
+{
+    return hints && ((hints->fabric_attr && (is_our_name(hints->fabric_attr->prov_name) ||
+                                             is_our_name(hints->fabric_attr->name))) ||
+                     (hints->domain_attr && is_our_name(hints->domain_attr->name)));
+}
+
+static bool fits_address(const void *address, size_t length)
+{
+    return !address || length == XFER_ADDRESS_SIZE;
 }
 
 static bool fits_transmit(const struct fi_tx_attr *wanted)
@@ -40,9 +59,10 @@ static bool fits_receive(const struct fi_rx_attr *wanted)
 static bool fits_endpoint(const struct fi_ep_attr *wanted)
 {
     return !wanted ||
-           ((wanted->type == FI_EP_UNSPEC || wanted->type == FI_EP_RDM) && !wanted->protocol &&
-            !wanted->max_order_raw_size && !wanted->max_order_war_size && !wanted->max_order_waw_size &&
-            wanted->tx_ctx_cnt <= 1 && wanted->rx_ctx_cnt <= 1 && !wanted->auth_key_size);
+           ((wanted->type == FI_EP_UNSPEC || wanted->type == FI_EP_RDM) &&
+            (!wanted->protocol || wanted->protocol == PROTOCOL_OF_OPEN_MPI) && !wanted->max_order_raw_size &&
+            !wanted->max_order_war_size && !wanted->max_order_waw_size && wanted->tx_ctx_cnt <= 1 &&
+            wanted->rx_ctx_cnt <= 1 && !wanted->auth_key_size);
 }
 
 static bool fits_domain(const struct fi_domain_attr *wanted)
@@ -54,9 +74,10 @@ static bool fits_domain(const struct fi_domain_attr *wanted)
 
 static bool fits(const struct fi_info *hints)
 {
-    return !(hints->caps & ~ALL_CAPS) && hints->addr_format == FI_FORMAT_UNSPEC && !hints->src_addr &&
-           !hints->dest_addr && fits_transmit(hints->tx_attr) && fits_receive(hints->rx_attr) &&
-           fits_endpoint(hints->ep_attr) && fits_domain(hints->domain_attr) &&
+    return !(hints->caps & ~ALL_CAPS) && hints->addr_format == FI_FORMAT_UNSPEC &&
+           fits_address(hints->src_addr, hints->src_addrlen) &&
+           fits_address(hints->dest_addr, hints->dest_addrlen) && fits_transmit(hints->tx_attr) &&
+           fits_receive(hints->rx_attr) && fits_endpoint(hints->ep_attr) && fits_domain(hints->domain_attr) &&
            !(hints->fabric_attr && is_other_name(hints->fabric_attr->name));
 }
 
@@ -64,7 +85,7 @@ static bool fits(const struct fi_info *hints)
 static uint64_t choose_caps(const struct fi_info *hints)
 {
     const struct fi_domain_attr *domain = hints->domain_attr;
-    bool obeys_mr_mode = !domain || domain->mr_mode == 1 /* FI_MR_BASIC */ || !(MR_MODE & ~domain->mr_mode);
+    bool obeys_mr_mode = !domain || domain->mr_mode == MR_BASIC || !(MR_MODE & ~domain->mr_mode);
     uint64_t caps = hints->caps;
     if (!(caps & (MESSAGE_CAPS | MEMORY_CAPS)))
         caps |= MESSAGE_CAPS | (obeys_mr_mode ? MEMORY_CAPS : 0);
@@ -101,12 +122,12 @@ static void describe(struct fi_info *info, uint64_t caps)
                                                  .control_progress = FI_PROGRESS_AUTO,
                                                  .data_progress = FI_PROGRESS_MANUAL,
                                                  .resource_mgmt = FI_RM_ENABLED,
-                                                 .av_type = FI_AV_TABLE,
+                                                 .av_type = FI_AV_UNSPEC,
                                                  .mr_mode = caps & MEMORY_CAPS ? MR_MODE : 0,
                                                  .mr_key_size = sizeof(uint64_t),
                                                  .cq_data_size = CQ_DATA_SIZE,
                                                  .cq_cnt = INT32_MAX,
-                                                 .ep_cnt = 1,
+                                                 .ep_cnt = AGENTS_MAX,
                                                  .tx_ctx_cnt = 1,
                                                  .rx_ctx_cnt = 1,
                                                  .max_ep_tx_ctx = 1,
@@ -124,7 +145,9 @@ static void adopt_domain_hints(struct fi_info *info, const struct fi_domain_attr
     domain->threading = wanted->threading ? wanted->threading : domain->threading;
     domain->control_progress = wanted->control_progress ? wanted->control_progress : domain->control_progress;
     domain->data_progress = wanted->data_progress ? wanted->data_progress : domain->data_progress;
-    domain->av_type = wanted->av_type ? wanted->av_type : domain->av_type;
+    domain->av_type = wanted->av_type;
+    if (wanted->mr_mode == MR_BASIC)
+        domain->mr_mode = MR_BASIC;
     /* For its windows, Open MPI 5 passes the domain of its messages as a hint, so both share connections. */
     if (wanted->domain && domain_can_share(wanted->domain, info)) {
         domain->domain = wanted->domain;
@@ -144,22 +167,68 @@ static void adopt_hints(struct fi_info *info, const struct fi_info *hints)
         adopt_domain_hints(info, hints->domain_attr);
 }
 
+/* Takes the node and the service if there are any, and otherwise a copy of `hinted`. */
+static int set_address(void **address, size_t *length, const char *node, const char *service, uint64_t flags,
+                       const void *hinted)
+{
+    if (!(*address = malloc(XFER_ADDRESS_SIZE)))
+        return -FI_ENOMEM;
+    *length = XFER_ADDRESS_SIZE;
+    if (node || service)
+        return name_resolve(node, service, flags, *address);
+    if (hinted)
+        memcpy(*address, hinted, XFER_ADDRESS_SIZE);
+    else
+        name_nowhere(*address);
+    return 0;
+}
+
+static int set_addresses(struct fi_info *info, const char *node, const char *service, uint64_t flags,
+                         const struct fi_info *hints)
+{
+    bool of_source = flags & FI_SOURCE;
+    const void *destination = hints ? hints->dest_addr : NULL;
+    int status = set_address(&info->src_addr, &info->src_addrlen, of_source ? node : NULL,
+                             of_source ? service : NULL, flags, hints ? hints->src_addr : NULL);
+    if (of_source)
+        node = service = NULL;
+    if (status || !(node || service || destination))
+        return status;
+    return set_address(&info->dest_addr, &info->dest_addrlen, node, service, flags, destination);
+}
+
+/* An MPI takes whichever provider suits it best, so it sees this one only if the job has asked. Other
+ * programs see it after the usual ones, unless they give an address, which is then meant for another
+ * provider. */
+static bool may_offer_unasked(const char *node, const char *service, const struct fi_info *hints)
+{
+    return !node && !service && !(hints && (hints->src_addr || hints->dest_addr)) && !mpi_is_loaded();
+}
+
 int info_get(uint32_t version, const char *node, const char *service, uint64_t flags,
              const struct fi_info *hints, struct fi_info **offered)
 {
     uint64_t caps = !hints ? ALL_CAPS : fits(hints) ? choose_caps(hints) : 0;
-    if (!caps || version < FI_VERSION(1, 5) || node || service || flags & CORE_PROVIDERS_ONLY)
+    if (!caps || version < FI_VERSION(1, 5) || flags & CORE_PROVIDERS_ONLY)
+        return -FI_ENODATA;
+    bool is_asked_for = names_us(hints) || job_asks_for_provider();
+    if (!is_asked_for && !may_offer_unasked(node, service, hints))
         return -FI_ENODATA;
     struct fi_info *info = fi_allocinfo();
     if (!info)
         return -FI_ENOMEM;
     describe(info, caps);
-    if (!info->domain_attr->name || !info->fabric_attr->name) {
+    int status = info->domain_attr->name && info->fabric_attr->name
+                     ? set_addresses(info, node, service, flags, hints)
+                     : -FI_ENOMEM;
+    if (status) {
         fi_freeinfo(info);
-        return -FI_ENOMEM;
+        return status;
     }
     if (hints)
         adopt_hints(info, hints);
+    if (!names_us(hints) && mpi_is_open_mpi())
+        info->ep_attr->protocol = PROTOCOL_OF_OPEN_MPI;
     *offered = info;
     return 0;
 }

@@ -46,8 +46,8 @@ static inline int receive_start(struct operation *operation, xfer_peer *from, ui
     /* A cancel must not lose a matched message. The copy is therefore never interrupted, so the receive can
      * be XFER_UNCANCELLABLE, which lets the sender help with it. */
     options->flags = XFER_KEEP_MATCH | XFER_UNCANCELLABLE;
-    int status = xfer_recv(operation->domain->agent, from, tag, ~ignore, room.iov_base, room.iov_len, options,
-                           &operation->request);
+    int status = xfer_recv(operation->endpoint->agent->handle, from, tag, ~ignore, room.iov_base,
+                           room.iov_len, options, &operation->request);
     return status && receive_outlives_peer(operation, from, status) ? 0 : status;
 }
 
@@ -55,7 +55,7 @@ static inline int receive_check(const struct endpoint *endpoint, const struct en
                                 uint64_t flags)
 {
     uint64_t foreign = envelope->kind == FI_TAGGED ? FI_MULTI_RECV : PEEKING_FLAGS;
-    if (!endpoint->enabled || endpoint != endpoint->domain->receiver)
+    if (!endpoint->enabled || endpoint != endpoint->agent->receiver)
         return -FI_EOPBADSTATE;
     if (flags & (foreign | UNSUPPORTED_FLAGS) || (flags & PEEKING_FLAGS) == FI_DISCARD)
         return -FI_EBADFLAGS;
@@ -85,7 +85,10 @@ static inline int receive_post(struct endpoint *endpoint, void *data, size_t len
         multi_receive_add(operation, from, data, length, flags & FI_MULTI_RECV);
     else
         status = receive_start(operation, from, envelope->tag, envelope->ignore, room, receive_ended);
-    return status ? operation_reject(operation, status) : 0;
+    if (status)
+        return operation_reject(operation, status);
+    progress_after_post(endpoint, length >= LONG_TRANSFER);
+    return 0;
 }
 
 static inline int send_post(struct endpoint *endpoint, void *data, size_t length,
@@ -118,6 +121,9 @@ static inline int send_post(struct endpoint *endpoint, void *data, size_t length
     if (status)
         return operation_reject(operation, status);
     if (unattended && !(flags & FI_MORE))
-        xfer_progress(endpoint->domain->agent, 0);
+        progress_make(endpoint->domain);
+    else
+        progress_after_post(endpoint,
+                            endpoint->agent->has_posted || flags & FI_MORE || length >= LONG_TRANSFER);
     return 0;
 }

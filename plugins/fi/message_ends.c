@@ -4,13 +4,12 @@
 void send_ended(void *context, const xfer_result *result)
 {
     struct operation *operation = context;
-    struct domain *domain = operation_resume(operation);
+    operation_resume(operation);
     if (result->status)
         operation_fail(operation, result->status);
     if (operation->copy)
         free(operation->copy);
     operation_end(operation, SENDING);
-    callback_leave(domain);
 }
 
 void receive_describe(struct operation *operation, const xfer_result *result)
@@ -30,7 +29,7 @@ void receive_describe(struct operation *operation, const xfer_result *result)
 /* In libfabric, a receive from a peer that has closed is no error. It stays pending until it is cancelled. */
 bool receive_outlives_peer(struct operation *operation, const xfer_peer *from, int status)
 {
-    if (!from || !peer_has_closed(operation->domain, from, status))
+    if (!from || !peer_has_closed(operation->endpoint->agent, from, status))
         return false;
     operation->receive.is_multi = false;
     if (operation->cancelled)
@@ -41,11 +40,10 @@ bool receive_outlives_peer(struct operation *operation, const xfer_peer *from, i
 ON_HOT_PATH void receive_ended(void *context, const xfer_result *result)
 {
     struct operation *operation = context;
-    struct domain *domain = operation_resume(operation);
+    operation_resume(operation);
     if (!result->status || result->sent_length ||
         !receive_outlives_peer(operation, result->peer, result->status)) {
         receive_describe(operation, result);
         operation_end(operation, RECEIVING);
     }
-    callback_leave(domain);
 }

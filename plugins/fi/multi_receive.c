@@ -50,7 +50,7 @@ static struct operation *split_off_rest(const struct operation *piece)
 static void piece_ended(void *context, const xfer_result *result)
 {
     struct operation *piece = context;
-    struct domain *domain = operation_resume(piece);
+    operation_resume(piece);
     struct endpoint *endpoint = piece->endpoint;
     receive_describe(piece, result);
     struct operation *rest = split_off_rest(piece);
@@ -61,7 +61,7 @@ static void piece_ended(void *context, const xfer_result *result)
     operation_end(piece, RECEIVING);
     endpoint->filling = rest && start(rest) ? rest : NULL;
     start_waiting(endpoint);
-    callback_leave(domain);
+    endpoint->agent->has_posted = true;
 }
 
 void multi_receive_add(struct operation *operation, xfer_peer *from, void *data, size_t length, bool is_multi)

@@ -37,16 +37,21 @@ static int error_of(const struct operation *operation, int status)
     }
 }
 
-void operation_fail(struct operation *operation, int status)
+void operation_fail_because(struct operation *operation, int status, const char *cause)
 {
     operation->error = error_of(operation, status);
     operation->overflow = 0;
     free(operation->cause);
     operation->cause = NULL;
-    if (operation->error == FI_ENOMSG || operation->error == FI_ECANCELED)
+    if (!error_has_cause(operation->error))
         return;
-    operation->cause = strdup(xfer_error());
-    warn_of(status, "finish an operation");
+    operation->cause = strdup(cause);
+    report_cause(status, "finish an operation", cause);
+}
+
+void operation_fail(struct operation *operation, int status)
+{
+    operation_fail_because(operation, status, xfer_error());
 }
 
 int operation_reject(struct operation *operation, int status)
@@ -59,7 +64,7 @@ int operation_reject(struct operation *operation, int status)
     if (status == -EAGAIN && domain->warned_of_backlog)
         return status;
     domain->warned_of_backlog |= status == -EAGAIN;
-    return warn_of(status, "post an operation");
+    return report(status, "post an operation");
 }
 
 void operation_cancel(struct operation *operation)

@@ -1,6 +1,6 @@
 /* The life of an operation, from its post to its completion queue. These are called inside the guard. */
 #pragma once
-#include "provider.h"
+#include "progress.h"
 
 /* A flag of ours, for the inject calls: no completion, however the queue is bound. */
 #define UNREPORTED ((uint64_t)1 << 63)
@@ -11,10 +11,16 @@ RARE bool operations_grow(struct domain *domain);
 void operations_free(struct domain *domain);
 /* Records the operation's error, with xfer_error() as the cause. */
 RARE void operation_fail(struct operation *operation, int status);
+RARE void operation_fail_because(struct operation *operation, int status, const char *cause);
 /* Asks for a cancel. The operation may still succeed. */
 void operation_cancel(struct operation *operation);
 /* Copies an inject's bytes to operation->copy. On failure it recycles the operation. */
 RARE int operation_copy(struct operation *operation, const void *data, size_t length);
+
+static inline bool error_has_cause(int error)
+{
+    return error != FI_ENOMSG && error != FI_ECANCELED;
+}
 
 static inline void list_append(struct operation_list *list, struct operation *operation)
 {
@@ -83,12 +89,9 @@ static inline void operation_end(struct operation *operation, enum activity acti
         operation_recycle(endpoint->domain, operation);
 }
 
-/* The first thing that a request's callback does. Returns the domain, for callback_leave. */
-static inline struct domain *operation_resume(struct operation *operation)
+/* The first thing that a request's callback does. */
+static inline void operation_resume(struct operation *operation)
 {
-    struct domain *domain = operation->domain;
-    callback_enter(domain);
     xfer_release(operation->request);
     operation->request = NULL;
-    return domain;
 }

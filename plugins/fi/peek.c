@@ -27,11 +27,12 @@ int receive_peek_or_claim(struct operation *operation, xfer_peer *from, uint64_t
     xfer_options options = {.size = sizeof options,
                             .flags = flags & (FI_CLAIM | FI_DISCARD) ? XFER_CLAIM : 0,
                             .channel = CHANNEL_TAGGED};
-    int status = xfer_probe(operation->domain->agent, from, tag, ~ignore, &options, 0, &result);
+    int status = xfer_probe(operation->endpoint->agent->handle, from, tag, ~ignore, &options, 0, &result);
     if (!status && flags & FI_DISCARD)
         return take_claimed(operation, result.message, room, flags);
     if (status)
-        operation_fail(operation, peer_has_closed(operation->domain, from, status) ? -ENOMSG : status);
+        operation_fail(operation,
+                       peer_has_closed(operation->endpoint->agent, from, status) ? -ENOMSG : status);
     else
         receive_describe(operation, &result);
     if (!status && flags & FI_CLAIM)

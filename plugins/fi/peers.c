@@ -14,30 +14,30 @@ struct known_peer {
     unsigned char address[XFER_ADDRESS_SIZE];
 };
 
-static void add_peer(struct domain *domain, xfer_peer *peer)
+static void add_peer(struct agent *agent, xfer_peer *peer)
 {
     const xfer_options hello = {.size = sizeof hello, .channel = CHANNEL_HELLO};
     struct known_peer *known = calloc(1, sizeof *known);
     if (!known)
         return;
-    *known = (struct known_peer){.next = domain->peers, .peer = peer};
-    domain->peers = known;
+    *known = (struct known_peer){.next = agent->peers, .peer = peer};
+    agent->peers = known;
     /* These fail only if the peer has ended, which its operations report. */
-    xfer_recv(domain->agent, peer, 0, XFER_EXACT_TAG, known->address, sizeof known->address, &hello,
+    xfer_recv(agent->handle, peer, 0, XFER_EXACT_TAG, known->address, sizeof known->address, &hello,
               &known->hello);
-    xfer_send(peer, 0, domain->address, sizeof domain->address, &hello, NULL);
+    xfer_send(peer, 0, agent->address, sizeof agent->address, &hello, NULL);
+    agent->has_posted = true;
 }
 
-void peers_on_event(void *context, const xfer_event *event)
+void peers_on_event(void *agent, const xfer_event *event)
 {
-    struct domain *domain = context;
-    if (event->status)
+    /* If this side has no operation that names the peer, only the other fails, and it cannot know why. */
+    if (event->status == -EMFILE || event->status == -ENFILE || event->status == -ENOMEM)
+        report_cause(event->status, "keep a peer", event->text);
+    else if (event->status)
         FI_WARN(&provider, FI_LOG_DOMAIN, "%s\n", event->text);
-    if (event->type != XFER_EVENT_CONNECTED)
-        return;
-    callback_enter(domain);
-    add_peer(domain, event->peer);
-    callback_leave(domain);
+    if (event->type == XFER_EVENT_CONNECTED)
+        add_peer(agent, event->peer);
 }
 
 static bool is_at(struct known_peer *known, const void *address)
@@ -50,13 +50,13 @@ static bool is_at(struct known_peer *known, const void *address)
     return known->has_address && memcmp(known->address, address, sizeof known->address) == 0;
 }
 
-int peers_connect(struct domain *domain, const void *address, xfer_peer **peer)
+int peers_connect(struct agent *agent, const void *address, xfer_peer **peer)
 {
     /* Connect before looking at the hellos: looking makes progress, during which a peer may come and go. */
-    int status = xfer_connect_address(domain->agent, address, XFER_ADDRESS_SIZE, 0, peer);
+    int status = xfer_connect_address(agent->handle, address, XFER_ADDRESS_SIZE, 0, peer);
     if (status)
-        return warn_of(status, "connect");
-    for (struct known_peer *known = domain->peers; known && known->peer != *peer; known = known->next) {
+        return report(status, "connect");
+    for (struct known_peer *known = agent->peers; known && known->peer != *peer; known = known->next) {
         if (is_at(known, address)) {
             xfer_peer_close(*peer, XFER_ABORT, 0);
             *peer = known->peer;
@@ -68,19 +68,19 @@ int peers_connect(struct domain *domain, const void *address, xfer_peer **peer)
 
 /* A peer that closes before it was ever connected cannot say so, and shows as unreachable or reset
  * instead. */
-bool peer_has_closed(const struct domain *domain, const xfer_peer *peer, int status)
+bool peer_has_closed(const struct agent *agent, const xfer_peer *peer, int status)
 {
     if (status != -EHOSTUNREACH && status != -ECONNRESET)
         return status == -ESHUTDOWN;
-    const struct known_peer *known = domain->peers;
+    const struct known_peer *known = agent->peers;
     while (known && known->peer != peer)
         known = known->next;
     return !known;
 }
 
-void peers_report(struct domain *domain)
+void peers_report(struct agent *agent)
 {
-    for (struct known_peer *known = domain->peers; known; known = known->next) {
+    for (struct known_peer *known = agent->peers; known; known = known->next) {
         xfer_peer_info info = {.size = sizeof info};
         if (xfer_peer_query(known->peer, &info) == 0)
             FI_INFO(&provider, FI_LOG_DOMAIN,
@@ -91,9 +91,9 @@ void peers_report(struct domain *domain)
     }
 }
 
-void peers_free(struct domain *domain)
+void peers_free(struct agent *agent)
 {
-    for (struct known_peer *known = domain->peers, *next; known; known = next) {
+    for (struct known_peer *known = agent->peers, *next; known; known = next) {
         next = known->next;
         free(known);
     }

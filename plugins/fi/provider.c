@@ -6,16 +6,10 @@ ssize_t unsupported(void)
     return -FI_ENOSYS;
 }
 
-int warn_of(int status, const char *action)
-{
-    FI_WARN(&provider, FI_LOG_DOMAIN, "cannot %s: %s\n", action, xfer_error());
-    return status;
-}
-
 static int close_fabric(struct fid *fid)
 {
     struct fabric *fabric = (struct fabric *)fid;
-    if (fabric->domains)
+    if (fabric->users)
         return -FI_EBUSY;
     free(fabric);
     return 0;
@@ -27,9 +21,9 @@ static int open_fabric(struct fi_fabric_attr *attr, struct fid_fabric **opened, 
     static struct fi_ops_fabric ops = {.size = sizeof ops,
                                        .domain = domain_open,
                                        .passive_ep = UNSUPPORTED,
-                                       .eq_open = UNSUPPORTED,
+                                       .eq_open = events_open,
                                        .wait_open = UNSUPPORTED,
-                                       .trywait = UNSUPPORTED};
+                                       .trywait = events_try_wait};
     if (strcmp(attr->name, PROVIDER_NAME) != 0)
         return -FI_ENODATA;
     struct fabric *fabric = calloc(1, sizeof *fabric);
@@ -49,5 +43,7 @@ FI_EXT_INI
     /* libfabric skips a provider whose version is below the one that the application asks for, even if the
      * application uses nothing newer. So report libfabric's own. */
     provider.fi_version = fi_version();
+    fi_param_define(&provider, "progress_thread", FI_PARAM_BOOL,
+                    "Move data on a thread while the application makes no calls (default: yes)");
     return &provider;
 }

@@ -1,5 +1,5 @@
-/* The objects of the libfabric provider "xfer". Each starts with its libfabric fid, and a domain owns one
- * xfer agent. libfabric's error numbers are errno values, so xfer's statuses pass through unless a comment
+/* The objects of the libfabric provider "xfer". Each starts with its libfabric fid, and a domain owns the
+ * xfer agents. libfabric's error numbers are errno values, so xfer's statuses pass through unless a comment
  * says otherwise. */
 #pragma once
 #include "guard.h"
@@ -24,10 +24,15 @@
 /* MPI polls in a tight loop and may have more ranks than cores, so an idle poller yields now and then. */
 #define IDLE_POLLS_PER_YIELD 256
 
+#define AGENTS_MAX 64 /* of one domain */
+/* The protocol of an endpoint that was offered to Open MPI, whose atomics do not say which integers are
+ * signed. */
+#define PROTOCOL_OF_OPEN_MPI (FI_PROV_SPECIFIC | 1)
+
 #define MESSAGE_CAPS (FI_MSG | FI_TAGGED)
 #define MEMORY_CAPS (FI_RMA | FI_ATOMIC)
 
-enum channel { CHANNEL_TAGGED, CHANNEL_UNTAGGED, CHANNEL_HELLO };
+enum channel { CHANNEL_TAGGED, CHANNEL_UNTAGGED, CHANNEL_HELLO, CHANNEL_WRITE_DATA };
 /* Remote CQ data is the low half of a message's immediate, and this bit says that there is some. */
 #define HAS_DATA ((uint64_t)1 << 32)
 
@@ -47,46 +52,77 @@ ssize_t unsupported(void);
         .ops_open = UNSUPPORTED                                                                              \
     }
 
-/* Logs xfer_error(), and returns the status. */
-int warn_of(int status, const char *action);
+/* These log why an action failed, and return the status. The first takes the cause from xfer_error(). */
+int report(int status, const char *action);
+int report_cause(int status, const char *action, const char *cause);
+int report_errno(int error, const char *action);
+/* Returns a sentence as libfabric's strerror calls do: in `text`, if there is one. */
+const char *give_text(const char *sentence, char *text, size_t length);
 
 struct fabric {
     struct fid_fabric fid;
-    atomic_uint domains;
+    atomic_uint users;
+};
+
+/* An xfer agent has one address, so only one endpoint can receive its messages. A domain's first agent also
+ * has all the registered memory, and the endpoints that do RMA alone. */
+struct agent {
+    xfer_agent *handle;
+    bool has_posted; /* since it last made progress, so that xfer may hold the next send */
+    struct endpoint *receiver;
+    struct endpoint *written; /* gets the completions of peers' writes with CQ data */
+    struct known_peer *peers;
+    unsigned char address[XFER_ADDRESS_SIZE];
+};
+
+/* See progress.h. Times are in nanoseconds. */
+struct progress {
+    atomic_bool is_owed, is_stopping;
+    bool is_often_owed, has_thread;
+    unsigned posts;
+    int64_t owed_at, due; /* `due` is 0 while the timer is not set */
+    int timer_fd;
+    pid_t process;
+    pthread_t thread;
 };
 
 struct domain {
     struct fid_domain fid;
-    xfer_agent *agent;
     struct guard guard;
-    bool has_thread; /* the agent has a progress thread, where callbacks may run */
+    struct progress progress;
     bool warned_of_backlog;
     unsigned idle_polls;
     xfer_options options; /* of the message being posted, which saves clearing one each time */
     struct operation *spare_operations, *all_operations;
-    /* An agent has one address, so only one endpoint can receive messages. Others do RMA alone. */
-    struct endpoint *receiver;
-    struct known_peer *peers;
     struct fabric *fabric;
+    struct event_queue *events;
     _Atomic uint64_t last_key;
     atomic_uint users;
-    unsigned char address[XFER_ADDRESS_SIZE];
+    size_t agent_count;
+    struct agent *agents[AGENTS_MAX];
 };
 
 /* An entry of an address vector. */
-struct route {
-    xfer_peer *peer;     /* NULL until it is first used */
-    xfer_region *memory; /* all that the peer has registered; NULL until first used */
-    bool valid, connected;
-    unsigned char address[XFER_ADDRESS_SIZE];
+struct address {
+    unsigned removals; /* an entry is used again, and this tells a route to its former address */
+    bool valid;
+    unsigned char bytes[XFER_ADDRESS_SIZE];
 };
 
 struct address_vector {
     struct fid_av fid;
     struct domain *domain;
-    struct route *routes;
-    size_t count, room;
+    struct address *entries;
+    size_t room, lowest_free; /* no entry below that is free */
     atomic_uint users;
+};
+
+struct route {
+    xfer_peer *peer;          /* NULL until it is first used */
+    xfer_region *memory;      /* all that the peer has registered; NULL until first used */
+    xfer_request *connecting; /* to a node and a service */
+    unsigned removals;
+    bool connected;
 };
 
 struct operation_list {
@@ -130,11 +166,16 @@ struct direction {
 struct endpoint {
     struct fid_ep fid;
     struct domain *domain;
+    struct agent *agent;
     struct address_vector *addresses;
+    struct route *routes; /* by fi_addr_t */
+    size_t route_count;
     struct direction transmit, receive;
     struct counter *counters[ACTIVITIES];
     uint64_t caps;
-    bool enabled;
+    struct event_queue *events;
+    xfer_listener *listener; /* at its source address, if that has a port */
+    bool enabled, serves_open_mpi;
     bool aborts; /* its close has timed out, and now cancels everything */
     size_t min_multi_receive;
     /* The multi-receive buffer that is being filled, and the untagged receives that were posted after it. */
@@ -183,7 +224,14 @@ int addresses_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fi
 int queue_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **opened, void *context);
 int counter_open(struct fid_domain *domain, struct fi_cntr_attr *attr, struct fid_cntr **opened,
                  void *context);
+int poll_set_open(struct fid_domain *domain, struct fi_poll_attr *attr, struct fid_poll **opened);
 int endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **opened, void *context);
+
+int events_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **opened, void *context);
+int events_try_wait(struct fid_fabric *fabric, struct fid **objects, int count);
+int events_bind(struct event_queue **bound, struct fid *object);
+/* Takes NULL too. */
+void events_unbind(struct event_queue *bound);
 
 extern struct fi_ops_mr registration_ops;
 extern struct fi_ops_msg untagged_ops;
@@ -193,23 +241,17 @@ extern struct fi_ops_atomic atomic_ops;
 int atomic_query(struct fid_domain *domain, enum fi_datatype type, enum fi_op op, struct fi_atomic_attr *attr,
                  uint64_t flags);
 
-/* ---- Domains. These are called outside the guard. */
-
 /* Whether the domain is this provider's, and can take an endpoint as `info` describes it. */
 bool domain_can_share(struct fid_domain *domain, const struct fi_info *info);
-/* Leaves the guard after a poll, and yields the CPU if many polls in a row have found nothing. */
-static inline void domain_leave_poll(struct domain *domain, bool found_work)
-{
-    domain->idle_polls = found_work ? 0 : domain->idle_polls + 1;
-    bool yields = !found_work && domain->idle_polls % IDLE_POLLS_PER_YIELD == 0;
-    guard_leave(&domain->guard);
-    if (yields)
-        sched_yield();
-}
 
-/* Makes progress until `holds`, which runs inside the guard, is true. A negative timeout means no limit. */
-bool domain_wait(struct domain *domain, bool (*holds)(void *), void *argument, int timeout_ms,
-                 bool is_control_call);
+/* ---- Addresses that name a node and a service. Like an agent's, they have XFER_ADDRESS_SIZE bytes. */
+
+/* `flags` are those of fi_getinfo. */
+int name_resolve(const char *node, const char *service, uint64_t flags, void *address);
+/* The source address of an endpoint that needs no listener. */
+void name_nowhere(void *address);
+/* Returns its "host:port", or NULL for an agent's address. */
+const char *name_in(const void *address);
 
 static inline bool can_wait_by(enum fi_wait_obj kind)
 {
@@ -218,40 +260,39 @@ static inline bool can_wait_by(enum fi_wait_obj kind)
 
 /* ---- The rest is called inside the guard. */
 
-static inline void callback_enter(struct domain *domain)
-{
-    if (domain->has_thread)
-        guard_enter(&domain->guard);
-}
+int domain_add_agent(struct domain *domain);
+/* Opens no listener if the address has no port. */
+int name_listen(struct agent *agent, const void *address, xfer_listener **listener);
+void rma_on_write_data(void *agent, const xfer_result *result);
 
-static inline void callback_leave(struct domain *domain)
-{
-    if (domain->has_thread)
-        guard_leave(&domain->guard);
-}
-
-void peers_on_event(void *domain, const xfer_event *event);
-int peers_connect(struct domain *domain, const void *address, xfer_peer **peer);
+void peers_on_event(void *agent, const xfer_event *event);
+int peers_connect(struct agent *agent, const void *address, xfer_peer **peer);
 /* Whether this status means that the peer has closed normally, rather than failed. */
-bool peer_has_closed(const struct domain *domain, const xfer_peer *peer, int status);
+bool peer_has_closed(const struct agent *agent, const xfer_peer *peer, int status);
 /* Logs the traffic with each peer. */
-void peers_report(struct domain *domain);
-void peers_free(struct domain *domain);
+void peers_report(struct agent *agent);
+void peers_free(struct agent *agent);
 
-RARE int route_connect(struct address_vector *addresses, fi_addr_t address);
+RARE int route_connect(struct endpoint *endpoint, fi_addr_t address);
 /* -FI_EAGAIN until its peer is connected. */
 int route_check_connected(struct domain *domain, struct route *route);
 int route_find_memory(struct route *route);
+void routes_free(struct endpoint *endpoint);
 
-static inline int route_find(const struct endpoint *endpoint, fi_addr_t address, struct route **route)
+static inline bool address_is_valid(const struct address_vector *addresses, fi_addr_t address)
 {
-    struct address_vector *addresses = endpoint->addresses;
+    return address < addresses->room && addresses->entries[address].valid;
+}
+
+static inline int route_find(struct endpoint *endpoint, fi_addr_t address, struct route **route)
+{
     if (!endpoint->enabled)
         return -FI_EOPBADSTATE;
-    int status =
-        address < addresses->count && addresses->routes[address].peer ? 0 : route_connect(addresses, address);
+    bool is_known = address < endpoint->route_count && endpoint->routes[address].peer &&
+                    endpoint->routes[address].removals == endpoint->addresses->entries[address].removals;
+    int status = is_known ? 0 : route_connect(endpoint, address);
     if (!status)
-        *route = &addresses->routes[address];
+        *route = &endpoint->routes[address];
     return status;
 }
 

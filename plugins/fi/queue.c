@@ -1,6 +1,5 @@
 /* Completion queues. A queue is a list of ended operations, so it cannot overflow. */
 #include "operation.h"
-#include <stdio.h>
 
 static inline ssize_t take(struct queue *queue, char *entries, size_t most)
 {
@@ -26,11 +25,10 @@ static ssize_t read_entries(struct fid_cq *fid, void *entries, size_t most)
     guard_enter(&domain->guard);
     /* MPI reads until the queue is empty, and only then returns to its caller. So the read that follows a
      * successful one makes no progress, which would only delay that return. */
-    bool found_work =
-        (most && (queue->ended.first || queue->had_entries)) || xfer_progress(domain->agent, 0) > 0;
+    bool found_work = (most && (queue->ended.first || queue->had_entries)) || progress_make(domain);
     ssize_t count = take(queue, entries, most);
     queue->had_entries = count > 0;
-    domain_leave_poll(domain, found_work);
+    progress_leave_poll(domain, found_work);
     return count;
 }
 
@@ -65,7 +63,7 @@ static ssize_t await_entries(struct fid_cq *fid, void *entries, size_t most, con
 {
     struct reading reading = {(struct queue *)fid, entries, most, 0};
     (void)condition;
-    domain_wait(reading.queue->domain, has_read, &reading, timeout_ms, false);
+    progress_until(reading.queue->domain, has_read, &reading, timeout_ms, false);
     return reading.count;
 }
 
@@ -88,15 +86,18 @@ static void describe_error(struct queue *queue, struct operation *operation, str
     memcpy(entry, &operation->entry, sizeof operation->entry);
     entry->olen = operation->overflow;
     entry->err = entry->prov_errno = operation->error;
+    if (!operation->cause) {
+        entry->err_data_size = 0;
+        return;
+    }
     free(queue->last_cause);
     queue->last_cause = operation->cause;
     operation->cause = NULL;
-    if (!entry->err_data_size) {
+    if (entry->err_data_size && entry->err_data)
+        entry->err_data_size =
+            strlen(give_text(queue->last_cause, entry->err_data, entry->err_data_size)) + 1;
+    else
         entry->err_data = queue->last_cause;
-        return;
-    }
-    snprintf(entry->err_data, entry->err_data_size, "%s", queue->last_cause ? queue->last_cause : "");
-    entry->err_data_size = strlen(entry->err_data) + 1;
 }
 
 static ssize_t read_error(struct fid_cq *fid, struct fi_cq_err_entry *entry, uint64_t flags)
@@ -114,14 +115,12 @@ static ssize_t read_error(struct fid_cq *fid, struct fi_cq_err_entry *entry, uin
     return has_error ? 1 : -FI_EAGAIN;
 }
 
+/* If the error has no cause, err_data is whatever the caller had there. */
 static const char *explain(struct fid_cq *fid, int error, const void *cause, char *text, size_t length)
 {
-    const char *sentence = cause && *(const char *)cause ? cause : fi_strerror(error);
     (void)fid;
-    if (!text || !length)
-        return sentence;
-    snprintf(text, length, "%s", sentence);
-    return text;
+    return give_text(error_has_cause(error) && cause && *(const char *)cause ? cause : fi_strerror(error),
+                     text, length);
 }
 
 static int close_queue(struct fid *fid)

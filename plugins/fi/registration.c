@@ -1,5 +1,5 @@
 /* Memory registration. A libfabric key is too short to hold an xfer key, so peers reach memory by address. */
-#include "provider.h"
+#include "progress.h"
 
 static bool has_closed(void *argument)
 {
@@ -10,8 +10,8 @@ static bool has_closed(void *argument)
 static int close_registration(struct fid *fid)
 {
     struct registration *registration = (struct registration *)fid;
-    if (!domain_wait(registration->domain, has_closed, registration, CLOSE_TIMEOUT_MS, true))
-        return warn_of(-FI_EBUSY, "deregister memory");
+    if (!progress_until(registration->domain, has_closed, registration, CLOSE_TIMEOUT_MS, true))
+        return report(-FI_EBUSY, "deregister memory");
     registration->domain->users--;
     free(registration);
     return 0;
@@ -25,8 +25,10 @@ static int register_range(struct fid *fid, const void *start, size_t length, uin
     unsigned rights = (access & FI_REMOTE_READ ? XFER_READ : 0) | (access & FI_REMOTE_WRITE ? XFER_WRITE : 0);
     xfer_access allowed = {.size = sizeof allowed, .flags = rights ? rights | XFER_BY_ADDRESS : XFER_LOCAL};
     (void)requested_key;
-    if (flags || offset)
-        return flags ? -FI_EBADFLAGS : -FI_EINVAL;
+    if (flags & ~(FI_HMEM_DEVICE_ONLY | FI_HMEM_HOST_ALLOC))
+        return -FI_EBADFLAGS;
+    if (offset)
+        return -FI_EINVAL;
     struct registration *registration = malloc(sizeof *registration);
     if (!registration)
         return -FI_ENOMEM;
@@ -37,11 +39,12 @@ static int register_range(struct fid *fid, const void *start, size_t length, uin
         .start = (uintptr_t)start,
         .length = length};
     guard_enter_control(&domain->guard);
-    int status = xfer_register(domain->agent, (void *)start, length, &allowed, &registration->region);
+    int status =
+        xfer_register(domain->agents[0]->handle, (void *)start, length, &allowed, &registration->region);
     guard_leave_control(&domain->guard);
     if (status) {
         free(registration);
-        return warn_of(status, "register memory");
+        return report(status, "register memory");
     }
     domain->users++;
     *opened = &registration->fid;

@@ -8,6 +8,7 @@ struct transfer {
     fi_addr_t peer;
     uint64_t address;
     void *context;
+    uint64_t data; /* with FI_REMOTE_CQ_DATA */
 };
 
 static void release_buffers(struct operation *operation)
@@ -21,12 +22,11 @@ static void release_buffers(struct operation *operation)
 static void transfer_ended(void *context, const xfer_result *result)
 {
     struct operation *operation = context;
-    struct domain *domain = operation_resume(operation);
+    operation_resume(operation);
     if (result->status)
         operation_fail(operation, result->status);
     release_buffers(operation);
     operation_end(operation, operation->activity);
-    callback_leave(domain);
 }
 
 static bool covers(const struct registration *registration, const struct domain *domain, struct iovec local)
@@ -46,8 +46,8 @@ static int locate(struct operation *operation, const struct transfer *transfer, 
         entry->local_offset = (uintptr_t)transfer->local.iov_base - registration->start;
         return 0;
     }
-    int status = xfer_register(operation->domain->agent, transfer->local.iov_base, transfer->local.iov_len,
-                               &access, &operation->temporary);
+    int status = xfer_register(operation->endpoint->agent->handle, transfer->local.iov_base,
+                               transfer->local.iov_len, &access, &operation->temporary);
     entry->local = operation->temporary;
     return status;
 }
@@ -56,7 +56,9 @@ static int start(struct endpoint *endpoint, struct transfer transfer, uint64_t f
 {
     bool writes = transfer.activity == WRITING;
     struct route *route;
-    int status = flags & (UNSUPPORTED_FLAGS | FI_REMOTE_CQ_DATA)
+    if (endpoint->agent != endpoint->domain->agents[0])
+        return -FI_EOPNOTSUPP;
+    int status = flags & (UNSUPPORTED_FLAGS | (writes ? 0 : FI_REMOTE_CQ_DATA))
                      ? -FI_EBADFLAGS
                      : route_find(endpoint, transfer.peer, &route);
     if (status || (status = route_find_memory(route)))
@@ -75,13 +77,37 @@ static int start(struct endpoint *endpoint, struct transfer transfer, uint64_t f
         .remote = route->memory, .remote_offset = transfer.address, .length = transfer.local.iov_len};
     xfer_options options = {
         .size = sizeof options, .flags = XFER_UNCANCELLABLE, .on_end = transfer_ended, .context = operation};
+    if (flags & FI_REMOTE_CQ_DATA) {
+        options.channel = CHANNEL_WRITE_DATA;
+        options.immediate = (uint32_t)transfer.data;
+        options.notice = "";
+        options.notice_tag = entry.length;
+    }
     status = locate(operation, &transfer, &entry);
     if (!status)
         status = xfer_batch(writes ? XFER_WRITE : XFER_READ, &entry, 1, &options, &operation->request);
-    if (!status)
-        return 0;
-    release_buffers(operation);
-    return operation_reject(operation, status);
+    if (status) {
+        release_buffers(operation);
+        return operation_reject(operation, status);
+    }
+    progress_after_post(endpoint, endpoint->agent->has_posted || entry.length >= LONG_TRANSFER);
+    return 0;
+}
+
+/* A write's CQ data arrives as its notice, whose tag is the length of the write. */
+void rma_on_write_data(void *agent, const xfer_result *result)
+{
+    struct endpoint *endpoint = ((struct agent *)agent)->written;
+    struct operation *operation =
+        endpoint && !result->status
+            ? operation_create(endpoint, RECEIVING, FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA, 0, NULL)
+            : NULL;
+    if (!operation)
+        return;
+    operation->entry.len = result->tag;
+    operation->entry.data = (uint32_t)result->immediate;
+    operation->endpoint = NULL;
+    list_append(&endpoint->receive.queue->ended, operation);
 }
 
 static ssize_t post(struct fid_ep *fid, struct transfer transfer, uint64_t flags)
@@ -103,7 +129,7 @@ static ssize_t post_message(struct fid_ep *fid, enum activity activity, const st
     void *descriptor = message->desc && message->iov_count ? *message->desc : NULL;
     return post(fid,
                 (struct transfer){activity, local, descriptor, message->addr, message->rma_iov->addr,
-                                  message->context},
+                                  message->context, message->data},
                 flags);
 }
 
@@ -111,7 +137,7 @@ static ssize_t read_one(struct fid_ep *fid, void *data, size_t length, void *des
                         uint64_t address, uint64_t key, void *context)
 {
     (void)key;
-    return post(fid, (struct transfer){READING, {data, length}, descriptor, from, address, context},
+    return post(fid, (struct transfer){READING, {data, length}, descriptor, from, address, context, 0},
                 transmit_flags(fid));
 }
 
@@ -133,7 +159,7 @@ static ssize_t write_one(struct fid_ep *fid, const void *data, size_t length, vo
                          uint64_t address, uint64_t key, void *context)
 {
     (void)key;
-    return post(fid, (struct transfer){WRITING, {(void *)data, length}, descriptor, to, address, context},
+    return post(fid, (struct transfer){WRITING, {(void *)data, length}, descriptor, to, address, context, 0},
                 transmit_flags(fid));
 }
 
@@ -155,8 +181,25 @@ static ssize_t inject(struct fid_ep *fid, const void *data, size_t length, fi_ad
                       uint64_t key)
 {
     (void)key;
-    return post(fid, (struct transfer){WRITING, {(void *)data, length}, NULL, to, address, NULL},
+    return post(fid, (struct transfer){WRITING, {(void *)data, length}, NULL, to, address, NULL, 0},
                 INJECT_FLAGS);
+}
+
+static ssize_t write_data(struct fid_ep *fid, const void *data, size_t length, void *descriptor,
+                          uint64_t cq_data, fi_addr_t to, uint64_t address, uint64_t key, void *context)
+{
+    (void)key;
+    return post(fid,
+                (struct transfer){WRITING, {(void *)data, length}, descriptor, to, address, context, cq_data},
+                transmit_flags(fid) | FI_REMOTE_CQ_DATA);
+}
+
+static ssize_t inject_data(struct fid_ep *fid, const void *data, size_t length, uint64_t cq_data,
+                           fi_addr_t to, uint64_t address, uint64_t key)
+{
+    (void)key;
+    return post(fid, (struct transfer){WRITING, {(void *)data, length}, NULL, to, address, NULL, cq_data},
+                INJECT_FLAGS | FI_REMOTE_CQ_DATA);
 }
 
 struct fi_ops_rma rma_ops = {.size = sizeof rma_ops,
@@ -167,5 +210,5 @@ struct fi_ops_rma rma_ops = {.size = sizeof rma_ops,
                              .writev = write_vector,
                              .writemsg = write_message,
                              .inject = inject,
-                             .writedata = UNSUPPORTED,
-                             .injectdata = UNSUPPORTED};
+                             .writedata = write_data,
+                             .injectdata = inject_data};

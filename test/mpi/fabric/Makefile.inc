@@ -3,9 +3,13 @@ check_PROGRAMS += test/mpi/fabric/suite
 test_mpi_fabric_suite_CPPFLAGS = $(TEST_CPPFLAGS) $(LIBFABRIC_CFLAGS) -DBUILT_PROVIDERS='"$(abs_top_builddir)/.libs"'
 test_mpi_fabric_suite_LDADD = $(HARNESS_LIBS) $(LIBFABRIC_LIBS)
 test_mpi_fabric_suite_SOURCES = \
+	test/mpi/fabric/events.c \
 	test/mpi/fabric/memory.c \
 	test/mpi/fabric/messages.c \
+	test/mpi/fabric/names.c \
 	test/mpi/fabric/objects.c \
+	test/mpi/fabric/offers.c \
+	test/mpi/fabric/progress.c \
 	test/mpi/fabric/rig.c \
 	test/mpi/fabric/rig.h
 

@@ -4,13 +4,6 @@
 
 static struct fi_context context;
 
-static struct fid_mr *expose(struct node *node, void *data, size_t length, uint64_t access)
-{
-    struct fid_mr *registration;
-    assert_posts(fi_mr_reg(node->domain, data, length, access, 0, 0, 0, &registration, NULL));
-    return registration;
-}
-
 /* The target's thread has touched its memory, and ThreadSanitizer cannot follow that through frames. */
 static void synchronise(struct node *target)
 {
@@ -40,6 +33,25 @@ TEST(writes_and_reads_move_data_and_are_counted)
     assert_posts(fi_close(&local->fid));
     assert_posts(fi_close(&remote->fid));
     assert_bytes(theirs, back, LENGTH);
+    node_close(a);
+    node_close(b);
+}
+
+TEST(a_write_with_data_completes_at_its_target_too)
+{
+    struct node *b, *a = pair_of_nodes(0, &b);
+    unsigned char *sent = buffer_patterned(LENGTH, 1), *theirs = buffer_new(LENGTH);
+    struct fid_mr *remote = expose(b, theirs, LENGTH, FI_REMOTE_WRITE);
+    uint64_t address = (uintptr_t)theirs, key = fi_mr_key(remote);
+    assert_posts(fi_writedata(a->endpoint, sent, LENGTH, NULL, 1, a->peer, address + 1, key, &context));
+    expect(a, &context, FI_EACCES);
+    assert_posts(fi_writedata(a->endpoint, sent, LENGTH, NULL, 0xfedcba98, a->peer, address, key, &context));
+    struct fi_cq_err_entry entry = expect(b, NULL, 0);
+    assert_int_equal(entry.flags, FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA);
+    assert_true(entry.data == 0xfedcba98 && entry.len == LENGTH);
+    assert_pattern(theirs, LENGTH, 1, 0);
+    expect(a, &context, 0);
+    assert_posts(fi_close(&remote->fid));
     node_close(a);
     node_close(b);
 }

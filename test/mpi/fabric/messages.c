@@ -106,6 +106,34 @@ TEST(truncation_fills_the_buffer_and_tells_what_was_lost)
     node_close(b);
 }
 
+static struct fi_cq_err_entry read_error_into(struct node *node, char *text, size_t length)
+{
+    struct fi_cq_err_entry entry = {.err_data = text, .err_data_size = length};
+    assert_soon(fi_cq_read(node->queue, NULL, 0) == -FI_EAVAIL);
+    assert_returns(fi_cq_readerr(node->queue, &entry, 0), 1);
+    assert_ptr_equal(entry.err_data, text);
+    return entry;
+}
+
+TEST(the_callers_room_for_an_error_gets_a_text_or_is_left_alone)
+{
+    struct node *b, *a = pair_of_nodes(0, &b);
+    char text[] = "untouched", room[1];
+    peek(a, 1, &receiving, 0);
+    struct fi_cq_err_entry entry = read_error_into(a, text, sizeof text);
+    assert_int_equal(entry.err_data_size, 0);
+    assert_string_equal(text, "untouched");
+    assert_string_equal(fi_cq_strerror(a->queue, entry.prov_errno, entry.err_data, NULL, 0),
+                        fi_strerror(FI_ENOMSG));
+    send_text(b, "too long", 1);
+    receive_with(a, (struct iovec){room, sizeof room}, 1, &receiving, 0);
+    assert_int_equal(read_error_into(a, text, 5).err_data_size, 5);
+    assert_int_equal(strlen(text), 4);
+    assert_string_equal(text + 5, "ched");
+    node_close(a);
+    node_close(b);
+}
+
 TEST(a_cancel_ends_only_its_receive_and_loses_no_message)
 {
     struct node *b, *a = pair_of_nodes(0, &b);

@@ -1,30 +1,7 @@
 #include "rig.h"
 #include <pthread.h>
 #include <stdatomic.h>
-
-static int status_of(struct fi_info *hints)
-{
-    struct fi_info *info = NULL;
-    int status = offer(hints, &info);
-    fi_freeinfo(info);
-    fi_freeinfo(hints);
-    return status;
-}
-
-TEST(hints_that_cannot_be_met_get_no_offer)
-{
-    struct fi_info *hints[5];
-    for (size_t i = 0; i < COUNT_OF(hints); i++)
-        hints[i] = hints_new();
-    hints[0]->caps |= FI_HMEM;
-    hints[1]->ep_attr->type = FI_EP_MSG;
-    hints[2]->domain_attr->mr_mode = 0;
-    hints[3]->domain_attr->cq_data_size = 8;
-    hints[4]->tx_attr->msg_order = FI_ORDER_RAW;
-    for (size_t i = 0; i < COUNT_OF(hints); i++)
-        assert_returns(status_of(hints[i]), -FI_ENODATA);
-    assert_posts(status_of(hints_new()));
-}
+#include <sys/resource.h>
 
 TEST(an_address_is_usable_from_its_insertion_to_its_removal)
 {
@@ -42,6 +19,72 @@ TEST(an_address_is_usable_from_its_insertion_to_its_removal)
     name[20] ^= 1;
     assert_returns(fi_send(node->endpoint, NULL, 0, NULL, node_learn(node, name), NULL), -FI_EINVAL);
     node_close(node);
+}
+
+TEST(an_index_that_is_used_again_leads_to_its_new_address)
+{
+    struct node *b, *a = pair_of_nodes(0, &b), *c = node_open(FI_PROGRESS_AUTO, 0);
+    struct node *receivers[] = {b, c};
+    for (size_t i = 0; i < COUNT_OF(receivers); i++) {
+        assert_posts(fi_av_remove(a->addresses, &a->peer, 1, 0));
+        assert_int_equal(node_learn(a, receivers[i]->name), a->peer);
+        assert_posts(fi_recv(receivers[i]->endpoint, NULL, 0, NULL, FI_ADDR_UNSPEC, NULL));
+        assert_posts(fi_send(a->endpoint, NULL, 0, NULL, a->peer, NULL));
+        expect(a, NULL, 0);
+        expect(receivers[i], NULL, 0);
+    }
+    node_close(a);
+    node_close(b);
+    node_close(c);
+}
+
+TEST(each_endpoint_of_a_domain_has_its_own_messages)
+{
+    struct node *b, *a = pair_of_nodes(0, &b);
+    struct fid_ep *second;
+    char name[sizeof a->name], rooms[2] = {0};
+    a->info->caps &= ~(FI_RMA | FI_ATOMIC);
+    assert_posts(fi_endpoint(a->domain, a->info, &second, NULL));
+    assert_posts(fi_ep_bind(second, &a->addresses->fid, 0));
+    assert_posts(fi_ep_bind(second, &a->queue->fid, FI_TRANSMIT | FI_RECV));
+    assert_posts(fi_enable(second));
+    assert_posts(fi_getname(&second->fid, name, &(size_t){sizeof name}));
+    assert_posts(fi_recv(a->endpoint, &rooms[0], 1, NULL, a->peer, &rooms[0]));
+    assert_posts(fi_recv(second, &rooms[1], 1, NULL, a->peer, &rooms[1]));
+    assert_posts(fi_send(b->endpoint, "2", 1, NULL, node_learn(b, name), NULL));
+    expect(a, &rooms[1], 0);
+    assert_posts(fi_send(b->endpoint, "1", 1, NULL, b->peer, NULL));
+    expect(a, &rooms[0], 0);
+    assert_memory_equal(rooms, "12", 2);
+    assert_posts(fi_close(&second->fid));
+    node_close(a);
+    node_close(b);
+}
+
+static void open_more_than_the_soft_limit_allows(struct process *parent)
+{
+    struct rlimit limit;
+    struct node *others[8];
+    (void)parent;
+    assert_int_equal(getrlimit(RLIMIT_NOFILE, &limit), 0);
+    limit.rlim_cur = 3 * COUNT_OF(others);
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &limit), 0);
+    struct node *node = node_open(FI_PROGRESS_AUTO, 0);
+    for (size_t i = 0; i < COUNT_OF(others); i++) {
+        others[i] = node_open(FI_PROGRESS_AUTO, 0);
+        assert_posts(fi_send(node->endpoint, NULL, 0, NULL, node_learn(node, others[i]->name), NULL));
+        expect(node, NULL, 0);
+    }
+    node_close(node);
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        node_close(others[i]);
+    assert_int_equal(getrlimit(RLIMIT_NOFILE, &limit), 0);
+    assert_true(limit.rlim_cur >= 100000 || limit.rlim_cur == limit.rlim_max);
+}
+
+TEST(peers_are_not_limited_by_the_soft_limit_on_open_files)
+{
+    child_finish(child_start(open_more_than_the_soft_limit_allows));
 }
 
 TEST(what_is_in_use_stays_open_and_an_endpoint_closes_with_work_pending)

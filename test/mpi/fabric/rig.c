@@ -23,16 +23,28 @@ int offer(const struct fi_info *hints, struct fi_info **info)
     return fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints, info);
 }
 
+struct fi_info *offer_for(struct fi_info *hints)
+{
+    struct fi_info *info;
+    assert_posts(offer(hints, &info));
+    fi_freeinfo(hints);
+    return info;
+}
+
 struct node *node_open(enum fi_progress progress, uint64_t bind_flags)
 {
-    struct node *node = calloc(1, sizeof *node);
     struct fi_info *hints = hints_new();
-    struct fi_cq_attr queue = {.format = FI_CQ_FORMAT_TAGGED, .wait_obj = FI_WAIT_UNSPEC};
-    assert_non_null(node);
     hints->domain_attr->threading = FI_THREAD_DOMAIN;
     hints->domain_attr->data_progress = progress;
-    assert_posts(offer(hints, &node->info));
-    fi_freeinfo(hints);
+    return node_open_as(offer_for(hints), bind_flags);
+}
+
+struct node *node_open_as(struct fi_info *info, uint64_t bind_flags)
+{
+    struct node *node = calloc(1, sizeof *node);
+    struct fi_cq_attr queue = {.format = FI_CQ_FORMAT_TAGGED, .wait_obj = FI_WAIT_UNSPEC};
+    assert_non_null(node);
+    node->info = info;
     assert_posts(fi_fabric(node->info->fabric_attr, &node->fabric, NULL));
     assert_posts(fi_domain(node->fabric, node->info, &node->domain, NULL));
     assert_posts(fi_av_open(node->domain, &(struct fi_av_attr){0}, &node->addresses, NULL));
@@ -80,6 +92,13 @@ struct node *pair_of_nodes(uint64_t bind_flags, struct node **b)
     *b = node_open(FI_PROGRESS_AUTO, 0);
     nodes_join(a, *b);
     return a;
+}
+
+struct fid_mr *expose(struct node *node, void *data, size_t length, uint64_t access)
+{
+    struct fid_mr *registration;
+    assert_posts(fi_mr_reg(node->domain, data, length, access, 0, 0, 0, &registration, NULL));
+    return registration;
 }
 
 static bool read_next(struct node *node, struct fi_cq_err_entry *entry)
