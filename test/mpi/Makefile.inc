@@ -6,7 +6,10 @@ test_mpi_suite_CPPFLAGS = -D_GNU_SOURCE $(MPI_CFLAGS)
 test_mpi_suite_LDADD = $(MPI_LIBS)
 test_mpi_suite_SOURCES = \
 	test/mpi/collectives.c \
+	test/mpi/extremes.c \
+	test/mpi/limits.c \
 	test/mpi/messages.c \
+	test/mpi/overlap.c \
 	test/mpi/suite.c \
 	test/mpi/suite.h \
 	test/mpi/threads.c \

@@ -3,7 +3,10 @@
 export PATH=$PATH:/usr/sbin:/sbin
 
 # choose_mpi BUILD_FOLDER [PREFIX]: with no prefix, the MPI on the PATH. Sets `mpi` to openmpi4, openmpi5 or mpich,
-# and the arrays `mpicc`, `mpirun`, and `over_xfer`, which is options for mpirun.
+# the arrays `mpicc` and `mpirun`, and these arrays of options for mpirun:
+#     over_xfer        xfer carries everything
+#     between_hosts    the MPI keeps its own shared memory
+#     over_libfabric   libfabric may be used, but the job does not ask for xfer
 choose_mpi() {
     local bin=${2:+$2/bin/}
     mpirun=("${bin}mpirun")
@@ -16,15 +19,23 @@ choose_mpi() {
     *) return 1 ;;
     esac
     if [[ $mpi == mpich ]]; then
-        over_xfer=(-genv MPIR_CVAR_CH4_NETMOD ofi -genv MPIR_CVAR_NOLOCAL 1 -genv FI_PROVIDER xfer)
+        over_libfabric=(-genv MPIR_CVAR_CH4_NETMOD ofi -genv MPIR_CVAR_NOLOCAL 1)
+        over_xfer=("${over_libfabric[@]}" -genv FI_PROVIDER xfer)
+        between_hosts=(-genv MPIR_CVAR_CH4_NETMOD ofi -genv FI_PROVIDER xfer)
         [[ $("${bin}mpichversion") == *Device:*ofi* ]] || return
     else
         mpirun+=(--allow-run-as-root --oversubscribe)
-        over_xfer=(-x FI_PROVIDER_PATH --mca pml cm --mca mtl ofi --mca opal_common_ofi_provider_include xfer)
+        # Debian turns the two components off.
+        over_libfabric=(-x FI_PROVIDER_PATH --mca mtl ofi --mca btl 'self,vader,ofi' --mca pml ^ucx)
+        over_xfer=(-x FI_PROVIDER_PATH --mca opal_common_ofi_provider_include xfer)
+        between_hosts=("${over_xfer[@]}" --mca pml ob1 --mca btl_ofi_mode 2)
+        over_xfer+=(--mca pml cm --mca mtl ofi)
         if [[ $mpi == openmpi4 ]]; then
             over_xfer+=(--mca btl self --mca osc 'sm,pt2pt')
+            between_hosts+=(--mca btl 'self,vader,ofi' --mca osc 'sm,pt2pt')
         else
             over_xfer+=(--mca btl 'self,ofi' --mca osc 'sm,rdma' --mca osc_rdma_acc_use_amo 0)
+            between_hosts+=(--mca btl 'self,sm,ofi' --mca osc 'sm,rdma' --mca osc_rdma_acc_use_amo 0)
         fi
         [[ $("${bin}ompi_info" --parsable) == *mca:mtl:ofi:* ]] || return
     fi

@@ -218,8 +218,7 @@ void test_messages(void)
                                           a_cancelled_receive_takes_no_message,
                                           a_strided_type_keeps_its_gaps};
     static void (*const sized[])(int) = {a_rank_reaches_itself, a_matched_probe_reserves_its_message,
-                                         a_synchronous_send_waits_for_its_receive,
-                                         a_message_that_is_too_long_is_truncated};
+                                         a_synchronous_send_waits_for_its_receive};
     for (size_t i = 0; i < COUNT_OF(plain); i++) {
         plain[i]();
         MPI_Barrier(WORLD);
@@ -230,6 +229,12 @@ void test_messages(void)
             MPI_Barrier(WORLD);
         }
     }
+}
+
+void test_truncation(void)
+{
+    for (size_t size = 0; size < COUNT_OF(short_and_long); size++)
+        a_message_that_is_too_long_is_truncated(short_and_long[size]);
 }
 
 /* From the last rank to the first, which are on different hosts if there are two. */

@@ -1,4 +1,4 @@
-/*     suite GROUP...     messages, huge, collectives, windows or threads */
+/*     suite GROUP...     those of the table below */
 #include "suite.h"
 #include <inttypes.h>
 #include <stdio.h>
@@ -15,10 +15,16 @@ static const struct group {
     const char *name;
     void (*run)(void);
 } groups[] = {{"messages", test_messages},
+              {"truncation", test_truncation},
               {"huge", test_huge_message},
               {"collectives", test_collectives},
               {"windows", test_windows},
-              {"threads", test_threads}};
+              {"threads", test_threads},
+              {"overlap", test_short_overlap},
+              {"long-overlap", test_long_overlap},
+              {"extremes", test_extremes_of_one_sign},
+              {"mixed-extremes", test_extremes_of_both_signs},
+              {"no-files", test_without_file_descriptors}};
 
 void fail(const char *file, int line, const char *condition)
 {

@@ -31,7 +31,14 @@ void fill(void *data, size_t length, int seed);
 bool has_pattern(const void *data, size_t length, int seed);
 
 void test_messages(void);
+void test_truncation(void);
 void test_huge_message(void);
 void test_collectives(void);
 void test_windows(void);
 void test_threads(void);
+void test_short_overlap(void);
+void test_long_overlap(void);
+void test_extremes_of_one_sign(void);
+void test_extremes_of_both_signs(void);
+/* Ends the job with an error. */
+void test_without_file_descriptors(void);
