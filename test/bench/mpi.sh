@@ -24,10 +24,12 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 "${mpicc[@]}" "$here/mpi.c" -o "$scratch/mpi"
 
-# measure CARRIER. Open MPI 5 still answers to "vader" for its shared memory.
+# measure CARRIER. Open MPI 5 still answers to "vader" for its shared memory. ob1-* is the line for xfer between
+# hosts, here with that memory left out.
 measure() {
-    local options=("${over_xfer[@]}" -x XFER_PROVIDERS="${1#xfer-}")
-    [[ $1 == xfer-* ]] || options=(--mca pml ob1 --mca btl "self,${1#own-}" --mca btl_tcp_if_include lo)
+    local options=(--mca pml ob1 --mca btl "self,${1#own-}" --mca btl_tcp_if_include lo)
+    [[ $1 != xfer-* ]] || options=("${over_xfer[@]}" -x XFER_PROVIDERS="${1#xfer-}")
+    [[ $1 != ob1-* ]] || options=("${between_hosts[@]/#self,*,ofi/self,ofi}" -x XFER_PROVIDERS="${1#ob1-}")
     : >"$scratch/probe"
     timeout 60 "${mpirun[@]}" "${options[@]}" --bind-to hwthread -n 2 "$scratch/mpi" "$scratch/probe"
 }
@@ -38,20 +40,21 @@ median() {
 }
 
 row() {
-    printf '%-6s %-10s %10s %10s %10s %8s\n' "$@"
+    printf '%-6s %-10s %10s %10s %10s %10s %8s\n' "$@"
 }
 
-carriers=(own-vader xfer-shm own-tcp xfer-ucx xfer-ofi)
+carriers=(own-vader xfer-shm own-tcp xfer-ucx xfer-ofi ob1-ofi)
 for ((round = 0; round < rounds; round++)); do
     for carrier in "${carriers[@]}"; do
         measure "$carrier" >>"$scratch/$carrier"
     done
 done
 
-row cores carrier 'lat8 us' 'rate8 M/s' 'bw1M GB/s' samples
+row cores carrier 'lat8 us' 'rate8 M/s' 'bw1M GB/s' 'held8 us' samples
 for cores in near far; do
     for carrier in "${carriers[@]}"; do
         row "$cores" "$carrier" "$(median "$carrier" "$cores" lat8)" "$(median "$carrier" "$cores" rate8)" \
-            "$(median "$carrier" "$cores" bw1M)" "$(grep -c "^$cores lat8" "$scratch/$carrier")"
+            "$(median "$carrier" "$cores" bw1M)" "$(median "$carrier" "$cores" held8)" \
+            "$(grep -c "^$cores lat8" "$scratch/$carrier")"
     done
 done
