@@ -35,7 +35,9 @@ typedef struct xfer_peer xfer_peer;
 typedef struct xfer_region xfer_region;
 typedef struct xfer_table xfer_table;
 typedef struct xfer_request xfer_request;
+typedef struct xfer_queue xfer_queue;
 typedef struct xfer_message xfer_message;
+typedef struct xfer_allocation xfer_allocation;
 typedef struct xfer_team xfer_team;
 typedef struct xfer_window xfer_window;
 
@@ -43,7 +45,7 @@ typedef struct xfer_window xfer_window;
 enum {
     XFER_MANUAL = 1 << 0,        /* config: no progress thread */
     XFER_SINGLE_THREAD = 1 << 1, /* config: like XFER_MANUAL, and also no locking */
-    XFER_FORCE = 1 << 2,         /* agent close: also close the objects that are still open */
+    XFER_FORCE = 1 << 2,         /* agent close, peer release: whatever is still open */
     XFER_ABORT = 1 << 3,         /* peer, agent and team close: do not finish pending work */
     XFER_FROM_START = 1 << 4,    /* xfer_peer_close_after: also count the receives that have ended */
     XFER_SYNC = 1 << 5,          /* send: end only once a receive has matched */
@@ -201,6 +203,8 @@ int xfer_wait(xfer_request *request, int timeout_ms, xfer_result *result);
 /* Waits for any of the requests to end, stores its position in *index, and sets that element to NULL.
  * Skips NULL elements. */
 int xfer_wait_any(xfer_request **requests, size_t count, int timeout_ms, size_t *index, xfer_result *result);
+/* Like xfer_wait, but keeps the handle, so any number of threads may poll one request. */
+int xfer_poll(xfer_request *request, int timeout_ms);
 /* Makes the request end soon, with -ECANCELED unless it finishes first. You must still wait for it or
  * release it. Another thread may be waiting for it: if that wait has returned, this returns -EBADF. */
 int xfer_cancel(xfer_request *request);
@@ -215,8 +219,20 @@ typedef int xfer_step(void *state, size_t index, const xfer_result *result);
 int xfer_compose(xfer_agent *agent, xfer_request **parts, size_t count, xfer_step *step, void *state,
                  const xfer_options *options, xfer_request **request);
 
-/* ---- Peers. You must close every peer that a call, an event or a result gives you. Its handle is valid
- * until then. */
+/* ---- Completion queues. They tell an event loop which requests have ended, with no callback. */
+
+/* Unless `fd` is NULL, it gets an fd that is readable whenever you should call xfer_queue_take. */
+int xfer_queue_open(xfer_agent *agent, int *fd, xfer_queue **queue);
+/* Has the queue report `context` once the request has ended, or returns -EALREADY if it has. You keep the
+ * request's handle. */
+int xfer_queue_add(xfer_queue *queue, xfer_request *request, void *context);
+/* Stores the contexts of up to `room` requests that have ended, and returns their number: 0 at the timeout.
+ */
+int xfer_queue_take(xfer_queue *queue, int timeout_ms, void **contexts, int room);
+int xfer_queue_close(xfer_queue *queue);
+
+/* ---- Peers. All calls, events and results give the same handle for one connection, so a close ends it for
+ * the whole program. Close it once for each connect, or once if you did not connect, or else release it. */
 
 typedef struct xfer_peer_info {
     size_t size;
@@ -247,6 +263,8 @@ int xfer_connect_start(xfer_agent *agent, const char *where, const xfer_options 
 /* With a timeout of 0, returns the peer at once. Requests are then queued until it is connected. */
 int xfer_connect_address(xfer_agent *agent, const void *address, size_t length, int timeout_ms,
                          xfer_peer **peer);
+int xfer_connect_address_start(xfer_agent *agent, const void *address, size_t length,
+                               const xfer_options *options, xfer_request **request);
 /* Waits for a connected peer with this name. With a NULL name, waits for any peer that xfer has not yet
  * given you. */
 int xfer_peer_find(xfer_agent *agent, const char *name, int timeout_ms, xfer_peer **peer);
@@ -257,6 +275,9 @@ int xfer_peer_close_after(xfer_peer *peer, uint64_t receives, unsigned flags);
 /* Frees the handle, unless it returns -EBUSY, which means that the peer may still reach your memory: call
  * again. -ETIMEDOUT means that a graceful close ran out of time and aborted the connection. */
 int xfer_peer_close(xfer_peer *peer, unsigned flags, int timeout_ms);
+/* Leaves the connection as it is, and lets xfer free the peer once it has ended. Unless XFER_FORCE is set,
+ * this does nothing while a connect has not been closed. */
+int xfer_peer_release(xfer_peer *peer, unsigned flags);
 
 /* ---- Messages. A message matches a receive on the same channel if (its tag ^ tag) & mask is 0. */
 
@@ -320,10 +341,17 @@ int xfer_register_many(xfer_agent *agent, const xfer_part *buffers, size_t count
  * region frees the memory. */
 int xfer_allocate(xfer_agent *agent, uint64_t length, const xfer_access *access, void **address,
                   xfer_region **region);
+/* Keeps the memory of a region from xfer_allocate until the region is closed and the allocation is freed, in
+ * either order. It can outlive the agent. */
+int xfer_allocation_keep(xfer_region *region, xfer_allocation **allocation);
+int xfer_allocation_free(xfer_allocation *allocation);
 /* Waits for the peer to publish a region with this name. At the timeout, returns -ENOENT if the peer
  * answered and -ETIMEDOUT if it did not. A NULL name gives one handle for all the peer's XFER_BY_ADDRESS
  * regions, in which an offset is a raw address. */
 int xfer_region_find(xfer_peer *peer, const char *name, int timeout_ms, xfer_region **region);
+/* Like xfer_region_find, but posts a request, which sets *region if it succeeds. */
+int xfer_region_find_start(xfer_peer *peer, const char *name, xfer_region **region,
+                           const xfer_options *options, xfer_request **request);
 int xfer_region_import(xfer_peer *peer, const void *key, size_t length, xfer_region **region);
 int xfer_region_query(xfer_region *region, xfer_region_info *info);
 /* Gives a pointer to a region that a peer on this host has from xfer_allocate, or returns -ENOTSUP. The
@@ -418,6 +446,9 @@ int xfer_atomic(xfer_region *remote, uint64_t offset, xfer_type type, xfer_op op
  * gets the last value read. `from` and `seen` may be NULL. */
 int xfer_signal_wait(xfer_region *region, uint64_t offset, uint64_t value, xfer_peer *from, int timeout_ms,
                      uint64_t *seen);
+/* Like xfer_signal_wait, but posts a request. result.previous is the last value read. */
+int xfer_signal_wait_start(xfer_region *region, uint64_t offset, uint64_t value, xfer_peer *from,
+                           const xfer_options *options, xfer_request **request);
 /* Waits for the puts, gets, batches and atomics already posted to `peer`, or to all peers if that is NULL.
  * Returns the first failure of a request that had no handle and no callback to report it. */
 int xfer_flush(xfer_agent *agent, xfer_peer *peer, int timeout_ms);
@@ -453,6 +484,8 @@ int xfer_team_query(xfer_team *team, xfer_team_info *info);
 int xfer_team_peer(xfer_team *team, int rank, xfer_peer **peer);
 /* Makes a sub-team of the members that give one color, ranked by key. It shares this team's agent. */
 int xfer_team_split(xfer_team *team, int color, int key, int timeout_ms, xfer_team **subteam);
+/* Breaks the team for every member, which ends a collective that another thread is in. */
+int xfer_team_abort(xfer_team *team);
 /* Waits for the other members, unless XFER_ABORT is set. A team that was opened, not split off, then closes
  * the agent and everything in it. If it returns -EBUSY, call again. */
 int xfer_team_close(xfer_team *team, unsigned flags, int timeout_ms);

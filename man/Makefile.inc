@@ -24,6 +24,7 @@ dist_man_MANS += \
 	man/xfer_peer_close.3 \
 	man/xfer_progress.3 \
 	man/xfer_put.3 \
+	man/xfer_queue_open.3 \
 	man/xfer_recv.3 \
 	man/xfer_region_find.3 \
 	man/xfer_register.3 \
@@ -41,6 +42,8 @@ dist_man_MANS += \
 	man/xfer_agent_query.3 \
 	man/xfer_allgather.3 \
 	man/xfer_allocate.3 \
+	man/xfer_allocation_free.3 \
+	man/xfer_allocation_keep.3 \
 	man/xfer_alltoall.3 \
 	man/xfer_arm.3 \
 	man/xfer_barrier.3 \
@@ -48,6 +51,7 @@ dist_man_MANS += \
 	man/xfer_broadcast.3 \
 	man/xfer_cancel.3 \
 	man/xfer_connect_address.3 \
+	man/xfer_connect_address_start.3 \
 	man/xfer_connect_start.3 \
 	man/xfer_flush.3 \
 	man/xfer_get.3 \
@@ -58,12 +62,18 @@ dist_man_MANS += \
 	man/xfer_peer_close_after.3 \
 	man/xfer_peer_find.3 \
 	man/xfer_peer_query.3 \
+	man/xfer_peer_release.3 \
 	man/xfer_peer_set_context.3 \
+	man/xfer_poll.3 \
 	man/xfer_probe.3 \
+	man/xfer_queue_add.3 \
+	man/xfer_queue_close.3 \
+	man/xfer_queue_take.3 \
 	man/xfer_recvv.3 \
 	man/xfer_reduce_scatter.3 \
 	man/xfer_region_abort.3 \
 	man/xfer_region_close.3 \
+	man/xfer_region_find_start.3 \
 	man/xfer_region_import.3 \
 	man/xfer_region_map.3 \
 	man/xfer_region_prepare.3 \
@@ -73,10 +83,12 @@ dist_man_MANS += \
 	man/xfer_sendv.3 \
 	man/xfer_set_allocator.3 \
 	man/xfer_signal_wait.3 \
+	man/xfer_signal_wait_start.3 \
 	man/xfer_table_batch.3 \
 	man/xfer_table_close.3 \
 	man/xfer_table_export.3 \
 	man/xfer_table_import.3 \
+	man/xfer_team_abort.3 \
 	man/xfer_team_close.3 \
 	man/xfer_team_peer.3 \
 	man/xfer_team_query.3 \

@@ -157,6 +157,12 @@ module xfer
     type, bind(c) :: xfer_message
         type(c_ptr) :: handle = c_null_ptr
     end type
+    type, bind(c) :: xfer_queue
+        type(c_ptr) :: handle = c_null_ptr
+    end type
+    type, bind(c) :: xfer_allocation
+        type(c_ptr) :: handle = c_null_ptr
+    end type
     type, bind(c) :: xfer_team
         type(c_ptr) :: handle = c_null_ptr
     end type
@@ -382,6 +388,12 @@ module xfer
             type(xfer_result), intent(inout), optional :: result
         end function
 
+        integer(c_int) function xfer_poll(request, timeout_ms) bind(c)
+            import
+            type(xfer_request), value :: request
+            integer(c_int), value :: timeout_ms
+        end function
+
         integer(c_int) function xfer_cancel(request) bind(c)
             import
             type(xfer_request), value :: request
@@ -401,6 +413,33 @@ module xfer
             type(c_ptr), value :: state
             type(xfer_options), intent(in), target, optional :: options
             type(xfer_request), intent(inout), optional :: request
+        end function
+
+        integer(c_int) function xfer_queue_open(agent, fd, queue) bind(c)
+            import
+            type(xfer_agent), value :: agent
+            integer(c_int), intent(inout), optional :: fd
+            type(xfer_queue), intent(inout) :: queue
+        end function
+
+        integer(c_int) function xfer_queue_add(queue, request, context) bind(c)
+            import
+            type(xfer_queue), value :: queue
+            type(xfer_request), value :: request
+            type(c_ptr), value :: context
+        end function
+
+        integer(c_int) function xfer_queue_take(queue, timeout_ms, contexts, room) bind(c)
+            import
+            type(xfer_queue), value :: queue
+            integer(c_int), value :: timeout_ms
+            type(c_ptr), intent(inout) :: contexts(*)
+            integer(c_int), value :: room
+        end function
+
+        integer(c_int) function xfer_queue_close(queue) bind(c)
+            import
+            type(xfer_queue), value :: queue
         end function
 
         integer(c_int) function xfer_c_listen(agent, host_and_port, listener) bind(c, name='xfer_listen')
@@ -446,6 +485,15 @@ module xfer
             type(xfer_peer), intent(inout) :: peer
         end function
 
+        integer(c_int) function xfer_connect_address_start(agent, address, length, options, request) bind(c)
+            import
+            type(xfer_agent), value :: agent
+            type(c_ptr), value :: address
+            integer(c_size_t), value :: length
+            type(xfer_options), intent(in), target, optional :: options
+            type(xfer_request), intent(inout), optional :: request
+        end function
+
         integer(c_int) function xfer_c_peer_find(agent, name, timeout_ms, peer) &
                 bind(c, name='xfer_peer_find')
             import
@@ -478,6 +526,12 @@ module xfer
             import
             type(xfer_peer), value :: peer
             integer(c_int), value :: flags, timeout_ms
+        end function
+
+        integer(c_int) function xfer_peer_release(peer, flags) bind(c)
+            import
+            type(xfer_peer), value :: peer
+            integer(c_int), value :: flags
         end function
 
         integer(c_int) function xfer_send(peer, tag, data, length, options, request) bind(c)
@@ -584,6 +638,17 @@ module xfer
             type(xfer_region), intent(inout) :: region
         end function
 
+        integer(c_int) function xfer_allocation_keep(region, allocation) bind(c)
+            import
+            type(xfer_region), value :: region
+            type(xfer_allocation), intent(inout) :: allocation
+        end function
+
+        integer(c_int) function xfer_allocation_free(allocation) bind(c)
+            import
+            type(xfer_allocation), value :: allocation
+        end function
+
         integer(c_int) function xfer_c_region_find(peer, name, timeout_ms, region) &
                 bind(c, name='xfer_region_find')
             import
@@ -591,6 +656,16 @@ module xfer
             character(kind=c_char), intent(in), optional :: name(*)
             integer(c_int), value :: timeout_ms
             type(xfer_region), intent(inout) :: region
+        end function
+
+        integer(c_int) function xfer_c_region_find_start(peer, name, region, options, request) &
+                bind(c, name='xfer_region_find_start')
+            import
+            type(xfer_peer), value :: peer
+            character(kind=c_char), intent(in), optional :: name(*)
+            type(xfer_region), intent(inout) :: region
+            type(xfer_options), intent(in), target, optional :: options
+            type(xfer_request), intent(inout), optional :: request
         end function
 
         integer(c_int) function xfer_region_import(peer, key, length, region) bind(c)
@@ -735,6 +810,16 @@ module xfer
             integer(c_int64_t), intent(inout), optional :: seen
         end function
 
+        integer(c_int) function xfer_signal_wait_start(region, offset, value, from, options, request) &
+                bind(c)
+            import
+            type(xfer_region), value :: region
+            integer(c_int64_t), value :: offset, value
+            type(xfer_peer), value :: from
+            type(xfer_options), intent(in), target, optional :: options
+            type(xfer_request), intent(inout), optional :: request
+        end function
+
         integer(c_int) function xfer_flush(agent, peer, timeout_ms) bind(c)
             import
             type(xfer_agent), value :: agent
@@ -767,6 +852,11 @@ module xfer
             type(xfer_team), value :: team
             integer(c_int), value :: color, key, timeout_ms
             type(xfer_team), intent(inout) :: subteam
+        end function
+
+        integer(c_int) function xfer_team_abort(team) bind(c)
+            import
+            type(xfer_team), value :: team
         end function
 
         integer(c_int) function xfer_team_close(team, flags, timeout_ms) bind(c)
@@ -959,6 +1049,17 @@ contains
         character(:), allocatable :: terminated
         if (present(name)) terminated = trim(name) // c_null_char
         status = xfer_c_region_find(peer, terminated, timeout_ms, region)
+    end function
+
+    integer(c_int) function xfer_region_find_start(peer, name, region, options, request) result(status)
+        type(xfer_peer), value :: peer
+        character(*), intent(in), optional :: name
+        type(xfer_region), intent(inout), target, asynchronous :: region
+        type(xfer_options), intent(in), target, optional :: options
+        type(xfer_request), intent(inout), optional :: request
+        character(:), allocatable :: terminated
+        if (present(name)) terminated = trim(name) // c_null_char
+        status = xfer_c_region_find_start(peer, terminated, region, options, request)
     end function
 
     integer(c_int) function xfer_list_devices(config, topology, visit, context) result(status)

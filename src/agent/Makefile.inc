@@ -20,5 +20,6 @@ libxfer_core_la_SOURCES += \
     src/agent/objects/request.c \
     src/agent/objects/request.h \
     src/agent/peers.c \
+    src/agent/queue.c \
     src/agent/sessions.c \
     src/agent/wait.c

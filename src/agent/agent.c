@@ -17,6 +17,7 @@ static void init(xfer_agent *agent, const xfer_config *config)
     list_init(&agent->peers);
     list_init(&agent->unseen_peers);
     list_init(&agent->listeners);
+    list_init(&agent->queues);
     list_init(&agent->awaiting_gpu);
     map_init(&agent->peers_by_incarnation);
     map_init(&agent->peers_by_name);
@@ -124,6 +125,7 @@ static int check_nothing_lives(xfer_agent *agent)
                                          : LIST_FIRST(&agent->regions.own, xfer_region, list_node)->name},
         {length_of(&agent->transfers.tables), "table", NULL},
         {agent->requests - own_requests, "request", NULL},
+        {length_of(&agent->queues), "queue", NULL},
         {length_of(&agent->messages.claimed), "claimed message", NULL}};
     char text[ERROR_MAX] = "";
     size_t at = 0;
@@ -203,6 +205,8 @@ static void free_objects(xfer_agent *agent)
 {
     LIST_EACH (listener, &agent->listeners, xfer_listener, node)
         listener_destroy(listener);
+    LIST_EACH (queue, &agent->queues, xfer_queue, node)
+        queue_destroy(queue);
     for_each_peer(agent, peer_become_quiet);
     control_stop(agent->control);
     requests_free(agent);

@@ -10,6 +10,16 @@ struct xfer_listener {
     char address[LISTENER_ADDRESS_MAX];
 };
 
+struct xfer_queue {
+    xfer_agent *agent;
+    struct handle_slot *slot;
+    struct list node, pending, ended;
+    int fd, ready_fd; /* the first is an epoll of the second and of the agent's; -1 if it has none */
+    bool signalled;   /* ready_fd is readable */
+    bool listening;   /* to the agent's fd */
+    unsigned takers;  /* threads in xfer_queue_take, which need no signal */
+};
+
 /* Hands a transport's frames and reports to its peer. */
 extern const struct transport_user peer_transport_user;
 
@@ -45,6 +55,7 @@ void connects_end(xfer_peer *peer);
 /* Moves the pending connects of a peer that is closing or broken to a new one. */
 void connects_start_over(xfer_peer *closed);
 void listener_destroy(xfer_listener *listener);
+void queue_destroy(xfer_queue *queue);
 
 /* For XFER_EVENT_CONNECTED and XFER_EVENT_CLOSED, which need no memory. */
 void event_of_peer(xfer_peer *peer, xfer_event_type type);

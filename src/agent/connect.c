@@ -218,6 +218,15 @@ int xfer_connect(xfer_agent *agent, const char *where, int timeout_ms, xfer_peer
     return agent_leave(agent, status);
 }
 
+/* Returns the deadline of the dial. The request's own is later, which leaves time for the reason. */
+static uint64_t plan_deadlines(const xfer_agent *agent, xfer_options *options)
+{
+    int timeout_ms = options->deadline_ms ? options->deadline_ms : agent->settings.peer_timeout_ms;
+    if (options->deadline_ms > 0)
+        options->deadline_ms += (int)MIN(REASON_TIME / MILLISECOND, (unsigned)(INT_MAX - timeout_ms));
+    return clock_deadline(timeout_ms);
+}
+
 int xfer_connect_start(xfer_agent *agent, const char *where, const xfer_options *options,
                        xfer_request **handle)
 {
@@ -229,13 +238,29 @@ int xfer_connect_start(xfer_agent *agent, const char *where, const xfer_options 
     if (status || (status = agent_enter(agent)))
         return status;
     copy = *options;
-    int timeout_ms = copy.deadline_ms ? copy.deadline_ms : agent->settings.peer_timeout_ms;
-    if (copy.deadline_ms > 0)
-        copy.deadline_ms += (int)MIN(REASON_TIME / MILLISECOND, (unsigned)(INT_MAX - copy.deadline_ms));
-    status = resolve(agent, where, clock_deadline(timeout_ms), &request);
+    status = resolve(agent, where, plan_deadlines(agent, &copy), &request);
     if (!status)
         request_accept(request, &copy, handle);
     return agent_leave(agent, status);
+}
+
+int xfer_connect_address_start(xfer_agent *agent, const void *address, size_t length,
+                               const xfer_options *options, xfer_request **handle)
+{
+    xfer_options copy;
+    xfer_peer *peer;
+    int status = agent ? options_read(&options, &copy, 0, __func__) : fail_null("the agent");
+    if (status || (status = agent_enter(agent)))
+        return status;
+    copy = *options;
+    xfer_request *request = request_create(agent, NULL, &resolving);
+    if (!request)
+        return agent_leave(agent, -ENOMEM);
+    if ((status = find_or_dial(agent, address, length, NULL, plan_deadlines(agent, &copy), &peer)))
+        return agent_leave(agent, request_reject(request, status));
+    request_accept(request, &copy, handle);
+    wait_for_link(request, peer);
+    return agent_leave(agent, 0);
 }
 
 static int connect_address(xfer_agent *agent, const void *address, size_t length, int timeout_ms,

@@ -165,6 +165,22 @@ static int close_peer(xfer_peer *peer, unsigned flags, int timeout_ms)
                   : 0;
 }
 
+int xfer_peer_release(xfer_peer *handle, unsigned flags)
+{
+    xfer_peer *peer;
+    int status = check_flags(flags, XFER_FORCE, __func__);
+    if (status || (status = peer_enter(handle, &peer)))
+        return status;
+    xfer_agent *agent = peer->agent;
+    if (!(status = check_closable(peer)) && peer->life.handle == HANDLE_HELD &&
+        (!peer->life.connects || flags & XFER_FORCE)) {
+        peer->life.connects = 0;
+        peer->life.handle = HANDLE_NOT_GIVEN;
+        peer_put(peer);
+    }
+    return agent_leave(agent, status);
+}
+
 int xfer_peer_close(xfer_peer *handle, unsigned flags, int timeout_ms)
 {
     xfer_peer *peer;

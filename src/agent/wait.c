@@ -39,6 +39,21 @@ ON_HOT_PATH int xfer_wait(xfer_request *handle, int timeout_ms, xfer_result *res
     return agent_leave(agent, status);
 }
 
+int xfer_poll(xfer_request *handle, int timeout_ms)
+{
+    xfer_request *request;
+    int status = handle_enter(handle, "the request", &request);
+    if (status)
+        return status;
+    xfer_agent *agent = request->agent;
+    if (!loop_wait(&agent->loop, is_over, handle, timeout_ms))
+        return agent_leave(agent, still_pending());
+    if (handle_of(request->slot) != handle)
+        return agent_leave(agent, handle_refuse(NULL, handle, "the request"));
+    request_restore_error(request);
+    return agent_leave(agent, request->result.status);
+}
+
 struct any {
     xfer_request **handles;
     size_t count, index;

@@ -3,6 +3,7 @@ libxfer_core_la_SOURCES += \
     src/memory/kind/gpu.h \
     src/memory/kind/staging.c \
     src/memory/kind/staging.h \
+    src/memory/region/allocation.c \
     src/memory/region/gpu.c \
     src/memory/region/handle.c \
     src/memory/region/holder.c \

@@ -171,6 +171,15 @@ static void abort_team(xfer_team *team)
     abort_await(abort_raise(team, fail(-ECONNABORTED, "rank %d has aborted the team", team->rank), false));
 }
 
+int xfer_team_abort(xfer_team *handle)
+{
+    xfer_team *team = handle_object(handle);
+    if (!team)
+        return team_refuse(handle);
+    abort_team(team);
+    return 0;
+}
+
 static int close_root(xfer_team *team, uint64_t deadline)
 {
     bool broken = team->status;

@@ -1,14 +1,17 @@
 /* Waiting for a word of our own. A peer on this host changes it without sending a frame, so the loop polls
  * it. */
 #include "memory/region/region.h"
+#include <stdlib.h>
 
 struct watch {
     struct source source;
-    const xfer_region *region;
-    const xfer_peer *from;
+    xfer_region *region;
+    xfer_peer *from;
     const _Atomic uint64_t *word;
     uint64_t value, seen;
     bool told;
+    xfer_request *request; /* NULL for a call that blocks */
+    struct task end;       /* a source cannot remove itself while it is being polled */
 };
 
 static bool is_over(void *argument)
@@ -24,7 +27,9 @@ static bool poll_word(struct source *source)
 {
     struct watch *watch = CONTAINER(source, struct watch, source);
     bool was_told = watch->told;
-    watch->told = is_over(watch);
+    watch->told = (was_told && watch->request) || is_over(watch);
+    if (watch->told && watch->request)
+        task_queue(&watch->region->agent->loop.deferred, &watch->end);
     return watch->told && !was_told;
 }
 
@@ -60,32 +65,98 @@ static int check(const xfer_region *region, uint64_t offset)
     return 0;
 }
 
-int xfer_signal_wait(xfer_region *handle, uint64_t offset, uint64_t value, xfer_peer *from_handle,
-                     int timeout_ms, uint64_t *seen)
+static int begin(struct watch *watch, xfer_region *region, uint64_t offset, uint64_t value,
+                 const xfer_peer *from_handle)
+{
+    xfer_peer *from;
+    int status = peer_or_any(region->agent, from_handle, &from);
+    if (status || (status = check(region, offset)))
+        return status;
+    *watch = (struct watch){.source = {.poll = poll_word, .arm = arm_word},
+                            .region = region,
+                            .from = from ? peer_get(from) : NULL,
+                            .word = (const _Atomic uint64_t *)(uintptr_t)(region->address + offset),
+                            .value = value};
+    region->uses++;
+    /* Last, so that it looks at the word only after each peer has been told to ring our doorbell. */
+    list_append(&region->agent->loop.sources, &watch->source.node);
+    return 0;
+}
+
+static void finish(struct watch *watch)
+{
+    list_remove(&watch->source.node);
+    region_put(watch->region);
+    if (watch->from)
+        peer_put(watch->from);
+}
+
+int xfer_signal_wait(xfer_region *handle, uint64_t offset, uint64_t value, xfer_peer *from, int timeout_ms,
+                     uint64_t *seen)
 {
     xfer_region *region;
-    xfer_peer *from;
+    struct watch watch;
     int status = handle_enter(handle, "the region of the signal word", &region);
     if (status)
         return status;
     xfer_agent *agent = region->agent;
-    if ((status = peer_or_any(agent, from_handle, &from)) || (status = check(region, offset)))
+    if ((status = begin(&watch, region, offset, value, from)))
         return agent_leave(agent, status);
-    struct watch watch = {.source = {.poll = poll_word, .arm = arm_word},
-                          .region = region,
-                          .from = from ? peer_get(from) : NULL,
-                          .word = (const _Atomic uint64_t *)(uintptr_t)(region->address + offset),
-                          .value = value};
-    region->uses++;
-    /* Last, so that it looks at the word only after each peer has been told to ring our doorbell. */
-    list_append(&agent->loop.sources, &watch.source.node);
     loop_wait(&agent->loop, is_over, &watch, timeout_ms);
-    list_remove(&watch.source.node);
     status = outcome(&watch);
     if (seen)
         *seen = watch.seen;
-    region_put(region);
-    if (from)
-        peer_put(from);
+    finish(&watch);
     return agent_leave(agent, status);
+}
+
+static void finish_request(xfer_request *request)
+{
+    request->result.previous = request->watch->seen;
+    list_remove(&request->watch->end.node);
+    finish(request->watch);
+    free(request->watch);
+}
+
+static const struct stage watching = {NULL, finish_request};
+
+static void end_request(struct task *task)
+{
+    struct watch *watch = CONTAINER(task, struct watch, end);
+    int status = outcome(watch);
+    if (status)
+        request_fail(watch->request, status);
+    else
+        request_end(watch->request);
+}
+
+/* The request has no peer, so that a graceful close does not wait for it, and a last signal still counts. */
+int xfer_signal_wait_start(xfer_region *handle, uint64_t offset, uint64_t value, xfer_peer *from,
+                           const xfer_options *options, xfer_request **posted)
+{
+    xfer_options copy;
+    xfer_region *region;
+    int status = options_read(&options, &copy, 0, __func__);
+    if (status || (status = handle_enter(handle, "the region of the signal word", &region)))
+        return status;
+    xfer_agent *agent = region->agent;
+    if (agent->closing)
+        return agent_leave(agent, fail(-ESHUTDOWN, "the agent is being closed"));
+    struct watch *watch = malloc(sizeof *watch);
+    status = watch ? begin(watch, region, offset, value, from) : fail_memory();
+    if (!status && !(watch->request = request_create(agent, NULL, &watching))) {
+        finish(watch);
+        status = -ENOMEM;
+    }
+    if (status) {
+        free(watch);
+        return agent_leave(agent, status);
+    }
+    task_init(&watch->end, end_request);
+    watch->request->watch = watch;
+    request_accept(watch->request, options, posted);
+    agent->loop.stirred = true; /* a thread that sleeps has not armed this source */
+    if (is_over(watch))
+        end_request(&watch->end);
+    return agent_leave(agent, 0);
 }

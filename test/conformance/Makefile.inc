@@ -7,6 +7,7 @@ test_conformance_suite_SOURCES = \
 	test/conformance/arguments.c \
 	test/conformance/atomic.c \
 	test/conformance/batch.c \
+	test/conformance/bindings.c \
 	test/conformance/close.c \
 	test/conformance/compose.c \
 	test/conformance/connect.c \
@@ -22,6 +23,7 @@ test_conformance_suite_SOURCES = \
 	test/conformance/matching.c \
 	test/conformance/message.c \
 	test/conformance/progress.c \
+	test/conformance/queue.c \
 	test/conformance/read_only.c \
 	test/conformance/reconnect.c \
 	test/conformance/region.c \

@@ -30,7 +30,7 @@ struct xfer_agent {
     struct list awaiting_gpu; /* requests that wait for the caller's GPU event */
     struct source gpu_events;
 
-    struct list peers, unseen_peers, listeners;
+    struct list peers, unseen_peers, listeners, queues;
     struct map peers_by_incarnation, peers_by_name;
     uint64_t last_listener, last_peer;
     const xfer_peer *callback_peer; /* the one that the latest callback was given */

@@ -217,7 +217,7 @@ void request_cancel(xfer_request *request, int status)
                                status == -ETIMEDOUT ? "passed its deadline" : "was cancelled"));
 }
 
-static void restore_error(const xfer_request *request)
+void request_restore_error(const xfer_request *request)
 {
     if (request->result.status)
         error_set("%s", request->error ? request->error : strerror(-request->result.status));
@@ -227,7 +227,7 @@ static void run_callback(struct task *task)
 {
     xfer_request *request = CONTAINER(task, xfer_request, callback);
     struct loop *loop = &request->agent->loop;
-    restore_error(request);
+    request_restore_error(request);
     if (request->internal || request->flags & CALLS_BACK_AT_ONCE) {
         request->on_end(request->context, &request->result);
     } else {
@@ -256,7 +256,7 @@ void request_call_back(xfer_request *request)
 int request_collect(xfer_request *request, xfer_result *result)
 {
     int status = request->result.status;
-    restore_error(request);
+    request_restore_error(request);
     if (result) {
         xfer_result given = request->result;
         xfer_peer *peer = given.peer;

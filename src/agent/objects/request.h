@@ -58,8 +58,9 @@ struct xfer_request {
             size_t notice_length;
         } batch;
         struct {
-            const char *name;
-            xfer_region *region;
+            char *name;
+            xfer_region **handle; /* the user's place for it */
+            int timeout_ms;
             bool awaits_reply;
         } find;
         struct {
@@ -74,6 +75,7 @@ struct xfer_request {
             int interruption; /* the status of a cancel */
             bool running, told;
         } composite;
+        struct watch *watch; /* of a signal word */
     };
     struct timer timer;
     struct outgoing outgoing; /* in a queue, or kept by the transport as a receipt */
@@ -272,6 +274,8 @@ static inline void request_release(xfer_request *request)
         request_recycle(request);
 }
 
+/* Sets xfer_error() to why it failed, if it did. */
+void request_restore_error(const xfer_request *request);
 /* Gives up the handle of a request that has ended, and returns its status. `result` may be NULL. */
 int request_collect(xfer_request *request, xfer_result *result);
 

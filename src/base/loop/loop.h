@@ -56,6 +56,8 @@ struct loop {
     struct condition followers_wake;
 
     bool has_thread, thread_parked;
+    bool serving;         /* the progress thread makes the passes */
+    unsigned served_from; /* caller_passes when it took over. It leaves once that has changed */
     atomic_bool stopping;
     pthread_t thread;
     struct condition thread_wake;
@@ -121,6 +123,14 @@ static inline bool loop_caller_pass(struct loop *loop)
 int loop_arm(struct loop *loop);
 /* For a caller that polls epoll_fd itself. Returns 0 or -EAGAIN. */
 int loop_arm_for_caller(struct loop *loop);
+/* The same where there is a progress thread, which takes over whenever the caller stays away. -EBUSY means
+ * that another thread will do the work, so the caller should not poll the fd. */
+int loop_arm_beside_thread(struct loop *loop);
+/* For such a caller once it has woken: makes a pass, unless that is another thread's job. */
+void loop_pass_for_poller(struct loop *loop);
+/* The caller found work of its own, so the progress thread should stand by. Work for peers does not count,
+ * since the thread does that faster. */
+void loop_let_poller_drive(struct loop *loop);
 
 typedef bool loop_condition(void *argument);
 /* Makes passes until the condition holds, and returns false at the timeout. Unless the condition holds

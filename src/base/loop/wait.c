@@ -16,6 +16,8 @@
 #define CROWDED_TIME (50 * MILLISECOND)
 /* The progress thread takes over if callers make fewer passes than this in a STANDBY_TICK. */
 #define DRIVING_PASSES 16
+/* A caller that sleeps between its passes makes few, so each of them counts as this many. */
+#define POLLER_PASSES 4
 
 /* One thread's time since it last found work. */
 struct idleness {
@@ -154,21 +156,52 @@ bool loop_progress(struct loop *loop, int timeout_ms)
     return loop_wait(loop, NULL, NULL, timeout_ms);
 }
 
+static bool another_thread_drives(const struct loop *loop)
+{
+    return loop->waiters || (loop->serving && loop->caller_passes == loop->served_from);
+}
+
+int loop_arm_beside_thread(struct loop *loop)
+{
+    if (another_thread_drives(loop))
+        return -EBUSY;
+    /* Arming again would consume the wake-up of the progress thread, if that is still asleep. */
+    return loop->sleeper ? 0 : loop_arm(loop);
+}
+
+void loop_pass_for_poller(struct loop *loop)
+{
+    if (!loop->has_thread) {
+        loop_progress(loop, 0);
+    } else if (!another_thread_drives(loop)) {
+        loop->armed &= loop->sleeper;
+        loop_pass(loop);
+    }
+}
+
+void loop_let_poller_drive(struct loop *loop)
+{
+    loop->passes += POLLER_PASSES;
+    loop->caller_passes = loop->passes;
+}
+
 /* The progress thread makes passes here, until a caller takes over. */
 static void serve(struct loop *loop)
 {
     struct idleness idle = {0};
-    unsigned seen = loop->caller_passes;
+    loop->serving = true;
+    loop->served_from = loop->caller_passes;
     while (!loop->waiters && !loop->stopping) {
         if (loop_pass(loop))
             idle = (struct idleness){0};
-        else if (loop->caller_passes != seen)
+        else if (loop->caller_passes != loop->served_from)
             break;
         else if (!loop->waiters && !loop->stopping &&
                  should_sleep(loop, &idle, &loop->thread_crowded_until, clock_now()))
             sleep_on_fd(loop, NEVER);
         let_contenders_in(loop);
     }
+    loop->serving = false;
     loop->changed = true;
 }
 

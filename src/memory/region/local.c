@@ -116,13 +116,16 @@ void region_destroy_local(xfer_region *region)
 {
     region_leave_ports(region);
     gpu_region_close(region);
-    if (region->allocated) {
+    if (region->allocation) {
+        allocation_put(region->allocation);
+    } else if (region->allocated) {
         /* A peer that has not looked at its frames still maps the pages. */
         fallocate(region->memfd.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
                   (off_t)MAX(region->length, 1));
         munmap((void *)(uintptr_t)region->address, MAX(region->length, 1));
-        close(region->memfd.fd);
     }
+    if (region->allocated)
+        close(region->memfd.fd);
     list_remove(&region->list_node);
     handle_close(region->slot);
     free(region);

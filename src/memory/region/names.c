@@ -66,7 +66,20 @@ void on_find(xfer_peer *peer, const void *frame, size_t length)
     peer_send_frame(peer, &found, sizeof found, key, region ? sizeof key : 0);
 }
 
-static const struct stage finding;
+static void forget_name(xfer_request *request)
+{
+    free(request->find.name);
+}
+
+static const struct stage finding = {NULL, forget_name};
+
+static void end_find(xfer_request *request, int status, xfer_region *region)
+{
+    if (status || (status = region_open_remote(region, request->find.handle)))
+        request_fail(request, status);
+    else
+        request_end(request);
+}
 
 static void send_find(xfer_request *request)
 {
@@ -84,11 +97,9 @@ void on_found(xfer_peer *peer, const void *frame, size_t length)
     request->find.awaits_reply = false;
     if (note->head.status)
         return;
-    int status = region_from_key(peer, note + 1, length - sizeof *note, &request->find.region);
-    if (status)
-        request_fail(request, status);
-    else
-        request_end(request);
+    xfer_region *region = NULL;
+    int status = region_from_key(peer, note + 1, length - sizeof *note, &region);
+    end_find(request, status, region);
 }
 
 void on_published(xfer_peer *peer, const struct frame_note *note)
@@ -99,38 +110,71 @@ void on_published(xfer_peer *peer, const struct frame_note *note)
             send_find(request);
 }
 
-static int find(xfer_peer *peer, const char *name, int timeout_ms, xfer_region **region)
+static void give_up(struct timer *timer)
 {
+    xfer_request *request = CONTAINER(timer, xfer_request, timer);
+    bool silent = request->find.awaits_reply;
+    request_fail(request, fail(silent ? -ETIMEDOUT : -ENOENT, "peer %s %s \"%s\" within %d ms",
+                               request->result.peer->name,
+                               silent ? "did not answer about the region" : "published no region",
+                               request->find.name, request->find.timeout_ms));
+}
+
+static int post_find(xfer_peer *peer, const char *name, xfer_region **region, xfer_options options,
+                     xfer_request **handle)
+{
+    static const struct wire_region everything = {.length = UINT64_MAX, .flags = RIGHTS | XFER_BY_ADDRESS};
+    if (!region)
+        return fail(-EINVAL, "the place for the region is NULL");
+    int status = name ? check_name(name) : 0;
+    if (status || peer->refusal)
+        return status ? status : peer_refuse(peer);
     xfer_request *request = request_create(peer->agent, peer, &finding);
     if (!request)
         return -ENOMEM;
-    request->find.name = name;
-    request_hold(request);
-    send_find(request);
-    if (!loop_wait(&peer->agent->loop, request_has_ended, request, timeout_ms))
-        request_fail(request, fail(request->find.awaits_reply ? -ETIMEDOUT : -ENOENT,
-                                   "peer %s %s \"%s\" within %d ms", peer->name,
-                                   request->find.awaits_reply ? "did not answer about the region"
-                                                              : "published no region",
-                                   name, timeout_ms));
-    if (!request->result.status)
-        *region = request->find.region;
-    return request_collect(request, NULL);
+    request->find.name = name ? strdup(name) : NULL;
+    if (name && !request->find.name)
+        return request_reject(request, fail_memory());
+    request->find.handle = region;
+    request->find.timeout_ms = options.deadline_ms;
+    if (options.deadline_ms > 0)
+        timer_set(&peer->agent->loop.timers, &request->timer, clock_deadline(options.deadline_ms), give_up);
+    options.deadline_ms = 0;
+    request_accept(request, &options, handle);
+    if (name) {
+        send_find(request);
+    } else {
+        xfer_region *all = NULL;
+        status = region_of_peer(peer, &everything, &all);
+        end_find(request, status, all);
+    }
+    return 0;
 }
 
-int xfer_region_find(xfer_peer *handle, const char *name, int timeout_ms, xfer_region **opened)
+int xfer_region_find_start(xfer_peer *handle, const char *name, xfer_region **region,
+                           const xfer_options *options, xfer_request **request)
 {
-    static const struct wire_region everything = {.length = UINT64_MAX, .flags = RIGHTS | XFER_BY_ADDRESS};
+    xfer_options copy;
     xfer_peer *peer;
-    xfer_region *region = NULL;
-    if (!opened)
-        return fail_null("the place for the region");
-    int status = name ? check_name(name) : 0;
+    int status = options_read(&options, &copy, 0, __func__);
     if (status || (status = peer_enter(handle, &peer)))
         return status;
+    return agent_leave(peer->agent, post_find(peer, name, region, *options, request));
+}
+
+int xfer_region_find(xfer_peer *handle, const char *name, int timeout_ms, xfer_region **region)
+{
+    xfer_peer *peer;
+    xfer_request *posted = NULL;
+    int status = peer_enter(handle, &peer);
+    if (status)
+        return status;
     xfer_agent *agent = peer->agent;
-    status = peer->refusal ? peer_refuse(peer)
-             : name        ? find(peer, name, timeout_ms, &region)
-                           : region_of_peer(peer, &everything, &region);
-    return agent_leave(agent, region ? region_open_remote(region, opened) : status);
+    if ((status = post_find(peer, name, region, default_options, &posted)))
+        return agent_leave(agent, status);
+    xfer_request *request = handle_object(posted);
+    request->find.timeout_ms = timeout_ms;
+    if (!loop_wait(&agent->loop, request_has_ended, request, timeout_ms))
+        give_up(&request->timer);
+    return agent_leave(agent, request_collect(request, NULL));
 }

@@ -41,6 +41,7 @@ struct xfer_region {
     unsigned registration_count;
     unsigned device; /* 0 for host memory */
     bool frees_gpu_memory;
+    xfer_allocation *allocation;    /* if the user keeps its memory */
     struct memory_share *shares[2]; /* for this host, and for others */
     int dmabuf_fd;                  /* or -1 */
     uint64_t dmabuf_offset;
@@ -104,6 +105,7 @@ void region_deregister(xfer_region *region);
 /* Withdraws and deregisters it, but keeps its memory. */
 void region_leave_ports(xfer_region *region);
 void region_destroy_local(xfer_region *region);
+void allocation_put(xfer_allocation *allocation);
 
 /* A peer's regions. The first two count a use of the region, which region_put ends. */
 int region_of_peer(xfer_peer *peer, const struct wire_region *described, xfer_region **region);
