@@ -1,5 +1,5 @@
 /* UCX and libfabric call the CUDA driver as they register GPU memory, and some of those calls need a current
- * context. The thread that registers may have none, or another GPU's. */
+ * context. The thread that registers may have none, or another GPU's. ROCm needs no such thing. */
 #pragma once
 #include <stdbool.h>
 

@@ -3,6 +3,7 @@ xfer_ofi_la_CPPFLAGS = $(AM_CPPFLAGS) $(LIBFABRIC_CFLAGS)
 xfer_ofi_la_LDFLAGS = $(MODULE_FLAGS)
 xfer_ofi_la_LIBADD = $(LIBFABRIC_LIBS)
 xfer_ofi_la_SOURCES = \
+	plugins/common/amd_gpu.h \
 	plugins/common/gpu_context.c \
 	plugins/common/gpu_context.h \
 	plugins/common/guest.c \

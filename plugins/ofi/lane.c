@@ -44,7 +44,8 @@ static int create(struct provider_port *port, struct lane *lane)
     /* efa would use libfabric's shm, which leaves files behind. Older versions cannot be told not to. */
     if (port->kind == FABRIC_EFA)
         forbid(lane, SHARED_MEMORY_PERMITTED);
-    port->gpu_direct = port->gpu_direct && forbid_cuda_copies(port, lane);
+    if (port->gpu_kinds & 1U << XFER_MEMORY_CUDA && !forbid_cuda_copies(port, lane))
+        port->gpu_kinds &= ~(1U << XFER_MEMORY_CUDA);
     status = fi_ep_bind(lane->ep, &lane->av->fid, 0);
     if (!status && port->errors)
         status = fi_ep_bind(lane->ep, &port->errors->fid, 0);

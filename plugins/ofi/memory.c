@@ -23,7 +23,7 @@ struct dmabuf {
  * never cached. For other GPU memory the flag will not do: verbs then takes it for the host's. */
 static uint64_t flags_for(const struct provider_port *port, const struct dmabuf *dmabuf, xfer_memory kind)
 {
-    return dmabuf ? BY_DMABUF : port->connected && kind != XFER_MEMORY_CUDA ? UNCACHED : 0;
+    return dmabuf ? BY_DMABUF : port->connected && kind == XFER_MEMORY_HOST ? UNCACHED : 0;
 }
 
 /* Where the key is ours to choose it is random, since over TCP it is all that guards the memory. */
@@ -59,7 +59,9 @@ static int register_range(struct provider_port *port, const struct iovec *range,
     attributes->access = FI_SEND | FI_WRITE | (rights & PAGES_READ_ONLY ? 0 : FI_RECV | FI_READ) |
                          (rights & XFER_READ ? FI_REMOTE_READ : 0) |
                          (rights & XFER_WRITE ? FI_REMOTE_WRITE : 0);
-    attributes->iface = kind == XFER_MEMORY_CUDA ? FI_HMEM_CUDA : FI_HMEM_SYSTEM;
+    attributes->iface = kind == XFER_MEMORY_CUDA   ? FI_HMEM_CUDA
+                        : kind == XFER_MEMORY_ROCM ? FI_HMEM_ROCR
+                                                   : FI_HMEM_SYSTEM;
 
     struct gpu_context context = {0};
     if (kind == XFER_MEMORY_CUDA && !gpu_context_enter(range->iov_base, &context))
@@ -128,7 +130,7 @@ static bool puts_off_local_use(const struct provider_memory *memory)
 static int add_memory(struct provider_port *port, void *address, size_t length, const struct dmabuf *dmabuf,
                       unsigned rights, xfer_memory kind, struct provider_memory **registered)
 {
-    if (kind == XFER_MEMORY_CUDA && !port->gpu_direct)
+    if (kind != XFER_MEMORY_HOST && !(port->gpu_kinds & 1U << kind))
         return ofi_services->fail(-ENOTSUP, "libfabric's %s cannot reach GPU memory through this device",
                                   port->info->fabric_attr->prov_name);
     struct provider_memory *memory = malloc(sizeof *memory);
@@ -160,8 +162,8 @@ int ofi_register(struct provider_port *port, void *address, size_t length, unsig
     return add_memory(port, address, length, NULL, rights, kind, registered);
 }
 
-int ofi_register_dmabuf(struct provider_port *port, void *address, size_t length, unsigned rights, int fd,
-                        uint64_t offset, struct provider_memory **registered)
+int ofi_register_dmabuf(struct provider_port *port, void *address, size_t length, unsigned rights,
+                        xfer_memory kind, int fd, uint64_t offset, struct provider_memory **registered)
 {
     struct dmabuf dmabuf = {fd, offset, length, (void *)((uintptr_t)address - offset)};
     if (fi_version() < FI_VERSION(1, 20))
@@ -169,7 +171,7 @@ int ofi_register_dmabuf(struct provider_port *port, void *address, size_t length
     /* cxi exports one of its own. Before 2.5 it ignores the flag, and reads the struct as an iovec. */
     if (port->kind == FABRIC_SLINGSHOT)
         return ofi_services->fail(-ENOTSUP, "libfabric's cxi takes GPU memory by its address");
-    return add_memory(port, address, length, &dmabuf, rights, XFER_MEMORY_CUDA, registered);
+    return add_memory(port, address, length, &dmabuf, rights, kind, registered);
 }
 
 void ofi_deregister(struct provider_port *port, struct provider_memory *memory)

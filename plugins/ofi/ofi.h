@@ -106,7 +106,7 @@ struct provider_port {
     bool shuts_first;      /* RxM over an old tcp: see lane.c */
     bool uses_descriptors; /* local memory is named by its registration */
     bool has_lanes;        /* registrations hold for every lane */
-    bool gpu_direct;       /* the NIC reaches GPU memory, with no copy by libfabric */
+    unsigned gpu_kinds;    /* a bit for each xfer_memory that the NIC reaches, with no copy by libfabric */
     bool refused;          /* a post got FI_EAGAIN since the last `arm` */
     bool new_sockets;
     bool lanes_due; /* idle lanes have yet to be looked at, for connections that were lost */
@@ -261,8 +261,8 @@ void ofi_reclaim_orphans(struct provider_port *port);
 /* memory.c */
 int ofi_register(struct provider_port *port, void *address, size_t length, unsigned rights, xfer_memory kind,
                  struct provider_memory **registered);
-int ofi_register_dmabuf(struct provider_port *port, void *address, size_t length, unsigned rights, int fd,
-                        uint64_t offset, struct provider_memory **registered);
+int ofi_register_dmabuf(struct provider_port *port, void *address, size_t length, unsigned rights,
+                        xfer_memory kind, int fd, uint64_t offset, struct provider_memory **registered);
 int ofi_register_for_local_use(struct provider_port *port, struct provider_memory *memory);
 void ofi_deregister(struct provider_port *port, struct provider_memory *memory);
 

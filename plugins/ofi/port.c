@@ -1,4 +1,5 @@
 /* Opening and closing a port. */
+#include "../common/amd_gpu.h"
 #include "../common/guest.h"
 #include "../common/locked.h"
 #include "base/keepalive.h"
@@ -71,7 +72,8 @@ static int start_port(struct provider_port *port)
     bool needs_descriptors = mode & (FI_MR_LOCAL | FI_MR_HMEM);
     port->uses_descriptors = needs_descriptors || !(port->streams || (mode & FI_MR_ENDPOINT));
     port->has_lanes = !needs_descriptors || !(mode & FI_MR_ENDPOINT);
-    port->gpu_direct = port->info->caps & FI_HMEM;
+    if (port->info->caps & FI_HMEM)
+        port->gpu_kinds = 1U << XFER_MEMORY_CUDA | (host_has_amd_gpu() ? 1U << XFER_MEMORY_ROCM : 0);
     /* Packets arrive in host memory. Unless cxi knows that, it calls CUDA for each of its receive buffers,
      * which takes a context on the first GPU and can wait for the program's kernels. */
     if (port->kind == FABRIC_SLINGSHOT)
@@ -100,7 +102,7 @@ static int start_port(struct provider_port *port)
      */
     if (!status && port->has_lanes && port->kind == FABRIC_SLINGSHOT)
         status = ofi_open_lane(port, LANE_RMA);
-    if (!status && port->info->caps & FI_HMEM && !port->gpu_direct)
+    if (!status && port->info->caps & FI_HMEM && !port->gpu_kinds)
         ofi_services->log(port->log, XFER_LOG_WARN,
                           "GPU memory will be staged on %s, where libfabric would need CUDA calls: %s",
                           port->info->domain_attr->name,
@@ -131,7 +133,7 @@ static int describe(struct provider_port *port, struct provider_traits *traits)
         .packet_budget = port->info->domain_attr->mr_mode & FI_MR_LOCAL ? locked_packet_budget() : 0,
         .hardware_rma = port->has_lanes && has_hardware_rma(port),
         .reads_only = port->kind == FABRIC_EFA && efa_emulates(port, EFA_EMULATED_WRITE),
-        .gpu_direct = port->gpu_direct,
+        .gpu_direct = port->gpu_kinds != 0,
         .packet_max = port->packet_max,
         .rma_max = port->has_lanes ? longest : 0,
         .address_length = sizeof traits->address,

@@ -27,7 +27,9 @@ static int map(struct provider_port *port, void *address, size_t length, unsigne
         .prot = UCP_MEM_MAP_PROT_LOCAL_READ | (rights & PAGES_READ_ONLY ? 0 : UCP_MEM_MAP_PROT_LOCAL_WRITE) |
                 (rights & XFER_READ ? UCP_MEM_MAP_PROT_REMOTE_READ : 0) |
                 (rights & XFER_WRITE ? UCP_MEM_MAP_PROT_REMOTE_WRITE : 0),
-        .memory_type = kind == XFER_MEMORY_CUDA ? UCS_MEMORY_TYPE_CUDA : UCS_MEMORY_TYPE_HOST,
+        .memory_type = kind == XFER_MEMORY_CUDA   ? UCS_MEMORY_TYPE_CUDA
+                       : kind == XFER_MEMORY_ROCM ? UCS_MEMORY_TYPE_ROCM
+                                                  : UCS_MEMORY_TYPE_HOST,
     };
     ucx_begin_pinning();
     ucx_hush();
@@ -56,11 +58,12 @@ int ucx_register(struct provider_port *port, void *address, size_t length, unsig
         return ucx_services->fail(-ENOTSUP, "UCX cannot register read-only pages with a NIC");
     if (rights & PAGES_OF_A_MESSAGE && locked_check_message(ucx_services, address, length))
         return -ENOMEM;
-    if (kind != XFER_MEMORY_CUDA)
+    if (kind == XFER_MEMORY_HOST || (kind == XFER_MEMORY_ROCM && port->gpu_routes.rocm))
         return map(port, address, length, rights, kind, registered);
-    if (port->gpu_route == GPU_UNREACHED || !gpu_context_enter(address, &context))
+    if (kind != XFER_MEMORY_CUDA || port->gpu_routes.cuda == GPU_UNREACHED ||
+        !gpu_context_enter(address, &context))
         return ucx_services->fail(-ENOTSUP, "UCX cannot reach this GPU memory through this device");
-    int status = port->gpu_route == GPU_BY_PEER_MEMORY || context.has_dmabuf
+    int status = port->gpu_routes.cuda == GPU_BY_PEER_MEMORY || context.has_dmabuf
                      ? map(port, address, length, rights, kind, registered)
                      : ucx_services->fail(-ENOTSUP, "UCX needs nvidia-peermem for a GPU that has no dma-buf");
     gpu_context_leave(&context);

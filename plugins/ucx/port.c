@@ -44,7 +44,7 @@ static int create_context(struct provider_port *port, uint16_t tcp_port, ucp_con
                                        ucs_status_string(status));
     }
     if (!error)
-        port->gpu_route = ucx_gpu_route(*context, settings, &config->device);
+        port->gpu_routes = ucx_gpu_routes(*context, settings, &config->device);
     ucp_config_release(settings);
     return error;
 }

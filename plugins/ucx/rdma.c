@@ -75,7 +75,7 @@ static int tune(const struct editor *editor, const struct provider_config *confi
 {
     const struct tuning tuning[] = {
         /* By exclusion, so that the transports that reach GPU memory stay. */
-        {"TLS", "^sm,self,tcp,cuda_ipc"},
+        {"TLS", "^sm,self,tcp,cuda_ipc,rocm_ipc"},
         /* Older versions warn of each of those that the host lacks. */
         {"WARN_INVALID_CONFIG", chooses_transports(config) ? "y" : "n"},
         {"KEEPALIVE_INTERVAL", aborts_on_silence() ? "inf" : "20s"},
@@ -130,7 +130,7 @@ static int start(struct provider_port *port, const struct provider_config *confi
         return status;
     traits->hardware_rma = true;
     traits->packet_budget = locked_packet_budget();
-    traits->gpu_direct = port->gpu_route != GPU_UNREACHED;
+    traits->gpu_direct = port->gpu_routes.cuda != GPU_UNREACHED || port->gpu_routes.rocm;
     traits->rma_max = RMA_MAX;
     status = ucx_set_handler(port, port->worker, AM_CLOSING, peer_is_closing);
     return status ? status : ucx_set_handler(port, port->worker, AM_PACKET, packet_arrived);

@@ -12,7 +12,11 @@ enum { AM_PACKET, AM_PING, AM_WARM_UP, AM_CLOSING };
 
 #define CLOSE_TIME (100 * MILLISECOND)
 
-enum gpu_route { GPU_UNREACHED, GPU_BY_PEER_MEMORY, GPU_BY_DMABUF };
+/* How a port's NIC reaches each kind of GPU memory. */
+struct gpu_routes {
+    enum { GPU_UNREACHED, GPU_BY_PEER_MEMORY, GPU_BY_DMABUF } cuda;
+    bool rocm; /* UCX chooses between the two */
+};
 
 struct editor;
 struct remote;
@@ -55,7 +59,7 @@ struct provider_port {
     ucp_context_h initiator_context;
     struct port_picker picker;
     int epoll_fd; /* of both workers */
-    enum gpu_route gpu_route;
+    struct gpu_routes gpu_routes;
     bool closing;
     bool initiator_due; /* it may have events, though nothing is in flight */
     unsigned passes, busy_arms;
@@ -204,8 +208,8 @@ void ucx_begin_pinning(void);
 void ucx_end_pinning(void);
 
 /* gpu.c */
-enum gpu_route ucx_gpu_route(ucp_context_h context, const ucp_config_t *settings,
-                             const struct provider_device *device);
+struct gpu_routes ucx_gpu_routes(ucp_context_h context, const ucp_config_t *settings,
+                                 const struct provider_device *device);
 
 /* port.c */
 /* Fails in a process that was forked while a port was open. */

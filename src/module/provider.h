@@ -127,8 +127,8 @@ struct provider {
     int (*register_memory)(struct provider_port *port, void *address, size_t length, unsigned rights,
                            xfer_memory kind, struct provider_memory **memory);
     /* Optional: the same for GPU memory that starts at `offset` of a dma-buf. */
-    int (*register_dmabuf)(struct provider_port *port, void *address, size_t length, unsigned rights, int fd,
-                           uint64_t offset, struct provider_memory **memory);
+    int (*register_dmabuf)(struct provider_port *port, void *address, size_t length, unsigned rights,
+                           xfer_memory kind, int fd, uint64_t offset, struct provider_memory **memory);
     void (*deregister_memory)(struct provider_port *port, struct provider_memory *memory);
     /* Returns the key's length, at most PROVIDER_KEY_MAX. */
     int (*export_key)(struct provider_port *port, struct provider_memory *memory, void *bytes);

@@ -33,11 +33,12 @@ static int by_address(struct provider_port *port, void *address, size_t length, 
     return seen.address_status;
 }
 
-static int by_dmabuf(struct provider_port *port, void *address, size_t length, unsigned rights, int fd,
-                     uint64_t offset, struct provider_memory **registered)
+static int by_dmabuf(struct provider_port *port, void *address, size_t length, unsigned rights,
+                     xfer_memory kind, int fd, uint64_t offset, struct provider_memory **registered)
 {
     (void)port, (void)length, (void)rights;
     seen.dmabufs++;
+    seen.kind = kind;
     seen.fd = fd;
     seen.fd_flags = fcntl(fd, F_GETFD);
     seen.offset = offset;

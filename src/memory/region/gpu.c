@@ -54,7 +54,7 @@ static int register_dmabuf(const xfer_region *region, const struct port *port, u
     if (fd < 0)
         return fd;
     int status = port->provider->register_dmabuf(port->handle, (void *)(uintptr_t)region->address,
-                                                 region->length, rights, fd, offset, memory);
+                                                 region->length, rights, region->memory, fd, offset, memory);
     if (fd != region->dmabuf_fd)
         close(fd);
     return status;

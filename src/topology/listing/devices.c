@@ -15,15 +15,25 @@ struct walk {
         last_tier; /* how many there have been, and the last one before unused NICs were left out */
 };
 
-/* By the kernel modules that let a NIC pin NVIDIA's memory. */
+/* The kernel modules that let a NIC pin GPU memory. AMD's folder has moved between kernels. */
+static bool has_peer_memory(void)
+{
+    static const char *const paths[] = {"/sys/module/nvidia_peermem", "/sys/module/nv_peer_mem",
+                                        "/sys/kernel/mm/memory_peers/amdkfd",
+                                        "/sys/kernel/memory_peers/amdkfd", "/sys/memory_peers/amdkfd"};
+    for (size_t i = 0; i < sizeof paths / sizeof *paths; i++)
+        if (access(paths[i], F_OK) == 0)
+            return true;
+    return false;
+}
+
 static bool reaches_gpu_memory(const struct usage *usage)
 {
     char text[32];
     switch (usage->choice.fabric) {
     case FABRIC_INFINIBAND:
     case FABRIC_ROCE:
-        return access("/sys/module/nvidia_peermem", F_OK) == 0 ||
-               access("/sys/module/nv_peer_mem", F_OK) == 0;
+        return has_peer_memory();
     case FABRIC_EFA:
         return *file_text(text, sizeof text, "/sys/class/infiniband/%s/device/gdr", usage->name) == '1' ||
                *file_text(text, sizeof text, "/sys/class/infiniband/%s/device/p2p", usage->name);
