@@ -85,7 +85,7 @@ static int try_writing(xfer_agent *agent, xfer_peer *self, bool *nic_writes)
 /* It moves no data, since a NIC that is far from this GPU may not be able to, and yet serve its own. */
 static int try_gpu_memory(xfer_agent *agent, xfer_peer *self)
 {
-    const xfer_access access = {.size = sizeof access, .memory = XFER_MEMORY_CUDA};
+    const xfer_access access = {.size = sizeof access, .memory = site_gpu_memory()};
     xfer_region *region;
     void *memory;
     int status = xfer_allocate(agent, PROBE_SIZE, &access, &memory, &region);

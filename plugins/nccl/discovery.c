@@ -19,15 +19,16 @@
 struct discovery {
     struct device *devices;
     int count;
-    bool has_cuda, native_forced, native_forbidden, devices_given, too_long;
+    bool has_gpus, native_forced, native_forbidden, devices_given, too_long;
     char require[64], options[OPTIONS_SIZE], interfaces[NAMES_SIZE];
 };
 
 static void note_fact(void *context, const xfer_fact *fact)
 {
     struct discovery *found = context;
-    if (strcmp(fact->kind, "module") == 0 && strcmp(fact->name, "cuda") == 0)
-        found->has_cuda = strcmp(fact->value, "loaded") == 0;
+    if (strcmp(fact->kind, "module") == 0 &&
+        strcmp(fact->name, site_gpu_memory() == XFER_MEMORY_ROCM ? "rocm" : "cuda") == 0)
+        found->has_gpus = strcmp(fact->value, "loaded") == 0;
     if (strcmp(fact->kind, "setting") != 0 || strcmp(fact->note, "default") == 0)
         return;
     if (strcmp(fact->name, "XFER_RMA") == 0) {
@@ -265,7 +266,7 @@ nccl_result discover(struct device *devices, int *count, bool marks_receives)
         number(devices, (int)(device - devices));
         configure(&found, device);
         device->orders_all = unmarked_ll128 || found.native_forced;
-        if (found.has_cuda && device->one_sided && *device->nics && device_probe(device))
+        if (found.has_gpus && device->one_sided && *device->nics && device_probe(device))
             offer_gpu_memory(&found, device);
     }
     if (found.too_long)

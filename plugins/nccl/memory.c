@@ -1,6 +1,7 @@
 /* Registering NCCL's buffers. Each is registered once for a device, however many comms ask. */
 #include "comm.h"
 #include "report.h"
+#include "site.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -78,7 +79,7 @@ static nccl_result register_on_comm(struct comm *comm, void *data, size_t size, 
     struct memory *memory = calloc(1, sizeof *memory);
     if (!memory)
         return report_no_memory();
-    access->memory = kind == NCCL_POINTER_CUDA ? XFER_MEMORY_CUDA : XFER_MEMORY_HOST;
+    access->memory = kind == NCCL_POINTER_CUDA ? site_gpu_memory() : XFER_MEMORY_HOST;
     pthread_mutex_lock(&owner->lock);
     nccl_result result = share(comm, data, size, kind, access, &memory->registration);
     if (!result)

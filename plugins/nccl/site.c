@@ -1,4 +1,5 @@
 #include "site.h"
+#include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -118,4 +119,16 @@ bool list_add(char *list, size_t room, char separator, const char *item)
         list[used++] = separator;
     memcpy(list + used, item, length);
     return true;
+}
+
+static int is_hip(struct dl_phdr_info *library, size_t size, void *unused)
+{
+    (void)size, (void)unused;
+    return strstr(basename(library->dlpi_name), "libamdhip64") != NULL;
+}
+
+/* The plugin's own name does not tell, since RCCL can be given either file. */
+xfer_memory site_gpu_memory(void)
+{
+    return dl_iterate_phdr(is_hip, NULL) ? XFER_MEMORY_ROCM : XFER_MEMORY_CUDA;
 }

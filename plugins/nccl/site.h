@@ -3,6 +3,7 @@
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>
+#include <xfer.h>
 
 /* NULL if it is unset or empty. */
 const char *site_text(const char *variable);
@@ -20,3 +21,5 @@ bool site_disable_ll128(const char *otherwise);
 
 /* Adds an item to a list, unless there is no room for it. */
 bool list_add(char *list, size_t room, char separator, const char *item);
+/* What NCCL_POINTER_CUDA stands for: RCCL uses the same word for AMD's memory. */
+xfer_memory site_gpu_memory(void);

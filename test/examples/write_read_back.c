@@ -1,6 +1,6 @@
 /* Two agents in one process. One writes into the other's memory and reads it back at an offset, with a
  * status for each entry. With XFER_DIRECTORY=etcd://host:port they meet by name. With the argument
- * "cuda", both regions are on a GPU. */
+ * "cuda" or "rocm", both regions are on a GPU. */
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -48,7 +48,7 @@ static xfer_region *make_region(xfer_agent *agent, xfer_access access, unsigned 
 {
     xfer_region *region;
     *memory = array;
-    if (access.memory == XFER_MEMORY_CUDA)
+    if (access.memory != XFER_MEMORY_HOST)
         check(xfer_allocate(agent, length, &access, memory, &region));
     else
         check(xfer_register(agent, array, length, &access, &region));
@@ -69,7 +69,10 @@ static void copy(xfer_peer *peer, xfer_agent *target, void *to, const void *from
 
 int main(int argc, char **argv)
 {
-    xfer_memory memory = argc > 1 && strcmp(argv[1], "cuda") == 0 ? XFER_MEMORY_CUDA : XFER_MEMORY_HOST;
+    const char *kind = argc > 1 ? argv[1] : "host";
+    xfer_memory memory = strcmp(kind, "cuda") == 0   ? XFER_MEMORY_CUDA
+                         : strcmp(kind, "rocm") == 0 ? XFER_MEMORY_ROCM
+                                                     : XFER_MEMORY_HOST;
     const char *directory = getenv("XFER_DIRECTORY");
     char name[32], address[XFER_ADDRESS_SIZE];
     xfer_access unnamed = {sizeof unnamed, .memory = memory},

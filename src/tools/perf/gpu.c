@@ -1,11 +1,12 @@
-/* The few calls are declared here, so that the tool builds without CUDA's headers. */
+/* The few calls are declared here, so that the tool builds without the vendors' headers. */
 #include "gpu.h"
 #include "failure.h"
 #include <dlfcn.h>
 
 #define POINTER_CONTEXT 1 /* CU_POINTER_ATTRIBUTE_CONTEXT */
+#define ANY_DIRECTION 4   /* hipMemcpyDefault */
 
-int gpu_copy(const void *pool, void *to, const void *from, uint64_t length)
+static int cuda_copy(const void *pool, void *to, const void *from, uint64_t length)
 {
     void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), *context;
     if (!driver)
@@ -23,4 +24,28 @@ int gpu_copy(const void *pool, void *to, const void *from, uint64_t length)
     }
     dlclose(driver);
     return error ? fail("cannot copy the pool: CUDA error %d", error) : 0;
+}
+
+static int hip_copy(void *to, const void *from, uint64_t length)
+{
+    /* The names by which xfer loads it. */
+    static const char *const names[] = {"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so",
+                                        "/opt/rocm/lib/libamdhip64.so"};
+    void *driver = NULL;
+    for (size_t i = 0; i < sizeof names / sizeof *names && !driver; i++)
+        driver = dlopen(names[i], RTLD_NOW | RTLD_NOLOAD);
+    if (!driver)
+        return fail("HIP is not loaded");
+    int (*copy)(void *, const void *, size_t, int) = dlsym(driver, "hipMemcpy");
+    int (*finish)(void *) = dlsym(driver, "hipStreamSynchronize");
+    int error = copy(to, from, length, ANY_DIRECTION);
+    if (!error)
+        error = finish(NULL);
+    dlclose(driver);
+    return error ? fail("cannot copy the pool: HIP error %d", error) : 0;
+}
+
+int gpu_copy(xfer_memory kind, const void *pool, void *to, const void *from, uint64_t length)
+{
+    return kind == XFER_MEMORY_ROCM ? hip_copy(to, from, length) : cuda_copy(pool, to, from, length);
 }

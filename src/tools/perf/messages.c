@@ -146,7 +146,7 @@ static void *place_in_pool(void *context, const xfer_result *message)
 static int start_active(struct session *session)
 {
     uint32_t senders = session->drives ? session->plan.server_memory : session->plan.memory;
-    xfer_memory memory = senders == MEMORY_CUDA ? XFER_MEMORY_CUDA : XFER_MEMORY_HOST;
+    xfer_memory memory = kind_of(senders);
     if (checked(xfer_set_allocator(session->agent, memory, place_in_pool, session)))
         return -1;
     return checked(xfer_set_handler(session->agent, ACTIVE_CHANNEL, on_active_message, session));

@@ -22,7 +22,7 @@ static const char usage[] =
     "  --test NAME       lat (the default), bw, am, get, put, prepared,\n"
     "                    atomic, signal or allreduce\n"
     "  --provider NAME   auto (the default), or a provider such as shm, ucx, ofi or tcp\n"
-    "  --memory KIND     user (the default), xfer or cuda; A,B gives each side its own\n"
+    "  --memory KIND     user (the default), xfer, cuda or rocm; A,B gives each side its own\n"
     "  --size N|MIN:MAX  bytes in a message or piece, doubling from MIN (8:4M)\n"
     "  --window N        bw: messages sent before each reply (64)\n"
     "  --count N         get, put, prepared: pieces in a batch (1)\n"

@@ -6,7 +6,7 @@
 
 const char *const test_names[] = {"lat",      "bw",     "am",     "get",       "put",
                                   "prepared", "atomic", "signal", "allreduce", NULL};
-const char *const memory_names[] = {"user", "xfer", "cuda", NULL};
+const char *const memory_names[] = {"user", "xfer", "cuda", "rocm", NULL};
 
 const char *plan_memory_name(const struct plan *plan)
 {
@@ -22,7 +22,7 @@ static bool is_word_size(uint64_t size)
 
 static int check_arithmetic(const struct plan *plan)
 {
-    if (plan->memory == MEMORY_CUDA || plan->server_memory == MEMORY_CUDA)
+    if (is_on_gpu(plan->memory) || is_on_gpu(plan->server_memory))
         return fail("--memory: %s takes host memory", test_names[plan->test]);
     if (plan->test == TEST_ATOMIC && !(is_word_size(plan->min_size) && is_word_size(plan->max_size)))
         return fail("--size: an atomic has 4 or 8 bytes");

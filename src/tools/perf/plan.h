@@ -2,6 +2,7 @@
 #pragma once
 #include <stdbool.h>
 #include <stdint.h>
+#include <xfer.h>
 
 #define PLAN_VERSION 2
 #define WINDOW_MAX 65536
@@ -18,7 +19,19 @@ enum test {
     TEST_ALLREDUCE,
     TEST_COUNT
 };
-enum memory { MEMORY_USER, MEMORY_XFER, MEMORY_CUDA, MEMORY_COUNT };
+enum memory { MEMORY_USER, MEMORY_XFER, MEMORY_CUDA, MEMORY_ROCM, MEMORY_COUNT };
+
+static inline xfer_memory kind_of(enum memory memory)
+{
+    return memory == MEMORY_CUDA   ? XFER_MEMORY_CUDA
+           : memory == MEMORY_ROCM ? XFER_MEMORY_ROCM
+                                   : XFER_MEMORY_HOST;
+}
+
+static inline bool is_on_gpu(enum memory memory)
+{
+    return kind_of(memory) != XFER_MEMORY_HOST;
+}
 
 struct plan {
     uint32_t version, test, memory;

@@ -67,8 +67,7 @@ static int allocate_pool(struct session *session)
 {
     const struct plan *plan = &session->plan;
     uint64_t page = sysconf(_SC_PAGESIZE), installed = sysconf(_SC_PHYS_PAGES) * page;
-    xfer_access access = {sizeof access,
-                          .memory = session->memory == MEMORY_CUDA ? XFER_MEMORY_CUDA : XFER_MEMORY_HOST};
+    xfer_access access = {sizeof access, .memory = kind_of(session->memory)};
     void *pool;
     /* The kernel would overcommit such a pool, and kill a process later. */
     if (plan->pool > installed)
@@ -90,7 +89,7 @@ int session_adopt_plan(struct session *session)
     session->memory = session->drives ? session->plan.memory : session->plan.server_memory;
     if (plan_check(&session->plan) || allocate_pool(session))
         return -1;
-    session->image = session->memory == MEMORY_CUDA ? malloc(session->plan.pool) : session->pool;
+    session->image = is_on_gpu(session->memory) ? malloc(session->plan.pool) : session->pool;
     if (!session->image)
         return fail("out of memory for a copy of the pool");
     session->post.flags = session->plan.cancellable ? 0 : XFER_UNCANCELLABLE;
@@ -101,8 +100,8 @@ int session_adopt_plan(struct session *session)
 static int leave_peer(struct session *session, unsigned flags, int timeout_ms)
 {
     xfer_set_handler(session->agent, ACTIVE_CHANNEL, NULL, NULL);
-    xfer_set_allocator(session->agent, XFER_MEMORY_HOST, NULL, NULL);
-    xfer_set_allocator(session->agent, XFER_MEMORY_CUDA, NULL, NULL);
+    for (xfer_memory kind = XFER_MEMORY_HOST; kind <= XFER_MEMORY_ROCM; kind++)
+        xfer_set_allocator(session->agent, kind, NULL, NULL);
     if (session->local_table)
         xfer_table_close(session->local_table);
     if (session->remote_table)
@@ -132,7 +131,7 @@ int session_close(struct session *session, int status)
         return status ? status : checked(closed);
     if (session->memory == MEMORY_USER)
         free(session->pool);
-    if (session->memory == MEMORY_CUDA)
+    if (is_on_gpu(session->memory))
         free(session->image);
     free(session->requests);
     free(session->driver_slots);
@@ -144,14 +143,16 @@ int session_close(struct session *session, int status)
 
 int session_store(struct session *session, uint64_t length)
 {
-    return session->memory == MEMORY_CUDA ? gpu_copy(session->pool, session->pool, session->image, length)
-                                          : 0;
+    return is_on_gpu(session->memory)
+               ? gpu_copy(kind_of(session->memory), session->pool, session->pool, session->image, length)
+               : 0;
 }
 
 int session_load(struct session *session, uint64_t length)
 {
-    return session->memory == MEMORY_CUDA ? gpu_copy(session->pool, session->image, session->pool, length)
-                                          : 0;
+    return is_on_gpu(session->memory)
+               ? gpu_copy(kind_of(session->memory), session->pool, session->image, session->pool, length)
+               : 0;
 }
 
 int session_keep_waiting(struct session *session, struct watchdog *watchdog)
