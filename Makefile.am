@@ -58,6 +58,7 @@ include plugins/gpu/Makefile.inc
 if HAVE_CUDA
 include plugins/cuda/Makefile.inc
 endif
+include plugins/rocm/Makefile.inc
 if HAVE_CURL
 include plugins/etcd/Makefile.inc
 endif
@@ -80,9 +81,7 @@ include test/conformance/Makefile.inc
 include test/fault/Makefile.inc
 include test/model/Makefile.inc
 include test/topo/Makefile.inc
-if HAVE_CUDA
 include test/gpu/Makefile.inc
-endif
 if BUILD_FUZZERS
 include test/fuzz/Makefile.inc
 endif

@@ -8,6 +8,14 @@ test_gpu_stand_in_libengine_la_SOURCES = \
 	test/gpu/stand_in/stream.c
 
 # -rpath makes libtool build a shared library, which is never installed.
+check_LTLIBRARIES += test/gpu/stand_in/libamdhip64.la test/gpu/stand_in/libhiprtc.la
+test_gpu_stand_in_libamdhip64_la_LDFLAGS = -rpath /nowhere -version-info 7:0:0 -export-symbols-regex '^(hip|hsa_|stand_in_)'
+test_gpu_stand_in_libamdhip64_la_LIBADD = test/gpu/stand_in/libengine.la
+test_gpu_stand_in_libamdhip64_la_SOURCES = test/gpu/stand_in/hip.c
+test_gpu_stand_in_libhiprtc_la_LDFLAGS = -rpath /nowhere -version-info 7:0:0
+test_gpu_stand_in_libhiprtc_la_SOURCES = test/gpu/stand_in/hiprtc.c
+
+if HAVE_CUDA
 check_LTLIBRARIES += test/gpu/stand_in/libcuda.la
 test_gpu_stand_in_libcuda_la_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CFLAGS)
 test_gpu_stand_in_libcuda_la_LDFLAGS = -rpath /nowhere -version-info 1:0:0 -export-symbols-regex '^(cu[A-Z]|stand_in_)'
@@ -18,6 +26,7 @@ test_gpu_stand_in_libcuda_la_SOURCES = \
 	test/gpu/stand_in/cuda_memory.c \
 	test/gpu/stand_in/cuda_streams.c \
 	test/gpu/stand_in/cuda_virtual.c
+endif
 
 check_LTLIBRARIES += test/gpu/stand_in/xfer-ucx.la
 test_gpu_stand_in_xfer_ucx_la_CPPFLAGS = $(AM_CPPFLAGS) -DREAL_MODULE='"$(abs_top_builddir)/.libs/xfer-ucx.so"'
@@ -27,51 +36,79 @@ test_gpu_stand_in_xfer_ucx_la_SOURCES = test/gpu/stand_in/nic.c
 check_PROGRAMS += test/gpu/suite
 test_gpu_suite_CPPFLAGS = $(TEST_CPPFLAGS) $(CUDA_CFLAGS)
 test_gpu_suite_LDADD = $(HARNESS_LIBS)
-test_gpu_suite_SOURCES = plugins/common/gpu_context.c test/conformance/fixtures.c test/gpu/device.c test/gpu/require.c \
-	test/gpu/rules.c test/fault/namespaces.c
+test_gpu_suite_SOURCES = \
+	test/conformance/fixtures.c \
+	test/fault/namespaces.c \
+	test/gpu/device.c \
+	test/gpu/pools.c \
+	test/gpu/pools.h \
+	test/gpu/require.c
+if HAVE_CUDA
+test_gpu_suite_SOURCES += plugins/common/gpu_context.c test/gpu/cuda.c test/gpu/cuda_driver.h test/gpu/rules.c
+endif
 
+check_PROGRAMS += test/gpu/module/suite
+test_gpu_module_suite_CPPFLAGS = $(TEST_CPPFLAGS)
+test_gpu_module_suite_LDADD = $(HARNESS_LIBS)
+test_gpu_module_suite_SOURCES = \
+	test/fault/namespaces.c \
+	test/gpu/module/kernel.c \
+	test/gpu/module/queue.c \
+	test/gpu/module/rig.c \
+	test/gpu/module/rig.h \
+	test/gpu/module/rocm.c
+
+if HAVE_CUDA
 check_PROGRAMS += test/gpu/nic
+endif
 test_gpu_nic_CPPFLAGS = $(UNIT_CPPFLAGS)
 test_gpu_nic_LDADD = $(UNIT_LIBS)
 test_gpu_nic_SOURCES = test/gpu/nic.c test/support/check.c
 
 check_PROGRAMS += test/gpu/baseline
-test_gpu_baseline_CPPFLAGS = $(TEST_CPPFLAGS) $(CUDA_CFLAGS)
+test_gpu_baseline_CPPFLAGS = $(TEST_CPPFLAGS)
 test_gpu_baseline_LDADD = $(HARNESS_LIBS)
 
 TESTS += test/gpu/kernel.sh
+if HAVE_CUDA
 if HAVE_UCX
 if HAVE_LIBFABRIC
 TESTS += test/gpu/clean_root.sh
 endif
 endif
-EXTRA_DIST += test/gpu/clean_root.sh test/gpu/kernel.sh test/gpu/pack test/gpu/run
+endif
+EXTRA_DIST += test/gpu/clean_root.sh test/gpu/hip_abi test/gpu/kernel.sh test/gpu/pack test/gpu/run
 
-# A script named SUITE-PROVIDER-RMA.sh runs that suite on the stand-in's memory. The huge test has
-# host memory, and is left out.
+# A script named KIND-SUITE-PROVIDER-RMA.sh runs that suite on a stand-in's memory. The huge test has host
+# memory, and is left out. The NCCL suite also gets a stand-in for a NIC that reaches that memory.
 GPU_RUNS = \
-	test/gpu/gpu-shm-auto.sh \
-	test/gpu/gpu-ucx-auto.sh \
-	test/gpu/conformance-shm-auto.sh \
-	test/gpu/conformance-ucx-served.sh \
-	test/gpu/conformance-ofi-native.sh
-TESTS += $(GPU_RUNS) test/gpu/nic.sh test/gpu/nccl-ucx-native.sh
-CLEANFILES += $(GPU_RUNS) test/gpu/nic.sh test/gpu/nccl-ucx-native.sh
+	test/gpu/rocm-module.sh
+if HAVE_CUDA
+GPU_RUNS += \
+	test/gpu/cuda-module.sh \
+	test/gpu/cuda-gpu-shm-auto.sh \
+	test/gpu/cuda-gpu-ucx-auto.sh \
+	test/gpu/cuda-conformance-shm-auto.sh \
+	test/gpu/cuda-conformance-ucx-served.sh \
+	test/gpu/cuda-conformance-ofi-native.sh \
+	test/gpu/cuda-nccl-ucx-native.sh
+TESTS += test/gpu/nic.sh
+endif
+TESTS += $(GPU_RUNS)
+CLEANFILES += $(GPU_RUNS) test/gpu/nic.sh
 
 WITH_STAND_IN = LD_LIBRARY_PATH='$(abs_builddir)/test/gpu/stand_in/.libs'\$${LD_LIBRARY_PATH:+:\$$LD_LIBRARY_PATH}
+WITH_STAND_IN_NIC = TEST_STAND_IN_NIC=1 XFER_MODULE_PATH='$(abs_builddir)/test/gpu/stand_in/.libs:$(abs_builddir)/.libs'
 
 $(GPU_RUNS): Makefile
-	$(AM_V_GEN)$(MKDIR_P) test/gpu && set -- `basename $@ .sh | tr - ' '` && \
-	echo "$(WITH_STAND_IN) TEST_MEMORY=cuda XFER_PROVIDERS=$$2 XFER_RMA=$$3" \
-		"exec '$(abs_builddir)/test/'$$1/suite '[!h]*/*' 'h[!u]*/*'" >$@
+	$(AM_V_GEN)$(MKDIR_P) test/gpu && set -- `basename $@ .sh | tr - ' '` && nic= && suite=$$2 && \
+	case $$2 in module) suite=gpu/module ;; nccl) nic="$(WITH_STAND_IN_NIC)" ;; esac && \
+	{ echo "[ \$$# -gt 0 ] || set -- '[!h]*/*' 'h[!u]*/*'" && \
+	echo "$(WITH_STAND_IN) $$nic TEST_MEMORY=$$1 XFER_PROVIDERS=$${3-shm} XFER_RMA=$${4-auto}" \
+		"exec '$(abs_builddir)/test/$$suite/suite' \"\$$@\""; } >$@
 
 test/gpu/nic.sh: Makefile
 	$(AM_V_GEN)$(MKDIR_P) test/gpu && echo "$(WITH_STAND_IN) exec '$(abs_builddir)/test/gpu/nic'" >$@
-
-test/gpu/nccl-ucx-native.sh: Makefile
-	$(AM_V_GEN)$(MKDIR_P) test/gpu && echo "$(WITH_STAND_IN) TEST_MEMORY=cuda TEST_STAND_IN_NIC=1" \
-		"XFER_MODULE_PATH='$(abs_builddir)/test/gpu/stand_in/.libs:$(abs_builddir)/.libs'" \
-		"XFER_PROVIDERS=ucx XFER_RMA=native exec '$(abs_builddir)/test/nccl/suite' \"\$$@\"" >$@
 
 # Real NCCL needs a GPU, so `make check` only builds this.
 if HAVE_NCCL

@@ -1,19 +1,18 @@
-/* The rules that the stand-in enforces. On a real driver these show whether it has them right. */
-#include "support/cuda_driver.h"
-#include "support/harness.h"
+/* The rules that the stand-in for CUDA enforces. On a real driver these show whether it has them right. */
+#include "gpu/cuda_driver.h"
 #include <fcntl.h>
 #include <unistd.h>
 
 static CUdeviceptr allocate(void)
 {
     CUdeviceptr memory;
-    cuda_enter(0);
+    gpu_enter(0);
     CUDA(cuMemAlloc, &memory, 4 * MIB);
-    cuda_leave();
+    gpu_leave(0);
     return memory;
 }
 
-TEST(the_cpu_cannot_read_device_memory)
+CUDA_TEST(the_cpu_cannot_read_device_memory)
 {
     int ends[2];
     assert_return_code(pipe2(ends, O_CLOEXEC), errno);
@@ -23,24 +22,24 @@ TEST(the_cpu_cannot_read_device_memory)
     close(ends[1]);
 }
 
-TEST(a_call_needs_a_current_context)
+CUDA_TEST(a_call_needs_a_current_context)
 {
     CUdeviceptr memory = allocate();
     assert_int_equal(CUDA_TRY(cuMemAlloc, &memory, 1), CUDA_ERROR_INVALID_CONTEXT);
 }
 
-TEST(a_process_cannot_open_its_own_handle)
+CUDA_TEST(a_process_cannot_open_its_own_handle)
 {
     CUdeviceptr memory = allocate(), opened;
     CUipcMemHandle handle;
-    cuda_enter(0);
+    gpu_enter(0);
     CUDA(cuIpcGetMemHandle, &handle, memory);
     assert_int_not_equal(CUDA_TRY(cuIpcOpenMemHandle, &opened, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS),
                          CUDA_SUCCESS);
-    cuda_leave();
+    gpu_leave(0);
 }
 
-TEST(a_pointer_tells_its_allocation_with_no_current_context)
+CUDA_TEST(a_pointer_tells_its_allocation_with_no_current_context)
 {
     CUdeviceptr memory = allocate(), base;
     CUDA(cuPointerGetAttribute, &base, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, memory + MIB);

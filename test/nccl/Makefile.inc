@@ -8,6 +8,7 @@ test_nccl_suite_SOURCES = \
 	test/nccl/data.c \
 	test/nccl/devices.c \
 	test/nccl/endings.c \
+	test/nccl/gpu.c \
 	test/nccl/host.c \
 	test/nccl/host.h \
 	test/nccl/loading.c \
@@ -18,10 +19,6 @@ test_nccl_suite_SOURCES = \
 	test/nccl/site.c \
 	test/nccl/spy.c \
 	test/nccl/spy.h
-if HAVE_CUDA
-test_nccl_suite_CPPFLAGS += $(CUDA_CFLAGS)
-test_nccl_suite_SOURCES += test/nccl/gpu.c
-endif
 
 # With native RMA the plugin writes to advertised buffers, as it does on an RDMA NIC.
 NCCL_RUNS = \

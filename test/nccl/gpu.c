@@ -1,7 +1,7 @@
-/* What is particular to GPU memory. With TEST_MEMORY=cuda the other tests use it too, which takes a NIC that
+/* What is particular to GPU memory. With TEST_MEMORY the other tests use it too, which takes a NIC that
  * reaches it. */
+#include "support/gpu.h"
 #include "nccl/spy.h"
-#include "support/cuda_driver.h"
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,12 +16,12 @@ static const xfer_device two_nics[] = {
 /* The stand-in driver counts them. */
 static long driver_calls(void)
 {
-    return *(const _Atomic long *)cuda_symbol("stand_in_calls");
+    return *(const _Atomic long *)gpu_symbol("stand_in_calls");
 }
 
 static void refuse_pins(bool refuses)
 {
-    *(_Atomic bool *)cuda_symbol("stand_in_refuses_pins") = refuses;
+    *(_Atomic bool *)gpu_symbol("stand_in_refuses_pins") = refuses;
 }
 
 static uint64_t native_gets(xfer_agent *agent)
@@ -107,7 +107,7 @@ static void fail_to_register(struct end *end)
 
 static void fail_operations(int count)
 {
-    *(_Atomic int *)cuda_symbol("stand_in_nic_failures") = count;
+    *(_Atomic int *)gpu_symbol("stand_in_nic_failures") = count;
 }
 
 /* The NIC tries a write again. If it keeps failing, the step fails, and is not copied instead. */
@@ -265,7 +265,7 @@ static void a_nic_that_registers_but_cannot_write_takes_host_memory_only(void)
 
 __attribute__((constructor)) static void register_on_gpu_memory(void)
 {
-    if (buffer_memory() == XFER_MEMORY_CUDA)
+    if (buffer_memory() != XFER_MEMORY_HOST)
         REGISTER(a_port_that_cannot_register_takes_host_memory_only);
     if (!nic_reaches_gpu())
         return;

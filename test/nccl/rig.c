@@ -66,7 +66,7 @@ static void *accept_from(struct host *host, int device, struct process *other)
 
 int pointer_kind(void)
 {
-    return buffer_memory() == XFER_MEMORY_CUDA ? POINTER_CUDA : POINTER_HOST;
+    return buffer_memory() != XFER_MEMORY_HOST ? POINTER_CUDA : POINTER_HOST;
 }
 
 bool sends_are_writes(void)

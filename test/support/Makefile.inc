@@ -2,7 +2,7 @@
 HARNESS_LIBS = test/support/libharness.la $(TEST_LIBS)
 
 check_LTLIBRARIES += test/support/libharness.la
-test_support_libharness_la_CPPFLAGS = $(TEST_CPPFLAGS) $(CUDA_CFLAGS)
+test_support_libharness_la_CPPFLAGS = $(TEST_CPPFLAGS)
 test_support_libharness_la_SOURCES = \
 	test/support/agents.c \
 	test/support/agents.h \
@@ -16,6 +16,3 @@ test_support_libharness_la_SOURCES = \
 	test/support/gpu.h \
 	test/support/harness.h \
 	test/support/runner.c
-if HAVE_CUDA
-test_support_libharness_la_SOURCES += test/support/cuda_driver.c test/support/cuda_driver.h
-endif

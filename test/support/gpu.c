@@ -1,12 +1,18 @@
 #include "support/gpu.h"
-#include "support/harness.h"
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define GPUS_MAX 64
-enum { NOT_READY = 600, NON_BLOCKING = 1, WITHOUT_TIMING = 2, HIP_ANY_DIRECTION = 4, AT_LEAST = 0 };
+enum {
+    NOT_READY = 600,
+    NON_BLOCKING = 1,
+    WITHOUT_TIMING = 2,
+    HIP_ANY_DIRECTION = 4,
+    AT_LEAST = 0,
+    MAPPED = 2
+};
 
 /* Calls whichever of the two symbols the driver has. `types` are those of its parameters. */
 #define TRY(cuda, hip, types, ...) ((int(*) types)gpu_symbol(is_hip() ? hip : cuda))(__VA_ARGS__)
@@ -27,30 +33,34 @@ static bool is_hip(void)
 
 static void load(void)
 {
-    static const char *const hip[] = {"libamdhip64.so.7", "libamdhip64.so.6", "/opt/rocm/lib/libamdhip64.so"};
+    static const char *const hip[] = {"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so",
+                                      "/opt/rocm/lib/libamdhip64.so"};
     for (size_t i = 0; i < COUNT_OF(hip) && !library; i++)
         library = dlopen(is_hip() ? hip[i] : "libcuda.so.1", RTLD_NOW);
-    if (!library)
-        fail_at(HERE, "%s", dlerror());
+}
+
+bool gpu_load(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load);
+    return library;
+}
+
+/* As a program that links HIP has it. Otherwise xfer would expect no ROCm memory on a host with no GPU. */
+__attribute__((constructor)) static void link_hip(void)
+{
+    if (is_hip())
+        gpu_load();
 }
 
 void *gpu_symbol(const char *name)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load);
+    if (!gpu_load())
+        fail_at(HERE, "%s", dlerror());
     return dlsym(library, name);
 }
 
-void *gpu_control(const char *name)
-{
-    void *control = gpu_symbol(name);
-    if (!control)
-        test_skip("it needs a stand-in driver");
-    return control;
-}
-
-/* Returns what `leave` takes. */
-static int enter(int gpu)
+int gpu_enter(int gpu)
 {
     static void *_Atomic contexts[GPUS_MAX];
     void *context = contexts[gpu];
@@ -69,15 +79,20 @@ static int enter(int gpu)
     return previous;
 }
 
-static void leave(const int *previous)
+void gpu_leave(int previous)
 {
     if (is_hip())
-        CALL(NULL, "hipSetDevice", (int), *previous);
+        CALL(NULL, "hipSetDevice", (int), previous);
     else
         CALL("cuCtxPopCurrent_v2", NULL, (void **), &(void *){NULL});
 }
 
-#define ON_GPU(gpu) __attribute__((cleanup(leave), unused)) int previous = enter(gpu)
+static void leave(const int *previous)
+{
+    gpu_leave(*previous);
+}
+
+#define ON_GPU(gpu) __attribute__((cleanup(leave), unused)) int previous = gpu_enter(gpu)
 
 int gpu_count(void)
 {
@@ -92,6 +107,14 @@ unsigned char *gpu_allocate(int gpu, uint64_t length)
     ON_GPU(gpu);
     void *memory = NULL;
     CALL("cuMemAlloc_v2", "hipMalloc", (void **, size_t), &memory, length);
+    return memory;
+}
+
+void *gpu_allocate_pinned(uint64_t length)
+{
+    ON_GPU(0);
+    void *memory = NULL;
+    CALL("cuMemHostAlloc", "hipHostMalloc", (void **, size_t, unsigned), &memory, length, MAPPED);
     return memory;
 }
 

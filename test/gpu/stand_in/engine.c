@@ -85,7 +85,7 @@ int engine_start(const char *visible)
     if (started)
         return 0;
     const char *gpus = getenv(visible);
-    REQUIRE(!gpus || *gpus, NO_DEVICE);
+    REQUIRE(!gpus || (*gpus && *gpus != '-'), NO_DEVICE);
     memory_start();
     pthread_atfork(NULL, NULL, after_fork);
     started = true;

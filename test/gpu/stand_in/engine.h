@@ -69,7 +69,7 @@ void unlock_engine(void);
 void engine_sleep(bool wakes, uint64_t nanoseconds);
 void engine_wake(void);
 void wait_while_calls_block(void);
-/* `visible` names the variable that hides all GPUs when it is empty. */
+/* `visible` names the variable that hides all GPUs when it is empty or -1. */
 int engine_start(const char *visible);
 bool is_started(void);
 _Noreturn void undefined(const char *behaviour);

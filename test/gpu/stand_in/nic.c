@@ -25,14 +25,16 @@ static int open_port(const struct provider_config *config, struct provider_trait
 
 static void *driver_symbol(const char *name)
 {
-    void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+    void *driver = dlopen("libamdhip64.so.7", RTLD_NOW | RTLD_NOLOAD);
+    if (!driver)
+        driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
     return driver ? dlsym(driver, name) : NULL;
 }
 
 static int register_memory(struct provider_port *port, void *address, size_t length, unsigned rights,
                            xfer_memory kind, struct provider_memory **memory)
 {
-    if (kind == XFER_MEMORY_CUDA) {
+    if (kind != XFER_MEMORY_HOST) {
         bool (*pin)(void *, size_t) = (bool (*)(void *, size_t))driver_symbol("stand_in_pin");
         if (!pin || !pin(address, length))
             return services->fail(-ENOMEM, "the stand-in NIC cannot pin this GPU memory");
