@@ -64,6 +64,7 @@ enum {
     XFER_KEEP_PEERS = 1 << 18,   /* config: peers can be closed only by closing the agent */
     XFER_NIC_ONLY = 1 << 24,     /* config: only NICs touch GPU memory; transfers never call the GPU driver */
     XFER_HOST_MEMORY = 1 << 25,  /* send, receive, config: the buffers are host memory, so ask no driver */
+    XFER_RMA_ONLY = 1 << 28,     /* access: a message that lies in the region does not use it */
 };
 
 typedef enum xfer_memory { XFER_MEMORY_HOST, XFER_MEMORY_CUDA, XFER_MEMORY_ROCM } xfer_memory;

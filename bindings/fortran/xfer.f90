@@ -38,6 +38,7 @@ module xfer
     integer(c_int), parameter :: XFER_KEEP_PEERS = 2**18
     integer(c_int), parameter :: XFER_NIC_ONLY = 2**24
     integer(c_int), parameter :: XFER_HOST_MEMORY = 2**25
+    integer(c_int), parameter :: XFER_RMA_ONLY = 2**28
 
     ! xfer_memory
     integer(c_int), parameter :: XFER_MEMORY_HOST = 0

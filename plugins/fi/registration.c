@@ -24,6 +24,8 @@ static int register_range(struct fid *fid, const void *start, size_t length, uin
     struct domain *domain = (struct domain *)fid;
     unsigned rights = (access & FI_REMOTE_READ ? XFER_READ : 0) | (access & FI_REMOTE_WRITE ? XFER_WRITE : 0);
     xfer_access allowed = {.size = sizeof allowed, .flags = rights ? rights | XFER_BY_ADDRESS : XFER_LOCAL};
+    /* Open MPI closes the registration of freed memory only when it next registers some for a window. */
+    allowed.flags |= access & (FI_SEND | FI_RECV) ? 0 : XFER_RMA_ONLY;
     (void)requested_key;
     if (flags & ~(FI_HMEM_DEVICE_ONLY | FI_HMEM_HOST_ALLOC))
         return -FI_EBADFLAGS;

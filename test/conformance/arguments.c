@@ -129,7 +129,7 @@ TEST(missing_and_impossible_arguments_are_refused)
 
 TEST(a_call_refuses_flags_that_are_not_its_own)
 {
-    const unsigned access_flags = XFER_READ | XFER_WRITE | XFER_LOCAL | XFER_BY_ADDRESS;
+    const unsigned access_flags = XFER_READ | XFER_WRITE | XFER_LOCAL | XFER_BY_ADDRESS | XFER_RMA_ONLY;
     struct arena arena = arena_open(64, NULL);
     xfer_agent *agent = arena.pair.a.agent, *opened;
     xfer_peer *peer = arena.pair.a.peer;

@@ -7,7 +7,7 @@
 /* Far more than the frames of one message, and far less than its payload. */
 #define HEADERS (16 * KIB)
 
-enum home { IN_NO_REGION, IN_A_REGION, IN_A_LOCAL_REGION, HOMES };
+enum home { IN_NO_REGION, IN_A_REGION, IN_A_LOCAL_REGION, HOMES, IN_AN_RMA_REGION };
 #define EACH_HOME(each, end) for (enum home each = 0; (each) < (end); (each)++)
 
 struct buffer {
@@ -19,7 +19,9 @@ struct buffer {
 static struct buffer buffer_in(xfer_agent *agent, enum home home, uint64_t length)
 {
     unsigned char *whole = buffer_new(length + 2 * KIB);
-    const xfer_access *access = ACCESS(.flags = home == IN_A_LOCAL_REGION ? XFER_LOCAL : 0);
+    const xfer_access *access = ACCESS(.flags = home == IN_A_LOCAL_REGION  ? XFER_LOCAL
+                                                : home == IN_AN_RMA_REGION ? XFER_RMA_ONLY
+                                                                           : 0);
     return (struct buffer){whole + KIB + 1, home == IN_NO_REGION
                                                 ? NULL
                                                 : region_register(agent, whole, length + 2 * KIB, access)};
@@ -106,6 +108,14 @@ TEST(a_shorter_one_is_read_only_between_regions)
         EACH_HOME (into, HOMES)
             move_and_count(&pair, from, into, NET_EAGER_MAX + 1,
                            uses_native_network() && from == IN_A_REGION && into != IN_NO_REGION);
+    pair_close(&pair);
+}
+
+TEST(a_region_for_rma_only_serves_no_message)
+{
+    struct pair pair = pair_open(NULL, NULL);
+    move_and_count(&pair, IN_AN_RMA_REGION, IN_A_REGION, NET_EAGER_MAX + 1, false);
+    move_and_count(&pair, IN_A_REGION, IN_AN_RMA_REGION, NET_EAGER_MAX + 1, false);
     pair_close(&pair);
 }
 

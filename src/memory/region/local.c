@@ -11,15 +11,17 @@
 #include <unistd.h>
 
 #define WARNING_INTERVAL (60 * SECOND)
+/* Peers never see these. */
+#define OWNERS_FLAGS (XFER_DMABUF | XFER_RMA_ONLY)
 
 static int read_access(xfer_access *access, const xfer_access *given)
 {
     int status = sized_read(access, sizeof *access, given, "xfer_access");
-    if (status || (status = check_flags(access->flags, RIGHTS | XFER_LOCAL | XFER_BY_ADDRESS | XFER_DMABUF,
+    if (status || (status = check_flags(access->flags, RIGHTS | XFER_LOCAL | XFER_BY_ADDRESS | OWNERS_FLAGS,
                                         "xfer_access")))
         return status;
     if (access->flags & XFER_LOCAL && (access->flags & (RIGHTS | XFER_BY_ADDRESS) || access->name))
-        return fail(-EINVAL, "an XFER_LOCAL region can have no other flag and no name");
+        return fail(-EINVAL, "an XFER_LOCAL region can give peers no rights and have no name");
     if ((unsigned)access->memory >= MEMORY_KINDS)
         return fail(-EINVAL, "%d is no kind of memory", (int)access->memory);
     if (!(access->flags & (RIGHTS | XFER_LOCAL)))
@@ -45,7 +47,7 @@ static int add_region(xfer_agent *agent, xfer_part buffer, const xfer_access *ac
                       .id = id,
                       .address = address,
                       .length = buffer.length,
-                      .flags = access->flags & ~(unsigned)XFER_DMABUF,
+                      .flags = access->flags & ~(unsigned)OWNERS_FLAGS,
                       .range = {.start = address, .end = address + buffer.length, .marks = access->flags}};
     int status = region->slot ? gpu_region_open(region, access) : -ENOMEM;
     region->writable = own_memory || region->device;
@@ -61,7 +63,7 @@ static int add_region(xfer_agent *agent, xfer_part buffer, const xfer_access *ac
     map_add(&agent->regions.by_id, &region->node, id);
     if (region->flags & XFER_BY_ADDRESS)
         range_add(&agent->regions.by_address, &region->range);
-    region->among_all = region->range;
+    region->among_all = access->flags & XFER_RMA_ONLY ? (struct range){0} : region->range;
     range_add(&agent->regions.all, &region->among_all);
     *handle = handle_of(region->slot);
     return 0;
