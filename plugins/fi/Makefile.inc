@@ -16,6 +16,8 @@ libxfer_fi_la_SOURCES = \
 	plugins/fi/domain.c \
 	plugins/fi/endpoint.c \
 	plugins/fi/events.c \
+	plugins/fi/gpu.c \
+	plugins/fi/gpu.h \
 	plugins/fi/guard.c \
 	plugins/fi/guard.h \
 	plugins/fi/info.c \

@@ -1,6 +1,7 @@
 /* Posting atomics. An operation that xfer lacks is emulated by a compare-and-swap loop. That is needed
  * because Open MPI posts minima and maxima without asking whether they are supported. */
 #include "atomic.h"
+#include "gpu.h"
 #include "operation.h"
 
 static size_t width_of(enum fi_datatype type)
@@ -109,6 +110,10 @@ static int start(struct endpoint *endpoint, const struct atomic_call *call, uint
 {
     bool fetches = call->form != ATOMIC_PLAIN;
     struct route *route;
+    if (gpu_holds(endpoint, call->operand) || gpu_holds(endpoint, call->expected) ||
+        gpu_holds(endpoint, call->result))
+        return report_cause(-FI_EOPNOTSUPP, "post an atomic",
+                            "its operands and its result must be in host memory");
     int status = route_find(endpoint, call->peer, &route);
     if (status || (status = route_find_memory(route)))
         return status;

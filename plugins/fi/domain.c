@@ -23,8 +23,10 @@ int domain_add_agent(struct domain *domain)
     if (!agent)
         return -FI_ENOMEM;
     /* The guard admits one caller at a time. */
-    xfer_config config = {
-        .size = sizeof config, .flags = XFER_SINGLE_THREAD, .on_event = peers_on_event, .context = agent};
+    xfer_config config = {.size = sizeof config,
+                          .flags = XFER_SINGLE_THREAD | (domain->takes_gpu_memory ? 0 : XFER_HOST_MEMORY),
+                          .on_event = peers_on_event,
+                          .context = agent};
     int status = xfer_agent_open(&config, &agent->handle);
     if (status) {
         free(agent);
@@ -113,6 +115,7 @@ int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_doma
         return -FI_ENOMEM;
     domain->fid = (struct fid_domain){{FI_CLASS_DOMAIN, context, &fid_ops}, &ops, &registration_ops};
     domain->options.size = sizeof domain->options;
+    domain->takes_gpu_memory = info->caps & FI_HMEM;
     domain->fabric = (struct fabric *)fabric;
     domain->fabric->users++;
     guard_init(&domain->guard, info->domain_attr->threading == FI_THREAD_DOMAIN);
@@ -135,6 +138,7 @@ bool domain_can_share(struct fid_domain *fid, const struct fi_info *info)
     guard_enter_control(&domain->guard);
     bool has_room = !(info->caps & MESSAGE_CAPS && domain->agents[0]->receiver);
     guard_leave_control(&domain->guard);
-    return has_room && (domain->guard.always_locks || info->domain_attr->threading == FI_THREAD_DOMAIN) &&
+    return has_room && (domain->takes_gpu_memory || !(info->caps & FI_HMEM)) &&
+           (domain->guard.always_locks || info->domain_attr->threading == FI_THREAD_DOMAIN) &&
            (domain->progress.has_thread || info->domain_attr->data_progress != FI_PROGRESS_AUTO);
 }

@@ -222,24 +222,28 @@ int endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep
         return -FI_ENOSYS;
     if ((info->tx_attr->op_flags | info->rx_attr->op_flags) & UNSUPPORTED_FLAGS)
         return -FI_EBADFLAGS;
-    if (info->src_addr && info->src_addrlen != XFER_ADDRESS_SIZE)
+    if ((info->src_addr && info->src_addrlen != XFER_ADDRESS_SIZE) ||
+        (info->caps & FI_HMEM && !((struct domain *)domain)->takes_gpu_memory))
         return -FI_EINVAL;
     struct endpoint *endpoint = malloc(sizeof *endpoint);
     if (!endpoint)
         return -FI_ENOMEM;
-    *endpoint = (struct endpoint){.fid = {.fid = {FI_CLASS_EP, context, &fid_ops},
-                                          .ops = &ops,
-                                          .cm = &cm_ops,
-                                          .msg = &untagged_ops,
-                                          .rma = &rma_ops,
-                                          .tagged = &tagged_ops,
-                                          .atomic = &atomic_ops},
-                                  .domain = (struct domain *)domain,
-                                  .transmit.default_flags = info->tx_attr->op_flags,
-                                  .receive.default_flags = info->rx_attr->op_flags,
-                                  .caps = info->caps,
-                                  .serves_open_mpi = info->ep_attr->protocol == PROTOCOL_OF_OPEN_MPI,
-                                  .min_multi_receive = DEFAULT_MIN_MULTI_RECEIVE};
+    *endpoint = (struct endpoint){
+        .fid = {.fid = {FI_CLASS_EP, context, &fid_ops},
+                .ops = &ops,
+                .cm = &cm_ops,
+                .msg = &untagged_ops,
+                .rma = &rma_ops,
+                .tagged = &tagged_ops,
+                .atomic = &atomic_ops},
+        .domain = (struct domain *)domain,
+        .transmit.default_flags = info->tx_attr->op_flags,
+        .receive.default_flags = info->rx_attr->op_flags,
+        .caps = info->caps,
+        .serves_open_mpi = info->ep_attr->protocol == PROTOCOL_OF_OPEN_MPI,
+        .flags_without_descriptor =
+            info->caps & FI_HMEM && !(info->domain_attr->mr_mode & FI_MR_HMEM) ? 0 : XFER_HOST_MEMORY,
+        .min_multi_receive = DEFAULT_MIN_MULTI_RECEIVE};
     int status = attach(endpoint, info);
     if (status) {
         free(endpoint);

@@ -1,12 +1,12 @@
 /* fi_getinfo: what the provider offers. It looks at no device, because that would make xfer call libfabric,
  * which would call this again. */
+#include "gpu.h"
 #include "job.h"
-#include "provider.h"
 
-#define TRANSMIT_CAPS (MESSAGE_CAPS | MEMORY_CAPS | FI_SEND | FI_READ | FI_WRITE)
+#define TRANSMIT_CAPS (MESSAGE_CAPS | MEMORY_CAPS | FI_SEND | FI_READ | FI_WRITE | FI_HMEM)
 #define RECEIVE_CAPS                                                                                         \
     (MESSAGE_CAPS | MEMORY_CAPS | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE | FI_DIRECTED_RECV |            \
-     FI_MULTI_RECV)
+     FI_MULTI_RECV | FI_HMEM)
 #define DOMAIN_CAPS (FI_LOCAL_COMM | FI_REMOTE_COMM)
 #define ALL_CAPS (TRANSMIT_CAPS | RECEIVE_CAPS | DOMAIN_CAPS)
 #define MESSAGE_DIRECTIONS (FI_SEND | FI_RECV)
@@ -86,7 +86,11 @@ static uint64_t choose_caps(const struct fi_info *hints)
 {
     const struct fi_domain_attr *domain = hints->domain_attr;
     bool obeys_mr_mode = !domain || domain->mr_mode == MR_BASIC || !(MR_MODE & ~domain->mr_mode);
-    uint64_t caps = hints->caps;
+    uint64_t caps = hints->caps | (hints->tx_attr ? hints->tx_attr->caps & FI_HMEM : 0) |
+                    (hints->rx_attr ? hints->rx_attr->caps & FI_HMEM : 0);
+    /* An inject is copied by the CPU. */
+    if (caps & FI_HMEM && hints->tx_attr && hints->tx_attr->inject_size)
+        return 0;
     if (!(caps & (MESSAGE_CAPS | MEMORY_CAPS)))
         caps |= MESSAGE_CAPS | (obeys_mr_mode ? MEMORY_CAPS : 0);
     if (caps & MEMORY_CAPS && !obeys_mr_mode)
@@ -148,6 +152,9 @@ static void adopt_domain_hints(struct fi_info *info, const struct fi_domain_attr
     domain->av_type = wanted->av_type;
     if (wanted->mr_mode == MR_BASIC)
         domain->mr_mode = MR_BASIC;
+    /* That tells us which buffers are the host's. But MPICH would register each message's, and close none. */
+    if (info->caps & FI_HMEM && (mpi_is_open_mpi() || !mpi_is_loaded()))
+        domain->mr_mode |= wanted->mr_mode & FI_MR_HMEM;
     /* For its windows, Open MPI 5 passes the domain of its messages as a hint, so both share connections. */
     if (wanted->domain && domain_can_share(wanted->domain, info)) {
         domain->domain = wanted->domain;
@@ -205,15 +212,9 @@ static bool may_offer_unasked(const char *node, const char *service, const struc
     return !node && !service && !(hints && (hints->src_addr || hints->dest_addr)) && !mpi_is_loaded();
 }
 
-int info_get(uint32_t version, const char *node, const char *service, uint64_t flags,
-             const struct fi_info *hints, struct fi_info **offered)
+static int make_offer(uint64_t caps, const char *node, const char *service, uint64_t flags,
+                      const struct fi_info *hints, struct fi_info **offered)
 {
-    uint64_t caps = !hints ? ALL_CAPS : fits(hints) ? choose_caps(hints) : 0;
-    if (!caps || version < FI_VERSION(1, 5) || flags & CORE_PROVIDERS_ONLY)
-        return -FI_ENODATA;
-    bool is_asked_for = names_us(hints) || job_asks_for_provider();
-    if (!is_asked_for && !may_offer_unasked(node, service, hints))
-        return -FI_ENODATA;
     struct fi_info *info = fi_allocinfo();
     if (!info)
         return -FI_ENOMEM;
@@ -231,4 +232,25 @@ int info_get(uint32_t version, const char *node, const char *service, uint64_t f
         info->ep_attr->protocol = PROTOCOL_OF_OPEN_MPI;
     *offered = info;
     return 0;
+}
+
+int info_get(uint32_t version, const char *node, const char *service, uint64_t flags,
+             const struct fi_info *hints, struct fi_info **offered)
+{
+    uint64_t caps = !hints ? ALL_CAPS & ~FI_HMEM : fits(hints) ? choose_caps(hints) : 0;
+    if (!caps || version < FI_VERSION(1, 5) || flags & CORE_PROVIDERS_ONLY)
+        return -FI_ENODATA;
+    bool is_asked_for = names_us(hints) || job_asks_for_provider();
+    if (!is_asked_for && (caps & FI_HMEM || !may_offer_unasked(node, service, hints))) {
+        FI_INFO(&provider, FI_LOG_FABRIC, "not offered, since nothing asks for it by name\n");
+        return -FI_ENODATA;
+    }
+    if (caps & FI_HMEM && !gpu_memory_works())
+        return -FI_ENODATA;
+    int status = make_offer(caps, node, service, flags, hints, offered);
+    /* MPICH gives no hints, and then asks for all that the best entry has. So GPU memory gets an entry of its
+     * own, with no atomics, since MPICH would pass them operands on the GPU. */
+    if (!status && !hints && is_asked_for && gpu_memory_works())
+        make_offer(ALL_CAPS & ~FI_ATOMIC, node, service, flags, NULL, &(*offered)->next);
+    return status;
 }

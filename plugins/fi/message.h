@@ -10,7 +10,14 @@ struct envelope {
     fi_addr_t address;
     uint64_t tag, ignore, data;
     void *context;
+    /* Or an array of them. It is never followed, since MPI passes the one for the other. */
+    const void *descriptor;
 };
+
+static inline unsigned memory_flags_of(const struct endpoint *endpoint, const struct envelope *envelope)
+{
+    return envelope->descriptor ? 0 : endpoint->flags_without_descriptor;
+}
 
 /* The caller sets the flags. */
 static inline xfer_options *options_for(struct operation *operation, uint64_t kind, xfer_callback *on_end)
@@ -45,7 +52,7 @@ static inline int receive_start(struct operation *operation, xfer_peer *from, ui
     xfer_options *options = options_for(operation, operation->entry.flags, on_end);
     /* A cancel must not lose a matched message. The copy is therefore never interrupted, so the receive can
      * be XFER_UNCANCELLABLE, which lets the sender help with it. */
-    options->flags = XFER_KEEP_MATCH | XFER_UNCANCELLABLE;
+    options->flags = XFER_KEEP_MATCH | XFER_UNCANCELLABLE | operation->memory_flags;
     int status = xfer_recv(operation->endpoint->agent->handle, from, tag, ~ignore, room.iov_base,
                            room.iov_len, options, &operation->request);
     return status && receive_outlives_peer(operation, from, status) ? 0 : status;
@@ -79,6 +86,7 @@ static inline int receive_post(struct endpoint *endpoint, void *data, size_t len
         operation_create(endpoint, RECEIVING, envelope->kind | FI_RECV, flags, envelope->context);
     if (!operation)
         return -FI_ENOMEM;
+    operation->memory_flags = memory_flags_of(endpoint, envelope);
     if (flags & PEEKING_FLAGS)
         status = receive_peek_or_claim(operation, from, envelope->tag, envelope->ignore, room, flags);
     else if (envelope->kind == FI_MSG && (flags & FI_MULTI_RECV || endpoint->filling))
@@ -107,7 +115,8 @@ static inline int send_post(struct endpoint *endpoint, void *data, size_t length
     if (!operation)
         return -FI_ENOMEM;
     xfer_options *options = options_for(operation, envelope->kind, send_ended);
-    options->flags = (flags & FI_MATCH_COMPLETE ? XFER_SYNC : 0) | (flags & FI_MORE ? XFER_MORE : 0);
+    options->flags = (flags & FI_MATCH_COMPLETE ? XFER_SYNC : 0) | (flags & FI_MORE ? XFER_MORE : 0) |
+                     memory_flags_of(endpoint, envelope);
     options->immediate = flags & FI_REMOTE_CQ_DATA ? HAS_DATA | (uint32_t)envelope->data : 0;
     if (!(flags & FI_MATCH_COMPLETE) &&
         xfer_try_send(route->peer, envelope->tag, data, length, options) == 0) {

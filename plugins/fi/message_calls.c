@@ -28,49 +28,56 @@ static uint64_t receive_flags(const struct fid_ep *fid)
 ON_HOT_PATH static ssize_t tagged_recv(struct fid_ep *fid, void *data, size_t length, void *descriptor,
                                        fi_addr_t from, uint64_t tag, uint64_t ignore, void *context)
 {
-    (void)descriptor;
     return post(receive_post, fid, &(struct iovec){data, length}, 1,
-                &(struct envelope){FI_TAGGED, from, .tag = tag, .ignore = ignore, .context = context},
+                &(struct envelope){FI_TAGGED, from, .tag = tag, .ignore = ignore, .context = context,
+                                   .descriptor = descriptor},
                 receive_flags(fid) & ~FI_MULTI_RECV);
 }
 
 static ssize_t tagged_recvv(struct fid_ep *fid, const struct iovec *buffers, void **descriptors, size_t count,
                             fi_addr_t from, uint64_t tag, uint64_t ignore, void *context)
 {
-    (void)descriptors;
     return post(receive_post, fid, buffers, count,
-                &(struct envelope){FI_TAGGED, from, .tag = tag, .ignore = ignore, .context = context},
+                &(struct envelope){FI_TAGGED, from, .tag = tag, .ignore = ignore, .context = context,
+                                   .descriptor = descriptors},
                 receive_flags(fid) & ~FI_MULTI_RECV);
 }
 
 static ssize_t tagged_recvmsg(struct fid_ep *fid, const struct fi_msg_tagged *message, uint64_t flags)
 {
-    struct envelope envelope = {FI_TAGGED, message->addr, .tag = message->tag, .ignore = message->ignore,
-                                .context = message->context};
+    struct envelope envelope = {FI_TAGGED,
+                                message->addr,
+                                .tag = message->tag,
+                                .ignore = message->ignore,
+                                .context = message->context,
+                                .descriptor = message->desc};
     return post(receive_post, fid, message->msg_iov, message->iov_count, &envelope, flags);
 }
 
 ON_HOT_PATH static ssize_t tagged_send(struct fid_ep *fid, const void *data, size_t length, void *descriptor,
                                        fi_addr_t to, uint64_t tag, void *context)
 {
-    (void)descriptor;
     return post(send_post, fid, &(struct iovec){(void *)data, length}, 1,
-                &(struct envelope){FI_TAGGED, to, .tag = tag, .context = context}, transmit_flags(fid));
+                &(struct envelope){FI_TAGGED, to, .tag = tag, .context = context, .descriptor = descriptor},
+                transmit_flags(fid));
 }
 
 static ssize_t tagged_sendv(struct fid_ep *fid, const struct iovec *buffers, void **descriptors, size_t count,
                             fi_addr_t to, uint64_t tag, void *context)
 {
-    (void)descriptors;
     return post(send_post, fid, buffers, count,
-                &(struct envelope){FI_TAGGED, to, .tag = tag, .context = context}, transmit_flags(fid));
+                &(struct envelope){FI_TAGGED, to, .tag = tag, .context = context, .descriptor = descriptors},
+                transmit_flags(fid));
 }
 
 static ssize_t tagged_sendmsg(struct fid_ep *fid, const struct fi_msg_tagged *message, uint64_t flags)
 {
-    struct envelope envelope = {FI_TAGGED, message->addr, .tag = message->tag,
+    struct envelope envelope = {FI_TAGGED,
+                                message->addr,
+                                .tag = message->tag,
                                 .data = flags & FI_REMOTE_CQ_DATA ? message->data : 0,
-                                .context = message->context};
+                                .context = message->context,
+                                .descriptor = message->desc};
     return post(send_post, fid, message->msg_iov, message->iov_count, &envelope, flags);
 }
 
@@ -84,9 +91,9 @@ ON_HOT_PATH static ssize_t tagged_senddata(struct fid_ep *fid, const void *data,
                                            void *descriptor, uint64_t cq_data, fi_addr_t to, uint64_t tag,
                                            void *context)
 {
-    (void)descriptor;
     return post(send_post, fid, &(struct iovec){(void *)data, length}, 1,
-                &(struct envelope){FI_TAGGED, to, .tag = tag, .data = cq_data, .context = context},
+                &(struct envelope){FI_TAGGED, to, .tag = tag, .data = cq_data, .context = context,
+                                   .descriptor = descriptor},
                 transmit_flags(fid) | FI_REMOTE_CQ_DATA);
 }
 
@@ -107,45 +114,46 @@ struct fi_ops_tagged tagged_ops = {sizeof tagged_ops, tagged_recv,      tagged_r
 static ssize_t untagged_recv(struct fid_ep *fid, void *data, size_t length, void *descriptor, fi_addr_t from,
                              void *context)
 {
-    (void)descriptor;
     return post(receive_post, fid, &(struct iovec){data, length}, 1,
-                &(struct envelope){FI_MSG, from, .context = context}, receive_flags(fid));
+                &(struct envelope){FI_MSG, from, .context = context, .descriptor = descriptor},
+                receive_flags(fid));
 }
 
 static ssize_t untagged_recvv(struct fid_ep *fid, const struct iovec *buffers, void **descriptors,
                               size_t count, fi_addr_t from, void *context)
 {
-    (void)descriptors;
-    return post(receive_post, fid, buffers, count, &(struct envelope){FI_MSG, from, .context = context},
+    return post(receive_post, fid, buffers, count,
+                &(struct envelope){FI_MSG, from, .context = context, .descriptor = descriptors},
                 receive_flags(fid));
 }
 
 static ssize_t untagged_recvmsg(struct fid_ep *fid, const struct fi_msg *message, uint64_t flags)
 {
-    struct envelope envelope = {FI_MSG, message->addr, .context = message->context};
+    struct envelope envelope = {FI_MSG, message->addr, .context = message->context,
+                                .descriptor = message->desc};
     return post(receive_post, fid, message->msg_iov, message->iov_count, &envelope, flags);
 }
 
 static ssize_t untagged_send(struct fid_ep *fid, const void *data, size_t length, void *descriptor,
                              fi_addr_t to, void *context)
 {
-    (void)descriptor;
     return post(send_post, fid, &(struct iovec){(void *)data, length}, 1,
-                &(struct envelope){FI_MSG, to, .context = context}, transmit_flags(fid));
+                &(struct envelope){FI_MSG, to, .context = context, .descriptor = descriptor},
+                transmit_flags(fid));
 }
 
 static ssize_t untagged_sendv(struct fid_ep *fid, const struct iovec *buffers, void **descriptors,
                               size_t count, fi_addr_t to, void *context)
 {
-    (void)descriptors;
-    return post(send_post, fid, buffers, count, &(struct envelope){FI_MSG, to, .context = context},
+    return post(send_post, fid, buffers, count,
+                &(struct envelope){FI_MSG, to, .context = context, .descriptor = descriptors},
                 transmit_flags(fid));
 }
 
 static ssize_t untagged_sendmsg(struct fid_ep *fid, const struct fi_msg *message, uint64_t flags)
 {
     struct envelope envelope = {FI_MSG, message->addr, .data = flags & FI_REMOTE_CQ_DATA ? message->data : 0,
-                                .context = message->context};
+                                .context = message->context, .descriptor = message->desc};
     return post(send_post, fid, message->msg_iov, message->iov_count, &envelope, flags);
 }
 
@@ -158,9 +166,8 @@ static ssize_t untagged_inject(struct fid_ep *fid, const void *data, size_t leng
 static ssize_t untagged_senddata(struct fid_ep *fid, const void *data, size_t length, void *descriptor,
                                  uint64_t cq_data, fi_addr_t to, void *context)
 {
-    (void)descriptor;
     return post(send_post, fid, &(struct iovec){(void *)data, length}, 1,
-                &(struct envelope){FI_MSG, to, .data = cq_data, .context = context},
+                &(struct envelope){FI_MSG, to, .data = cq_data, .context = context, .descriptor = descriptor},
                 transmit_flags(fid) | FI_REMOTE_CQ_DATA);
 }
 

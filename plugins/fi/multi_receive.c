@@ -41,6 +41,7 @@ static struct operation *split_off_rest(const struct operation *piece)
                                               piece->reported ? FI_COMPLETION : 0, piece->entry.op_context);
     if (rest) {
         rest->entry.buf = (char *)piece->entry.buf + used;
+        rest->memory_flags = piece->memory_flags;
         rest->receive = piece->receive;
         rest->receive.room = left;
     }

@@ -16,7 +16,7 @@ struct known_peer {
 
 static void add_peer(struct agent *agent, xfer_peer *peer)
 {
-    const xfer_options hello = {.size = sizeof hello, .channel = CHANNEL_HELLO};
+    const xfer_options hello = {.size = sizeof hello, .flags = XFER_HOST_MEMORY, .channel = CHANNEL_HELLO};
     struct known_peer *known = calloc(1, sizeof *known);
     if (!known)
         return;

@@ -90,12 +90,13 @@ struct domain {
     struct fid_domain fid;
     struct guard guard;
     struct progress progress;
-    bool warned_of_backlog;
+    bool takes_gpu_memory, warned_of_backlog;
     unsigned idle_polls;
     xfer_options options; /* of the message being posted, which saves clearing one each time */
     struct operation *spare_operations, *all_operations;
     struct fabric *fabric;
     struct event_queue *events;
+    struct registration *cached; /* see gpu.h */
     _Atomic uint64_t last_key;
     atomic_uint users;
     size_t agent_count;
@@ -150,9 +151,11 @@ struct counter {
 struct registration {
     struct fid_mr fid;
     struct domain *domain;
-    xfer_region *region;
+    xfer_region *region; /* NULL once another has taken its place */
     uintptr_t start;
     size_t length;
+    bool is_cached;
+    struct registration *next_cached;
 };
 
 enum activity { SENDING, RECEIVING, READING, WRITING, ACTIVITIES };
@@ -176,7 +179,8 @@ struct endpoint {
     struct event_queue *events;
     xfer_listener *listener; /* at its source address, if that has a port */
     bool enabled, serves_open_mpi;
-    bool aborts; /* its close has timed out, and now cancels everything */
+    unsigned flags_without_descriptor; /* XFER_HOST_MEMORY, unless such a buffer may be a GPU's */
+    bool aborts;                       /* its close has timed out, and now cancels everything */
     size_t min_multi_receive;
     /* The multi-receive buffer that is being filled, and the untagged receives that were posted after it. */
     struct operation *filling;
@@ -192,6 +196,7 @@ struct operation {
     enum activity activity;
     bool reported; /* gets a completion on success too, not only on failure */
     bool cancelled, discards;
+    unsigned memory_flags; /* of a receive: XFER_HOST_MEMORY or 0 */
     int error;
     size_t overflow;
     char *cause;

@@ -31,7 +31,8 @@ static void transfer_ended(void *context, const xfer_result *result)
 
 static bool covers(const struct registration *registration, const struct domain *domain, struct iovec local)
 {
-    return registration && registration->domain == domain && local.iov_len <= registration->length &&
+    return registration && registration->domain == domain && registration->region &&
+           local.iov_len <= registration->length &&
            (uintptr_t)local.iov_base - registration->start <= registration->length - local.iov_len;
 }
 
@@ -40,7 +41,7 @@ static bool covers(const struct registration *registration, const struct domain 
 static int locate(struct operation *operation, const struct transfer *transfer, xfer_entry *entry)
 {
     const struct registration *registration = transfer->descriptor;
-    const xfer_access access = {.size = sizeof access, .flags = XFER_LOCAL};
+    const xfer_access access = {.size = sizeof access, .flags = XFER_LOCAL | XFER_RMA_ONLY};
     if (covers(registration, operation->domain, transfer->local)) {
         entry->local = registration->region;
         entry->local_offset = (uintptr_t)transfer->local.iov_base - registration->start;

@@ -24,6 +24,7 @@ test_gpu_stand_in_libcuda_la_SOURCES = \
 	test/gpu/stand_in/cuda.c \
 	test/gpu/stand_in/cuda_calls.h \
 	test/gpu/stand_in/cuda_memory.c \
+	test/gpu/stand_in/cuda_open_mpi.c \
 	test/gpu/stand_in/cuda_streams.c \
 	test/gpu/stand_in/cuda_virtual.c
 endif

@@ -7,6 +7,7 @@ test_mpi_suite_LDADD = $(MPI_LIBS)
 test_mpi_suite_SOURCES = \
 	test/mpi/collectives.c \
 	test/mpi/extremes.c \
+	test/mpi/gpu.c \
 	test/mpi/limits.c \
 	test/mpi/messages.c \
 	test/mpi/overlap.c \

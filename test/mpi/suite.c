@@ -24,6 +24,7 @@ static const struct group {
               {"long-overlap", test_long_overlap},
               {"extremes", test_extremes_of_one_sign},
               {"mixed-extremes", test_extremes_of_both_signs},
+              {"gpu", test_gpu_buffers},
               {"no-files", test_without_file_descriptors}};
 
 void fail(const char *file, int line, const char *condition)

@@ -40,5 +40,7 @@ void test_short_overlap(void);
 void test_long_overlap(void);
 void test_extremes_of_one_sign(void);
 void test_extremes_of_both_signs(void);
+/* Needs an MPI that takes CUDA memory. */
+void test_gpu_buffers(void);
 /* Ends the job with an error. */
 void test_without_file_descriptors(void);

@@ -10,6 +10,8 @@ struct CUctx_st {
 
 extern struct CUctx_st primaries[GPUS];
 CUcontext current_context(void);
+/* Unlike xfer, it may block, and copy pageable memory. So its copies are done within the call. */
+bool belongs_to_open_mpi(CUstream stream);
 
 #define STARTED                                                                                              \
     LOCKED;                                                                                                  \

@@ -65,6 +65,7 @@ static CUresult attribute_of(const struct mapping *mapping, CUpointer_attribute 
     case CU_POINTER_ATTRIBUTE_CONTEXT:
         return STORE(CUcontext,
                      !mapping->length || mapping->origin == MAPPED ? NULL : &primaries[mapping->holder]);
+    case CU_POINTER_ATTRIBUTE_BUFFER_ID: /* no address is used twice */
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
     case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR:
         return STORE(CUdeviceptr, mapping->start);

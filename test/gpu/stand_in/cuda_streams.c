@@ -87,6 +87,8 @@ CUresult cuEventQuery(CUevent hEvent)
 CUresult cuMemcpyAsync(CUdeviceptr dst, CUdeviceptr src, size_t ByteCount, CUstream hStream)
 {
     IN_CONTEXT;
+    if (belongs_to_open_mpi(hStream))
+        return memory_copy(dst, src, ByteCount);
     stand_in_submissions++;
     return stream_copy(CURRENT_GPU, STREAM(hStream), dst, src, ByteCount);
 }

@@ -13,6 +13,20 @@ test_mpi_fabric_suite_SOURCES = \
 	test/mpi/fabric/rig.c \
 	test/mpi/fabric/rig.h
 
+# A program of its own, since it needs a GPU or a stand-in.
+if HAVE_CUDA
+check_PROGRAMS += test/mpi/fabric/on_gpu
+TESTS += test/mpi/fabric/on_gpu.sh
+endif
+test_mpi_fabric_on_gpu_CPPFLAGS = $(test_mpi_fabric_suite_CPPFLAGS)
+test_mpi_fabric_on_gpu_LDADD = $(test_mpi_fabric_suite_LDADD)
+test_mpi_fabric_on_gpu_SOURCES = test/mpi/fabric/gpu.c test/mpi/fabric/rig.c
+CLEANFILES += test/mpi/fabric/on_gpu.sh
+
+test/mpi/fabric/on_gpu.sh: Makefile
+	$(AM_V_GEN)$(MKDIR_P) test/mpi/fabric && \
+	echo "$(WITH_STAND_IN) TEST_MEMORY=cuda exec '$(abs_builddir)/test/mpi/fabric/on_gpu' \"\$$@\"" >$@
+
 FABRIC_RUNS = test/mpi/fabric/shm.sh test/mpi/fabric/ofi.sh
 TESTS += $(FABRIC_RUNS)
 CLEANFILES += $(FABRIC_RUNS)

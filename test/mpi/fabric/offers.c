@@ -17,7 +17,7 @@ TEST(hints_that_cannot_be_met_get_no_offer)
     struct fi_info *hints[5];
     for (size_t i = 0; i < COUNT_OF(hints); i++)
         hints[i] = hints_new();
-    hints[0]->caps |= FI_HMEM;
+    hints[0]->caps |= FI_RMA_EVENT;
     hints[1]->ep_attr->type = FI_EP_MSG;
     hints[2]->domain_attr->mr_mode = 0;
     hints[3]->domain_attr->cq_data_size = 8;
