@@ -9,7 +9,7 @@ pointless_when_sanitized='manual/|package/|gpu/(clean_root|kernel)|directory/(uc
 pointless_when_sanitized+='|mpi/[a-z]+-host|team/mpirun'
 too_slow_when_sanitized='huge/*|far/*|notice/no_round_*|leaks/with_a_new_agent_*'
 # UCX's own thread outlives its destructors, and what a library holds at that moment looks leaked.
-exits_abruptly='guest/a_process_may_exit_*'
+exits_abruptly='*/a_process_may_exit_*'
 # Clang 14 guesses the size of a loaded module's thread-local storage, and crashes where it guesses wrong.
 sanitizer_options='allocator_may_return_null=1 intercept_tls_get_addr=0'
 
