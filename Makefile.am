@@ -42,7 +42,7 @@ EXTRA_DIST = README.md bootstrap test/fuzz/run.sh test/support/conda test/suppor
 CLEANFILES =
 
 # Automake allows this only once.
-.PHONY: fuzz bench abi-check abi-record
+.PHONY: python dist-python clean-python fuzz bench abi-check abi-record
 
 include src/Makefile.inc
 include src/team/Makefile.inc
@@ -73,6 +73,7 @@ if HAVE_NIXL
 include plugins/nixl/Makefile.inc
 endif
 include bindings/fortran/Makefile.inc
+include bindings/python/Makefile.inc
 include packaging/Makefile.inc
 if HAVE_CMOCKA
 include test/support/Makefile.inc

@@ -36,6 +36,7 @@ XFER_CHECK_CURL
 XFER_CHECK_PMIX
 XFER_CHECK_EXPAT
 XFER_CHECK_CMOCKA
+XFER_CHECK_PYTHON
 
 AC_CONFIG_FILES([Makefile xfer.pc])
 AC_CONFIG_FILES([packaging/cmake/xfer-config.cmake packaging/cmake/xfer-config-version.cmake])
@@ -58,5 +59,6 @@ AC_MSG_NOTICE([xfer $PACKAGE_VERSION will be built with:
   NIXL back end   $summary_nixl
   NCCL, to test   $summary_nccl
   MPI, to test    $summary_mpi
+  Python, to test $summary_python
   test suites     $summary_cmocka
 ])

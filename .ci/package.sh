@@ -20,7 +20,7 @@ step_tarball() {
 
 # This is also the build with no optional dependency.
 step_distcheck() {
-    local without=(--without-{ucx,libfabric,cuda,nccl,nixl,mpi,curl,pmix,expat,cmocka})
+    local without=(--without-{ucx,libfabric,cuda,nccl,nixl,mpi,curl,pmix,expat,python,cmocka})
     need tarball
     unset CI # which would make a missing provider a failure
     attempt "make distcheck" quietly \

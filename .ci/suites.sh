@@ -2,7 +2,7 @@
 # The ordinary build, and its tests on Debian's libraries and on conda-forge's newer ones.
 
 packages=(git ccache g++ clang libclang-rt-dev llvm clang-format clang-tidy shellcheck mandoc abigail-tools
-    cmake python3-venv gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
+    cmake python3-dev python3-venv gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
 
 # The builds that are installed find their objects here, though they are made in other folders.
 export CCACHE_NOHASHDIR=1

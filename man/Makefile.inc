@@ -107,3 +107,4 @@ dist_man_MANS += man/xfer_list_facts.3
 dist_man_MANS += man/xfer-failures.7
 dist_man_MANS += man/xfer-nccl.7
 dist_man_MANS += man/xfer-mpi.7
+dist_man_MANS += man/xfer-python.7

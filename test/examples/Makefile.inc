@@ -25,3 +25,4 @@ $(EXAMPLE_RUNS): Makefile
 	$(AM_V_GEN)$(MKDIR_P) test/examples && { \
 	echo "set -ex; cd '$(abs_builddir)'; unset XFER_DIRECTORY; export XFER_PROVIDERS=`basename $@ .sh`"; \
 	printf 'timeout 180 %s\n' $(EXAMPLES); } >$@
+EXTRA_DIST += test/examples/prefill_decode.py

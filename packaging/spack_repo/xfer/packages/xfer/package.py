@@ -40,7 +40,7 @@ class Xfer(AutotoolsPackage):
 
     def configure_args(self) -> "list[str]":
         # Every option is given, or configure would use what it finds on the host.
-        arguments = ["--without-cmocka", "--without-mpi", "--without-nccl"]
+        arguments = ["--without-cmocka", "--without-mpi", "--without-nccl", "--without-python"]
         for name in ("ucx", "libfabric", "curl", "pmix", "expat", "nixl"):
             arguments += self.with_or_without(name)
         return arguments + self.with_or_without("cuda", activation_value="prefix")

@@ -1,0 +1,37 @@
+# shellcheck shell=bash disable=SC2154 # .ci/run sets scratch
+# The Python package, as a user gets it: an sdist, a wheel of that, and an environment that has only the wheel.
+
+venv=$scratch/venv
+
+install_wheel() {
+    rm -rf "$venv" "$scratch/wheel" && python3 -m venv "$venv" &&
+        "$venv/bin/pip" install build auditwheel patchelf &&
+        PATH=$venv/bin:$PATH CFLAGS='-O0 -Werror' bindings/python/wheel "$scratch/wheel" &&
+        "$venv/bin/pip" install "$(echo "$scratch"/wheel/*.whl)[test]"
+}
+
+step_wheel() {
+    need packages && attempt "install the wheel" quietly install_wheel
+}
+
+# A system without our dependencies lacks what the wheel would load from anywhere but itself and libc.
+wheel_is_whole() {
+    local libraries
+    libraries=$(ldd "$venv"/lib/*/site-packages/xfer/{_native*.so,xfer_perf,xfer_info}) &&
+        ! grep '=>' <<<"$libraries" | grep -vE "=> $venv/|lib(c|m|dl|pthread|rt)\.so"
+}
+
+step_python() {
+    need wheel || return
+    attempt "the wheel needs nothing else" wheel_is_whole
+    attempt "the wheel's xfer_info" quietly "$venv/bin/xfer_info"
+    attempt "the wheel's UCX" quietly "$venv/bin/xfer_perf" --provider ucx --verify --test get --size 64K --seconds 0.01
+    attempt "the wheel's libfabric" quietly "$venv/bin/xfer_perf" --provider ofi --verify --test get --size 64K --seconds 0.01
+    attempt pytest quietly "$venv/bin/pytest" -m 'not frameworks'
+}
+
+# This downloads some 3 GB.
+step_frameworks() {
+    need wheel && attempt "install PyTorch and JAX" quietly "$venv/bin/pip" install torch transformers jax &&
+        attempt "pytest with the frameworks" quietly "$venv/bin/pytest" -m frameworks
+}

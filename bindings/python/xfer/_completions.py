@@ -1,0 +1,160 @@
+"""Learning that requests have ended: in an asyncio loop, or on the agent's callback thread."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+import logging
+import os
+import select
+import threading
+from collections.abc import Callable, Generator
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from ._native import Request, Result
+
+if TYPE_CHECKING:
+    from ._agent import Agent
+
+
+def call_safely(callback: Callable[..., object], *arguments: object) -> None:
+    """A user's callback must not end the thread that serves the others."""
+    try:
+        callback(*arguments)
+    except Exception:
+        logging.getLogger("xfer").exception("the callback %r failed", callback)
+
+
+class Queue:
+    """A completion queue, and what to call for each of its reports."""
+
+    def __init__(self, agent: Agent) -> None:
+        self._agent = agent
+        self._tokens = itertools.count(1)
+        self._calls: dict[int, Callable[[], object]] = {}
+        self._handle, fd = agent._open_queue()
+        self._file = open(fd, "rb", buffering=0)  # noqa: SIM115, it lives as long as the queue
+
+    def fileno(self) -> int:
+        return self._file.fileno()
+
+    def watch(self, request: Request, call: Callable[[], object]) -> bool:
+        """Returns False, and never makes the call, if the request has ended already."""
+        token = next(self._tokens)
+        self._calls[token] = call
+        return request._enqueue(self._handle, token) or self._calls.pop(token, None) is None
+
+    def drain(self) -> None:
+        for token in self._agent._take(self._handle):
+            if call := self._calls.pop(token, None):
+                call()
+
+    def report_all(self) -> None:
+        """After a close of the agent, which frees C's queue and its reports."""
+        while self._calls:
+            self._calls.popitem()[1]()
+
+    def close(self) -> None:
+        self._agent._close_queue(self._handle)
+        self._file.close()
+
+
+class LoopQueue(Queue):
+    """The queue of one agent in one asyncio loop."""
+
+    def __init__(self, agent: Agent, loop: asyncio.AbstractEventLoop) -> None:
+        super().__init__(agent)
+        self._loop = loop
+        loop.add_reader(self.fileno(), self.drain)
+
+    def after_close(self) -> None:
+        try:
+            self._loop.call_soon_threadsafe(self._leave_loop)
+        except RuntimeError:  # the loop is closed
+            self.close()
+
+    def _leave_loop(self) -> None:
+        self._loop.remove_reader(self.fileno())
+        self.close()
+        self.report_all()
+
+
+def _queue_of(agent: Agent, loop: asyncio.AbstractEventLoop) -> LoopQueue:
+    with agent._lock:
+        for ended in [other for other in agent._loop_queues if other.is_closed()]:
+            agent._loop_queues.pop(ended).close()
+        queue = agent._loop_queues[loop] = LoopQueue(agent, loop)
+        return queue
+
+
+def _wake(future: asyncio.Future[None]) -> None:
+    if not future.done():
+        future.set_result(None)
+
+
+def _end_of(request: Request) -> asyncio.Future[None] | None:
+    agent, loop = request.agent, asyncio.get_running_loop()
+    queue = agent._loop_queues.get(loop)
+    if queue is None:
+        if request.done():  # as it is once the agent has closed
+            return None
+        queue = _queue_of(agent, loop)
+    future = loop.create_future()
+    return future if queue.watch(request, partial(_wake, future)) else None
+
+
+def awaiter(request: Request) -> Generator[Any, None, Result]:
+    try:
+        if (end := _end_of(request)) is not None:
+            yield from end
+    except asyncio.CancelledError:
+        # The task may reuse the buffers as soon as it gets this exception, so the request has to end first.
+        request.cancel()
+        if (end := _end_of(request)) is not None:
+            yield from end
+        raise
+    return request.wait()
+
+
+class CallbackThread:
+    """Runs the user's callbacks, one at a time. The data path never waits for it."""
+
+    def __init__(self) -> None:
+        self._wake = open(os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK), "rb", buffering=0)  # noqa: SIM115
+        self.wake_fd = self._wake.fileno()
+
+    def start(self, agent: Agent) -> None:
+        self.queue = Queue(agent)
+        self._thread = threading.Thread(target=self._run, args=(agent,), name="xfer-callbacks", daemon=True)
+        self._thread.start()
+
+    def _run(self, agent: Agent) -> None:
+        poller = select.poll()
+        poller.register(self.queue, select.POLLIN)
+        poller.register(self.wake_fd, select.POLLIN)
+        while not agent.closed:
+            if any(fd == self.wake_fd for fd, _ in poller.poll()):
+                os.eventfd_read(self.wake_fd)
+                agent._deliver_notes()
+            self.queue.drain()
+        agent._deliver_notes()
+        self.queue.close()
+        self.queue.report_all()
+
+    def after_close(self) -> None:
+        os.eventfd_write(self.wake_fd, 1)
+
+    def join(self) -> None:
+        """Gives the last events a moment to be delivered."""
+        if threading.current_thread() is not self._thread:
+            self._thread.join(1)
+
+    def __del__(self) -> None:
+        self._wake.close()
+
+
+def call_when_done(request: Request, callback: Callable[[Request], object]) -> None:
+    call = partial(call_safely, callback, request)
+    if request.done() or not request.agent._callback_thread().queue.watch(request, call):
+        call()
