@@ -361,7 +361,7 @@ int xfer_region_map(xfer_region *remote, int timeout_ms, void **address);
 /* Tells which kind of memory a buffer is. */
 int xfer_locate(xfer_agent *agent, const void *address, uint64_t length, xfer_memory *memory);
 /* Registers your region with the NICs that reach the peer now, and not when a transfer first needs it. */
-int xfer_region_prepare(xfer_region *region, xfer_peer *peer);
+int xfer_region_prepare(xfer_region *region, xfer_peer *peer, int timeout_ms);
 /* Makes the data that NICs have written to your GPU region visible to kernels that are already running. */
 int xfer_gpu_flush(xfer_region *region);
 /* Frees your handle to a peer's region, or deregisters your own region so that no peer can reach its

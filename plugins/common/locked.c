@@ -1,6 +1,7 @@
 #include "locked.h"
 #include <errno.h>
 #include <linux/capability.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -82,12 +83,23 @@ size_t locked_span(const void *address, size_t length)
     return roundup((uintptr_t)address % page + length, page);
 }
 
-int locked_check_message(const struct module_services *services, const void *address, size_t length)
+/* Of messages that other threads have been allowed to pin, and which the kernel may not count yet. */
+static atomic_size_t being_pinned;
+
+int locked_begin_message(const struct module_services *services, const void *address, size_t length)
 {
+    size_t span = locked_span(address, length), others = atomic_fetch_add(&being_pinned, span);
     size_t limit = locked_limit();
     if (limit == SIZE_MAX)
         return 0;
-    size_t needed = locked_span(address, length) + limit / 4, room = limit - MIN(limit, pinned_bytes());
-    return needed <= room ? 0
-                          : locked_fail(services, needed, room, "with a quarter of the limit to spare, it");
+    size_t needed = span + limit / 4, pinned = pinned_bytes(), room = limit - MIN(limit, pinned + others);
+    if (needed <= room)
+        return 0;
+    being_pinned -= span;
+    return locked_fail(services, needed, room, "with a quarter of the limit to spare, it");
+}
+
+void locked_end_message(const void *address, size_t length)
+{
+    being_pinned -= locked_span(address, length);
 }

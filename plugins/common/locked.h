@@ -15,6 +15,8 @@ int locked_fail(const struct module_services *services, size_t bytes, size_t roo
 /* What registering this range pins: whole pages. */
 size_t locked_span(const void *address, size_t length);
 /* As locked_check, for a range with PAGES_OF_A_MESSAGE. It leaves room for the queues of new connections. */
-int locked_check_message(const struct module_services *services, const void *address, size_t length);
+int locked_begin_message(const struct module_services *services, const void *address, size_t length);
+/* Unless that has failed, once the registration has ended in either way. */
+void locked_end_message(const void *address, size_t length);
 /* For provider_traits. */
 size_t locked_packet_budget(void);

@@ -89,7 +89,7 @@ static int try_gpu_memory(xfer_agent *agent, xfer_peer *self)
     xfer_region *region;
     void *memory;
     int status = xfer_allocate(agent, PROBE_SIZE, &access, &memory, &region);
-    return status ? status : xfer_region_prepare(region, self);
+    return status ? status : xfer_region_prepare(region, self, PREPARE_TIMEOUT_MS);
 }
 
 bool device_probe(struct device *device)

@@ -27,6 +27,8 @@ struct remote {
     bool dialled;
 };
 
+#define PREPARE_TIMEOUT_MS 120000 /* enough to pin a terabyte */
+
 struct device_agent {
     const struct device *device;
     xfer_agent *agent;

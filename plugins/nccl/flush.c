@@ -14,7 +14,7 @@ static int loopback_open(struct loopback *loopback, const struct registration *r
     if (!status && is_member)
         status = xfer_register(agent, registration->data, registration->size, access, &loopback->region);
     xfer_region *region = is_member ? loopback->region : registration->region;
-    if (status || (status = xfer_region_prepare(region, self)))
+    if (status || (status = xfer_region_prepare(region, self, PREPARE_TIMEOUT_MS)))
         return status;
     return import_own(region, self, &loopback->view);
 }

@@ -24,7 +24,7 @@ int memory_make_region(const struct comm *comm, void *data, size_t size, const x
             return status;
         memcpy(key, info.key, sizeof info.key);
     }
-    int status = comm->one_sided ? xfer_region_prepare(*region, comm->remote->peer) : 0;
+    int status = comm->one_sided ? xfer_region_prepare(*region, comm->remote->peer, PREPARE_TIMEOUT_MS) : 0;
     /* That the peer has gone is for the comm's requests to report. */
     return result_of(status) == NCCL_REMOTE_ERROR ? 0 : status;
 }

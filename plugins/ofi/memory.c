@@ -157,9 +157,12 @@ static int add_memory(struct provider_port *port, void *address, size_t length, 
 int ofi_register(struct provider_port *port, void *address, size_t length, unsigned rights, xfer_memory kind,
                  struct provider_memory **registered)
 {
-    if (rights & PAGES_OF_A_MESSAGE && locked_check_message(ofi_services, address, length))
+    if (rights & PAGES_OF_A_MESSAGE && locked_begin_message(ofi_services, address, length))
         return -ENOMEM;
-    return add_memory(port, address, length, NULL, rights, kind, registered);
+    int status = add_memory(port, address, length, NULL, rights, kind, registered);
+    if (rights & PAGES_OF_A_MESSAGE)
+        locked_end_message(address, length);
+    return status;
 }
 
 int ofi_register_dmabuf(struct provider_port *port, void *address, size_t length, unsigned rights,

@@ -130,6 +130,9 @@ static int describe(struct provider_port *port, struct provider_traits *traits)
         port->info->ep_attr->max_msg_size < RMA_MAX ? port->info->ep_attr->max_msg_size : RMA_MAX;
     *traits = (struct provider_traits){
         .fd = port->fd,
+        /* Registering is a control operation, and so is thread-safe. Binding to an endpoint may not be. */
+        .registers_concurrently =
+            port->kind != FABRIC_TCP && !(port->info->domain_attr->mr_mode & FI_MR_ENDPOINT),
         .packet_budget = port->info->domain_attr->mr_mode & FI_MR_LOCAL ? locked_packet_budget() : 0,
         .hardware_rma = port->has_lanes && has_hardware_rma(port),
         .reads_only = port->kind == FABRIC_EFA && efa_emulates(port, EFA_EMULATED_WRITE),

@@ -56,8 +56,13 @@ int ucx_register(struct provider_port *port, void *address, size_t length, unsig
     /* UCX ignores `prot`, and registers all memory with a NIC for writing. */
     if (rights & PAGES_READ_ONLY && port->network->pins_memory)
         return ucx_services->fail(-ENOTSUP, "UCX cannot register read-only pages with a NIC");
-    if (rights & PAGES_OF_A_MESSAGE && locked_check_message(ucx_services, address, length))
-        return -ENOMEM;
+    if (rights & PAGES_OF_A_MESSAGE) {
+        if (locked_begin_message(ucx_services, address, length))
+            return -ENOMEM;
+        int status = map(port, address, length, rights, kind, registered);
+        locked_end_message(address, length);
+        return status;
+    }
     if (kind == XFER_MEMORY_HOST || (kind == XFER_MEMORY_ROCM && port->gpu_routes.rocm))
         return map(port, address, length, rights, kind, registered);
     if (kind != XFER_MEMORY_CUDA || port->gpu_routes.cuda == GPU_UNREACHED ||

@@ -34,8 +34,10 @@ static int create_context(struct provider_port *port, uint16_t tcp_port, ucp_con
         return ucx_fail(status, "read the UCX_* variables");
     int error = ucx_configure(port->network, config, tcp_port, settings);
     if (!error) {
-        ucp_params_t params = {.field_mask = UCP_PARAM_FIELD_FEATURES,
-                               .features = UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP};
+        ucp_params_t params = {.field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED,
+                               .features = UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP,
+                               /* Other threads register memory with the context. */
+                               .mt_workers_shared = port->network->pins_memory};
         ucx_refuse_hooks(config);
         status = ucp_init(&params, settings, context);
         ucx_allow_hooks();

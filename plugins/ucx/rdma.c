@@ -128,7 +128,7 @@ static int start(struct provider_port *port, const struct provider_config *confi
         status = ucx_create_initiator(port);
     if (status)
         return status;
-    traits->hardware_rma = true;
+    traits->hardware_rma = traits->registers_concurrently = true;
     traits->packet_budget = locked_packet_budget();
     traits->gpu_direct = port->gpu_routes.cuda != GPU_UNREACHED || port->gpu_routes.rocm;
     traits->rma_max = RMA_MAX;

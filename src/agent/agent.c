@@ -218,6 +218,7 @@ static void free_objects(xfer_agent *agent)
     for_each_peer(agent, peer_release);
     LIST_EACH (region, &agent->regions.own, xfer_region, list_node)
         region_leave_ports(region);
+    offloads_finish(&agent->regions.offloads);
 }
 
 int xfer_agent_close(xfer_agent *agent, unsigned flags, int timeout_ms)

@@ -27,6 +27,8 @@ libxfer_core_la_SOURCES += \
     src/base/loop/lock.h \
     src/base/loop/loop.c \
     src/base/loop/loop.h \
+    src/base/loop/offload.c \
+    src/base/loop/offload.h \
     src/base/loop/wait.c \
     src/base/map.c \
     src/base/map.h \

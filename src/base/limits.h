@@ -66,6 +66,7 @@
 #define SMALL_REQUESTS_MAX 32
 #define LOOKUPS_MAX 16            /* of raw addresses, that one peer has not replied to */
 #define REGISTRATION_PAUSE SECOND /* after one has failed, which may have taken long */
+#define REGISTERED_AT_ONCE MIB /* of host memory, under the lock. More would take over 100 us */
 #define NATIVE_DRAIN_TIME (100 * MILLISECOND)
 #define NATIVE_SETTLE_TIME (20 * MILLISECOND)
 

@@ -12,6 +12,8 @@ libxfer_core_la_SOURCES += \
     src/memory/region/pages.c \
     src/memory/region/pages.h \
     src/memory/region/region.h \
+    src/memory/region/registration.c \
+    src/memory/region/registration.h \
     src/memory/region/state.c \
     src/memory/region/state.h \
     src/memory/region/transient.c

@@ -80,6 +80,7 @@ struct provider_traits {
     bool hardware_rma;    /* a NIC serves native RMA, with no help from the target's CPU */
     bool reads_only;      /* that holds for reads alone */
     bool gpu_direct;      /* it can register GPU memory */
+    bool registers_concurrently; /* its two calls that register may overlap any other call, and may block */
     size_t packet_max;    /* at least SMALLEST_PACKET, and equal on all ports that can talk */
     size_t packet_budget; /* the bytes of packets to keep registered; `send` copies the others */
     size_t rma_max;       /* the longest native operation; 0 if there is none */

@@ -1,4 +1,5 @@
 #include "transfer/affinity.h"
+#include "memory/region/pages.h"
 #include "topology/nearness.h"
 
 static size_t location_of(const xfer_peer *peer, const struct net *net, const struct piece *piece,
@@ -19,8 +20,10 @@ uint32_t links_near_region(const xfer_peer *peer, const struct net *net, xfer_re
                            const struct piece *piece)
 {
     /* Asking the kernel for each operation would cost too much. But a page that was never touched is on no
-     * node yet, so we ask again until registration has pinned it. */
+     * node yet. A NIC is about to pin it anyway, and otherwise we ask again until it is registered. */
     if (!region->located) {
+        if (!piece->device && region->length && net->links->port->traits.hardware_rma)
+            fault_in_page((uintptr_t)piece->local);
         region->location = location_of(peer, net, piece, 0);
         region->located = region->location != LOCATION_UNKNOWN || region->registrations;
     }

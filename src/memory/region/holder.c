@@ -1,6 +1,6 @@
 /* Holders: the peers that have a grant of one of our regions. The region cannot close while any of them may
  * still reach it. */
-#include "memory/region/region.h"
+#include "memory/region/registration.h"
 #include <stdlib.h>
 #include <sys/param.h>
 

@@ -1,7 +1,7 @@
 /* Registering, allocating and deregistering our own memory. */
 #include "base/sized.h"
 #include "memory/region/pages.h"
-#include "memory/region/region.h"
+#include "memory/region/registration.h"
 #include <fcntl.h>
 #include <sodium.h>
 #include <stdlib.h>
@@ -10,7 +10,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define WARNING_INTERVAL (60 * SECOND)
 /* Peers never see these. */
 #define OWNERS_FLAGS (XFER_DMABUF | XFER_RMA_ONLY)
 
@@ -82,29 +81,6 @@ static void withdraw(xfer_region *region)
     range_remove(&agent->regions.all, &region->among_all);
     region_unpublish(region);
     holders_revoke(region);
-}
-
-static void count_registered(const xfer_region *region, const struct port *port, int sign)
-{
-    struct registered *registered = &region->agent->regions.registered;
-    uint64_t bytes = region->length * (uint64_t)sign;
-    registered->bytes += bytes;
-    if (port->traits.hardware_rma)
-        *(region->device ? &registered->pinned_on_gpus : &registered->pinned) += bytes;
-}
-
-void region_deregister(xfer_region *region)
-{
-    for (unsigned i = 0; i < region->registration_count; i++) {
-        const struct registration *slot = &region->registrations[i];
-        if (!slot->memory)
-            continue;
-        slot->port->provider->deregister_memory(slot->port->handle, slot->memory);
-        count_registered(region, slot->port, -1);
-    }
-    free(region->registrations);
-    region->registrations = NULL;
-    region->registration_count = 0;
 }
 
 void region_leave_ports(xfer_region *region)
@@ -198,60 +174,6 @@ xfer_region *region_resolve(xfer_agent *agent, const struct wire_piece *piece, u
         return region;
     *status = -EACCES;
     return NULL;
-}
-
-/* A NIC refuses writes to read-only pages, but a provider that emulates RMA would crash on them. */
-static int register_host_memory(xfer_region *region, const struct port *port, struct provider_memory **memory)
-{
-    unsigned rights = region->flags & RIGHTS;
-    if ((port->traits.hardware_rma || rights & XFER_WRITE) && !region_is_writable(region)) {
-        if (!port->traits.hardware_rma)
-            return fail(-ENOTSUP, "it has read-only pages");
-        rights = (rights & XFER_READ) | PAGES_READ_ONLY;
-    }
-    if (region->transient && port->traits.hardware_rma)
-        rights |= PAGES_OF_A_MESSAGE;
-    return port->provider->register_memory(port->handle, (void *)(uintptr_t)region->address, region->length,
-                                           rights, region->memory, memory);
-}
-
-/* Transfers go on without the NIC's help, more slowly. Many regions may fail at once, so few are logged. */
-static void warn_unregistered(xfer_region *region, const struct port *port)
-{
-    xfer_agent *agent = region->agent;
-    agent->regions.failed_registrations++;
-    if (coarse_now() < agent->regions.next_warning)
-        return;
-    agent->regions.next_warning = coarse_now() + WARNING_INTERVAL;
-    log_line(&agent->settings.log, XFER_LOG_WARN, "a %s of %llu bytes cannot be registered with %s: %s",
-             region->transient ? "message" : "region", (unsigned long long)region->length, port->device.name,
-             xfer_error());
-}
-
-int region_registration(xfer_region *region, const struct port *port, struct provider_memory **memory)
-{
-    if (port->index >= region->registration_count) {
-        struct registration *more = reallocarray(region->registrations, port->index + 1, sizeof *more);
-        if (!more)
-            return fail_memory();
-        while (region->registration_count <= port->index)
-            more[region->registration_count++] = (struct registration){0};
-        region->registrations = more;
-    }
-    struct registration *slot = &region->registrations[port->index];
-    slot->port = port;
-    if ((*memory = slot->memory))
-        return 0;
-    int status = (region->device ? gpu_region_register : register_host_memory)(region, port, &slot->memory);
-    if (status) {
-        *slot = (struct registration){.retry_at = coarse_now() + REGISTRATION_PAUSE};
-        if (!region->device || port->traits.gpu_direct)
-            warn_unregistered(region, port);
-    } else {
-        count_registered(region, port, 1);
-    }
-    *memory = slot->memory;
-    return status;
 }
 
 int xfer_register_many(xfer_agent *agent, const xfer_part *buffers, size_t count, const xfer_access *given,

@@ -45,6 +45,11 @@ static bool maps_show_read_only(uint64_t start, uint64_t end)
     return found;
 }
 
+void fault_in_page(uint64_t address)
+{
+    probe(address & -(uint64_t)getpagesize());
+}
+
 bool has_read_only_pages(uint64_t address, uint64_t length)
 {
     if (!length)

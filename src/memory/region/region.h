@@ -4,12 +4,6 @@
 
 #define RIGHTS (XFER_READ | XFER_WRITE)
 
-struct registration {
-    const struct port *port;
-    struct provider_memory *memory;
-    uint64_t retry_at; /* if it has failed */
-};
-
 struct xfer_region {
     xfer_agent *agent;
     struct handle_slot *slot; /* NULL for a peer's that the user does not have open */
@@ -85,23 +79,7 @@ static inline bool region_is_writable(xfer_region *region)
     return usually(region->writable) || region_check_writable(region);
 }
 
-/* Registers it with the port on first use. */
-int region_registration(xfer_region *region, const struct port *port, struct provider_memory **memory);
-
-/* The same for a transfer, which does not try again soon after a failure. NULL if it is not registered. */
-static inline struct provider_memory *region_memory_for(xfer_region *region, const struct port *port)
-{
-    const struct registration *known =
-        port->index < region->registration_count ? &region->registrations[port->index] : NULL;
-    struct provider_memory *memory = known ? known->memory : NULL;
-    if (!usually(memory) && (!known || coarse_now() >= known->retry_at))
-        region_registration(region, port, &memory);
-    return memory;
-}
-
 int region_close_local(xfer_region *region, int timeout_ms);
-/* Its keys die. Nothing of ours may be using it, and its next use registers it again. */
-void region_deregister(xfer_region *region);
 /* Withdraws and deregisters it, but keeps its memory. */
 void region_leave_ports(xfer_region *region);
 void region_destroy_local(xfer_region *region);

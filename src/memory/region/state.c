@@ -13,6 +13,7 @@ void regions_open(xfer_agent *agent)
 {
     list_init(&agent->regions.own);
     list_init(&agent->regions.finders);
+    offloads_init(&agent->regions.offloads, &agent->loop);
     for_each_map(&agent->regions, map_init);
 }
 

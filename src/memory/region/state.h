@@ -2,6 +2,7 @@
 #pragma once
 #include "base/counters.h"
 #include "base/list.h"
+#include "base/loop/offload.h"
 #include "base/map.h"
 #include "base/range.h"
 #include <xfer.h>
@@ -17,6 +18,7 @@ struct agent_regions {
     uint64_t next_warning; /* the earliest time to log another failed registration */
     uint64_t failed_registrations;
     struct registered registered;
+    struct offloads offloads; /* registrations that could take long */
     struct map holders;
     struct list finders; /* peers that wait for a name to be published */
 

@@ -1,6 +1,6 @@
 /* Transient regions: a message's buffer, for as long as a NIC needs it. No registration is kept for the next
  * message, since only hooks on munmap and cudaFree could tell whether its pages are still the buffer's. */
-#include "memory/region/region.h"
+#include "memory/region/registration.h"
 #include <stdlib.h>
 
 xfer_region *region_open_transient(xfer_agent *agent, const struct piece *buffer, unsigned flags)

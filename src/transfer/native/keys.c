@@ -1,5 +1,6 @@
 /* The providers' keys to a region. A grant has for each link a 16-bit length, and that many bytes. Each key
- * costs a registration, so a grant has only those of the NICs near the region, and any other is requested. */
+ * costs a registration, so a grant has only those of the NICs near the region, and any other is requested.
+ * So is a near one that was not ready. */
 #include "transfer/native/paths.h"
 #include <stdlib.h>
 #include <string.h>
@@ -7,14 +8,33 @@
 /* How long a transfer waits for a better key than those that it has. The owner may be busy elsewhere. */
 #define KEY_TIME (500 * MILLISECOND)
 
-/* Returns the key's length, or 0 if the port has none. */
-static uint16_t export_key(const struct net_link *link, xfer_region *region, void *bytes)
+/* In place of a length. */
+#define KEY_NOT_READY UINT16_MAX
+
+/* A peer's request for a key, while the region is being registered. */
+struct key_request {
+    struct registration_waiter waiter;
+    struct list node;
+    xfer_peer *peer;
+    struct frame_note note;
+};
+
+static bool can_have_key(const struct provider_traits *traits, const xfer_region *region)
 {
-    const struct port *port = link->port;
+    return traits->rma_max && region->length && (!region->device || traits->gpu_direct);
+}
+
+/* Returns the key's length, KEY_NOT_READY, or 0 if the port has none. */
+static uint16_t export_key(const struct net_link *link, xfer_region *region, bool after_waiting, void *bytes)
+{
+    struct port *port = link->port;
     struct provider_memory *memory;
-    int exported = 0;
-    if (port->traits.rma_max && region->length && (!region->device || port->traits.gpu_direct) &&
-        !(exported = region_registration(region, port, &memory)))
+    if (!can_have_key(&port->traits, region))
+        return 0;
+    int exported = (after_waiting ? region_register_unless_failed : region_register)(region, port, &memory);
+    if (exported == -EINPROGRESS)
+        return KEY_NOT_READY;
+    if (!exported)
         exported = port->provider->export_key(port->handle, memory, bytes);
     if (exported < 0)
         log_line(link->net->hub->log, XFER_LOG_INFO, "a region is not reached natively: %s", xfer_error());
@@ -28,9 +48,11 @@ bool keys_give(xfer_peer *peer, xfer_region *region, struct grant_draft *draft)
     unsigned char *next = draft->keys;
     bool any = false;
     for (size_t link = 0; link < net->link_count; link++) {
-        uint16_t length = near >> link & 1 ? export_key(&net->links[link], region, next + sizeof length) : 0;
+        uint16_t length = 0;
+        if (near >> link & 1)
+            length = export_key(&net->links[link], region, false, next + sizeof length);
         memcpy(next, &length, sizeof length);
-        next += sizeof length + length;
+        next += sizeof length + (length == KEY_NOT_READY ? 0 : length);
         any |= length != 0;
     }
     draft->keys_length = any ? (size_t)(next - draft->keys) : 0;
@@ -48,12 +70,13 @@ bool keys_take(xfer_region *region, const struct frame_grant *grant, size_t leng
     size_t link = 0;
     for (uint16_t key_length; link < links && length >= sizeof key_length; link++) {
         memcpy(&key_length, bytes, sizeof key_length);
+        keys->near |= (uint32_t)(key_length != 0) << link;
+        if (key_length == KEY_NOT_READY)
+            key_length = 0;
         if (sizeof key_length + key_length > length)
             break;
-        if (key_length) {
+        if (key_length)
             keys->at[link] = (struct link_key){.bytes = bytes + sizeof key_length, .length = key_length};
-            keys->near |= 1U << link;
-        }
         bytes += sizeof key_length + key_length;
         length -= sizeof key_length + key_length;
     }
@@ -65,16 +88,53 @@ bool keys_take(xfer_region *region, const struct frame_grant *grant, size_t leng
     return true;
 }
 
-void on_key_request(xfer_peer *peer, const struct frame_note *note)
+static void answer_at_last(struct registration_waiter *waiter);
+
+static bool answer_later(xfer_peer *peer, const struct frame_note *note, struct registration_queues *queues)
+{
+    struct key_request *request = malloc(sizeof *request);
+    if (!request)
+        return false;
+    *request = (struct key_request){.waiter.ended = answer_at_last, .peer = peer, .note = *note};
+    list_append(&queues->waiters, &request->waiter.node);
+    list_append(&peer->transfers.native->key_requests, &request->node);
+    return true;
+}
+
+static void answer(xfer_peer *peer, const struct frame_note *note, bool after_waiting)
 {
     const struct peer_native *native = peer->transfers.native;
     struct frame_note reply = {.head.type = FRAME_KEY, .id = note->id, .value = note->value};
     unsigned char key[PROVIDER_KEY_MAX];
-    xfer_region *region =
-        native && note->value < native->net->link_count ? holder_region(peer, note->id) : NULL;
-    size_t length =
-        region && !region->withdrawn ? export_key(&native->net->links[note->value], region, key) : 0;
-    peer_send_frame(peer, &reply, sizeof reply, key, length);
+    const struct net_link *link =
+        native && note->value < native->net->link_count ? &native->net->links[note->value] : NULL;
+    xfer_region *region = link ? holder_region(peer, note->id) : NULL;
+    size_t length = region && !region->withdrawn ? export_key(link, region, after_waiting, key) : 0;
+    if (length != KEY_NOT_READY)
+        peer_send_frame(peer, &reply, sizeof reply, key, length);
+    else if (!answer_later(peer, note, region_registration_queues(region, link->port)))
+        peer_send_frame(peer, &reply, sizeof reply, NULL, 0);
+}
+
+static void answer_at_last(struct registration_waiter *waiter)
+{
+    struct key_request *request = CONTAINER(waiter, struct key_request, waiter);
+    list_remove(&request->node);
+    answer(request->peer, &request->note, true);
+    free(request);
+}
+
+void on_key_request(xfer_peer *peer, const struct frame_note *note)
+{
+    answer(peer, note, false);
+}
+
+void keys_drop_requests(xfer_peer *peer)
+{
+    LIST_EACH (request, &peer->transfers.native->key_requests, struct key_request, node) {
+        list_remove(&request->waiter.node);
+        free(request);
+    }
 }
 
 void on_key(xfer_peer *peer, const void *frame, size_t length)
@@ -91,7 +151,8 @@ void on_key(xfer_peer *peer, const void *frame, size_t length)
     struct link_key *key = &keys->at[note->value];
     keys->requested &= ~(1U << note->value);
     key->length = length - sizeof *note;
-    if (key->length && (key->bytes = malloc(key->length)))
+    key->allocated = key->length && (key->bytes = malloc(key->length));
+    if (key->allocated)
         memcpy(key->bytes, note + 1, key->length);
     else
         keys->refused |= 1U << note->value;
@@ -167,7 +228,7 @@ void keys_drop(xfer_region *region)
             release_key(more);
             free(more);
         }
-        if (!(keys->near >> link & 1))
+        if (key->allocated)
             free(key->bytes);
     }
     free(keys);

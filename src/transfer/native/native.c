@@ -40,6 +40,7 @@ static bool open_peer(xfer_peer *peer)
     *native = (struct peer_native){.peer = peer, .net = net};
     list_init(&native->paths);
     list_init(&native->without_path);
+    list_init(&native->key_requests);
     net->on_cross_changed = cross_changed;
     peer->transfers.native = native;
     return true;
@@ -239,7 +240,7 @@ static enum step step(xfer_peer *peer, xfer_request *request)
         if (status == -EAGAIN || status == -EINPROGRESS)
             return ops          ? STEP_MORE
                    : route.path ? park_on_link(native, request, &route)
-                                : outbox_park(&native->without_path, &request->outgoing);
+                                : outbox_park(route.park_on, &request->outgoing);
         if (status) {
             transfer_fall_back(request, request->cursor);
             break;
@@ -306,6 +307,7 @@ static void close_peer(xfer_peer *peer)
 {
     struct peer_native *native = peer->transfers.native;
     abort_all_links(native);
+    keys_drop_requests(peer);
     timer_clear(&peer->agent->loop.timers, &native->retry);
     LIST_EACH (path, &native->paths, struct native_path, node) {
         list_remove(&path->waiting.proxy.node);

@@ -1,5 +1,6 @@
 /* The native method: a provider's own reads and writes, between registered regions. */
 #pragma once
+#include "memory/region/registration.h"
 #include "transfer/fence.h"
 #include "transfer/grant.h"
 #include "transfer/loan.h"
@@ -13,13 +14,14 @@ struct imported_key {
 
 /* The provider's keys to a peer's region. The sets have a bit for each link. */
 struct region_keys {
-    uint32_t near; /* those whose keys came with the grant: their remote ports are nearest to the region */
+    uint32_t near; /* those that the grant named: their remote ports are nearest to the region */
     uint32_t requested, refused;
     uint64_t awaited_until; /* the last that was requested */
     /* For each link's remote port, which cross links may lead to as well. */
     struct link_key {
-        unsigned char *bytes; /* NULL if there is none. Allocated unless the link is a near one */
+        unsigned char *bytes; /* NULL if there is none */
         size_t length;
+        bool allocated; /* they did not come with the grant */
         struct imported_key imported;
     } at[];
 };
@@ -31,6 +33,8 @@ uint32_t links_to_register_on(const xfer_peer *peer, xfer_region *region);
 bool keys_give(xfer_peer *peer, xfer_region *region, struct grant_draft *draft);
 bool keys_take(xfer_region *region, const struct frame_grant *grant, size_t length);
 void keys_drop(xfer_region *region);
+/* The peer's requests for keys that were not ready. */
+void keys_drop_requests(xfer_peer *peer);
 
 /* The link's endpoint is about to be replaced, and its keys with it. */
 void keys_forget_link(xfer_peer *peer, const struct net_link *link);

@@ -59,11 +59,26 @@ static struct native_path *path_of(struct peer_native *native, struct net_link *
     return path;
 }
 
+/* The other links that the transfer may take are not left to wait their turn. */
+static int find_memory(struct net *net, struct route *route, const struct net_link *link, uint32_t others)
+{
+    int status = region_memory_for(route->local, link->port, &route->memory);
+    if (status != -EINPROGRESS)
+        return status ? -ENOKEY : 0;
+    struct provider_memory *memory;
+    for (size_t other = 0; other < net->link_count; other++)
+        if (others >> other & 1 && net->links[other].usable)
+            region_memory_for(route->local, net->links[other].port, &memory);
+    route->park_on = &region_registration_queues(route->local, link->port)->parked;
+    return status;
+}
+
 int route_find(struct peer_native *native, struct route *route, const struct piece *piece, size_t length,
                bool write)
 {
     struct net *net = native->net;
     const struct region_keys *keys = route->remote->grant.keys;
+    route->park_on = &native->without_path;
     if (!keys)
         return -ENOKEY;
     uint32_t here = net->nearest ? links_near_region(native->peer, net, route->local, piece) : EVERY_LINK;
@@ -88,14 +103,13 @@ int route_find(struct peer_native *native, struct route *route, const struct pie
     if (!link)
         return -EAGAIN;
     route->is_one_of_several = net_is_striped(net) && links != 1U << link->from;
+    /* The key is requested first, so that both ends register at the same time. */
     int status = key_for_link(route->remote, link, &route->key);
     if (status == -EINPROGRESS && clock_now() < keys->awaited_until)
-        return -EAGAIN;
+        return find_memory(net, route, link, links) == -EINPROGRESS ? -EINPROGRESS : -EAGAIN;
     if (status == -EINPROGRESS && (link = net_choose_link(net, there, length)))
         status = key_for_link(route->remote, link, &route->key);
-    if (status)
+    if (status || (status = find_memory(net, route, link, links)))
         return status;
-    if (!(route->memory = region_memory_for(route->local, link->port)))
-        return -ENOKEY;
     return (route->path = path_of(native, link)) ? 0 : -ENOMEM;
 }

@@ -16,6 +16,7 @@ struct peer_native {
     struct net *net;
     struct list paths;
     struct list without_path; /* transfers that wait for a cross link or for a key */
+    struct list key_requests; /* the peer's, that wait for a registration */
     bool some_have_a_choice;  /* a transfer that waits at one link could take another */
     bool wrote_since_fence;
     size_t ops_beyond_windows;
@@ -30,10 +31,11 @@ struct route {
     struct provider_memory *memory;
     struct provider_key *key;
     bool is_one_of_several;
+    struct list *park_on; /* if it has no path yet */
 };
 
 /* Completes a route that has its regions, with the link that is best for `length` more bytes, even if its
- * window is full. Returns 0, -EINPROGRESS if the transfer must wait in `without_path`, -EAGAIN if it must
+ * window is full. Returns 0, -EINPROGRESS if the transfer must wait in `park_on`, -EAGAIN if it must
  * also try again soon, or why the method cannot move this piece. */
 int route_find(struct peer_native *native, struct route *route, const struct piece *piece, size_t length,
                bool write);

@@ -1,5 +1,5 @@
 /* Registering a region with NICs, and taking it from them, at a moment of the caller's choosing. */
-#include "transfer/method.h"
+#include "transfer/native/native.h"
 
 static int enter_own(xfer_region *handle, xfer_region **region)
 {
@@ -9,7 +9,15 @@ static int enter_own(xfer_region *handle, xfer_region **region)
     return agent_leave((*region)->agent, fail(-EINVAL, "the region is a peer's, and not your own"));
 }
 
-static int prepare(xfer_region *region, const xfer_peer *peer)
+struct preparation {
+    xfer_agent *agent;
+    xfer_region *region; /* handles, since the wait drops the lock */
+    xfer_peer *peer;
+    bool has_begun;
+    int status;
+};
+
+static int prepare(xfer_region *region, const xfer_peer *peer, bool has_begun)
 {
     if (region->withdrawn)
         return fail(-ESTALE, "the region is being closed");
@@ -20,24 +28,43 @@ static int prepare(xfer_region *region, const xfer_peer *peer)
     if (!peer->transfers.native)
         return region->device ? fail(-ENOTSUP, "no NIC moves GPU memory to peer %s", peer->name) : 0;
     const struct net *net = net_of(peer->transport);
-    int status = 0;
-    /* Not only the near ones: a transfer may need any other once a link has failed. */
-    for (size_t link = 0; link < net->link_count && region->length && !status; link++) {
+    uint32_t near = region->length ? links_to_register_on(peer, region) : 0;
+    int outcome = 0;
+    for (size_t link = 0; link < net->link_count; link++) {
         struct provider_memory *memory;
-        status = region_registration(region, net->links[link].port, &memory);
+        int status = near >> link & 1 ? (has_begun ? region_register_unless_failed : region_register)(
+                                            region, net->links[link].port, &memory)
+                                      : 0;
+        if (status && status != -EINPROGRESS)
+            return status;
+        outcome = status ? status : outcome;
     }
-    return status;
+    return outcome;
 }
 
-int xfer_region_prepare(xfer_region *region_handle, xfer_peer *peer_handle)
+static bool is_prepared(void *argument)
+{
+    struct preparation *work = argument;
+    xfer_region *region = handle_object(work->region);
+    xfer_peer *peer;
+    work->status =
+        region ? peer_or_any(work->agent, work->peer, &peer) : handle_refuse(NULL, work->region, "the region");
+    if (region && !work->status)
+        work->status = prepare(region, peer, work->has_begun);
+    work->has_begun = true;
+    return work->status != -EINPROGRESS;
+}
+
+int xfer_region_prepare(xfer_region *handle, xfer_peer *peer, int timeout_ms)
 {
     xfer_region *region;
-    xfer_peer *peer;
-    int status = peer_handle ? enter_own(region_handle, &region) : fail_null("the peer");
+    int status = peer ? enter_own(handle, &region) : fail_null("the peer");
     if (status)
         return status;
-    status = peer_or_any(region->agent, peer_handle, &peer);
-    return agent_leave(region->agent, status ? status : prepare(region, peer));
+    struct preparation work = {.agent = region->agent, .region = handle, .peer = peer};
+    if (!loop_wait(&work.agent->loop, is_prepared, &work, timeout_ms))
+        work.status = fail(-ETIMEDOUT, "the region is still being registered after %d ms", timeout_ms);
+    return agent_leave(work.agent, work.status);
 }
 
 /* Only a NIC checks a key when it is used. */
