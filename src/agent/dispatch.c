@@ -116,5 +116,10 @@ static void stalled(void *owner)
         control_stalled(peer->agent->control, peer->life.session);
 }
 
-const struct transport_user peer_transport_user = {received, writable,     delivered, up,
-                                                   failed,   link_changed, stalled};
+static void open_link(void *owner, size_t link)
+{
+    xfer_peer *peer = owner;
+    control_open_link(peer->agent->control, peer->life.session, link);
+}
+
+const struct transport_user peer_transport_user = {received, writable, delivered, up, failed, link_changed, stalled, open_link};

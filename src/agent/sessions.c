@@ -63,6 +63,11 @@ static void act_on(xfer_agent *agent, const struct control_event *event)
         else if (!peer->status)
             open_transport(peer, event);
         break;
+    case CONTROL_LINK_OPENED:
+        peer = event->session->owner;
+        if (peer->transport)
+            net_late_link_opened(net_of(peer->transport), event->ticket, event->status ? NULL : event->links);
+        break;
     case CONTROL_NUDGED:
         peer = event->session->owner;
         if (peer->transport && peer->transport->kind->nudged)

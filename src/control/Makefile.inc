@@ -48,6 +48,8 @@ libxfer_core_la_SOURCES += \
     src/control/session/establish.h \
     src/control/session/events.c \
     src/control/session/events.h \
+    src/control/session/late_links.c \
+    src/control/session/late_links.h \
     src/control/session/negotiation.c \
     src/control/session/negotiation.h \
     src/control/session/ports.c \

@@ -37,13 +37,21 @@ struct remote_listener {
     uint16_t port;
 };
 
+/* A late link has only its device and its NIC at first. See control_open_link. */
 struct link_plan {
-    struct port *port;
+    struct port *port; /* NULL for a late link */
     uint64_t local_token, remote_token; /* random. A packet starts with its receiver's token */
     size_t address_length;
     unsigned char *address; /* of the remote port */
     bool standby; /* it carries data only while no other link is usable. Only the last link can be one */
+    const struct provider_device *device; /* of a late link. It lasts as long as the agent */
+    const struct topo_nic *nic;           /* of a late link, or NULL */
 };
+
+static inline const struct provider_device *link_plan_device(const struct link_plan *plan)
+{
+    return plan->port ? &plan->port->device : plan->device;
+}
 
 /* A peer that passed the handshake. Constant, except as noted, from CONTROL_CONNECTED to control_release. */
 struct session {
@@ -68,6 +76,7 @@ enum control_event_type {
     CONTROL_DIAL_FAILED, /* incarnation, status */
     CONTROL_CONNECTED,   /* session, and unless it is shm its links */
     CONTROL_RELINKED,    /* session, links: they replace links that never came up */
+    CONTROL_LINK_OPENED, /* session, ticket: a late link's index. Then its plan, or a status */
     CONTROL_NUDGED,      /* session: the peer gets no response to its packets */
     CONTROL_GONE,        /* session, status: it exited, hung up or fell silent. Posted at most once */
     CONTROL_REFUSED,     /* status: an agent that authenticated cannot work with this one */
@@ -126,6 +135,8 @@ void control_relink(struct control *control, struct session *session, const char
 /* Reports that this side has polled for another STALL_REPORT_MS, and still no link is up. If the peer keeps
  * reporting the same, the links are given up as by control_relink. */
 void control_stalled(struct control *control, struct session *session);
+/* Has both sides open their ports for a late link. Each then gets one CONTROL_LINK_OPENED for it. */
+void control_open_link(struct control *control, struct session *session, size_t link);
 /* The peer gets CONTROL_NUDGED, unless it is short of memory or its host has fallen silent. */
 void control_nudge(struct control *control, struct session *session);
 /* The peer gets CONTROL_GONE. This side gets it too, once the peer has hung up or released, or has died. */

@@ -3,6 +3,7 @@ libxfer_core_la_SOURCES += \
     src/transport/net/cross.c \
     src/transport/net/health.c \
     src/transport/net/hub.c \
+    src/transport/net/late.c \
     src/transport/net/loss.c \
     src/transport/net/net.c \
     src/transport/net/net.h \

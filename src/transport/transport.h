@@ -21,6 +21,8 @@ struct transport_user {
     /* Now and then, while this side makes progress and no link has come up yet, or the only one goes
      * unanswered. */
     void (*stalled)(void *owner);
+    /* A late link is needed. */
+    void (*open_link)(void *owner, size_t link);
 };
 
 /* What is the same for every transport of one kind. Any call but the first two may be NULL. */

@@ -224,8 +224,8 @@ xfer_peer *network_connect(xfer_agent *agent, unsigned with, struct input *input
                                .device.name = "memory",
                                .holds = 1,
                                .traits = {.fd = -1, .packet_max = LARGE_PACKET, .rma_max = 40}};
-    struct link_plan plans[LINKS] = {{&port, 1, 1, 1, (unsigned char *)"", false},
-                                     {&port, 2, 2, 1, (unsigned char *)"", false}};
+    struct link_plan plans[LINKS] = {{&port, 1, 1, 1, .address = (unsigned char *)""},
+                                     {&port, 2, 2, 1, .address = (unsigned char *)""}};
     static struct transport_user user;
     struct net *net;
     user = peer_transport_user;

@@ -109,8 +109,8 @@ static void start_links(size_t count)
     refusal = registration_status = 0;
     assert_ok(loop_init(&loop, false));
     net_hub_open(&hub, &loop, NULL);
-    struct link_plan plans[] = {{&port, TOKEN, TOKEN, 1, (unsigned char *)"", false},
-                                {&port, TOKEN + 1, TOKEN + 1, 1, (unsigned char *)"", false}};
+    struct link_plan plans[] = {{&port, TOKEN, TOKEN, 1, .address = (unsigned char *)""},
+                                {&port, TOKEN + 1, TOKEN + 1, 1, .address = (unsigned char *)""}};
     assert_ok(net_open(&hub, plans, count, &user, NULL, &net));
 }
 

@@ -89,6 +89,7 @@ size_t control_message_length(const struct control_message *message)
     case CTL_CHECKED:
         return sizeof message->type + sizeof message->checked;
     case CTL_LINK:
+    case CTL_LATE_LINK:
         return offsetof(struct control_message, link.address) + message->link.address_length;
     case CTL_REJECT:
     case CTL_RELINK:
@@ -148,6 +149,8 @@ static bool is_valid(const struct control_message *message)
                are_valid_providers(&message->hello.providers);
     case CTL_PROPOSAL:
         return message->candidates.count <= CANDIDATES_MAX && are_valid_candidates(&message->candidates);
+    case CTL_LATE_LINK:
+        return message->link.index < LINKS_MAX && message->link.address_length <= PROVIDER_ADDRESS_MAX;
     case CTL_LINK:
         return IS_TERMINATED(message->link.version) && message->link.address_length > 0 &&
                message->link.address_length <= PROVIDER_ADDRESS_MAX;

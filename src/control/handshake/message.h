@@ -16,6 +16,7 @@
  *                                    (response: JOINED or ABORT). They then carry packets.
  *     Once there are links:          STALLED while none comes up, and RELINK to move on to the next choice.
  *                                    NUDGE when a link that was up gets no response.
+ *                                    LATE_LINK from both, for a link that got no LINK, once either wants it.
  *     At any time:                   ABORT ends the session, with a reason. */
 #pragma once
 #include "base/error.h"
@@ -59,6 +60,7 @@ enum control_message_type {
     CTL_STREAM,
     CTL_FOLDERS,
     CTL_FOLDER,
+    CTL_LATE_LINK,
 };
 
 struct ctl_address {
@@ -107,7 +109,8 @@ struct ctl_checked {
 struct ctl_link {
     uint64_t token;
     char version[64];
-    uint32_t address_length;
+    uint16_t choice, index;  /* CTL_LATE_LINK: which one */
+    uint32_t address_length; /* CTL_LATE_LINK: 0 if the port cannot be opened */
     unsigned char address[PROVIDER_ADDRESS_MAX];
 };
 
@@ -130,7 +133,7 @@ struct control_message {
         struct ctl_join join; /* CTL_JOIN and CTL_STREAM */
         struct ctl_checked checked;
         struct candidates candidates;
-        struct ctl_link link;
+        struct ctl_link link; /* CTL_LINK and CTL_LATE_LINK */
         struct ctl_reason reason; /* CTL_REJECT, CTL_RELINK and CTL_ABORT */
     };
 };

@@ -1,7 +1,7 @@
 /* Tries the choices of provider and fabric in order, and moves on when the links of one never come up. */
 #include "control/session/negotiation.h"
 #include "base/text.h"
-#include "control/session/round.h"
+#include "control/session/late_links.h"
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/param.h>
@@ -23,7 +23,7 @@ static void post_links(struct control_session *session)
     const char *reasons = negotiation->reasons;
     char devices[ERROR_MAX] = "";
     for (size_t i = 0; i < event->link_count; i++)
-        text_append(devices, sizeof devices, ",", "%s%s", event->links[i].port->device.name,
+        text_append(devices, sizeof devices, ",", "%s%s", link_plan_device(&event->links[i])->name,
                     event->links[i].standby ? " (standby)" : "");
     log_line(session->control->log, *reasons ? XFER_LOG_WARN : XFER_LOG_INFO,
              "connected to %s over %s on %s%s%s", session->base.name,
@@ -32,6 +32,7 @@ static void post_links(struct control_session *session)
     negotiation->posted_at = clock_now();
     negotiation->stalls = 0;
     negotiation->awaiting_stall = false;
+    late_links_begin(negotiation, event);
     session_post_links(session, event);
 }
 
@@ -117,6 +118,7 @@ static void give_up_links(struct control_session *session, const char *side, con
 {
     struct negotiation *negotiation = session->setup_data;
     round_note_failure(negotiation, side, reason);
+    late_links_end(negotiation);
     negotiation->current =
         can_fall_back(negotiation) ? negotiation->choices.count - 1 : negotiation->current + 1;
     session_set_state(session, SESSION_RELINKING);
@@ -151,6 +153,8 @@ static void receive(struct control_session *session, const struct control_messag
         return;
     if (message->type == CTL_NUDGE) {
         post_nudge(session);
+    } else if (message->type == CTL_LATE_LINK) {
+        late_link_receive(negotiation, &message->link);
     } else if (message->type == CTL_STALLED) {
         negotiation->awaiting_stall = false;
     } else if (session->state != SESSION_CONNECTED) {
@@ -199,10 +203,17 @@ static int admit(struct control_session *session, struct connection *connection,
     return streams_admit(&negotiation->streams, connection, request);
 }
 
+static void open_link(struct control_session *session, size_t link)
+{
+    late_link_open(session->setup_data, link);
+}
+
 static void stop(struct control_session *session)
 {
-    if (session->setup_data)
-        round_end(session->setup_data);
+    if (!session->setup_data)
+        return;
+    round_end(session->setup_data);
+    late_links_end(session->setup_data);
 }
 
 static void release(struct control_session *session)
@@ -221,5 +232,6 @@ const struct transport_setup network_setup = {.start = start,
                                               .relink = relink,
                                               .admit = admit,
                                               .stalled = stalled,
+ .open_link = open_link,
                                               .stop = stop,
                                               .release = release};

@@ -2,6 +2,7 @@
 #include "control/session/round.h"
 #include "base/text.h"
 #include "control/handshake/export.h"
+#include "topology/topology.h"
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -47,7 +48,7 @@ struct round {
     struct candidates ours, theirs;
     uint8_t devices[LINKS_MAX]; /* for each link, an index into `ours` */
     struct ip their_ip;         /* of the first link */
-    size_t links_received;
+    size_t next_received;       /* the link whose CTL_LINK is due */
     char versions[LINKS_MAX][64]; /* the peer's */
 };
 
@@ -88,18 +89,34 @@ static void note_rejection(struct round *round, const char *side, const char *te
     round->rejected = true;
 }
 
-static int receive_link(struct round *round, const struct ctl_link *link)
+/* An RDMA port pins memory and takes long to open, and most processes use few of a host's NICs. So of many
+ * links only two open at once: the first and the last, which are the least likely to fail together. */
+static size_t next_early_link(const struct round *round, size_t link)
+{
+    size_t last = round->event->link_count - 1;
+    return round->choice.fabric != FABRIC_TCP && link < last ? last : link + 1;
+}
+
+int negotiation_keep_link(struct negotiation *negotiation, const struct ctl_link *link, struct link_plan *plan)
 {
     struct kept_address *address = malloc(sizeof *address + link->address_length);
     if (!address)
         return fail_memory();
-    list_append(&round->negotiation->addresses, &address->node);
-    struct link_plan *plan = &round->event->links[round->links_received];
+    list_append(&negotiation->addresses, &address->node);
     plan->remote_token = link->token;
     plan->address_length = link->address_length;
     plan->address = memcpy(address->bytes, link->address, link->address_length);
-    memcpy(round->versions[round->links_received], link->version, sizeof link->version);
-    return ++round->links_received == round->event->link_count ? change_state(round, GOT_LINKS) : 0;
+    return 0;
+}
+
+static int receive_link(struct round *round, const struct ctl_link *link)
+{
+    int status = negotiation_keep_link(round->negotiation, link, &round->event->links[round->next_received]);
+    if (status)
+        return status;
+    memcpy(round->versions[round->next_received], link->version, sizeof link->version);
+    round->next_received = next_early_link(round, round->next_received);
+    return round->next_received == round->event->link_count ? change_state(round, GOT_LINKS) : 0;
 }
 
 int round_receive(struct round *round, const struct control_message *message)
@@ -187,7 +204,7 @@ static int pair_proposals(struct round *round)
 static int open_ports(struct round *round)
 {
     struct control *control = round->session->control;
-    for (size_t i = 0; i < round->event->link_count; i++) {
+    for (size_t i = 0; i < round->event->link_count; i = next_early_link(round, i)) {
         const struct candidate *candidate = &round->ours.devices[round->devices[i]];
         struct provider_device device = {.fabric = round->choice.fabric};
         memcpy(device.name, candidate->name, sizeof device.name);
@@ -258,7 +275,7 @@ static int send_links(struct round *round)
     int status = open_ports(round);
     if (!status && on_streams(round))
         return send_stream_link(round);
-    for (size_t i = 0; i < round->event->link_count && !status; i++) {
+    for (size_t i = 0; i < round->event->link_count && !status; i = next_early_link(round, i)) {
         struct link_plan *plan = &round->event->links[i];
         const struct provider_traits *traits = &plan->port->traits;
         randombytes_buf(&plan->local_token, sizeof plan->local_token);
@@ -274,7 +291,7 @@ static int send_links(struct round *round)
 
 static int compare_versions(const struct round *round)
 {
-    for (size_t i = 0; i < round->event->link_count; i++) {
+    for (size_t i = 0; i < round->event->link_count; i = next_early_link(round, i)) {
         const struct port *port = round->event->links[i].port;
         const char *ours = port->traits.version;
         if (strcmp(ours, round->versions[i]) != 0 &&
@@ -343,10 +360,24 @@ static uint32_t sockets_of_links(const struct round *round)
     return bits;
 }
 
+static void describe_late_link(const struct round *round, size_t link)
+{
+    const struct port_set *ports = &round->session->control->ports;
+    const char *name = round->ours.devices[round->devices[link]].name;
+    struct link_plan *plan = &round->event->links[link];
+    plan->device = ports->lists[round->choice.provider]->at;
+    while (plan->device->fabric != round->choice.fabric || strcmp(plan->device->name, name) != 0)
+        plan->device++;
+    plan->nic = ports->topo ? topo_find_nic(ports->topo, name) : NULL;
+}
+
 struct control_event *round_finish(struct negotiation *negotiation)
 {
     struct round *round = negotiation->round;
     struct control_event *event = round->event;
+    for (size_t i = 0; i < event->link_count; i++)
+        if (!event->links[i].port)
+            describe_late_link(round, i);
     if (round->session->sockets)
         control_sockets_require(round->session->sockets, sockets_of_links(round));
     round->event = NULL;

@@ -1,7 +1,7 @@
 /* One round of a negotiation: the attempt to get links from one provider on one fabric.
  *
  * Each side proposes its candidate devices. Both pair the two proposals in the same way, open their ports,
- * and send an address for each link. A side that cannot do its part sends CTL_REJECT instead. */
+ * and send an address for each link that is not late. A side that cannot do its part sends CTL_REJECT instead. */
 #pragma once
 #include "control/session/ports.h"
 #include "control/session/session.h"
@@ -19,6 +19,7 @@ struct negotiation {
         waiter; /* resumes a round that waits for a provider to load, a port to open, or streams */
     char reasons[ERROR_MAX];      /* why earlier choices were given up */
     struct list addresses;        /* the memory behind every link_plan.address */
+    struct late_links *late;      /* of the current choice, or NULL */
     struct streams streams;       /* for the tcp provider */
     struct provider_streams lent; /* the address of its link */
     uint64_t posted_at;           /* when the current links were posted */
@@ -31,6 +32,8 @@ struct kept_address {
     unsigned char bytes[];
 };
 
+/* Stores the peer's end of a link in its plan. */
+int negotiation_keep_link(struct negotiation *negotiation, const struct ctl_link *link, struct link_plan *plan);
 /* Makes negotiation->round, for the current choice. */
 int round_begin(struct negotiation *negotiation);
 /* Records a message from the peer, or fails if it is out of turn. round_advance should follow. */

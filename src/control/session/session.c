@@ -200,6 +200,15 @@ void control_stalled(struct control *control, struct session *base)
     reactor_unlock(&control->reactor);
 }
 
+void control_open_link(struct control *control, struct session *base, size_t link)
+{
+    struct control_session *session = session_of(base);
+    reactor_lock(&control->reactor);
+    if (links_are_current(session) && session->setup->open_link)
+        session->setup->open_link(session, link);
+    reactor_unlock(&control->reactor);
+}
+
 void control_nudge(struct control *control, struct session *base)
 {
     struct control_session *session = session_of(base);

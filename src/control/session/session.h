@@ -35,6 +35,8 @@ struct transport_setup {
                  const struct ctl_join *request);
     /* Optional: see control_stalled. */
     void (*stalled)(struct control_session *session);
+    /* Optional: see control_open_link. */
+    void (*open_link)(struct control_session *session, size_t link);
     /* Optional: the session is no longer live, so abandon any work in progress. */
     void (*stop)(struct control_session *session);
     void (*release)(struct control_session *session);

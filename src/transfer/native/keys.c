@@ -29,7 +29,7 @@ static uint16_t export_key(const struct net_link *link, xfer_region *region, boo
 {
     struct port *port = link->port;
     struct provider_memory *memory;
-    if (!can_have_key(&port->traits, region))
+    if (!port || !can_have_key(&port->traits, region))
         return 0;
     int exported = (after_waiting ? region_register_unless_failed : region_register)(region, port, &memory);
     if (exported == -EINPROGRESS)
@@ -43,14 +43,15 @@ static uint16_t export_key(const struct net_link *link, xfer_region *region, boo
 
 bool keys_give(xfer_peer *peer, xfer_region *region, struct grant_draft *draft)
 {
-    const struct net *net = net_of(peer->transport);
-    uint32_t near = links_to_register_on(peer, region);
+    struct net *net = net_of(peer->transport);
+    uint32_t near = can_have_key(&net->links->port->traits, region) ? links_to_register_on(peer, region) : 0;
+    net_want_links(net, near);
     unsigned char *next = draft->keys;
     bool any = false;
     for (size_t link = 0; link < net->link_count; link++) {
         uint16_t length = 0;
         if (near >> link & 1)
-            length = export_key(&net->links[link], region, false, next + sizeof length);
+            length = net->links[link].port ? export_key(&net->links[link], region, false, next + sizeof length) : KEY_NOT_READY;
         memcpy(next, &length, sizeof length);
         next += sizeof length + (length == KEY_NOT_READY ? 0 : length);
         any |= length != 0;

@@ -25,7 +25,7 @@ static uint64_t cost_of(const struct native_path *path, const struct provider_op
     return MAX(op->length, path->window.least / NATIVE_WINDOW_OPS);
 }
 
-static void cross_changed(void *peer, struct net_link *cross);
+static void route_changed(void *peer, struct net_link *link);
 
 /* A software provider checks no bounds, so it is used only by agents that ask for it with XFER_RMA. */
 static bool open_peer(xfer_peer *peer)
@@ -41,7 +41,7 @@ static bool open_peer(xfer_peer *peer)
     list_init(&native->paths);
     list_init(&native->without_path);
     list_init(&native->key_requests);
-    net->on_cross_changed = cross_changed;
+    net->on_route_changed = route_changed;
     peer->transfers.native = native;
     return true;
 }
@@ -294,13 +294,13 @@ static void link_down(xfer_peer *peer, size_t link)
     leave_link(peer, &peer->transfers.native->net->links[link]);
 }
 
-static void cross_changed(void *owner, struct net_link *cross)
+static void route_changed(void *owner, struct net_link *link)
 {
     xfer_peer *peer = owner;
-    if (cross->usable)
+    if (link->usable)
         wake_transfers(peer->transfers.native);
     else
-        leave_link(peer, cross);
+        leave_link(peer, link);
 }
 
 static void close_peer(xfer_peer *peer)
@@ -314,7 +314,7 @@ static void close_peer(xfer_peer *peer)
         path->link->native = NULL;
         free(path);
     }
-    native->net->on_cross_changed = NULL;
+    native->net->on_route_changed = NULL;
     free(native);
     peer->transfers.native = NULL;
 }

@@ -39,6 +39,7 @@ static struct net_link *choose_cross(struct net *net, uint32_t here, uint32_t th
     for (size_t n = 0; here; here &= here - 1, n++) {
         size_t from = (size_t)__builtin_ctz(here), to = nth_link(there, n);
         bool ends_work = net->links[from].usable && net->links[to].usable;
+        *awaited |= (net->awaited_links >> from | net->awaited_links >> to) & 1;
         best = net_sooner_link(best, ends_work ? net_cross(net, from, to, awaited) : NULL, length);
     }
     return best;
@@ -84,6 +85,7 @@ int route_find(struct peer_native *native, struct route *route, const struct pie
     uint32_t here = net->nearest ? links_near_region(native->peer, net, route->local, piece) : EVERY_LINK;
     uint32_t there = keys->near, links = here & there;
     struct net_link *link = NULL;
+    net_want_links(net, links ? links : here | there);
     if (!links && net->links->port->traits.hardware_rma) {
         bool awaited = false;
         here = narrow_for(net, route->local, here);
@@ -96,6 +98,8 @@ int route_find(struct peer_native *native, struct route *route, const struct pie
     if (!links)
         links = link || write ? here : there;
     links = narrow_for(net, route->local, links);
+    if (!link && links & net->awaited_links && net_awaits_links(net, links))
+        return -EINPROGRESS;
     if (!link)
         link = net_choose_link(net, links, length);
     if (link && keys->refused >> link->to & 1)

@@ -15,7 +15,7 @@ struct peer_native {
     xfer_peer *peer;
     struct net *net;
     struct list paths;
-    struct list without_path; /* transfers that wait for a cross link or for a key */
+    struct list without_path; /* transfers that wait for a link, a cross link or a key */
     struct list key_requests; /* the peer's, that wait for a registration */
     bool some_have_a_choice;  /* a transfer that waits at one link could take another */
     bool wrote_since_fence;

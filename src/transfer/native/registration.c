@@ -27,14 +27,18 @@ static int prepare(xfer_region *region, const xfer_peer *peer, bool has_begun)
         return fail(-ENOTCONN, "peer %s is still connecting", peer->name);
     if (!peer->transfers.native)
         return region->device ? fail(-ENOTSUP, "no NIC moves GPU memory to peer %s", peer->name) : 0;
-    const struct net *net = net_of(peer->transport);
+    struct net *net = net_of(peer->transport);
     uint32_t near = region->length ? links_to_register_on(peer, region) : 0;
+    net_want_links(net, near);
     int outcome = 0;
     for (size_t link = 0; link < net->link_count; link++) {
+        struct port *port = net->links[link].port;
         struct provider_memory *memory;
-        int status = near >> link & 1 ? (has_begun ? region_register_unless_failed : region_register)(
-                                            region, net->links[link].port, &memory)
-                                      : 0;
+        if (!(near >> link & 1) || !(port || net->awaited_links >> link & 1))
+            continue;
+        int status = !port       ? -EINPROGRESS
+                     : has_begun ? region_register_unless_failed(region, port, &memory)
+                                 : region_register(region, port, &memory);
         if (status && status != -EINPROGRESS)
             return status;
         outcome = status ? status : outcome;

@@ -8,22 +8,19 @@
 
 #define NODES_MAX 1024
 
-static int node_of(const struct net_link *link)
-{
-    return link->port->nic ? link->port->nic->node : -1;
-}
-
-int net_rank_links(struct net *net)
+int net_rank_links(struct net *net, const struct link_plan *plans)
 {
     const struct topo *topo = net->links->port->topo;
     const struct topo_nic *nics[LINKS_MAX];
+    for (size_t i = 0; i < net->link_count; i++) {
+        nics[i] = plans[i].port ? plans[i].port->nic : plans[i].nic;
+        net->links[i].node = nics[i] ? nics[i]->node : -1;
+    }
     net->preferred = EVERY_LINK;
-    net->node = node_of(net->links);
+    net->node = net->links->node;
     size_t count = net_main_links(net);
     if (!topo || count == 1)
         return 0;
-    for (size_t i = 0; i < count; i++)
-        nics[i] = net->links[i].port->nic;
     net->nearest = calloc(topo_location_count(topo), sizeof *net->nearest);
     if (!net->nearest)
         return fail_memory();
@@ -55,7 +52,7 @@ uint32_t net_links_near(const struct net *net, size_t location)
 void net_prefer_links(struct net *net, uint32_t links)
 {
     net->preferred = links;
-    net->node = node_of(&net->links[__builtin_ctz(links)]);
+    net->node = net->links[__builtin_ctz(links)].node;
 }
 
 void prefer_node(void *pages, size_t length, int node)

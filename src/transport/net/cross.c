@@ -57,8 +57,8 @@ static void tell_user(struct cross *cross)
 {
     const struct net *net = cross->link.net;
     cross->awaited = false;
-    if (net->on_cross_changed)
-        net->on_cross_changed(net->transport.owner, &cross->link);
+    if (net->on_route_changed)
+        net->on_route_changed(net->transport.owner, &cross->link);
 }
 
 static void set_state(struct cross *cross, enum cross_state state)

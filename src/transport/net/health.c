@@ -17,6 +17,7 @@
 #define PACKET_SECONDS_MAX 1e-3
 #define PACKET_SECONDS_MIN 2e-4
 #define TICKS_PER_REPORT 10
+#define TICKS_FOR_EARLY_LINKS (4 * TICKS_PER_REPORT) /* to come up, before the late ones are tried too */
 #define RATE_DECAY 0.95
 
 double net_link_rate(const struct net_link *link)
@@ -123,12 +124,14 @@ static void resume(struct net_link *link)
     if (!net->up) {
         net->up = true;
         for (size_t i = 0; i < net->link_count; i++)
-            net->hub->by_index[net->links[i].port->index].kept = true;
+            if (net->links[i].port)
+                net->hub->by_index[net->links[i].port->index].kept = true;
         timer_clear(&net->hub->loop->timers, &net->setup_watchdog);
         if (net_main_links(net) < net->link_count)
             net_schedule_pings(net);
         net->transport.user->up(net->transport.owner);
     }
+    net_link_stop_awaiting(link);
 }
 
 /* The peer has suspended this link. Following it saves a second wait, and a ping shows if the link is back.
@@ -279,7 +282,8 @@ static void check_for_total_failure(struct net *net, uint64_t now)
 {
     bool all_failed = net->up;
     for (size_t i = 0; i < net->link_count; i++)
-        all_failed &= net->links[i].failures > 0;
+        all_failed &= net->links[i].failures > 0 || (net->links[i].dormant && !net->links[i].standby &&
+ !((net->unwanted | net->awaited_links) >> i & 1));
     if (!all_failed || !net->all_failed_at)
         net->all_failed_at = all_failed ? now : 0;
     else if (now > last_try_at(net) + LAST_TRY_TIME)
@@ -295,6 +299,8 @@ static void check_links(struct timer *timer)
         if (net_link_has_work(link) || link->reported_down || (!link->usable && !link->dormant))
             net_schedule_health_check(net);
     }
+    if (net->unwanted | net->awaited_links)
+        net_review_late_links(net, clock_now());
     check_for_total_failure(net, clock_now());
 }
 
@@ -305,6 +311,8 @@ static void tick(struct timer *timer)
     struct net *net = CONTAINER(timer, struct net, setup_watchdog);
     if (++net->setup_ticks % TICKS_PER_REPORT == 0)
         net->transport.user->stalled(net->transport.owner);
+    if (net->setup_ticks == TICKS_FOR_EARLY_LINKS)
+        net_want_links(net, EVERY_LINK);
     net_watch_setup(net);
 }
 

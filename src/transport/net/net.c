@@ -14,7 +14,7 @@ static void ping_again(struct timer *timer)
     struct net *net = CONTAINER(timer, struct net, ping_retry);
     bool unheard = false;
     for (struct net_link *link = net->links; link < net->links + net->link_count; link++) {
-        if ((link->dormant && net->up) || net_link_is_retried_at_once(link)) {
+        if ((link->dormant && link->standby && net->up) || net_link_is_retried_at_once(link)) {
             link->dormant = false;
             net_link_reconnect(link);
         }
@@ -72,6 +72,8 @@ static void close_net(struct transport *transport)
         drop_packet(packet);
     net_close_crosses(net);
     for (struct net_link *link = net->links; link < net->links + net->link_count; link++) {
+        if (!link->port)
+            continue;
         map_remove(&hub->links, &link->token_node);
         link->broken = true;
         net_tell_last(link);
@@ -124,7 +126,7 @@ static const struct link_counters *link_counters(struct transport *transport, si
     const struct net *net = net_of(transport);
     if (link >= net->link_count)
         return NULL;
-    *device = net->links[link].port->device.name;
+    *device = net->links[link].device->name;
     return &net->links[link].counters;
 }
 
@@ -148,6 +150,21 @@ static void run_flush(struct task *task)
     net_flush(CONTAINER(task, struct net, flush));
 }
 
+int net_link_take_port(struct net_link *link, const struct link_plan *plan)
+{
+    struct net_hub *hub = link->net->hub;
+    link->port = plan->port;
+    link->remote_token = plan->remote_token;
+    link->address = malloc(plan->address_length);
+    link->address_length = plan->address_length;
+    map_add(&hub->links, &link->token_node, plan->local_token);
+    int status = net_hub_add_link(hub, plan->port, plan->standby);
+    if (status || !link->address)
+        return status ? status : fail_memory();
+    memcpy(link->address, plan->address, plan->address_length);
+    return 0;
+}
+
 static int add_link(struct net *net, const struct link_plan *plan)
 {
     uint8_t index = (uint8_t)net->link_count++;
@@ -155,40 +172,37 @@ static int add_link(struct net *net, const struct link_plan *plan)
     *link = (struct net_link){.net = net,
                               .from = index,
                               .to = index,
-                              .port = plan->port,
+                              .device = link_plan_device(plan),
                               .standby = plan->standby,
-                              .dormant = plan->standby,
-                              .remote_token = plan->remote_token,
-                              .address = malloc(plan->address_length),
-                              .address_length = plan->address_length};
+                              .dormant = plan->standby || !plan->port};
     window_init(&link->unacknowledged, LINK_WINDOW, PACKET_SPAN * LARGE_PACKET);
-    map_add(&net->hub->links, &link->token_node, plan->local_token);
-    int status = net_hub_add_link(net->hub, plan->port, plan->standby);
-    if (status)
-        return status;
-    if (!link->address || !net->devices)
-        return fail_memory();
-    memcpy(link->address, plan->address, plan->address_length);
+    net->unwanted |= (uint32_t)!plan->port << index;
+    int status = plan->port ? net_link_take_port(link, plan) : 0;
+    if (status || !net->devices)
+        return status ? status : fail_memory();
     char *end = strchr(net->devices, '\0');
     if (!plan->standby)
-        stpcpy(stpcpy(end, end == net->devices ? "" : ","), plan->port->device.name);
+        stpcpy(stpcpy(end, end == net->devices ? "" : ","), link->device->name);
     return 0;
 }
 
-/* Fails only if no link can be connected. */
+/* Fails only if no link can be connected, now or late. */
 static int connect_links(struct net *net)
 {
     int status = -EHOSTUNREACH;
     for (struct net_link *link = net->links; link < net->links + net_main_links(net); link++) {
+        if (!link->port)
+            continue;
         link->broken = net_link_connect(link) != 0;
+        net->awaited_links |= (uint32_t)(net->unwanted != 0) << link->from;
         link->failures = link->broken;
-        if (link->broken)
+        if (link->broken || net->unwanted)
             net_schedule_health_check(net);
-        else
+        if (!link->broken)
             status = 0;
     }
     net_schedule_pings(net);
-    return status;
+    return net->unwanted ? 0 : status;
 }
 
 int net_open(struct net_hub *hub, const struct link_plan *plans, size_t count,
@@ -199,7 +213,8 @@ int net_open(struct net_hub *hub, const struct link_plan *plans, size_t count,
         return fail_memory();
     net->packet_max = SIZE_MAX;
     for (size_t i = 0; i < count; i++)
-        net->packet_max = MIN(net->packet_max, plans[i].port->traits.packet_max);
+        if (plans[i].port)
+            net->packet_max = MIN(net->packet_max, plans[i].port->traits.packet_max);
     net->transport = (struct transport){.reserve = net_reserve,
                                         .commit = net_commit,
                                         .kind = &net_kind,
@@ -218,7 +233,7 @@ int net_open(struct net_hub *hub, const struct link_plan *plans, size_t count,
     for (size_t i = 0; i < count && !status; i++)
         status = add_link(net, &plans[i]);
     if (!status)
-        status = net_rank_links(net);
+        status = net_rank_links(net, plans);
     if (!status)
         status = connect_links(net);
     if (status) {

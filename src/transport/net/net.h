@@ -109,9 +109,11 @@ struct link_socket {
 struct net_link {
     struct net *net;
     struct map_node token_node;
-    struct port *port;
+    struct port *port; /* NULL for a late link, until it has opened */
+    const struct provider_device *device;
     struct provider_endpoint *endpoint;
     uint8_t from, to; /* the links whose local and remote ports it has. They differ for a cross link */
+    int node;         /* its NIC's NUMA node, or -1 */
     struct native_path *native; /* the native method's, or NULL */
     struct link_socket socket;
     uint64_t remote_token;
@@ -121,7 +123,7 @@ struct net_link {
     bool usable;   /* it was heard from, and is not suspended */
     bool broken;   /* the provider gave up on the endpoint */
     bool standby;  /* for when no other is usable */
-    bool dormant;  /* a standby that waits for another link, so that it cannot hide a failed connect */
+    bool dormant;  /* it has no port, or is a standby that waits for another link lest it hide a failure */
     bool reported_down;
     bool returned;     /* it has come back since it was reported down */
     unsigned failures; /* of its endpoints, since it was last heard from */
@@ -178,10 +180,13 @@ struct net {
     uint32_t preferred; /* the links for the next frame */
     int node;           /* for its packets, or -1 */
 
+    uint32_t unwanted; /* the late links that neither side has asked for */
+    uint32_t awaited_links; /* those that are on their way up, and worth waiting for */
+
     struct crosses *crosses; /* NULL until a cross link is wanted */
-    /* A cross link is up, or no longer worth waiting for, or about to lose its endpoint. Unless it is usable,
-     * the call must end its operations and release its keys. May be NULL. */
-    void (*on_cross_changed)(void *owner, struct net_link *cross);
+    /* An awaited link or cross link is up, or no longer worth waiting for, or a cross link is about to lose
+     * its endpoint. Unless it is usable, the call must end its operations and release its keys. May be NULL. */
+    void (*on_route_changed)(void *owner, struct net_link *link);
 
     char *devices;
     size_t link_count;
@@ -241,6 +246,19 @@ void net_endpoint_failed(void *link, const char *reason);
 int net_open(struct net_hub *hub, const struct link_plan *plans, size_t count,
              const struct transport_user *user, void *owner, struct net **net);
 int net_link_connect(struct net_link *link);
+
+/* Starts to open the late links among these. */
+void net_open_late_links(struct net *net, uint32_t links);
+static inline void net_want_links(struct net *net, uint32_t links)
+{
+    if (!usually(!(links & net->unwanted)))
+        net_open_late_links(net, links);
+}
+/* Whether none of these is usable, and one soon may be. */
+bool net_awaits_links(const struct net *net, uint32_t links);
+/* With no plan, it has failed. */
+void net_late_link_opened(struct net *net, size_t index, const struct link_plan *plan);
+
 /* The peer reports, over the control socket, that its packets go unanswered. */
 void net_nudged(struct net *net);
 /* Call these before giving a link work, when the provider returns -EAGAIN, and when some of the work ends. */
@@ -285,7 +303,11 @@ uint32_t net_links_near(const struct net *net, size_t location);
 void net_prefer_links(struct net *net, uint32_t links);
 
 /* The rest is for this folder. */
-int net_rank_links(struct net *net);
+int net_rank_links(struct net *net, const struct link_plan *plans);
+int net_link_take_port(struct net_link *link, const struct link_plan *plan);
+void net_link_stop_awaiting(struct net_link *link);
+/* From the health check. */
+void net_review_late_links(struct net *net, uint64_t now);
 void net_hub_place_thread(struct net_hub *hub);
 /* For pages that have not been touched. */
 void prefer_node(void *pages, size_t length, int node);

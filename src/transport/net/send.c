@@ -107,7 +107,11 @@ static void send_sealed(struct net *net)
         if (packet->link || packet->acknowledged)
             continue;
         struct net_link *link = net_choose_link(net, packet->preferred, packet->op.length);
-        if (!link || window_is_full(&link->unacknowledged) || !try_send(packet, link))
+        if (link && window_is_full(&link->unacknowledged)) {
+            net_want_links(net, packet->preferred);
+            return;
+        }
+        if (!link || !try_send(packet, link))
             return;
         packet->link = link;
         packet->on_its_way = !packet->lent_to;
