@@ -181,7 +181,7 @@ module xfer
     end type
 
     type, bind(c) :: xfer_config
-        integer(c_size_t) :: size = 152
+        integer(c_size_t) :: size = 160
         type(c_ptr) :: name = c_null_ptr
         integer(c_int) :: flags = 0, peer_timeout_ms = 0
         type(c_ptr) :: providers = c_null_ptr, devices = c_null_ptr, rma = c_null_ptr, key = c_null_ptr
@@ -189,7 +189,7 @@ module xfer
         integer(c_int64_t) :: rendezvous_threshold = 0, unexpected_limit = 0
         type(c_funptr) :: on_event = c_null_funptr, on_log = c_null_funptr
         type(c_ptr) :: context = c_null_ptr, require = c_null_ptr, ports = c_null_ptr
-        type(c_ptr) :: advertise = c_null_ptr, topology = c_null_ptr
+        type(c_ptr) :: advertise = c_null_ptr, topology = c_null_ptr, workers = c_null_ptr
     end type
 
     type, bind(c) :: xfer_agent_info
@@ -698,10 +698,11 @@ module xfer
             integer(c_int), intent(inout) :: memory
         end function
 
-        integer(c_int) function xfer_region_prepare(region, peer) bind(c)
+        integer(c_int) function xfer_region_prepare(region, peer, timeout_ms) bind(c)
             import
             type(xfer_region), value :: region
             type(xfer_peer), value :: peer
+            integer(c_int), value :: timeout_ms
         end function
 
         integer(c_int) function xfer_gpu_flush(region) bind(c)

@@ -1,6 +1,7 @@
 /* Opening, driving and closing an agent. */
 #include "agent/agent.h"
 #include "base/sized.h"
+#include "memory/region/registration.h"
 #include "transfer/table.h"
 #include <stdio.h>
 #include <stdlib.h>
@@ -198,6 +199,11 @@ static int end_peers(xfer_agent *agent, unsigned flags, int timeout_ms)
     if (!loop_poll_until(&agent->loop, no_peer_copies, agent, MAX(deadline, soonest)))
         return fail(-EBUSY, "peer %s is stopped in the middle of a copy to or from our memory",
                     copying_peer(agent)->name);
+    LIST_EACH (region, &agent->regions.own, xfer_region, list_node)
+        region_cancel_registrations(region);
+    soonest = clock_now() + OFFLOAD_END_TIME;
+    if (!loop_poll_until(&agent->loop, offloads_are_idle, &agent->regions.offloads, MAX(deadline, soonest)))
+        return fail(-EBUSY, "a call to the driver of a NIC or a GPU has not returned yet");
     return finished ? 0 : -ETIMEDOUT;
 }
 

@@ -122,4 +122,5 @@ static void open_link(void *owner, size_t link)
     control_open_link(peer->agent->control, peer->life.session, link);
 }
 
-const struct transport_user peer_transport_user = {received, writable, delivered, up, failed, link_changed, stalled, open_link};
+const struct transport_user peer_transport_user = {received, writable,     delivered, up,
+                                                   failed,   link_changed, stalled,   open_link};

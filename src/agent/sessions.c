@@ -65,7 +65,7 @@ static void act_on(xfer_agent *agent, const struct control_event *event)
         break;
     case CONTROL_LINK_OPENED:
         peer = event->session->owner;
-        if (peer->transport)
+        if (peer->transport && !peer_has_reached(peer, PEER_LOST))
             net_late_link_opened(net_of(peer->transport), event->ticket, event->status ? NULL : event->links);
         break;
     case CONTROL_NUDGED:

@@ -58,6 +58,7 @@
  * has grown to NATIVE_WINDOW_BYTES, so that several are queued while the end of one is on its way. */
 #define NIC_WINDOW_BYTES MIB
 #define NIC_OP_MAX (256 * KIB)
+#define PIECES_FOR_WORKERS 64          /* in a batch */
 #define STRIPED_MESSAGE_MIN (16 * MIB) /* for a buffer that lies in no region. An estimate */
 #define WINDOW_MOST (1024 * MIB)       /* native or packed: enough for 100 Gbit/s over 40 ms */
 #define NATIVE_PIECE_MIN (2 * KIB)     /* an estimate: no RDMA NIC has been measured */
@@ -66,7 +67,8 @@
 #define SMALL_REQUESTS_MAX 32
 #define LOOKUPS_MAX 16            /* of raw addresses, that one peer has not replied to */
 #define REGISTRATION_PAUSE SECOND /* after one has failed, which may have taken long */
-#define REGISTERED_AT_ONCE MIB /* of host memory, under the lock. More would take over 100 us */
+#define REGISTERED_AT_ONCE MIB    /* of host memory, under the lock. More would take over 100 us */
+#define OFFLOAD_END_TIME SECOND   /* the least for which a close waits for a driver */
 #define NATIVE_DRAIN_TIME (100 * MILLISECOND)
 #define NATIVE_SETTLE_TIME (20 * MILLISECOND)
 

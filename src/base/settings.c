@@ -248,6 +248,16 @@ static int parse_memory_kinds(struct settings *settings, char *text)
     return valid ? 0 : fail(-EINVAL, "use all, or any of host, cuda and rocm");
 }
 
+static int parse_workers(struct settings *settings, char *text)
+{
+    static const struct text_unit units[] = {{"", 1}, {NULL, 0}};
+    uint64_t count = 0;
+    if (!is(text, "auto") && (!text_to_number(text, units, &count) || !count || count > WORKERS_MAX))
+        return fail(-EINVAL, "use auto, or a number from 1 to %d", WORKERS_MAX);
+    settings->workers = (unsigned)count;
+    return 0;
+}
+
 static const struct definition {
     const char *variable, *field, *fallback;
     int (*parse)(struct settings *settings, char *text);
@@ -267,6 +277,7 @@ static const struct definition {
     [SETTING_ADVERTISE] = {"XFER_ADVERTISE", "advertise", "", parse_advertise},
     [SETTING_TOPOLOGY] = {"XFER_TOPOLOGY", "topology", "auto", parse_topology},
     [SETTING_MEMORY_KINDS] = {"XFER_MEMORY_KINDS", "flags", "all", parse_memory_kinds},
+    [SETTING_WORKERS] = {"XFER_WORKERS", "workers", "auto", parse_workers},
 };
 
 /* The value in "NAME=value", if the entry has this name. */
@@ -341,6 +352,7 @@ static int read_settings(struct settings *settings, const xfer_config *config, c
         [SETTING_ADVERTISE] = config->advertise,
         [SETTING_TOPOLOGY] = config->topology,
         [SETTING_MEMORY_KINDS] = config->flags & XFER_HOST_MEMORY ? "host" : NULL,
+        [SETTING_WORKERS] = config->workers,
     };
     int status = 0;
     for (enum setting_id id = 0; id < SETTING_COUNT && !status; id++)

@@ -10,6 +10,7 @@ enum rma_mode { RMA_AUTO, RMA_NATIVE, RMA_SERVED };
 
 enum requirement { REQUIRE_RDMA = 1, REQUIRE_GPUDIRECT = 2, REQUIRE_KEY = 4 };
 
+#define WORKERS_MAX 64
 #define UNEXPECTED_LIMIT_MIN ((uint64_t)64 << 10)
 
 enum setting_id {
@@ -28,6 +29,7 @@ enum setting_id {
     SETTING_ADVERTISE,
     SETTING_TOPOLOGY,
     SETTING_MEMORY_KINDS,
+    SETTING_WORKERS,
     SETTING_COUNT
 };
 
@@ -50,6 +52,7 @@ struct settings {
     unsigned required;     /* a set of enum requirement */
     unsigned memory_kinds; /* a bit for each xfer_memory whose driver may be loaded */
     int peer_timeout_ms;
+    unsigned workers;              /* the agent's own thread included; 0 for the default */
     uint64_t rendezvous_threshold; /* 0 for the transport's default */
     uint64_t unexpected_limit;
     struct port_range ports;

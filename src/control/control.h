@@ -39,7 +39,7 @@ struct remote_listener {
 
 /* A late link has only its device and its NIC at first. See control_open_link. */
 struct link_plan {
-    struct port *port; /* NULL for a late link */
+    struct port *port;                  /* NULL for a late link */
     uint64_t local_token, remote_token; /* random. A packet starts with its receiver's token */
     size_t address_length;
     unsigned char *address; /* of the remote port */

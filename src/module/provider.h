@@ -75,16 +75,16 @@ struct provider_streams {
 };
 
 struct provider_traits {
-    char version[64];     /* such as "1.17 net"; ports can talk where it is equal, or see `can_talk` */
-    int fd;               /* readable after `arm` once there is work; -1 if it must be polled */
-    bool hardware_rma;    /* a NIC serves native RMA, with no help from the target's CPU */
-    bool reads_only;      /* that holds for reads alone */
-    bool gpu_direct;      /* it can register GPU memory */
+    char version[64];            /* such as "1.17 net"; ports can talk where it is equal, or see `can_talk` */
+    int fd;                      /* readable after `arm` once there is work; -1 if it must be polled */
+    bool hardware_rma;           /* a NIC serves native RMA, with no help from the target's CPU */
+    bool reads_only;             /* that holds for reads alone */
+    bool gpu_direct;             /* it can register GPU memory */
     bool registers_concurrently; /* its two calls that register may overlap any other call, and may block */
-    size_t packet_max;    /* at least SMALLEST_PACKET, and equal on all ports that can talk */
-    size_t packet_budget; /* the bytes of packets to keep registered; `send` copies the others */
-    size_t rma_max;       /* the longest native operation; 0 if there is none */
-    size_t tail_max;      /* the longest for send_with_tail; 0 if there is no such call */
+    size_t packet_max;           /* at least SMALLEST_PACKET, and equal on all ports that can talk */
+    size_t packet_budget;        /* the bytes of packets to keep registered; `send` copies the others */
+    size_t rma_max;              /* the longest native operation; 0 if there is none */
+    size_t tail_max;             /* the longest for send_with_tail; 0 if there is no such call */
     size_t address_length;
     unsigned char address[PROVIDER_ADDRESS_MAX];
 };

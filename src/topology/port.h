@@ -5,6 +5,8 @@
  * good once a peer has been reached through it. Any other closes with its last hold, on that holder's thread,
  * so that it gives its pinned memory back. */
 #pragma once
+#include "base/hot.h"
+#include "base/loop/lock.h"
 #include "module/provider.h"
 #include <stdatomic.h>
 
@@ -14,7 +16,9 @@ struct topo;
 struct topo_nic;
 
 struct port {
-    unsigned index; /* below PORTS_MAX, and unique among the agent's open ports */
+    unsigned index;             /* below PORTS_MAX, and unique among the agent's open ports */
+    bool lent;                  /* to the workers, who may then take `claim` and call the provider */
+    struct shared_port *shared; /* while workers have any part in it, or NULL */
     const struct provider *provider;
     struct provider_port *handle;
     struct provider_device device;
@@ -23,7 +27,19 @@ struct port {
     const struct topo_nic *nic; /* in it, or NULL */
     atomic_uint holds;
     atomic_bool closed; /* the control side may free it */
+    atomic_bool proven; /* a peer has been reached through it */
+    struct lock claim;  /* once it has been shared. The data side holds this unless the port is lent */
 };
+
+/* For each of the data side's calls on the port. It is the data side's again until the hub next polls it. */
+static inline const struct provider *port_recall(struct port *port)
+{
+    if (!usually(!port->lent)) {
+        lock_take(&port->claim);
+        port->lent = false;
+    }
+    return port->provider;
+}
 
 /* A port on TCP stays until its agent closes. It pins nothing, and libfabric leaks the socket of a peer that
  * is connecting while a port closes. */

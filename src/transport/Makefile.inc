@@ -10,7 +10,11 @@ libxfer_core_la_SOURCES += \
     src/transport/net/packet.c \
     src/transport/net/receive.c \
     src/transport/net/send.c \
+    src/transport/net/shared_port.c \
+    src/transport/net/shared_port.h \
     src/transport/net/sockets.c \
+    src/transport/net/workers.c \
+    src/transport/net/workers.h \
     src/transport/shm/access.c \
     src/transport/shm/hub.c \
     src/transport/shm/layout.h \

@@ -1,4 +1,5 @@
 #include "transport/transports.h"
+#include "transport/net/workers.h"
 #include <unistd.h>
 
 void transports_init(struct transports *transports, struct loop *loop, const struct log *log)
@@ -14,6 +15,7 @@ int transports_open(struct transports *transports, struct control_config *contro
     control->doorbell_fds[0] = transports->shm.doorbell_fd;
     control->doorbell_fds[1] = loop->wake_fd;
     transports->net.peer_timeout_ms = control->settings->peer_timeout_ms;
+    transports->net.worker_setting = control->settings->workers;
     control->owner = &transports->net;
     control->received = net_packet_received;
     control->endpoint_failed = net_endpoint_failed;
@@ -22,6 +24,7 @@ int transports_open(struct transports *transports, struct control_config *contro
 
 void transports_leave_ports(struct transports *transports)
 {
+    workers_close(&transports->net);
     packets_deregister(&transports->net);
 }
 

@@ -49,6 +49,31 @@ TEST(every_edge_count_of_scattered_pieces_moves)
     pair_close(&arena.pair);
 }
 
+TEST(with_workers_batches_move_beside_messages_and_cancels)
+{
+    const uint64_t piece = NATIVE_PIECE_MIN, count = 3 * PIECES_FOR_WORKERS, stride = piece + 8;
+    const xfer_options *apart = OPTIONS(.repeat = count, .local_stride = stride, .remote_stride = stride);
+    struct arena arena = arena_of(pair_open(CONFIG(.workers = "2"), NULL), count * stride, NULL);
+    xfer_entry first = arena_entry(&arena, 0, 0, piece);
+    for (int round = 0; round < 4; round++) {
+        unsigned direction = round % 2 ? XFER_READ : XFER_WRITE;
+        arena_prepare(&arena, direction);
+        xfer_request *batch = post_batch(direction, &first, 1, apart);
+        pair_exchange(&arena.pair);
+        assert_method(assert_done(batch).method);
+        for (uint64_t n = 0; n < count; n++)
+            arena_take(&arena, direction, arena_entry(&arena, n * stride, n * stride, piece));
+        assert_nothing_else_moved(&arena, direction);
+
+        batch = post_batch(XFER_READ, &first, 1, apart);
+        xfer_cancel(batch);
+        int status = xfer_wait(batch, PATIENCE_MS, NULL);
+        assert_status(status, status ? -ECANCELED : 0);
+        pair_exchange(&arena.pair);
+    }
+    pair_close(&arena.pair);
+}
+
 TEST(a_stale_entry_is_named_and_sends_no_notice)
 {
     enum { ENTRIES = 1000, STALE = 617, PIECE = 50 };

@@ -108,7 +108,12 @@ void record_end(void *context, const xfer_result *result)
 
 struct arena arena_open(uint64_t length, const xfer_access *access)
 {
-    struct arena arena = {.pair = pair_open(NULL, NULL), .length = length};
+    return arena_of(pair_open(NULL, NULL), length, access);
+}
+
+struct arena arena_of(struct pair pair, uint64_t length, const xfer_access *access)
+{
+    struct arena arena = {.pair = pair, .length = length};
     arena.near = buffer_new(length);
     arena.far = buffer_new(length);
     arena.local = region_register(arena.pair.a.agent, arena.near, length, NULL);

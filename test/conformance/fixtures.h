@@ -62,6 +62,7 @@ struct arena {
     xfer_region *local, *target, *remote;
 };
 struct arena arena_open(uint64_t length, const xfer_access *access);
+struct arena arena_of(struct pair pair, uint64_t length, const xfer_access *access);
 /* Fills the buffer that such a transfer reads with its pattern, and blanks the other. */
 void arena_prepare(struct arena *arena, unsigned direction);
 xfer_entry arena_entry(const struct arena *arena, uint64_t local_offset, uint64_t remote_offset,

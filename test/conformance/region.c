@@ -303,10 +303,10 @@ TEST(a_prepared_region_is_registered_before_its_first_transfer)
     struct side side = arena.pair.a;
     bool refused = buffer_memory() != XFER_MEMORY_HOST && !testing_rdma();
     uint64_t before = COUNTED(side.agent, NULL, "registered_bytes");
-    assert_status(xfer_region_prepare(arena.remote, side.peer, TIMEOUT_MS), -EINVAL);
-    assert_status(xfer_region_prepare(arena.local, arena.pair.b.peer, TIMEOUT_MS), -EINVAL);
-    assert_status(xfer_region_prepare(arena.local, NULL, TIMEOUT_MS), -EINVAL);
-    assert_status(xfer_region_prepare(arena.local, side.peer, TIMEOUT_MS), refused ? -ENOTSUP : 0);
+    assert_status(xfer_region_prepare(arena.remote, side.peer, PATIENCE_MS), -EINVAL);
+    assert_status(xfer_region_prepare(arena.local, arena.pair.b.peer, PATIENCE_MS), -EINVAL);
+    assert_status(xfer_region_prepare(arena.local, NULL, PATIENCE_MS), -EINVAL);
+    assert_status(xfer_region_prepare(arena.local, side.peer, PATIENCE_MS), refused ? -ENOTSUP : 0);
     if (testing_native_network() && !refused)
         assert_true(COUNTED(side.agent, NULL, "registered_bytes") >= before + LENGTH);
     pair_close(&arena.pair);

@@ -119,7 +119,7 @@ static void assert_region_is_stale(const struct arena *arena, xfer_region *regio
     assert_stale(xfer_region_close(region, 0));
     assert_stale(xfer_region_query(region, SIZED(xfer_region_info, .length = 0)));
     assert_stale(xfer_gpu_flush(region));
-    assert_stale(xfer_region_prepare(region, region_info(arena->remote).owner, TIMEOUT_MS));
+    assert_stale(xfer_region_prepare(region, region_info(arena->remote).owner, PATIENCE_MS));
     assert_stale(xfer_region_abort(region));
     assert_stale(xfer_put(region, 0, arena->remote, 0, 8, NULL, NULL));
     assert_stale(xfer_get(arena->local, 0, region, 0, 8, NULL, NULL));

@@ -38,7 +38,8 @@ check_PROGRAMS += test/paths/simulated
 TESTS += test/paths/simulated
 test_paths_simulated_CPPFLAGS = $(TEST_CPPFLAGS) $(SIMULATED_HOST_CPPFLAGS)
 test_paths_simulated_LDADD = test/bench/librig.la $(HARNESS_LIBS)
-test_paths_simulated_SOURCES = test/paths/simulated.c test/bench/host/hosts.c
+test_paths_simulated_SOURCES = test/paths/simulated.c test/paths/on_demand.c test/paths/workers.c \
+	test/bench/host/hosts.c
 EXTRA_test_paths_simulated_DEPENDENCIES = $(SIMULATED_HOST_MODULES)
 
 # It needs RDMA devices, so `make check` only builds it.

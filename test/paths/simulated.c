@@ -79,7 +79,7 @@ TEST(gpu_memory_outside_any_region_is_registered_while_its_message_lasts)
     const uint64_t lengths[] = {8, MIB, 64 * MIB};
     char *sent = (char *)gpu_memory(0, 2) + REGION_BYTES, *room = (char *)gpu_memory(1, 5) + REGION_BYTES;
     hosts_open();
-    const unsigned *registered_on = hosts.simulation->registered_on;
+    const atomic_uint *registered_on = hosts.simulation->registered_on;
     for (size_t i = 0; i < COUNT_OF(lengths); i++) {
         xfer_request *receive,
             *send = post_send(hosts.duo.peers[0], 1, sent, lengths[i], OPTIONS(.flags = XFER_SYNC));

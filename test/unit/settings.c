@@ -56,13 +56,14 @@ UNIT(values_as_people_type_them)
         read_both((xfer_config){0},
                   ENVIRONMENT("XFER_PROVIDERS= UCX ,,shm\r\n", "XFER_RMA=\tNative ", "XFER_LOG=Error",
                               "XFER_PEER_TIMEOUT=3 S", "XFER_RENDEZVOUS=1", "XFER_UNEXPECTED=2 GiB",
-                              "XFER_DIRECTORY= ETCD://host:1\r",
+                              "XFER_DIRECTORY= ETCD://host:1\r", "XFER_WORKERS= 4\r\n",
                               "XFER_PROVIDER_OPTIONS= UCX . TLS = tcp,self ;;ofi.provider=a.b=c;ucx.X=")));
     struct provider_set providers = policy_providers(&settings);
     assert_string_equal(policy_describe(&providers, (char[PROVIDER_NAMES_SIZE]){""}), "shm, ucx");
     assert_int_equal(settings.rma, RMA_NATIVE);
     assert_int_equal(settings.log.level, XFER_LOG_ERROR);
     assert_int_equal(settings.peer_timeout_ms, 3000);
+    assert_int_equal(settings.workers, 4);
     assert_int_equal(settings.rendezvous_threshold, 1);
     assert_int_equal(settings.unexpected_limit, (uint64_t)2 << 30);
     assert_string_equal(settings.directory, "ETCD://host:1");
@@ -152,6 +153,9 @@ UNIT(bad_values_are_named)
                                     "XFER_ADVERTISE=a,b",
                                     "XFER_TOPOLOGY=/dev/null/absent.xml",
                                     "XFER_MEMORY_KINDS=gpu",
+                                    "XFER_WORKERS=0",
+                                    "XFER_WORKERS=65",
+                                    "XFER_WORKERS=many",
                                     "XFER_PROVIDER_OPTIONS=TLS=a.b",
                                     "XFER_PROVIDER_OPTIONS=ucx. =1"};
     for (size_t i = 0; i < COUNT_OF(entries); i++) {

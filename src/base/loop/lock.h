@@ -30,6 +30,13 @@ static inline void lock_take(struct lock *lock)
         lock_contend(lock);
 }
 
+/* Takes it only if it is free, and nobody waits for it. */
+static inline bool lock_try(struct lock *lock)
+{
+    return atomic_load_explicit(&lock->state, memory_order_relaxed) == LOCK_FREE && !lock_is_wanted(lock) &&
+           atomic_compare_exchange_strong(&lock->state, &(unsigned){LOCK_FREE}, LOCK_HELD);
+}
+
 static inline void lock_release(struct lock *lock)
 {
     if (atomic_exchange_explicit(&lock->state, LOCK_FREE, memory_order_release) == LOCK_CONTENDED)

@@ -133,7 +133,7 @@ struct control_message {
         struct ctl_join join; /* CTL_JOIN and CTL_STREAM */
         struct ctl_checked checked;
         struct candidates candidates;
-        struct ctl_link link; /* CTL_LINK and CTL_LATE_LINK */
+        struct ctl_link link;     /* CTL_LINK and CTL_LATE_LINK */
         struct ctl_reason reason; /* CTL_REJECT, CTL_RELINK and CTL_ABORT */
     };
 };

@@ -421,6 +421,21 @@ bool control_sockets_are_in_doubt(const struct control_sockets *sockets)
     return silence_has_begun(&sockets->primary->silence);
 }
 
+void control_sockets_send_on_all(struct control_sockets *sockets, const struct control_message *message)
+{
+    struct connection *spared =
+        control_sockets_are_in_doubt(sockets) ? control_sockets_primary(sockets) : NULL;
+    bool sent = false;
+    EACH_ROUTE (route, sockets) {
+        if (route->connection && route->connection != spared) {
+            connection_send(route->connection, message, NULL);
+            sent = true;
+        }
+    }
+    if (!sent && spared)
+        connection_send(spared, message, NULL);
+}
+
 void control_sockets_each(struct control_sockets *sockets, void (*act)(struct connection *))
 {
     EACH_ROUTE (route, sockets)

@@ -25,6 +25,9 @@ int control_sockets_admit(struct control_sockets *sockets, struct connection *co
 struct connection *control_sockets_primary(const struct control_sockets *sockets);
 /* Whether that socket has missed a probe. What is sent on it now would stop the probes until it arrives. */
 bool control_sockets_are_in_doubt(const struct control_sockets *sockets);
+/* For a message that may be repeated, and must not be lost with one socket. A primary that is in doubt is
+ * spared, if there is another. */
+void control_sockets_send_on_all(struct control_sockets *sockets, const struct control_message *message);
 void control_sockets_each(struct control_sockets *sockets, void (*act)(struct connection *));
 /* Marks the candidates whose addresses passed the route check. A route is direct if both hosts see the same
  * addresses on it. UCX and libfabric need that, since each side connects to the other's own address. */

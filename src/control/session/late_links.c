@@ -44,9 +44,9 @@ static void offer(struct late_links *links, struct late_link *link)
 {
     struct negotiation *negotiation = links->negotiation;
     struct link_plan *plan = &link->plan;
-    int status = port_set_open(negotiation->session->control,
-                               negotiation->choices.at[negotiation->current].provider, plan->device,
-                               &(struct ip){0}, &links->waiter, &plan->port);
+    int status =
+        port_set_open(negotiation->session->control, negotiation->choices.at[negotiation->current].provider,
+                      plan->device, &(struct ip){0}, &links->waiter, &plan->port);
     if (status == -EINPROGRESS)
         return;
     struct control_message message = {
@@ -61,7 +61,11 @@ static void offer(struct late_links *links, struct late_link *link)
         message.link.address_length = (uint32_t)plan->port->traits.address_length;
         memcpy(message.link.address, plan->port->traits.address, message.link.address_length);
     }
-    session_send_message(negotiation->session, &message);
+    /* The primary socket may run over the very NIC that this link is to replace. */
+    if (negotiation->session->sockets)
+        control_sockets_send_on_all(negotiation->session->sockets, &message);
+    else
+        session_send_message(negotiation->session, &message);
 }
 
 static void advance(struct port_waiter *waiter)
@@ -101,6 +105,17 @@ void late_link_open(struct negotiation *negotiation, size_t index)
     if (links->at[index].state == LATE_UNWANTED)
         links->at[index].state = LATE_OPENING;
     advance(&links->waiter);
+}
+
+bool late_links_open_all(struct negotiation *negotiation)
+{
+    const struct late_links *links = negotiation->late;
+    bool any = false;
+    for (size_t i = 0; links && i < links->count; i++) {
+        any |= links->at[i].state == LATE_UNWANTED;
+        late_link_open(negotiation, i);
+    }
+    return any;
 }
 
 /* One for links that have been given up may still be on its way. */

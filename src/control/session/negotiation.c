@@ -15,6 +15,8 @@
  * one is by the clock, since a provider may block while it connects. */
 #define FALLBACK_MS 2000
 #define FALLBACK_STALLS 2
+/* For the links that open at once to come up, before the late ones are tried too. */
+#define EARLY_STALLS 4
 
 static void post_links(struct control_session *session)
 {
@@ -170,19 +172,28 @@ static void receive(struct control_session *session, const struct control_messag
     }
 }
 
+/* An RDMA fabric that has reached another peer is more likely busy than blocked, as it is while a large job
+ * starts. Leaving it would put this peer on TCP for good. */
+static bool is_worth_waiting_for(const struct negotiation *negotiation)
+{
+    const struct choice *choice = &negotiation->choices.at[negotiation->current];
+    return negotiation->current + 1 == negotiation->choices.count ||
+           (choice->fabric != FABRIC_TCP &&
+            port_set_is_proven(&negotiation->session->control->ports, choice->provider, choice->fabric));
+}
+
 /* A stall counts only after the peer has reported one too. A peer that is merely busy reports none, so it
  * is waited for however long it takes. */
 static void stalled(struct control_session *session)
 {
     struct negotiation *negotiation = session->setup_data;
-    bool is_last = negotiation->current + 1 == negotiation->choices.count;
     bool hurried = can_fall_back(negotiation);
-    int timeout_ms = hurried
-                         ? FALLBACK_MS
-                         : MAX(STALL_TIMEOUT_MS, is_last ? session->control->settings->peer_timeout_ms : 0);
+    int longest_ms = is_worth_waiting_for(negotiation) ? session->control->settings->peer_timeout_ms : 0;
+    int timeout_ms = hurried ? FALLBACK_MS : MAX(STALL_TIMEOUT_MS, longest_ms);
     if (negotiation->awaiting_stall)
         return;
-    negotiation->stalls++;
+    if (++negotiation->stalls == EARLY_STALLS && late_links_open_all(negotiation))
+        negotiation->stalls = 0;
     if (hurried ? negotiation->stalls > FALLBACK_STALLS &&
                       clock_now() - negotiation->posted_at >= FALLBACK_MS * MILLISECOND
                 : negotiation->stalls > (unsigned)timeout_ms / STALL_REPORT_MS) {
@@ -232,6 +243,6 @@ const struct transport_setup network_setup = {.start = start,
                                               .relink = relink,
                                               .admit = admit,
                                               .stalled = stalled,
- .open_link = open_link,
+                                              .open_link = open_link,
                                               .stop = stop,
                                               .release = release};

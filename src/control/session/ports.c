@@ -189,6 +189,16 @@ int port_set_topology(struct control *control, struct port_waiter *waiter)
                : wait_for(control, &(struct port_key){.provider = PROVIDERS_MAX}, load_topology, waiter);
 }
 
+bool port_set_is_proven(const struct port_set *ports, unsigned provider, enum fabric fabric)
+{
+    for (unsigned i = 0; i < PORTS_MAX; i++) {
+        const struct port_task *task = ports->opened[i];
+        if (task && task->key.provider == provider && task->key.device.fabric == fabric && task->port.proven)
+            return true;
+    }
+    return false;
+}
+
 int port_set_open(struct control *control, unsigned provider, const struct provider_device *device,
                   const struct ip *ip, struct port_waiter *waiter, struct port **port)
 {

@@ -17,5 +17,7 @@ int port_set_topology(struct control *control, struct port_waiter *waiter);
 /* After port_set_devices has succeeded. Stores a hold on the port in *port, unless one is there already. */
 int port_set_open(struct control *control, unsigned provider, const struct provider_device *device,
                   const struct ip *ip, struct port_waiter *waiter, struct port **port);
+/* Whether any peer has been reached through this provider on this fabric. */
+bool port_set_is_proven(const struct port_set *ports, unsigned provider, enum fabric fabric);
 /* After jobs_finish. */
 void port_set_close(struct port_set *ports);

@@ -46,9 +46,9 @@ struct round {
     bool rejected;               /* by either side. The exchange is still completed, to stay in step */
     struct control_event *event; /* its links are filled in as the round goes */
     struct candidates ours, theirs;
-    uint8_t devices[LINKS_MAX]; /* for each link, an index into `ours` */
-    struct ip their_ip;         /* of the first link */
-    size_t next_received;       /* the link whose CTL_LINK is due */
+    uint8_t devices[LINKS_MAX];   /* for each link, an index into `ours` */
+    struct ip their_ip;           /* of the first link */
+    size_t next_received;         /* the link whose CTL_LINK is due */
     char versions[LINKS_MAX][64]; /* the peer's */
 };
 
@@ -97,7 +97,8 @@ static size_t next_early_link(const struct round *round, size_t link)
     return round->choice.fabric != FABRIC_TCP && link < last ? last : link + 1;
 }
 
-int negotiation_keep_link(struct negotiation *negotiation, const struct ctl_link *link, struct link_plan *plan)
+int negotiation_keep_link(struct negotiation *negotiation, const struct ctl_link *link,
+                          struct link_plan *plan)
 {
     struct kept_address *address = malloc(sizeof *address + link->address_length);
     if (!address)

@@ -1,7 +1,8 @@
 /* One round of a negotiation: the attempt to get links from one provider on one fabric.
  *
  * Each side proposes its candidate devices. Both pair the two proposals in the same way, open their ports,
- * and send an address for each link that is not late. A side that cannot do its part sends CTL_REJECT instead. */
+ * and send an address for each link that is not late. A side that cannot do its part sends CTL_REJECT
+ * instead. */
 #pragma once
 #include "control/session/ports.h"
 #include "control/session/session.h"
@@ -33,7 +34,8 @@ struct kept_address {
 };
 
 /* Stores the peer's end of a link in its plan. */
-int negotiation_keep_link(struct negotiation *negotiation, const struct ctl_link *link, struct link_plan *plan);
+int negotiation_keep_link(struct negotiation *negotiation, const struct ctl_link *link,
+                          struct link_plan *plan);
 /* Makes negotiation->round, for the current choice. */
 int round_begin(struct negotiation *negotiation);
 /* Records a message from the peer, or fails if it is out of turn. round_advance should follow. */

@@ -113,17 +113,29 @@ void region_destroy_local(xfer_region *region)
 static bool is_unused_or_gone(void *handle)
 {
     xfer_region *region = handle_object(handle);
-    return !region || (!region->uses && holders_are_done(region));
+    return !region || (!region->uses && !region_is_being_registered(region) && holders_are_done(region));
+}
+
+static bool is_only_being_registered(xfer_region *region)
+{
+    return !region->uses && region_is_being_registered(region) && holders_are_done(region);
 }
 
 int region_close_local(xfer_region *region, int timeout_ms)
 {
     void *handle = handle_of(region->slot);
     withdraw(region);
+    region_cancel_registrations(region);
     bool unused =
         loop_poll_until(&region->agent->loop, is_unused_or_gone, handle, clock_deadline(timeout_ms));
+    /* The caller cannot know of a registration that nothing waits for, so that gets time of its own. */
+    if (!unused && is_only_being_registered(region))
+        unused =
+            loop_poll_until(&region->agent->loop, is_unused_or_gone, handle, clock_now() + OFFLOAD_END_TIME);
     if (!handle_object(handle))
         return handle_refuse(NULL, handle, "the region");
+    if (!unused && is_only_being_registered(region))
+        return fail(-EBUSY, "a NIC is still registering the region");
     if (!unused)
         return region->uses ? fail(-EBUSY, "the region is still used by %zu requests or tables", region->uses)
                             : holders_refuse_close(region);

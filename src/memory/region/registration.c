@@ -6,7 +6,7 @@
 
 #define WARNING_INTERVAL (60 * SECOND)
 
-/* Nothing waits for it to end before the region closes: its key has gone to nobody. */
+/* A transient region does not wait for it to end: its key has gone to nobody. */
 struct pending_registration {
     struct offload offload;
     struct registration_queues queues;
@@ -37,7 +37,7 @@ void region_deregister(xfer_region *region)
         free(slot->reason);
         if (!slot->memory)
             continue;
-        slot->port->provider->deregister_memory(slot->port->handle, slot->memory);
+        port_recall(slot->port)->deregister_memory(slot->port->handle, slot->memory);
         count_registered(region, slot->port, -1);
     }
     free(region->registrations);
@@ -112,7 +112,9 @@ static void wake(struct registration_queues *queues)
     while (!list_empty(&queues->parked)) {
         struct list one;
         list_init(&one);
-        list_append(&one, list_pop(&queues->parked));
+        struct list *last = queues->parked.prev; /* each goes to the front of its outbox */
+        list_remove(last);
+        list_append(&one, last);
         outbox_wake_all(request_of(LIST_FIRST(&one, struct outgoing, node))->result.peer, &one);
     }
     while (!list_empty(&queues->waiters)) {
@@ -136,7 +138,7 @@ static void end_pending(struct offload *offload)
         record(pending->region, port, pending->status ? fail(pending->status, "%s", pending->reason) : 0,
                pending->memory);
     else if (!pending->status)
-        port->provider->deregister_memory(port->handle, pending->memory);
+        port_recall(port)->deregister_memory(port->handle, pending->memory);
     wake(&pending->queues);
     free_pending(pending);
 }
@@ -154,11 +156,12 @@ static bool start_pending(xfer_region *region, struct port *port, unsigned right
     struct pending_registration *pending = malloc(sizeof *pending);
     if (!pending)
         return false;
-    *pending = (struct pending_registration){.offload = {.run = run_pending, .ended = end_pending},
-                                             .region = region,
-                                             .copy = *region,
-                                             .port = port,
-                                             .rights = rights};
+    *pending = (struct pending_registration){
+        .offload = {.run = run_pending, .ended = end_pending, .urgent = region->transient},
+        .region = region,
+        .copy = *region,
+        .port = port,
+        .rights = rights};
     list_init(&pending->queues.parked);
     list_init(&pending->queues.waiters);
     if ((region->dmabuf_fd >= 0 &&
@@ -188,6 +191,7 @@ int region_register(xfer_region *region, struct port *port, struct provider_memo
     int status = region->device ? 0 : find_host_rights(region, port, &rights);
     if (!status && may_take_long(region, port) && start_pending(region, port, rights))
         return -EINPROGRESS;
+    port_recall(port);
     if (!status)
         status = call_provider(region, port, rights, memory);
     return record(region, port, status, *memory);
@@ -200,6 +204,26 @@ int region_register_unless_failed(xfer_region *region, struct port *port, struct
     if (slot && slot->status && !slot->pending && coarse_now() < slot->retry_at)
         return fail(slot->status, "%s", slot->reason ? slot->reason : strerror(-slot->status));
     return region_register(region, port, memory);
+}
+
+void region_cancel_registrations(xfer_region *region)
+{
+    for (unsigned i = 0; i < region->registration_count; i++) {
+        struct pending_registration *pending = region->registrations[i].pending;
+        if (pending && offload_cancel(&region->agent->regions.offloads, &pending->offload)) {
+            pending->region = NULL;
+            pending->status = -ECANCELED;
+            region->registrations[i].pending = NULL;
+        }
+    }
+}
+
+bool region_is_being_registered(const xfer_region *region)
+{
+    for (unsigned i = 0; i < region->registration_count; i++)
+        if (region->registrations[i].pending)
+            return true;
+    return false;
 }
 
 struct registration_queues *region_registration_queues(const xfer_region *region, const struct port *port)

@@ -36,6 +36,9 @@ static inline int region_memory_for(xfer_region *region, struct port *port, stru
     return usually(*memory) ? 0 : region_register_unless_failed(region, port, memory);
 }
 
+/* Those that have not begun. A transfer that waits for one starts it again. */
+void region_cancel_registrations(xfer_region *region);
+bool region_is_being_registered(const xfer_region *region);
 /* After -EINPROGRESS. */
 struct registration_queues *region_registration_queues(const xfer_region *region, const struct port *port);
 /* Its keys die. Nothing of ours may be using it, and its next use registers it again. */

@@ -35,7 +35,7 @@ static uint16_t export_key(const struct net_link *link, xfer_region *region, boo
     if (exported == -EINPROGRESS)
         return KEY_NOT_READY;
     if (!exported)
-        exported = port->provider->export_key(port->handle, memory, bytes);
+        exported = port_recall(port)->export_key(port->handle, memory, bytes);
     if (exported < 0)
         log_line(link->net->hub->log, XFER_LOG_INFO, "a region is not reached natively: %s", xfer_error());
     return exported > 0 ? (uint16_t)exported : 0;
@@ -51,7 +51,9 @@ bool keys_give(xfer_peer *peer, xfer_region *region, struct grant_draft *draft)
     for (size_t link = 0; link < net->link_count; link++) {
         uint16_t length = 0;
         if (near >> link & 1)
-            length = net->links[link].port ? export_key(&net->links[link], region, false, next + sizeof length) : KEY_NOT_READY;
+            length = net->links[link].port
+                         ? export_key(&net->links[link], region, false, next + sizeof length)
+                         : KEY_NOT_READY;
         memcpy(next, &length, sizeof length);
         next += sizeof length + (length == KEY_NOT_READY ? 0 : length);
         any |= length != 0;
@@ -60,9 +62,29 @@ bool keys_give(xfer_peer *peer, xfer_region *region, struct grant_draft *draft)
     return any;
 }
 
+static int request_key(xfer_region *region, size_t link)
+{
+    struct region_keys *keys = region->grant.keys;
+    if (keys->requested >> link & 1)
+        return -EINPROGRESS;
+    peer_send_note(region->peer, (struct frame_head){.type = FRAME_KEY_REQUEST}, region->id, link);
+    keys->awaited_until = clock_now() + KEY_TIME;
+    keys->requested |= 1U << link;
+    return -EINPROGRESS;
+}
+
+/* A region may fit under the limit on locked memory once, and not for each of its near NICs. */
+static void note_refusal(struct region_keys *keys, size_t link)
+{
+    keys->refused |= 1U << link;
+    if (keys->near & ~keys->refused)
+        keys->near &= ~keys->refused;
+}
+
 bool keys_take(xfer_region *region, const struct frame_grant *grant, size_t length)
 {
-    size_t links = net_of(region->peer->transport)->link_count;
+    const struct net *net = net_of(region->peer->transport);
+    size_t links = net->link_count;
     length -= sizeof *grant;
     struct region_keys *keys = calloc(1, sizeof *keys + links * sizeof *keys->at + length);
     if (!keys)
@@ -86,6 +108,10 @@ bool keys_take(xfer_region *region, const struct frame_grant *grant, size_t leng
         return false;
     }
     region->grant.keys = keys;
+    /* Now, so that a batch over many regions does not wait for their keys one after another. */
+    for (link = 0; link < links; link++)
+        if (keys->near >> link & 1 && !keys->at[link].bytes && net->links[link].usable)
+            request_key(region, link);
     return true;
 }
 
@@ -156,18 +182,7 @@ void on_key(xfer_peer *peer, const void *frame, size_t length)
     if (key->allocated)
         memcpy(key->bytes, note + 1, key->length);
     else
-        keys->refused |= 1U << note->value;
-}
-
-static int request_key(xfer_region *region, size_t link)
-{
-    struct region_keys *keys = region->grant.keys;
-    if (keys->requested >> link & 1)
-        return -EINPROGRESS;
-    peer_send_note(region->peer, (struct frame_head){.type = FRAME_KEY_REQUEST}, region->id, link);
-    keys->awaited_until = clock_now() + KEY_TIME;
-    keys->requested |= 1U << link;
-    return -EINPROGRESS;
+        note_refusal(keys, note->value);
 }
 
 int key_import(xfer_region *region, struct net_link *link, struct provider_key **key)
@@ -192,8 +207,8 @@ int key_import(xfer_region *region, struct net_link *link, struct provider_key *
         vacant->next = known->imported.next;
         known->imported.next = vacant;
     }
-    if (link->port->provider->import_key(link->endpoint, known->bytes, known->length, key)) {
-        keys->refused |= 1U << link->to;
+    if (port_recall(link->port)->import_key(link->endpoint, known->bytes, known->length, key)) {
+        note_refusal(keys, link->to);
         return -ENOKEY;
     }
     vacant->link = link;
@@ -204,7 +219,7 @@ int key_import(xfer_region *region, struct net_link *link, struct provider_key *
 static void release_key(struct imported_key *imported)
 {
     if (imported->link)
-        imported->link->port->provider->release_key(imported->link->endpoint, imported->key);
+        port_recall(imported->link->port)->release_key(imported->link->endpoint, imported->key);
     imported->link = NULL;
 }
 

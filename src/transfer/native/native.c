@@ -1,5 +1,6 @@
 /* Cutting a transfer into a provider's operations, and keeping each link's window of them full. */
 #include "transfer/native/paths.h"
+#include "transport/net/workers.h"
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -37,7 +38,7 @@ static bool open_peer(xfer_peer *peer)
     struct peer_native *native = malloc(sizeof *native);
     if (!native)
         return false;
-    *native = (struct peer_native){.peer = peer, .net = net};
+    *native = (struct peer_native){.peer = peer, .net = net, .has_workers = workers_suit(net)};
     list_init(&native->paths);
     list_init(&native->without_path);
     list_init(&native->key_requests);
@@ -77,6 +78,10 @@ static void wake_transfers(struct peer_native *native)
 
 static void op_ended(struct provider_op *ended, int status)
 {
+    if (must_defer_callback()) {
+        defer_end(ended, status);
+        return;
+    }
     struct native_op *op = CONTAINER(ended, struct native_op, op);
     xfer_request *request = op->request;
     xfer_peer *peer = request->result.peer;
@@ -135,7 +140,7 @@ static size_t longest_op(const struct native_path *path)
 /* Starts the next part of the request, whose piece lies at this offset of the remote region. Returns 0,
  * -EAGAIN, or why this method cannot move it. */
 static int start_op(struct peer_native *native, xfer_request *request, const struct route *route,
-                    uint64_t offset)
+                    uint64_t offset, bool by_workers)
 {
     struct list *spares = &request->agent->transfers.spare_native_ops;
     struct native_path *path = route->path;
@@ -159,7 +164,8 @@ static int start_op(struct peer_native *native, xfer_request *request, const str
     op->start = request->cursor;
     op->beyond_window = window_is_full(&path->window);
 
-    int status = link->port->provider->rma(link->endpoint, &op->op);
+    int status =
+        by_workers ? workers_post(link, &op->op) : port_recall(link->port)->rma(link->endpoint, &op->op);
     if (status == -EINPROGRESS) {
         if (!link->native_ops && net_is_striped(native->net))
             net_link_expect(link);
@@ -203,6 +209,13 @@ static enum step park_on_link(struct peer_native *native, xfer_request *request,
     return outbox_park(&route->path->waiting.parked, &request->outgoing);
 }
 
+/* Handing an operation over only adds to its latency, unless posting is what limits the transfer. */
+static bool is_for_workers(const struct peer_native *native, const xfer_request *request)
+{
+    return native->has_workers && request->piece_count >= PIECES_FOR_WORKERS &&
+           request->result.length < request->piece_count * NIC_OP_MAX && request->agent->loop.in_pass;
+}
+
 static enum step step(xfer_peer *peer, xfer_request *request)
 {
     struct peer_native *native = peer->transfers.native;
@@ -211,6 +224,7 @@ static enum step step(xfer_peer *peer, xfer_request *request)
      * such steps count towards giving other transfers their turn. */
     uint64_t bytes = 0;
     struct route route = {0};
+    bool by_workers = is_for_workers(native, request);
     for (int ops = 0; ops < OPS_IN_A_STEP && bytes < BYTES_IN_A_STEP && !cursor_at_end(&request->cursor);
          ops++) {
         const struct piece *piece = request->cursor.piece;
@@ -231,7 +245,7 @@ static enum step step(xfer_peer *peer, xfer_request *request)
         if (!status && window_is_full(&route.path->window) && !may_pass_window(native, request))
             return ops ? STEP_MORE : park_on_link(native, request, &route);
         if (!status)
-            status = start_op(native, request, &route, remote.offset);
+            status = start_op(native, request, &route, remote.offset, by_workers);
         if (status == -EAGAIN) {
             if (route.path)
                 net_link_refused(route.path->link);
@@ -254,12 +268,12 @@ static enum step step(xfer_peer *peer, xfer_request *request)
 }
 
 /* A provider cannot abort one operation. It ends all of the link's, and perhaps other peers' on that port. */
-static void abort_link(xfer_agent *agent, const struct net_link *link)
+static void abort_link(xfer_agent *agent, struct net_link *link)
 {
     if (!link->native_ops)
         return;
     agent->transfers.aborting_native_ops = true;
-    link->port->provider->abort_rma(link->endpoint);
+    net_link_abort_rma(link);
     agent->transfers.aborting_native_ops = false;
 }
 
@@ -282,7 +296,7 @@ static void abandon(xfer_request *request)
                   stop_draining);
 }
 
-static void leave_link(xfer_peer *peer, const struct net_link *link)
+static void leave_link(xfer_peer *peer, struct net_link *link)
 {
     abort_link(peer->agent, link);
     keys_forget_link(peer, link);

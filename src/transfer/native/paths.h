@@ -18,7 +18,7 @@ struct peer_native {
     struct list without_path; /* transfers that wait for a link, a cross link or a key */
     struct list key_requests; /* the peer's, that wait for a registration */
     bool some_have_a_choice;  /* a transfer that waits at one link could take another */
-    bool wrote_since_fence;
+    bool wrote_since_fence, has_workers;
     size_t ops_beyond_windows;
     struct timer retry;
     uint64_t retry_pause;

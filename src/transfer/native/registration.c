@@ -28,13 +28,19 @@ static int prepare(xfer_region *region, const xfer_peer *peer, bool has_begun)
     if (!peer->transfers.native)
         return region->device ? fail(-ENOTSUP, "no NIC moves GPU memory to peer %s", peer->name) : 0;
     struct net *net = net_of(peer->transport);
-    uint32_t near = region->length ? links_to_register_on(peer, region) : 0;
+    /* Such an agent must not call the driver later, when a failure or a far peer needs another NIC. */
+    bool on_all = region->device && region->agent->settings.flags & XFER_NIC_ONLY;
+    uint32_t near = !region->length ? 0 : on_all ? EVERY_LINK : links_to_register_on(peer, region);
     net_want_links(net, near);
+    uint32_t open = net->awaited_links;
+    for (size_t link = 0; link < net->link_count; link++)
+        open |= (uint32_t)(net->links[link].port != NULL) << link;
+    near = !near || near & open ? near & open : open;
     int outcome = 0;
     for (size_t link = 0; link < net->link_count; link++) {
         struct port *port = net->links[link].port;
         struct provider_memory *memory;
-        if (!(near >> link & 1) || !(port || net->awaited_links >> link & 1))
+        if (!(near >> link & 1))
             continue;
         int status = !port       ? -EINPROGRESS
                      : has_begun ? region_register_unless_failed(region, port, &memory)
@@ -51,8 +57,8 @@ static bool is_prepared(void *argument)
     struct preparation *work = argument;
     xfer_region *region = handle_object(work->region);
     xfer_peer *peer;
-    work->status =
-        region ? peer_or_any(work->agent, work->peer, &peer) : handle_refuse(NULL, work->region, "the region");
+    work->status = region ? peer_or_any(work->agent, work->peer, &peer)
+                          : handle_refuse(NULL, work->region, "the region");
     if (region && !work->status)
         work->status = prepare(region, peer, work->has_begun);
     work->has_begun = true;
@@ -87,7 +93,7 @@ int xfer_region_abort(xfer_region *handle)
     if (status)
         return status;
     xfer_agent *agent = region->agent;
-    if (region->uses || !is_guarded_by_nics(region))
+    if (region->uses || region_is_being_registered(region) || !is_guarded_by_nics(region))
         return agent_leave(agent, region_close_local(region, 0));
     region_destroy_local(region);
     return agent_leave(agent, 0);

@@ -4,7 +4,7 @@
  * of separate rails none ever answers, and on RoCE each try then blocks until ARP gives up. So a peer's are
  * tried one at a time until one has answered, and until the agent has heard of any, one failure pauses all.
  */
-#include "transport/net/net.h"
+#include "transport/net/workers.h"
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -96,8 +96,8 @@ static void connect_cross(struct cross *cross, uint64_t now)
     link->connected_at = now;
     link->owed |= SIGNAL_PING;
     set_state(cross, CROSS_PINGED);
-    if (link->port->provider->connect(link->port->handle, far->address, far->address_length, link,
-                                      &link->endpoint)) {
+    if (port_recall(link->port)
+            ->connect(link->port->handle, far->address, far->address_length, link, &link->endpoint)) {
         link->endpoint = NULL;
         net_cross_failed(link, xfer_error());
     }
@@ -107,9 +107,7 @@ static void close_cross(struct cross *cross, uint64_t now)
 {
     struct net_link *link = &cross->link;
     tell_user(cross);
-    if (link->endpoint)
-        link->port->provider->disconnect(link->endpoint);
-    link->endpoint = NULL;
+    net_link_disconnect(link);
     link->owed = 0;
     link->pinged = link->refusing = false;
     struct net_hub *hub = link->net->hub;
@@ -257,7 +255,8 @@ void net_cross_heard(struct net_link *arrived_on, uint32_t signals)
 {
     struct net *net = arrived_on->net;
     size_t to = signals >> SIGNAL_BITS;
-    bool is_valid = to < net->link_count && to != arrived_on->from && arrived_on->port->traits.hardware_rma;
+    bool is_valid = to < net->link_count && net->links[to].port && to != arrived_on->from &&
+                    arrived_on->port->traits.hardware_rma;
     struct cross *cross = is_valid ? find_or_add(net, arrived_on->from, to) : NULL;
     if (!cross || cross->state == CROSS_FAILED)
         return;
@@ -288,8 +287,7 @@ void net_close_crosses(struct net *net)
     if (!crosses)
         return;
     LIST_EACH (cross, &crosses->all, struct cross, node) {
-        if (cross->link.endpoint)
-            cross->link.port->provider->disconnect(cross->link.endpoint);
+        net_link_disconnect(&cross->link);
         free(cross);
     }
     list_remove(&crosses->review.node);

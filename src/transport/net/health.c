@@ -2,7 +2,7 @@
  *
  * Silence alone proves nothing, since the peer may be busy. A link is suspended only when it stays silent
  * while another one answers. */
-#include "transport/net/net.h"
+#include "transport/net/workers.h"
 #include <float.h>
 #include <sys/param.h>
 
@@ -17,7 +17,6 @@
 #define PACKET_SECONDS_MAX 1e-3
 #define PACKET_SECONDS_MIN 2e-4
 #define TICKS_PER_REPORT 10
-#define TICKS_FOR_EARLY_LINKS (4 * TICKS_PER_REPORT) /* to come up, before the late ones are tried too */
 #define RATE_DECAY 0.95
 
 double net_link_rate(const struct net_link *link)
@@ -122,7 +121,7 @@ static void resume(struct net_link *link)
     link->drained_bytes = link->drained_seconds = 0;
     task_queue(&net->hub->loop->flushes, &net->flush);
     if (!net->up) {
-        net->up = true;
+        net->up = link->port->proven = true;
         for (size_t i = 0; i < net->link_count; i++)
             if (net->links[i].port)
                 net->hub->by_index[net->links[i].port->index].kept = true;
@@ -173,6 +172,10 @@ void net_endpoint_failed(void *owner, const char *reason)
     struct net_link *link = owner;
     struct net *net = link->net;
     bool recoverable = false;
+    if (must_defer_callback()) {
+        defer_failure(link, reason);
+        return;
+    }
     if (net_link_is_cross(link)) {
         net_cross_failed(link, reason);
         return;
@@ -219,14 +222,14 @@ static void examine_stalled(struct net_link *link, uint64_t now)
     if (answering) {
         link->usable = false;
         net_tell_silent(answering, link);
+    } else if (net->unwanted && link->pinged) {
+        net_nudge_for_late_link(link, now);
     }
 }
 
 void net_link_reconnect(struct net_link *link)
 {
-    if (link->endpoint)
-        link->port->provider->disconnect(link->endpoint);
-    link->endpoint = NULL;
+    net_link_disconnect(link);
     link->broken = false;
     if (net_link_connect(link))
         net_endpoint_failed(link, xfer_error());
@@ -283,7 +286,7 @@ static void check_for_total_failure(struct net *net, uint64_t now)
     bool all_failed = net->up;
     for (size_t i = 0; i < net->link_count; i++)
         all_failed &= net->links[i].failures > 0 || (net->links[i].dormant && !net->links[i].standby &&
- !((net->unwanted | net->awaited_links) >> i & 1));
+                                                     !((net->unwanted | net->awaited_links) >> i & 1));
     if (!all_failed || !net->all_failed_at)
         net->all_failed_at = all_failed ? now : 0;
     else if (now > last_try_at(net) + LAST_TRY_TIME)
@@ -311,8 +314,6 @@ static void tick(struct timer *timer)
     struct net *net = CONTAINER(timer, struct net, setup_watchdog);
     if (++net->setup_ticks % TICKS_PER_REPORT == 0)
         net->transport.user->stalled(net->transport.owner);
-    if (net->setup_ticks == TICKS_FOR_EARLY_LINKS)
-        net_want_links(net, EVERY_LINK);
     net_watch_setup(net);
 }
 

@@ -1,5 +1,5 @@
 /* Polling and arming an agent's ports, and closing those that were given up. */
-#include "transport/net/net.h"
+#include "transport/net/workers.h"
 #include <sys/epoll.h>
 #include <sys/param.h>
 
@@ -14,8 +14,10 @@
 NOT_INLINED static bool poll_and_retry(struct net_hub *hub)
 {
     bool worked = false;
-    for (size_t i = 0; i < hub->port_count; i++)
-        worked |= hub->ports[i]->provider->progress(hub->ports[i]->handle);
+    for (size_t i = 0; i < hub->port_count; i++) {
+        struct port *port = hub->ports[i];
+        worked |= port->shared ? shared_port_progress(port) : port->provider->progress(port->handle);
+    }
 
     /* Not as a task, which would count as work and keep the agent from ever sleeping. */
     struct list due;
@@ -30,7 +32,7 @@ NOT_INLINED static bool poll_and_retry(struct net_hub *hub)
 static bool poll_ports(struct source *source)
 {
     struct net_hub *hub = CONTAINER(source, struct net_hub, source);
-    if (usually(hub->port_count == 1 && list_empty(&hub->retrying)))
+    if (usually(hub->port_count == 1 && !hub->workers && list_empty(&hub->retrying)))
         return hub->ports[0]->provider->progress(hub->ports[0]->handle);
     return poll_and_retry(hub);
 }
@@ -41,7 +43,9 @@ static int arm_ports(struct source *source)
     int status = list_empty(&hub->retrying) ? 0 : -EBUSY;
     for (size_t i = 0; i < hub->port_count; i++) {
         struct port *port = hub->ports[i];
-        int armed = port->traits.fd < 0 ? -EBUSY : port->provider->arm(port->handle);
+        int armed = port->shared ? shared_port_arm(port) : 0;
+        if (!armed)
+            armed = port->traits.fd < 0 ? -EBUSY : port->provider->arm(port->handle);
         if (armed == -EAGAIN)
             return armed;
         status = armed ? -EBUSY : status;
@@ -56,6 +60,8 @@ void net_hub_drain(struct net_hub *hub)
     for (size_t i = 0; i < hub->port_count; i++) {
         struct port *port = hub->ports[i];
         uint64_t until = clock_now() + DRAIN_TIME;
+        if (port->shared)
+            shared_port_catch_up(port);
         for (int pass = 0; pass < DRAIN_PASSES || clock_now() < until; pass++)
             if (!port->provider->progress(port->handle))
                 break;

@@ -36,7 +36,10 @@ static void probe_for_loss(struct timer *timer)
  * one has failed. */
 void net_nudged(struct net *net)
 {
-    net_signal(net->links, SIGNAL_PING);
+    if (net->unwanted)
+        net_nudged_for_late_link(net);
+    else
+        net_signal(net->links, SIGNAL_PING);
 }
 
 void net_schedule_loss_probe(struct net *net)

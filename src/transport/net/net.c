@@ -1,5 +1,5 @@
 /* Opening and closing the links to one peer. */
-#include "transport/net/net.h"
+#include "transport/net/workers.h"
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -41,8 +41,9 @@ int net_link_connect(struct net_link *link)
     link->connected_at = link->pinged_at = link->repinged_at = clock_now();
     link->pinged = true;
     link->socket = (struct link_socket){0};
-    int status = link->port->provider->connect(link->port->handle, link->address, link->address_length, link,
-                                               &link->endpoint);
+    int status =
+        port_recall(link->port)
+            ->connect(link->port->handle, link->address, link->address_length, link, &link->endpoint);
     if (status)
         link->endpoint = NULL;
     else
@@ -62,6 +63,17 @@ static void drop_packet(struct packet *packet)
     packet_put(packet);
 }
 
+void net_link_leave_port(struct net_link *link)
+{
+    if (!link->port)
+        return;
+    map_remove(&link->net->hub->links, &link->token_node);
+    net_link_disconnect(link);
+    net_hub_remove_link(link->net->hub, link->port);
+    free(link->address);
+    link->port = NULL;
+}
+
 static void close_net(struct transport *transport)
 {
     struct net *net = net_of(transport);
@@ -74,13 +86,9 @@ static void close_net(struct transport *transport)
     for (struct net_link *link = net->links; link < net->links + net->link_count; link++) {
         if (!link->port)
             continue;
-        map_remove(&hub->links, &link->token_node);
         link->broken = true;
         net_tell_last(link);
-        if (link->endpoint)
-            link->port->provider->disconnect(link->endpoint);
-        net_hub_remove_link(hub, link->port);
-        free(link->address);
+        net_link_leave_port(link);
     }
     hub->loop->stirred = true;
     list_remove(&net->flush.node);
@@ -117,7 +125,7 @@ static void abandon(struct transport *transport)
 static void *native_handle(struct transport *transport)
 {
     const struct net_link *link = net_of(transport)->links;
-    return link->endpoint ? link->port->provider->native_handle(link->endpoint) : NULL;
+    return link->endpoint ? port_recall(link->port)->native_handle(link->endpoint) : NULL;
 }
 
 static const struct link_counters *link_counters(struct transport *transport, size_t link,

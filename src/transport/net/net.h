@@ -69,10 +69,12 @@ struct packet {
 struct hub_port {
     struct port *port; /* NULL unless the hub polls it */
     size_t links;
-    bool is_main;         /* it is more than a standby */
-    bool kept;            /* it is permanent, or a peer that has a link on it came up */
-    size_t packet_bytes;  /* registered with it */
-    uint64_t register_at; /* after a failure, when to try registering packets again */
+    bool is_main;               /* it is more than a standby */
+    bool kept;                  /* it is permanent, or a peer that has a link on it came up */
+    size_t packet_bytes;        /* registered with it */
+    uint64_t register_at;       /* after a failure, when to try registering packets again */
+    struct shared_port *shared; /* from when it first is */
+    bool has_no_worker;         /* since no thread could be started */
 };
 
 /* All the network links of one agent. */
@@ -83,6 +85,8 @@ struct net_hub {
     int peer_timeout_ms;
     struct port *ports[PORTS_MAX];
     size_t port_count;
+    struct worker *workers; /* a list, or NULL */
+    unsigned worker_setting, workers_busy_at_pass;
     uint64_t pass_time; /* the clock, as first read in the pass `timed_pass` */
     unsigned timed_pass;
     bool has_crossed; /* a packet has come over a cross link. Until then the next two apply */
@@ -180,12 +184,14 @@ struct net {
     uint32_t preferred; /* the links for the next frame */
     int node;           /* for its packets, or -1 */
 
-    uint32_t unwanted; /* the late links that neither side has asked for */
-    uint32_t awaited_links; /* those that are on their way up, and worth waiting for */
+    uint32_t unwanted;                 /* the late links that neither side has asked for */
+    uint32_t awaited_links;            /* those that are on their way up, and worth waiting for */
+    uint64_t next_nudge_at, nudged_at; /* ours, and when the peer's last one was read */
 
     struct crosses *crosses; /* NULL until a cross link is wanted */
     /* An awaited link or cross link is up, or no longer worth waiting for, or a cross link is about to lose
-     * its endpoint. Unless it is usable, the call must end its operations and release its keys. May be NULL. */
+     * its endpoint. Unless it is usable, the call must end its operations and release its keys. May be NULL.
+     */
     void (*on_route_changed)(void *owner, struct net_link *link);
 
     char *devices;
@@ -305,9 +311,13 @@ void net_prefer_links(struct net *net, uint32_t links);
 /* The rest is for this folder. */
 int net_rank_links(struct net *net, const struct link_plan *plans);
 int net_link_take_port(struct net_link *link, const struct link_plan *plan);
+void net_link_leave_port(struct net_link *link);
 void net_link_stop_awaiting(struct net_link *link);
 /* From the health check. */
 void net_review_late_links(struct net *net, uint64_t now);
+/* For a link that is stalled while no other answers, and for the peer's nudge that follows. */
+void net_nudge_for_late_link(const struct net_link *link, uint64_t now);
+void net_nudged_for_late_link(struct net *net);
 void net_hub_place_thread(struct net_hub *hub);
 /* For pages that have not been touched. */
 void prefer_node(void *pages, size_t length, int node);

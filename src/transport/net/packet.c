@@ -1,6 +1,6 @@
 /* The staging buffers that providers send from. A user's buffer is never lent to them beyond one call, since
  * they may finish late or never. */
-#include "transport/net/net.h"
+#include "transport/net/workers.h"
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
@@ -11,11 +11,11 @@ static void destroy(struct packet *packet)
     munmap(packet, sizeof *packet + packet->capacity);
 }
 
-static void deregister_from(struct packet *packet, const struct port *port)
+static void deregister_from(struct packet *packet, struct port *port)
 {
     if (!packet->memories[port->index])
         return;
-    port->provider->deregister_memory(port->handle, packet->memories[port->index]);
+    port_recall(port)->deregister_memory(port->handle, packet->memories[port->index]);
     packet->memories[port->index] = NULL;
     packet->hub->by_index[port->index].packet_bytes -= packet->capacity;
     packet->hub->packets_registered -= !--packet->registrations;
@@ -120,6 +120,10 @@ void packet_put(struct packet *packet)
 static void packet_ended(struct provider_op *op, int status)
 {
     struct packet *packet = CONTAINER(op, struct packet, op);
+    if (must_defer_callback()) {
+        defer_end(op, status);
+        return;
+    }
     packet->lent_to = NULL;
     if (!packet->net) {
         make_spare(packet);
@@ -140,7 +144,7 @@ void packet_copy_tail(struct packet *packet)
 
 static int give_to_provider(struct packet *packet, const struct net_link *link)
 {
-    const struct provider *provider = link->port->provider;
+    const struct provider *provider = port_recall(link->port);
     if (packet->tail.iov_len) {
         int status = provider->send_with_tail(link->endpoint, &packet->op, packet->tail);
         if (!status || status == -EINPROGRESS)
@@ -153,14 +157,14 @@ static int give_to_provider(struct packet *packet, const struct net_link *link)
 }
 
 /* Beyond the budget, or when locked memory has run out, the provider copies the packet. */
-NOT_INLINED static void try_to_register(struct packet *packet, const struct port *port)
+NOT_INLINED static void try_to_register(struct packet *packet, struct port *port)
 {
     struct hub_port *entry = &packet->hub->by_index[port->index];
     if (entry->packet_bytes + packet->capacity > port->traits.packet_budget ||
         coarse_now() < entry->register_at)
         return;
-    if (port->provider->register_memory(port->handle, packet->bytes, packet->capacity, 0, XFER_MEMORY_HOST,
-                                        &packet->memories[port->index])) {
+    if (port_recall(port)->register_memory(port->handle, packet->bytes, packet->capacity, 0, XFER_MEMORY_HOST,
+                                           &packet->memories[port->index])) {
         entry->register_at = coarse_now() + REGISTRATION_PAUSE;
         return;
     }

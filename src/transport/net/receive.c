@@ -1,5 +1,5 @@
 /* Putting packets in order, dropping repeats, and unpacking their frames. */
-#include "transport/net/net.h"
+#include "transport/net/workers.h"
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -89,6 +89,10 @@ ON_HOT_PATH void net_packet_received(void *hub, const void *data, size_t length)
     struct packet_header header;
     if (length < sizeof header)
         return;
+    if (must_defer_callback()) {
+        defer_packet(data, length);
+        return;
+    }
     memcpy(&header, data, sizeof header);
     /* An unknown token is from a peer that has ended, or is a ping that came before we opened the link. */
     struct map_node *node = map_first(&((struct net_hub *)hub)->links, header.token);

@@ -45,7 +45,7 @@ void net_find_socket(struct net_link *link)
     socket->sought = false;
     if (!link->usable || !link->port->provider->socket || socket->searches == SEARCHES_MAX || is_open(socket))
         return;
-    int fd = link->port->provider->socket(link->endpoint);
+    int fd = port_recall(link->port)->socket(link->endpoint);
     /* One that is gone stays on record, or what was lost with it would count as transmitted. */
     if (fd >= 0)
         *socket = (struct link_socket){.fd = fd, .cookie = cookie_of(fd)};
@@ -71,7 +71,7 @@ static uint64_t time_for_last_packets(const struct net_link *link)
 {
     if (link->socket.heard_last || !link->endpoint)
         return 0;
-    const struct provider *provider = link->port->provider;
+    const struct provider *provider = port_recall(link->port);
     if (!link->socket.cookie && !provider->input_socket)
         return LAST_PACKETS_TIME;
     int fd = provider->input_socket   ? provider->input_socket(link->endpoint)

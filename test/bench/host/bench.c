@@ -6,14 +6,13 @@
 #define LABEL "simulated"
 #define SAMPLES 21
 #define MIB ((uint64_t)1 << 20)
-#define SMALL_PIECE 4096
 
 static bool missed;
 
 static void show(const char *what, double figure, const char *unit, bool at_least, double bar)
 {
     bool holds_bar = at_least ? figure >= bar : figure <= bar;
-    printf("%s  %-62s %7.1f %-3s  at %s %4g  %s\n", LABEL, what, figure, unit, at_least ? "least" : "most ",
+    printf("%s  %-62s %7.2f %-3s  at %s %4g  %s\n", LABEL, what, figure, unit, at_least ? "least" : "most ",
            bar, holds_bar ? "holds" : "MISSED");
     fflush(stdout);
     missed |= !holds_bar;
@@ -43,7 +42,7 @@ static double longest_wait(unsigned gpus)
 static double time_of_piece(unsigned shift)
 {
     double samples[SAMPLES];
-    size_t count = REGION_BYTES / SMALL_PIECE / 4;
+    size_t count = SMALL_PIECES;
     xfer_entry *entries = zeroed(count, sizeof *entries);
     for (size_t i = 0; i < count; i++)
         entries[i] = (xfer_entry){hosts.own[0][0], 2 * i * SMALL_PIECE, hosts.remote[shift],
@@ -57,6 +56,28 @@ static double time_of_piece(unsigned shift)
     }
     free(entries);
     return median(samples, SAMPLES) * 1e9 / (double)count;
+}
+
+/* Pieces a second, with NICs whose only cost is that of a post. */
+static double rate_of_posts(const char *workers)
+{
+    double samples[SAMPLES];
+    hosts_connect(&(struct simulation){USUAL_NICS}, workers);
+    hosts_open_every_link();
+    hosts_run(0.05);
+    hosts.simulation->bytes_per_ns = 0;
+    hosts.simulation->latency = 0;
+    for (int i = 0; i < SAMPLES; i++) {
+        xfer_request *requests[NICS];
+        double start = now();
+        for (unsigned gpu = 0; gpu < NICS; gpu++)
+            requests[gpu] = post_small_pieces(XFER_READ, gpu, gpu);
+        for (unsigned gpu = 0; gpu < NICS; gpu++)
+            hosts_wait_native(requests[gpu]);
+        samples[i] = NICS * (double)SMALL_PIECES / (now() - start);
+    }
+    hosts_close();
+    return median(samples, SAMPLES);
 }
 
 int main(void)
@@ -81,5 +102,7 @@ int main(void)
     show("xfer's time for a native piece of a batch", time_of_piece(0), "ns", false, 40);
     show("the same between unequal GPU numbers", time_of_piece(3), "ns", false, 40);
     hosts_close();
+    double alone = rate_of_posts("1");
+    show("pieces that two workers post, for each that one does", rate_of_posts("2") / alone, "", true, 1.7);
     return missed;
 }

@@ -61,44 +61,70 @@ void hosts_use_real_time(void)
 
 /* ---- The hosts */
 
-static xfer_agent *open_host(unsigned host)
+static xfer_agent *open_host(unsigned host, const char *workers)
 {
     char devices[128] = "lo";
     xfer_agent *agent;
     for (unsigned nic = 0; nic < NICS; nic++)
         sprintf(strchr(devices, '\0'), "," NIC_NAME, nic);
-    check(xfer_agent_open(
-        &(xfer_config){
-            .size = sizeof(xfer_config), .flags = XFER_MANUAL, .devices = devices, .providers = "ofi"},
-        &agent));
+    check(xfer_agent_open(&(xfer_config){.size = sizeof(xfer_config),
+                                         .flags = XFER_MANUAL,
+                                         .devices = devices,
+                                         .providers = "ofi",
+                                         .workers = workers},
+                          &agent));
     for (unsigned gpu = 0; gpu < NICS; gpu++)
         check(xfer_register(agent, gpu_memory(host, gpu), REGION_BYTES, NULL, &hosts.own[host][gpu]));
     return agent;
 }
 
-void hosts_open(void)
+void hosts_connect(const struct simulation *settings, const char *workers)
 {
-    static const char *const settings[] = {"XFER_DEVICES", "XFER_PROVIDERS", "XFER_RMA"};
-    for (size_t i = 0; i < COUNT_OF(settings); i++)
-        unsetenv(settings[i]);
+    static const char *const variables[] = {"XFER_DEVICES", "XFER_PROVIDERS", "XFER_RMA", "XFER_WORKERS"};
+    for (size_t i = 0; i < COUNT_OF(variables); i++)
+        unsetenv(variables[i]);
     setenv("XFER_MODULE_PATH", MODULE_FOLDER, 1);
     setenv("HWLOC_XMLFILE", TOPOLOGY, 1);
     setenv("HWLOC_LIBXML", "0", 1); /* libxml2 leaks a little for each thread that has used it */
     void *module = dlopen(MODULE_FOLDER "/xfer-ofi.so", RTLD_NOW);
     require(module && (hosts.simulation = dlsym(module, "simulation")), "loading the simulated NICs");
-    *hosts.simulation = (struct simulation){.bytes_per_ns = 50, .latency = 2000, .post_time = 250};
-    xfer_agent *first = open_host(0);
-    hosts.duo = duo_join(first, open_host(1));
-    use_virtual_time();
-    hosts_run(0.2); /* the first link that is up connects the agents, and the others follow */
+    *hosts.simulation = *settings;
+    xfer_agent *first = open_host(0, workers);
+    hosts.duo = duo_join(first, open_host(1, NULL));
     for (unsigned gpu = 0; gpu < NICS; gpu++)
         hosts.remote[gpu] = duo_import(&hosts.duo, hosts.own[1][gpu]);
+}
+
+void hosts_open_every_link(void)
+{
+    for (unsigned gpu = 0; gpu < NICS; gpu++) {
+        xfer_region *region;
+        int status;
+        check(xfer_register(hosts.duo.agents[0], gpu_memory(0, gpu), 1, NULL, &region));
+        for (double until = now() + TIMEOUT_MS / 1e3;
+             (status = xfer_region_prepare(region, hosts.duo.peers[0], 0)) == -ETIMEDOUT && now() < until;)
+            hosts_run(1e-4);
+        check(status);
+        check(xfer_region_close(region, 0));
+    }
+    for (double until = now() + TIMEOUT_MS / 1e3; hosts.simulation->endpoints < HOSTS * NICS; hosts_run(1e-4))
+        require(now() < until, "opening the links");
+    hosts.simulation->registrations = 0;
+}
+
+void hosts_open(void)
+{
+    hosts_connect(&(struct simulation){USUAL_NICS}, NULL);
+    hosts_open_every_link(); /* by the real clock, since other threads open the ports */
+    use_virtual_time();
+    hosts_run(0.2);
 }
 
 void hosts_close(void)
 {
     hosts_use_real_time(); /* to wait for other threads */
     duo_close(&hosts.duo);
+    clock_lead = 0; /* or each sleep until a given time would last that much longer */
 }
 
 /* Virtual time takes long strides while nothing happens, so that waiting for a timer costs little. */
@@ -211,6 +237,18 @@ double utilisation_by_messages(unsigned shift)
         hosts_wait(requests[tag][1]);
     }
     return utilisation_since(start);
+}
+
+xfer_request *post_small_pieces(unsigned direction, unsigned gpu, unsigned remote_gpu)
+{
+    xfer_request *request;
+    xfer_entry entry = {hosts.own[0][gpu], 0, hosts.remote[remote_gpu], 0, SMALL_PIECE};
+    const xfer_options apart = {.size = sizeof apart,
+                                .repeat = SMALL_PIECES,
+                                .local_stride = 2 * SMALL_PIECE,
+                                .remote_stride = 2 * SMALL_PIECE};
+    check(xfer_batch(direction, &entry, 1, &apart, &request));
+    return request;
 }
 
 uint64_t bytes_before_small_put(unsigned gpus, double seconds)

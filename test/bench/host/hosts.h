@@ -14,8 +14,14 @@ extern struct hosts {
     bool second_is_busy;           /* and makes no progress */
 } hosts;
 
-/* The NICs have 400 Gbit/s, 2 us each way and 250 ns for a post. From now on the thread's clock is virtual:
- * it advances by being read, so that no figure depends on the machine. */
+/* 400 Gbit/s, 2 us each way and 250 ns for a post. */
+#define USUAL_NICS .bytes_per_ns = 50, .latency = 2000, .post_time = 250
+
+/* Connects the agents, in real time. `workers` is the first one's setting. */
+void hosts_connect(const struct simulation *settings, const char *workers);
+void hosts_open_every_link(void);
+/* Both, with the usual NICs. From now on the thread's clock is virtual: it advances by being read, so that no
+ * figure depends on the machine. */
 void hosts_open(void);
 void hosts_use_real_time(void);
 void hosts_close(void);
@@ -27,6 +33,10 @@ void hosts_wait_native(xfer_request *request);
 
 /* A put for XFER_WRITE and a get for XFER_READ, between a GPU of the first host and one of the second. */
 xfer_request *post_transfer(unsigned direction, unsigned gpu, unsigned remote_gpu, uint64_t length);
+/* The same with SMALL_PIECES pieces that cannot be merged. */
+#define SMALL_PIECE ((uint64_t)4096)
+#define SMALL_PIECES (REGION_BYTES / SMALL_PIECE / 4)
+xfer_request *post_small_pieces(unsigned direction, unsigned gpu, unsigned remote_gpu);
 /* Moves 4 MiB natively, and returns whether all of it went between these two NICs. */
 bool moves_between(unsigned direction, unsigned gpu, unsigned remote_gpu, unsigned nic, unsigned remote_nic);
 /* How many of the 64 pairs of GPUs use the near NIC at both ends. */

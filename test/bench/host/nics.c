@@ -6,11 +6,12 @@
 #include "module/provider.h"
 #include "simulation.h"
 #include <errno.h>
-#include <stdatomic.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #define PORTS 1024
 
@@ -25,15 +26,20 @@ struct event {
 };
 
 struct provider_port {
-    const struct provider_config *_Atomic config; /* NULL once it is closed */
+    _Alignas(64) const struct provider_config *_Atomic config; /* NULL once it is closed */
     unsigned nic;
     struct wire out, in;
     struct list events; /* earliest first */
+    /* Packets, which the sender's thread leaves for whichever thread polls this port. */
+    pthread_mutex_t inbox_lock;
+    struct list inbox;
+    atomic_bool has_mail;
 };
 
 struct provider_endpoint {
     struct provider_port *from, *to;
     size_t keys;
+    pthread_t thread;
 };
 
 struct provider_memory {
@@ -76,25 +82,23 @@ static int open_port(const struct provider_config *config, struct provider_trait
         return -ENOSPC;
     struct provider_port *port = *opened = &ports[index];
     port->nic = (unsigned)strtoul(strchr(config->device.name, '_') + 1, NULL, 10);
+    if (simulation.unopenable >> port->nic & 1)
+        return -EIO;
+    simulation.ports++;
     list_init(&port->events);
+    list_init(&port->inbox);
+    pthread_mutex_init(&port->inbox_lock, NULL);
     port->config = config;
     *traits = (struct provider_traits){.version = "simulated",
                                        .fd = -1,
                                        .hardware_rma = true,
                                        .gpu_direct = true,
+                                       .registers_concurrently = simulation.registers_concurrently,
                                        .packet_max = LARGE_PACKET,
                                        .rma_max = SIZE_MAX,
                                        .address_length = sizeof index};
     memcpy(traits->address, &index, sizeof index);
     return 0;
-}
-
-static void close_port(struct provider_port *port)
-{
-    port->config = NULL;
-    LIST_EACH (event, &port->events, struct event, node)
-        if (event->length)
-            free(event);
 }
 
 static void schedule(struct provider_port *port, struct event *event)
@@ -105,6 +109,24 @@ static void schedule(struct provider_port *port, struct event *event)
     list_prepend(before, &event->node);
 }
 
+static void read_inbox(struct provider_port *port)
+{
+    pthread_mutex_lock(&port->inbox_lock);
+    port->has_mail = false;
+    while (!list_empty(&port->inbox))
+        schedule(port, LIST_POP(&port->inbox, struct event, node));
+    pthread_mutex_unlock(&port->inbox_lock);
+}
+
+static void close_port(struct provider_port *port)
+{
+    port->config = NULL;
+    read_inbox(port);
+    LIST_EACH (event, &port->events, struct event, node)
+        if (event->length)
+            free(event);
+}
+
 static void end(struct event *event, int status)
 {
     struct provider_op *op = CONTAINER(event, struct provider_op, scratch);
@@ -113,6 +135,8 @@ static void end(struct event *event, int status)
 
 static bool progress(struct provider_port *port)
 {
+    if (port->has_mail)
+        read_inbox(port);
     if (list_empty(&port->events))
         return false;
     uint64_t now = simulation.bytes_per_ns ? clock_now() : 0;
@@ -141,11 +165,11 @@ static bool reaches(const struct provider_endpoint *endpoint)
 /* Posts the bytes, which can leave after `delay`. Returns when they have arrived. */
 static uint64_t transmit(struct wire *out, struct wire *in, size_t length, uint64_t delay)
 {
-    if (!simulation.bytes_per_ns)
-        return 0;
-    uint64_t now = clock_now();
+    uint64_t now = simulation.bytes_per_ns || simulation.post_time ? clock_now() : 0;
     for (uint64_t posted = now + simulation.post_time; now < posted;)
         now = clock_now();
+    if (!simulation.bytes_per_ns)
+        return 0;
     double start = MAX((double)(now + delay), MAX(out->free_at, in->free_at));
     out->accepted += length;
     out->free_at = in->free_at = start + (double)length / simulation.bytes_per_ns;
@@ -168,8 +192,12 @@ static int send_packet(struct provider_endpoint *endpoint, struct provider_op *o
     *arrival = (struct event){.at = transmit(&endpoint->from->out, &endpoint->to->in, op->length, 0),
                               .length = op->length};
     memcpy(arrival + 1, op->data, op->length);
-    schedule(endpoint->to, arrival);
-    return end_at(endpoint->from, op, (struct event){.at = arrival->at + simulation.latency});
+    uint64_t acknowledged_at = arrival->at + simulation.latency;
+    pthread_mutex_lock(&endpoint->to->inbox_lock);
+    list_append(&endpoint->to->inbox, &arrival->node);
+    endpoint->to->has_mail = true;
+    pthread_mutex_unlock(&endpoint->to->inbox_lock);
+    return end_at(endpoint->from, op, (struct event){.at = acknowledged_at});
 }
 
 static bool covers(const struct provider_memory *memory, const struct provider_port *port, uint64_t start,
@@ -187,9 +215,13 @@ static int start_rma(struct provider_endpoint *endpoint, struct provider_op *op)
     if (!reaches(endpoint))
         return end_at(from, op, (struct event){.at = NEVER, .native = endpoint});
     simulation.moved[from->nic][to->nic] += op->length;
-    simulation.last_wire = op->write ? &from->out : &to->out;
-    if (op->length == sizeof(uint64_t))
-        simulation.before_word = simulation.last_wire->accepted;
+    if (simulation.bytes_per_ns) {
+        simulation.last_wire = op->write ? &from->out : &to->out;
+        if (op->length == sizeof(uint64_t))
+            simulation.before_word = simulation.last_wire->accepted;
+    } else if (!pthread_equal(endpoint->thread, pthread_self()) && !simulation.posted_elsewhere) {
+        simulation.posted_elsewhere = true;
+    }
     /* A write waits for its acknowledgement, and a read for its request to arrive. */
     uint64_t at = op->write ? transmit(&from->out, &to->in, op->length, 0) + simulation.latency
                             : transmit(&to->out, &from->in, op->length, simulation.latency);
@@ -219,7 +251,7 @@ static int connect_to(struct provider_port *port, const void *address, size_t le
     memcpy(&index, address, sizeof index);
     if (!(*endpoint = malloc(sizeof **endpoint)))
         return -ENOMEM;
-    **endpoint = (struct provider_endpoint){.from = port, .to = &ports[index]};
+    **endpoint = (struct provider_endpoint){.from = port, .to = &ports[index], .thread = pthread_self()};
     simulation.endpoints++;
     return 0;
 }
@@ -240,7 +272,13 @@ static void *native_handle(struct provider_endpoint *endpoint)
 static int register_memory(struct provider_port *port, void *address, size_t length, unsigned rights,
                            xfer_memory kind, struct provider_memory **memory)
 {
+    unsigned gpu = kind == XFER_MEMORY_HOST ? 0 : 1U << gpu_at(address);
     (void)rights;
+    for (simulation.stalled++; simulation.stalled_gpus & gpu;)
+        usleep(100);
+    simulation.stalled--;
+    if (simulation.refused_gpus & gpu)
+        return -EFAULT;
     if (!(*memory = malloc(sizeof **memory)))
         return -ENOMEM;
     **memory = (struct provider_memory){port, (uintptr_t)address, (uintptr_t)address + length};

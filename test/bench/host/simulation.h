@@ -1,6 +1,7 @@
 /* A simulated host with 8 GPUs and 8 NICs, where NIC i is near GPU i. Every agent of the process has a host
- * of its own, and one thread drives them all. */
+ * of its own, and one thread drives them all. Workers may post only while `bytes_per_ns` is 0. */
 #pragma once
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -26,16 +27,22 @@ static inline int gpu_at(const void *address)
 /* The provider exports one of these, under this name. Times are in nanoseconds. */
 struct simulation {
     /* The program sets these. */
-    double bytes_per_ns; /* of a NIC, each way. With 0 an operation ends at the next progress */
-    uint64_t latency;    /* one way */
-    uint64_t post_time;  /* for which each post keeps the CPU */
-    bool separate_rails; /* a NIC reaches only the other host's NIC of its own number */
-    unsigned dead_rails; /* a bit for each NIC, of both hosts, that drops everything */
+    double bytes_per_ns;         /* of a NIC, each way. With 0 an operation ends at the next progress */
+    uint64_t latency;            /* one way */
+    uint64_t post_time;          /* for which each post keeps the CPU */
+    bool separate_rails;         /* a NIC reaches only the other host's NIC of its own number */
+    atomic_uint dead_rails;      /* a bit for each NIC, of both hosts, that drops everything */
+    unsigned unopenable;         /* the same, for one whose port cannot be opened */
+    bool registers_concurrently; /* as in provider_traits */
+    /* These apply to GPU memory. Registering it waits while its GPU has a bit in the first. */
+    atomic_uint stalled_gpus, refused_gpus;
 
     /* The provider counts these. */
-    uint64_t moved[NICS][NICS];           /* native bytes, by the initiator's NIC and the target's */
-    unsigned endpoints, registrations;    /* that were ever made */
-    unsigned registered_on[HOSTS * NICS]; /* for each GPU, a bit for each NIC that has its memory now */
+    _Alignas(64) uint64_t moved[NICS][NICS];     /* native bytes, by the initiator's NIC and the target's */
+    atomic_uint ports, endpoints, registrations; /* that were ever made */
+    atomic_uint stalled;                         /* registrations, now */
+    atomic_uint registered_on[HOSTS * NICS]; /* for each GPU, a bit for each NIC that has its memory now */
+    atomic_bool posted_elsewhere;            /* than on the thread that connected the endpoint */
     struct wire {
         uint64_t accepted; /* bytes */
         double free_at;
