@@ -22,6 +22,8 @@ test_bench_tenfold_SOURCES = \
 	test/bench/growth/receives.c \
 	test/bench/growth/regions.c
 
+EXTRA_DIST += test/bench/python_calls.py
+
 check_PROGRAMS += test/bench/delay
 test_bench_delay_CPPFLAGS = $(AM_CPPFLAGS) -I$(top_srcdir)/test
 test_bench_delay_SOURCES = test/bench/delay.c test/paths/delay_line.c

@@ -101,6 +101,7 @@ bool read_config(PyObject *settings, xfer_config *config)
                             "ports",
                             "advertise",
                             "topology",
+                            "workers",
                             "rendezvous_threshold",
                             "unexpected_limit",
                             NULL};
@@ -108,12 +109,13 @@ bool read_config(PyObject *settings, xfer_config *config)
     if (!PyDict_Check(settings))
         return PyErr_Format(PyExc_TypeError, "the settings must be a dict");
     PyObject *empty = PyTuple_New(0);
-    bool read = empty && PyArg_ParseTupleAndKeywords(
-                             empty, settings, "|zIizzzzzzzzzzzkk:Agent", names, &config->name, &config->flags,
-                             &config->peer_timeout_ms, &config->providers, &config->devices, &config->rma,
-                             &config->key, &config->log, &config->directory, &config->provider_options,
-                             &config->require, &config->ports, &config->advertise, &config->topology,
-                             &config->rendezvous_threshold, &config->unexpected_limit);
+    bool read =
+        empty && PyArg_ParseTupleAndKeywords(
+                     empty, settings, "|zIizzzzzzzzzzzzkk:Agent", names, &config->name, &config->flags,
+                     &config->peer_timeout_ms, &config->providers, &config->devices, &config->rma,
+                     &config->key, &config->log, &config->directory, &config->provider_options,
+                     &config->require, &config->ports, &config->advertise, &config->topology,
+                     &config->workers, &config->rendezvous_threshold, &config->unexpected_limit);
     Py_XDECREF(empty);
     return read;
 }

@@ -239,17 +239,20 @@ static PyObject *close_own(Region *region, PyObject *timeout)
     return none();
 }
 
-static PyObject *prepare(Region *region, PyObject *peer)
+/* One slice. Returns whether the registration has ended. */
+static PyObject *prepare(Region *region, PyObject *args)
 {
+    PyObject *peer;
     xfer_region *handle;
     xfer_peer *to;
-    int status;
-    if (!peer_handle(peer, &to) || !region_handle((PyObject *)region, types.region, &handle))
+    int timeout_ms, status;
+    if (!PyArg_ParseTuple(args, "Oi", &peer, &timeout_ms) || !peer_handle(peer, &to) ||
+        !region_handle((PyObject *)region, types.region, &handle))
         return NULL;
     if (to && ((Peer *)peer)->agent != region->agent)
         return raise_text(-EINVAL, "the peer belongs to another agent");
-    WITHOUT_GIL(region->agent, status = xfer_region_prepare(handle, to));
-    return none_or_raise(status);
+    WITHOUT_GIL(region->agent, status = xfer_region_prepare(handle, to, timeout_ms));
+    return status && status != -ETIMEDOUT ? raise_status(status) : PyBool_FromLong(!status);
 }
 
 static PyObject *gpu_flush(Region *region, PyObject *unused)
@@ -298,13 +301,11 @@ static PyMethodDef own_methods[] = {
                 "signal($self, /, offset, value, *, peer=None, deadline=None)\n--\n\n"
                 "Post a wait until the 64-bit word at offset is at least value, or until peer ends.\n\n"
                 "Result.previous is the value that it saw. See xfer_signal_wait(3)."),
-    METHOD("prepare", prepare, METH_O,
-           "prepare($self, peer, /)\n--\n\n"
-           "Register the region with the NICs that reach the peer now, and not at its first transfer."),
     METHOD("gpu_flush", gpu_flush, METH_NOARGS,
            "gpu_flush($self, /)\n--\n\nMake what NICs have written visible to kernels that are running "
            "already."),
     METHOD("_query", query, METH_NOARGS, NULL),
+    METHOD("_prepare", prepare, METH_VARARGS, NULL),
     METHOD("_close", close_own, METH_O, NULL),
     {0},
 };

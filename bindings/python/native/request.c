@@ -293,9 +293,14 @@ static PyObject *add_done_callback(Request *request, PyObject *callback)
     return PyObject_CallFunctionObjArgs(python.call_when_done, request, callback, NULL);
 }
 
+/* A short send or transfer has usually ended within its post, and then needs no queue and no future. */
 static PyObject *await(Request *request)
 {
-    return PyObject_CallFunctionObjArgs(python.awaiter, request, NULL);
+    bool worth_a_look = request->operation->kind < OPERATION_RECEIVE || !request->operation->handle;
+    int ended = worth_a_look ? settle(request->agent, request->operation) : 0;
+    return ended < 0
+               ? NULL
+               : PyObject_CallFunctionObjArgs(python.awaiter, request, ended ? Py_True : Py_False, NULL);
 }
 
 static Py_ssize_t wait_for_handles(Agent *agent, PyObject *requests, xfer_request **handles, int timeout_ms)

@@ -114,6 +114,7 @@ def test_settings_are_checked(open_agent):
     for settings, error, words in [
         ({"provider": "shm"}, TypeError, "no setting 'provider'"),
         ({"providers": "pigeon"}, xfer.Error, "pigeon"),
+        ({"workers": 65}, ValueError, "65"),
         ({"providers": 5}, TypeError, "providers"),
         ({"unexpected_limit": -1}, ValueError, "unexpected_limit"),
         ({"name": "a\0b"}, ValueError, "null"),

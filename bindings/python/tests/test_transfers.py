@@ -24,6 +24,8 @@ def test_put_and_get_take_a_region_or_any_buffer(pair):
 def test_a_region_is_found_by_key_by_address_or_late(pair):
     data, back = pattern(64), bytearray(8)
     region = pair.b.register(data, by_address=True, access="r")
+    region.prepare(pair.to_a, PATIENCE)
+    region.gpu_flush()
     pair.to_b.import_region(region.key).get(back, 8).wait(PATIENCE)
     assert back == bytes(data[8:16])
     pair.to_b.memory.get(back, data.ctypes.data + 16).wait(PATIENCE)

@@ -104,9 +104,9 @@ def _end_of(request: Request) -> asyncio.Future[None] | None:
     return future if queue.watch(request, partial(_wake, future)) else None
 
 
-def awaiter(request: Request) -> Generator[Any, None, Result]:
+def awaiter(request: Request, ended: bool) -> Generator[Any, None, Result]:
     try:
-        if (end := _end_of(request)) is not None:
+        if not ended and (end := _end_of(request)) is not None:
             yield from end
     except asyncio.CancelledError:
         # The task may reuse the buffers as soon as it gets this exception, so the request has to end first.

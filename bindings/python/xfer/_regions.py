@@ -105,6 +105,11 @@ class Region(_native.Region, _Described):
     def _tables(self) -> weakref.WeakSet[Table]:
         return weakref.WeakSet()
 
+    def prepare(self, peer: Peer, timeout: float | None = None) -> None:
+        """Register it with the NICs that reach the peer now, and not at its first transfer."""
+        if not any(self._prepare(peer, slice_ms) for slice_ms in Countdown(timeout).slices()):
+            raise timed_out("the registration, which goes on, did not end", timeout)
+
     def close(self, timeout: float | None = 5) -> None:
         """Withdraw the region, close its tables, and wait until no request and no peer can reach it.
 

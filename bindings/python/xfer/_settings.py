@@ -31,6 +31,7 @@ class Settings(TypedDict, total=False):
     peer_timeout: float | None
     rendezvous_threshold: int | None
     unexpected_limit: int | None
+    workers: int | str | None
     manual: bool
     """No progress thread: the agent works only while you wait, await, or call progress."""
     nic_only: bool
@@ -61,6 +62,8 @@ def to_config(name: str | None, settings: Settings) -> dict[str, object]:
             config["flags"] |= _FLAGS[key] if value else 0
         elif key == "peer_timeout":
             config[key] = deadline_ms(value)
+        elif key == "workers":
+            config[key] = str(value)
         elif key in ("rendezvous_threshold", "unexpected_limit"):
             if not isinstance(value, int) or not 0 <= value < 2**64:
                 raise invalid(f"{key} must be a number of bytes, not {value!r}")

@@ -39,3 +39,8 @@ if HAVE_MPI
 		MPI_PREFIX=$$prefix ONLY='$(ONLY)' bash $(srcdir)/test/bench/collectives.sh || test $$? = 2 || exit; \
 	done >>bench.txt && sed -n '/^Collectives/,$$p' bench.txt
 endif
+if HAVE_PYTHON
+	@$(MAKE) $(AM_MAKEFLAGS) python test/bench/round_trip
+	@PYTHONPATH=python $(PYTHON) -B $(srcdir)/test/bench/python_calls.py test/bench/round_trip '$(ROUNDS)' >>bench.txt && \
+		sed -n '/^Python/,$$p' bench.txt
+endif
