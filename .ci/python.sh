@@ -22,7 +22,8 @@ wheel_is_whole() {
 }
 
 step_python() {
-    need wheel || return
+    need wheel && need build || return
+    export TEST_STAND_INS=$PWD/build/test/gpu/stand_in/.libs
     attempt "the wheel needs nothing else" wheel_is_whole
     attempt "the wheel's xfer_info" quietly "$venv/bin/xfer_info"
     attempt "the wheel's UCX" quietly "$venv/bin/xfer_perf" --provider ucx --verify --test get --size 64K --seconds 0.01

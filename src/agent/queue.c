@@ -66,16 +66,17 @@ void queue_destroy(xfer_queue *queue)
     free(queue);
 }
 
-/* Unless another thread drives the agent, the queue's fd also reports the agent's own work. A message then
- * wakes the event loop directly, which saves the wake-up of the progress thread. */
-static void prepare_for_sleep(xfer_queue *queue)
+/* Unless another thread drives the agent, the fd of a queue that is in use also reports the agent's own work.
+ * A message then wakes the event loop directly, which saves the wake-up of the progress thread. */
+static void prepare_for_sleep(xfer_queue *queue, bool in_use)
 {
     struct loop *loop = &queue->agent->loop;
     if (queue->fd < 0)
         return;
     int status = !list_empty(&queue->ended) ? -EAGAIN
-                 : loop->has_thread         ? loop_arm_beside_thread(loop)
-                                            : loop_arm_for_caller(loop);
+                 : !loop->has_thread        ? loop_arm_for_caller(loop)
+                 : in_use                   ? loop_arm_beside_thread(loop)
+                                            : -EBUSY;
     signal_ready(queue, status == -EAGAIN);
     bool listen = !status;
     if (status != -EAGAIN && listen != queue->listening &&
@@ -91,7 +92,7 @@ static int open_fds(xfer_queue *queue)
         epoll_ctl(queue->fd, EPOLL_CTL_ADD, queue->ready_fd, &(struct epoll_event){.events = EPOLLIN}) ||
         epoll_ctl(queue->fd, EPOLL_CTL_ADD, queue->agent->loop.epoll_fd, &(struct epoll_event){.events = 0}))
         return fail_errno("cannot open the queue's file descriptors");
-    prepare_for_sleep(queue);
+    prepare_for_sleep(queue, false);
     return 0;
 }
 
@@ -180,7 +181,7 @@ int xfer_queue_take(xfer_queue *handle, int timeout_ms, void **contexts, int roo
     }
     if (count && from_event_loop)
         loop_let_poller_drive(&agent->loop);
-    prepare_for_sleep(queue);
+    prepare_for_sleep(queue, count || !list_empty(&queue->pending));
     return agent_leave(agent, count);
 }
 

@@ -148,6 +148,7 @@ def test_a_signal_handler_may_close_the_agent(open_agent):
         signal.signal(signal.SIGUSR1, previous)
 
 
+@pytest.mark.parametrize("provider", ["shm", "tcp"])  # UCX cannot be used on both sides of a fork
 def test_a_child_of_fork_opens_its_own_agent_and_spares_its_parents(child, provider):
     forker = child(
         """
@@ -157,7 +158,7 @@ def test_a_child_of_fork_opens_its_own_agent_and_spares_its_parents(child, provi
         address, region, me = agent.address, agent.allocate(5, name="shared"), agent.connect(agent.address)
         region.data[:] = b"hello"
         request = agent.recv(tag=1)
-        waiter = threading.Thread(target=request.wait)
+        waiter = threading.Thread(target=request.wait, daemon=True)
         waiter.start()
         if not (pid := os.fork()):
             for call in (agent.recv, request.wait, lambda: me.send(b""), lambda: agent.address):

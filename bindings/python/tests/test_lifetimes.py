@@ -1,10 +1,14 @@
 """Whatever Python drops, closes or frees, and in whatever order."""
 
+import contextlib
 import gc
 import itertools
 import os
 import signal
+import sys
 import weakref
+from concurrent.futures import ThreadPoolExecutor
+from random import Random
 
 import numpy as np
 import pytest
@@ -188,3 +192,89 @@ def test_a_send_that_was_never_waited_for_arrives_after_the_exit(open_agent, chi
     sender = child("xfer.Agent().connect(bytes.fromhex(sys.argv[1])).send(b'y' * 3000000)", agent.address)
     assert sender.output() == ""
     assert agent.recv().wait(PATIENCE).data == b"y" * 3000000
+
+
+def act_at_random(random, agents, things, buffers):
+    """One call on whichever objects there are, in whatever state they are."""
+
+    def some(*kinds):
+        return random.choice([thing for thing in things if isinstance(thing, kinds)])
+
+    def buffer():
+        buffers.append(bytearray(random.choice([8, 100_000])))
+        return buffers[-1]
+
+    agent = random.choice(agents)
+    return random.choice(
+        [
+            lambda: agent.start_connect(random.choice(agents).address),
+            lambda: agent.connect(random.choice(agents).address, wait=False),
+            lambda: agent.register(buffer()),
+            lambda: agent.allocate(100_000),
+            lambda: agent.recv(random.choice([None, buffer()])),
+            lambda: agent.recv(message=agent.probe(claim=True)),
+            lambda: agent.flush(0),
+            lambda: some(xfer.Peer).send([buffer(), some(xfer.Region).data or b""]),
+            lambda: some(xfer.Peer).send(buffer()),
+            lambda: some(xfer.Peer).import_region(some(xfer.Region).key),
+            lambda: some(xfer.Region).signal(0, 1),
+            lambda: some(xfer.RemoteRegion).get(buffer()),
+            lambda: some(xfer.RemoteRegion).put(some(xfer.Region), notice=b"x"),
+            lambda: bytes(some(xfer.RemoteRegion).map(0)),
+            lambda: xfer.Table(some(xfer.Region, xfer.RemoteRegion), 8),
+            lambda: some(xfer.Table).get(some(xfer.Table)),
+            lambda: some(xfer.Request).wait(0),
+            lambda: some(xfer.Request).cancel(),
+            lambda: some(xfer.Request).add_done_callback(xfer.Request.exception),
+            lambda: xfer.wait_any([some(xfer.Request), some(xfer.Request)], 0),
+            lambda: some(xfer.Result).peer,
+            lambda: some(xfer.RemoteRegion, xfer.Table).close(),
+            lambda: some(xfer.Region).close(0),
+            lambda: random.random() < 0.1 and some(xfer.Peer).close(0, abort=random.random() < 0.5),
+            lambda: things.remove(some(object)),
+        ]
+    )()
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("TEST_SEEDS", "2"))))
+def test_random_calls_on_several_threads_end_with_no_buffer_held(open_agent, provider, seed):
+    agents, things, buffers = [open_agent(providers=provider) for _ in range(2)], [], []
+    steps = 1500
+
+    def run(thread):
+        random = Random(seed * 10 + thread)
+        for step in range(steps):
+            with contextlib.suppress(xfer.Error, IndexError, ValueError):
+                if made := act_at_random(random, agents, things, buffers):
+                    things.append(made)
+                if (thread, step) == (0, steps * 3 // 4):
+                    agents[0].close(0)
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(run, range(3)))
+    assert any(isinstance(thing, xfer.Result) for thing in things)
+    for agent in agents:
+        agent.close(abort=True)
+    assert not any(map(is_held, buffers))
+
+
+def test_calls_leak_no_objects(pair):
+    target, word = pair.b.allocate(64, name="target"), np.zeros(8, np.uint8)
+
+    def blocks_after(rounds):
+        for _ in range(rounds):
+            theirs, mine = pair.to_b.region("target"), pair.a.register(word)
+            xfer.Table(theirs, 4).get(xfer.Table([mine], [4]), np.array([1]), notice=b"n").wait()
+            pair.to_b.batch(xfer.WRITE, [mine], [0], theirs, range(1), 8).wait()
+            theirs.put(xfer.Raw(word.ctypes.data, 8, word))
+            pair.to_b.send([word, b"parts"])
+            assert pair.b.recv(message=pair.b.probe(claim=True, timeout=None)).wait().data == b"n"
+            assert pair.b.recv(bytearray(1)).exception().result.peer.info() and target.key
+            with pytest.raises(ValueError):
+                pair.to_b.send([word, word[::2]])
+        pair.a.flush()
+        gc.collect()
+        return sys.getallocatedblocks()
+
+    before = blocks_after(100)
+    assert blocks_after(500) - before < 250

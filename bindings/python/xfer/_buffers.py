@@ -65,7 +65,10 @@ def _describe_tensor(tensor: Any, torch: Any) -> Description:
     if not tensor.is_contiguous():
         raise _not_contiguous()
     owner = tensor.detach()  # which keeps the storage even if the tensor is given another
-    if tensor.nbytes and owner.untyped_storage().nbytes() < tensor.nbytes:
+    if (
+        tensor.nbytes
+        and owner.untyped_storage().nbytes() < tensor.storage_offset() * tensor.itemsize + tensor.nbytes
+    ):
         raise invalid("the tensor has no storage of its own")
     if tensor.is_cpu and tensor.nbytes and "numpy" in sys.modules and owner.untyped_storage().resizable():
         # PyTorch refuses to resize a storage that NumPy has seen, and has no other way to ask for that.
