@@ -166,7 +166,7 @@ typedef struct xfer_result {
     xfer_message *message; /* XFER_CLAIM: the reserved message */
     size_t entry;          /* the index of the first entry of a batch that failed */
     uint64_t nanoseconds;  /* the time from posting a put, get or batch until its data had moved */
-    const char *method;    /* "eager", "ring", "cma", "mapped", "ipc", "served" or "native" */
+    const char *method;    /* "eager", "ring", "cma", "mapped", "ipc", "gather", "served" or "native" */
     uint64_t previous;     /* the value of an atomic's word before the update */
 } xfer_result;
 

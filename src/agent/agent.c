@@ -27,7 +27,7 @@ static void init(xfer_agent *agent, const xfer_config *config)
     agent->context = config->context;
     agent->control_events = (struct source){
         .only_if = &agent->has_control_events, .poll = control_events_poll, .arm = control_events_arm};
-    gpus_open(&agent->gpus, agent->settings.memory_kinds);
+    gpus_open(&agent->gpus, &agent->loop, agent->settings.memory_kinds);
     transports_init(&agent->transports, &agent->loop, &agent->settings.log);
     regions_open(agent);
     transfers_open(agent, &notice_sender);
@@ -121,7 +121,7 @@ static int check_nothing_lives(xfer_agent *agent)
         {length_of(&agent->listeners), "listener",
          list_empty(&agent->listeners) ? NULL : LIST_FIRST(&agent->listeners, xfer_listener, node)->address},
         {held, "peer", name},
-        {length_of(&agent->regions.own) + agent->regions.peers_handles, "region",
+        {length_of(&agent->regions.own) - agent->regions.internal + agent->regions.peers_handles, "region",
          list_empty(&agent->regions.own) ? NULL
                                          : LIST_FIRST(&agent->regions.own, xfer_region, list_node)->name},
         {length_of(&agent->transfers.tables), "table", NULL},
@@ -185,6 +185,19 @@ static bool has_no_callbacks(void *argument)
            !loop->running_steps;
 }
 
+static bool has_idle_gpus(void *agent)
+{
+    return gpus_are_idle(&((xfer_agent *)agent)->gpus);
+}
+
+static int await_gpus(xfer_agent *agent, uint64_t deadline)
+{
+    uint64_t soonest = clock_now() + GPU_COPY_TIME;
+    return loop_poll_until(&agent->loop, has_idle_gpus, agent, MAX(deadline, soonest))
+               ? 0
+               : gpus_refuse_close(&agent->gpus);
+}
+
 static int end_peers(xfer_agent *agent, unsigned flags, int timeout_ms)
 {
     uint64_t deadline = clock_deadline(timeout_ms);
@@ -195,6 +208,8 @@ static int end_peers(xfer_agent *agent, unsigned flags, int timeout_ms)
         finished = loop_wait(&agent->loop, all_peers_ended, agent, timeout_ms);
     }
     for_each_peer(agent, abort_peer);
+    if (await_gpus(agent, deadline))
+        return -EBUSY;
     uint64_t soonest = clock_now() + DIRECT_COPY_TIME;
     if (!loop_poll_until(&agent->loop, no_peer_copies, agent, MAX(deadline, soonest)))
         return fail(-EBUSY, "peer %s is stopped in the middle of a copy to or from our memory",
@@ -245,7 +260,11 @@ int xfer_agent_close(xfer_agent *agent, unsigned flags, int timeout_ms)
     if (status == -EBUSY)
         return agent_leave(agent, status);
     requests_cancel_all(agent);
-    loop_wait(loop, has_no_callbacks, loop, XFER_FOREVER);
+    do { /* a callback may still receive a message into GPU memory */
+        if (await_gpus(agent, 0))
+            return agent_leave(agent, -EBUSY);
+        loop_wait(loop, has_no_callbacks, loop, XFER_FOREVER);
+    } while (!gpus_are_idle(&agent->gpus));
     agent->on_event = NULL;
     loop_unlock(loop);
     loop_stop_thread(loop);
@@ -261,7 +280,7 @@ int xfer_agent_query(xfer_agent *agent, xfer_agent_info *info)
         return status;
     xfer_agent_info ours = {.name = agent->settings.name,
                             .host = control_host(agent->control),
-                            .regions = agent->regions.by_id.count,
+                            .regions = agent->regions.by_id.count - agent->regions.internal,
                             .requests = agent->requests};
     LIST_EACH (peer, &agent->peers, xfer_peer, life.node)
         ours.peers += peer->life.was_connected && !peer->status;

@@ -23,6 +23,8 @@ static note_handler *const note_handlers[FRAME_TYPES] = {
     [FRAME_FENCE] = on_fence,
     [FRAME_FENCE_DONE] = on_fence_done,
     [FRAME_ATOMIC_RESULT] = on_atomic_result,
+    [FRAME_HOLD_WRITES] = on_hold_writes,
+    [FRAME_SCATTERED] = on_scattered,
     [FRAME_CLOSING] = on_closing,
     [FRAME_FINISH] = on_finish,
 };
@@ -34,7 +36,7 @@ static const struct {
     [FRAME_RENDEZVOUS] = {on_any_message, sizeof(struct frame_rendezvous)},
     [FRAME_READ] = {on_read, sizeof(struct frame_pieces)},
     [FRAME_HELP] = {on_help, sizeof(struct frame_help)},
-    [FRAME_READ_RESPONSE] = {on_read_response, sizeof(struct frame_head)},
+    [FRAME_READ_RESPONSE] = {on_read_response, sizeof(struct frame_response)},
     [FRAME_WRITE] = {on_write, sizeof(struct frame_pieces)},
     [FRAME_FIND] = {on_find, sizeof(struct frame_note)},
     [FRAME_FOUND] = {on_found, sizeof(struct frame_note)},
@@ -43,6 +45,8 @@ static const struct {
     [FRAME_GRANT] = {on_grant, sizeof(struct frame_grant)},
     [FRAME_KEY] = {on_key, sizeof(struct frame_note)},
     [FRAME_ATOMIC] = {on_atomic, sizeof(struct frame_atomic)},
+    [FRAME_SLICE] = {on_slice, sizeof(struct frame_note)},
+    [FRAME_GATHERED] = {on_gathered, sizeof(struct frame_gathered)},
 };
 
 static void received(void *owner, const void *frame, size_t length)

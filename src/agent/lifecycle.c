@@ -166,7 +166,8 @@ static void advance_close(xfer_peer *peer)
     if (peer->life.state == PEER_CLOSING && list_empty(&peer->requests)) {
         if (!peer->life.session)
             peer_finish(peer, PEER_CLOSED_BY_US);
-        else if (outbox_is_empty(peer) && peer_set_state(peer, PEER_FINISHING))
+        else if (outbox_is_empty(peer) && !transfers_are_serving(peer) &&
+                 peer_set_state(peer, PEER_FINISHING))
             peer_send_note(peer, (struct frame_head){.type = FRAME_FINISH}, 0, 0);
     }
     /* On any other transport we wait for the peer to hang up, which shows that it has read everything. */
@@ -233,10 +234,28 @@ static void end_requests(xfer_peer *peer)
         if (peer->life.outcome == PEER_CLOSED_BY_ITSELF && request->in_transport) {
             list_remove(&request->outgoing.node);
             request_end(request);
-        } else {
+        } else if (!request->gpu.is_all_that_is_left) {
             request_fail(request, peer_refuse(peer));
         }
     }
+}
+
+/* The peer takes this as proof that we no longer touch its memory. */
+static void hang_up(xfer_peer *peer)
+{
+    xfer_agent *agent = peer->agent;
+    if (!peer->life.owes_hang_up || transfers_may_reach_peer(peer))
+        return;
+    peer->life.owes_hang_up = false;
+    if (peer->life.session)
+        control_hang_up(agent->control, peer->life.session);
+
+    /* A connect that came while this peer was closing could not dial yet. */
+    xfer_peer *successor = peer_of_incarnation(agent, peer->incarnation);
+    if (successor && !successor->life.session)
+        peer_dial(successor);
+    else if (!peer->life.session)
+        control_stop_dialing(agent->control, peer->incarnation);
 }
 
 static void end(xfer_peer *peer)
@@ -256,16 +275,8 @@ static void end(xfer_peer *peer)
     timer_clear(&agent->loop.timers, &peer->life.timer);
     if (!watches_accesses)
         close_transport(peer);
-    /* We hang up only now, since the peer takes that as proof that we no longer touch its memory. */
-    if (peer->life.session)
-        control_hang_up(agent->control, peer->life.session);
-
-    /* A connect that came while this peer was closing could not dial yet. */
-    xfer_peer *successor = peer_of_incarnation(agent, peer->incarnation);
-    if (successor && !successor->life.session)
-        peer_dial(successor);
-    else if (!peer->life.session)
-        control_stop_dialing(agent->control, peer->incarnation);
+    peer->life.owes_hang_up = true;
+    hang_up(peer);
     event_of_peer(peer, XFER_EVENT_CLOSED);
 }
 
@@ -303,6 +314,9 @@ static void await_quiet(xfer_peer *peer)
 {
     struct transport *transport = peer->transport;
     bool has_stopped = peer->life.outcome == PEER_CLOSED_BY_ITSELF && !transfers_may_land_late(peer);
+    hang_up(peer);
+    if (transfers_await_gpus(peer)) /* which schedule the next review */
+        return;
     if (transport && !peer->life.hung_up && transport->kind->is_accessed(transport))
         set_timer(peer, ACCESS_POLL_TIME, look_again);
     else if (transport || !peer_is_a_holder(peer) || has_stopped)

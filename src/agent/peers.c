@@ -155,10 +155,13 @@ static int close_peer(xfer_peer *peer, unsigned flags, int timeout_ms)
     peer_break(peer, -ECANCELED, "it was closed with work pending");
     connects_start_over(peer);
     peer_end_now(peer);
-    uint64_t soonest = clock_now() + DIRECT_COPY_TIME;
+    uint64_t soonest = clock_now() + (transfers_await_gpus(peer) ? GPU_COPY_TIME : DIRECT_COPY_TIME);
     if (!loop_poll_until(loop, is_quiet, peer, MAX(deadline, soonest)))
-        return fail(-EBUSY, "peer %s may still reach our memory: it is stopped, or makes no progress",
-                    peer->name);
+        return transfers_await_gpus(peer)
+                   ? fail(-EBUSY, "a GPU has not finished its work for peer %s, which cannot be stopped",
+                          peer->name)
+                   : fail(-EBUSY, "peer %s may still reach our memory: it is stopped, or makes no progress",
+                          peer->name);
     peer_release(peer);
     return status ? fail(status, "peer %s: the close did not finish within %d ms, and became an abort",
                          peer->name, timeout_ms)

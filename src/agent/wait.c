@@ -1,10 +1,14 @@
 /* The public calls on requests. */
-#include "agent/objects/request.h"
+#include "agent/objects/gpu_request.h"
 #include "base/sized.h"
 
-static int still_pending(void)
+/* `request` is NULL if it is one of several. */
+static int still_pending(const xfer_request *request)
 {
-    error_set_constant("the request has not ended yet");
+    if (request && !copy_group_is_idle(&request->gpu.copies))
+        request_explain_copies(request);
+    else
+        error_set_constant("the request has not ended yet");
     return -EINPROGRESS;
 }
 
@@ -30,7 +34,7 @@ ON_HOT_PATH int xfer_wait(xfer_request *handle, int timeout_ms, xfer_result *res
         if (handle_of(request->slot) != handle)
             return agent_leave(agent, handle_refuse(NULL, handle, "the request"));
         if (!request_has_ended(request))
-            return agent_leave(agent, still_pending());
+            return agent_leave(agent, still_pending(request));
     }
     if (result || request->result.status)
         status = request_collect(request, result);
@@ -47,7 +51,7 @@ int xfer_poll(xfer_request *handle, int timeout_ms)
         return status;
     xfer_agent *agent = request->agent;
     if (!loop_wait(&agent->loop, is_over, handle, timeout_ms))
-        return agent_leave(agent, still_pending());
+        return agent_leave(agent, still_pending(request));
     if (handle_of(request->slot) != handle)
         return agent_leave(agent, handle_refuse(NULL, handle, "the request"));
     request_restore_error(request);
@@ -97,7 +101,7 @@ int xfer_wait_any(xfer_request **handles, size_t count, int timeout_ms, size_t *
         return status;
     struct any any = {handles, count, 0};
     if (!loop_wait(&agent->loop, any_is_over, &any, timeout_ms))
-        return agent_leave(agent, still_pending());
+        return agent_leave(agent, still_pending(NULL));
     xfer_request *request = handle_object(handles[any.index]);
     if (!request)
         return agent_leave(agent, refuse_stale(any.index));

@@ -32,6 +32,7 @@ libxfer_core_la_SOURCES += \
     src/base/loop/wait.c \
     src/base/map.c \
     src/base/map.h \
+    src/base/memory_kinds.h \
     src/base/port_range.h \
     src/base/process.c \
     src/base/process.h \

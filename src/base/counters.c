@@ -2,8 +2,9 @@
 #include <errno.h>
 
 const char method_names[METHOD_IDS][8] = {
-    [METHOD_EAGER] = "eager", [METHOD_MAPPED] = "mapped", [METHOD_CMA] = "cma",      [METHOD_RING] = "ring",
-    [METHOD_IPC] = "ipc",     [METHOD_NATIVE] = "native", [METHOD_SERVED] = "served"};
+    [METHOD_EAGER] = "eager",   [METHOD_MAPPED] = "mapped", [METHOD_CMA] = "cma",
+    [METHOD_RING] = "ring",     [METHOD_IPC] = "ipc",       [METHOD_NATIVE] = "native",
+    [METHOD_SERVED] = "served", [METHOD_GATHER] = "gather"};
 
 #define CAUSE(name)                                                                                          \
     {                                                                                                        \

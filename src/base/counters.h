@@ -13,6 +13,7 @@ enum method_id {
     METHOD_IPC,
     METHOD_NATIVE,
     METHOD_SERVED,
+    METHOD_GATHER,
     METHOD_IDS
 };
 
@@ -21,7 +22,8 @@ extern const char method_names[METHOD_IDS][8] __attribute__((visibility("hidden"
 
 static inline enum method_id method_id_of(const char *name)
 {
-    return ((uintptr_t)name - (uintptr_t)method_names) / sizeof *method_names % METHOD_IDS;
+    uintptr_t id = ((uintptr_t)name - (uintptr_t)method_names) / sizeof *method_names;
+    return usually(id < METHOD_IDS) ? (enum method_id)id : METHOD_NONE;
 }
 
 /* Those before COUNT_SEND can be timed. */

@@ -72,8 +72,25 @@
 #define NATIVE_DRAIN_TIME (100 * MILLISECOND)
 #define NATIVE_SETTLE_TIME (20 * MILLISECOND)
 
-/* GPUs. An estimate: none has been measured. */
-#define IPC_SLICE (256 * MIB) /* copied under one hold of the agent's lock */
+/* GPUs. All are estimates: none has been measured. */
+#define GPU_COPIES_IN_A_GROUP 4 /* of one request, that the GPU has at once */
+#define IPC_SLICE (256 * MIB)   /* in one of those, which cannot be stopped */
+/* A GPU that is only busy finishes within this, so even a close that does not wait succeeds. */
+#define GPU_COPY_TIME SECOND
+/* Staged bytes in host memory: of one request, of one peer on one GPU, and of one peer's writes. */
+#define STAGED_AHEAD (2 * MIB)
+#define STAGED_WINDOW (8 * MIB)
+#define BACKLOG_MAX (16 * MIB)
+/* A batch between tables goes by indices from this many entries, unless copy engines suit its blocks. */
+#define INDEXED_ENTRIES_MIN 256
+#define INDEXED_BLOCK_MAX (512 * KIB)
+#define INDEXED_SPANS_MAX ((size_t)1 << 20)
+/* Small pieces are gathered from this many bytes in all. Less is one round trip if it is packed. */
+#define GATHERED_MIN (64 * KIB)
+#define GATHER_BUFFER (4 * MIB)
+#define GATHER_BUFFERS 8                /* on one GPU, for each direction */
+#define GATHER_SLICES 4                 /* in flight to one peer */
+#define GATHER_WAIT (200 * MILLISECOND) /* for one of those buffers to come free */
 
 /* Packed reads. The window bounds what a cancelled read still has to discard, and starts at READ_WINDOW. The
  * owner holds only the lists of pieces, so its memory is bounded by their number, however long the path. */

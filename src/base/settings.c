@@ -1,5 +1,6 @@
 #include "base/settings.h"
 #include "base/error.h"
+#include "base/memory_kinds.h"
 #include "base/process.h"
 #include "base/text.h"
 #include <ctype.h>
@@ -236,11 +237,9 @@ static int parse_memory_kinds(struct settings *settings, char *text)
         return fail_memory();
     bool valid = *words;
     for (char **word = words; *word; word++) {
-        unsigned bits = is(*word, "all") || is(*word, "auto") ? ~0U
-                        : is(*word, "host")                   ? 1U << XFER_MEMORY_HOST
-                        : is(*word, "cuda")                   ? 1U << XFER_MEMORY_CUDA
-                        : is(*word, "rocm")                   ? 1U << XFER_MEMORY_ROCM
-                                                              : 0;
+        unsigned bits = is(*word, "all") || is(*word, "auto") ? ~0U : 0;
+        for (unsigned kind = 0; kind < MEMORY_KINDS; kind++)
+            bits |= (unsigned)is(*word, memory_kinds[kind].name) << kind;
         settings->memory_kinds |= bits;
         valid &= bits != 0;
     }

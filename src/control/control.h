@@ -12,7 +12,7 @@
 #include <sys/types.h>
 
 /* Covers the handshake, the frames and the layout of shared memory. */
-#define WIRE_VERSION 3
+#define WIRE_VERSION 4
 #define LINKS_MAX 32
 #define STALL_REPORT_MS 250
 #define LISTENER_ADDRESS_MAX 80

@@ -1,9 +1,17 @@
 libxfer_core_la_SOURCES += \
+    src/memory/kind/copier.c \
+    src/memory/kind/copier.h \
+    src/memory/kind/copy.c \
+    src/memory/kind/copy.h \
     src/memory/kind/gpu.c \
     src/memory/kind/gpu.h \
+    src/memory/kind/kinds.c \
+    src/memory/kind/kinds.h \
     src/memory/kind/staging.c \
     src/memory/kind/staging.h \
     src/memory/region/allocation.c \
+    src/memory/region/buffers.c \
+    src/memory/region/buffers.h \
     src/memory/region/gpu.c \
     src/memory/region/handle.c \
     src/memory/region/holder.c \

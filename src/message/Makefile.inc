@@ -1,5 +1,6 @@
 libxfer_core_la_SOURCES += \
     src/message/arrive.c \
+    src/message/gpu_send.c \
     src/message/handler.c \
     src/message/match.c \
     src/message/message.h \

@@ -75,9 +75,9 @@ static void fetch(xfer_message *message)
         message->placed = allocator.allocate(allocator.context, &envelope);
         loop_lock(&agent->loop);
     }
-    struct arrival arrival = message->arrival;
     xfer_request *request =
-        receive_internally(agent, message->placed, arrival.length, payload_arrived, message);
+        receive_internally(agent, message->placed, message->arrival.length, payload_arrived, message);
+    struct arrival arrival = message->arrival;
     message_forget_rendezvous(message);
     if (request) {
         receive_arrival(request, peer, &arrival);

@@ -1,5 +1,6 @@
 /* Tagged messages: sending, matching, receiving, and handlers. */
 #pragma once
+#include "memory/region/buffers.h"
 #include "transfer/loan.h"
 #include "transfer/transfer.h"
 
@@ -60,6 +61,11 @@ note_handler on_rendezvous_cancel, on_rendezvous_done, on_rendezvous_read, on_re
 
 /* Sending. */
 extern const struct notice_sender notice_sender;
+/* For a send whose pieces have their devices, in place of request_accept. It may reject the request. */
+int gpu_send_accept(xfer_request *request, const xfer_options *options, xfer_request **handle);
+void gpu_send_hold_notice(xfer_request *request);
+/* Starts a send that either of those has held. */
+void send_release(xfer_request *request);
 /* For a send whose rendezvous is about to go out. */
 void rendezvous_await_read(xfer_request *request);
 
@@ -149,7 +155,8 @@ void receive_count(xfer_peer *peer); /* for xfer_peer_close_after */
 void receive_arrival(xfer_request *request, xfer_peer *peer, const struct arrival *arrival);
 /* Frees the message, now or once its payload has been read ahead. */
 void receive_message(xfer_request *request, xfer_message *message);
-/* A receive of the library's own, into `buffer` or with NULL into allocated memory. It is not started. */
+/* A receive of the library's own, into `buffer` or with NULL into allocated memory. It is not started.
+ * With a buffer, this may drop the lock. */
 xfer_request *receive_internally(xfer_agent *agent, void *buffer, uint64_t length, xfer_callback *ended,
                                  void *context);
 void receives_cancel_unmatched(xfer_peer *peer);

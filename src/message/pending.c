@@ -50,7 +50,7 @@ void send_finish(xfer_request *request)
     if (!count)
         return;
     if (request->flags & ON_GPU)
-        gpus_settle(&request->agent->gpus);
+        request_close_staging(request);
     count->weight -= rendezvous_weight(request->piece_count);
     peer->messages.pending_send_weight -= rendezvous_weight(request->piece_count);
     if (!count->weight) {

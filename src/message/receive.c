@@ -23,12 +23,18 @@ static void tell_sender(const xfer_request *request, enum frame_type type, uint6
                    request->transfer.rendezvous.id, value);
 }
 
+/* Whether a NIC or a GPU of ours may be reading the sender's buffer, so that its send must not end yet. */
+static bool reads_by_device(const xfer_request *request)
+{
+    return receive_has_borrowed(request) || (request->flags & ON_GPU && !transfer_was_packed(request));
+}
+
 static void abandon_reading(xfer_request *request)
 {
     if (request->result.status == -ENOTSUP && !request->internal)
         receive_count(request->result.peer);
     transfer_abandon(request);
-    if (!receive_has_borrowed(request))
+    if (!reads_by_device(request))
         tell_sender(request, FRAME_RENDEZVOUS_DONE, 0);
     if (!request->ops_in_flight)
         request->result.length = 0;
@@ -48,18 +54,18 @@ static void discard_payload(xfer_request *request)
 static void finish_reading(xfer_request *request)
 {
     bool borrowed = receive_has_borrowed(request);
-    /* Only now has the NIC stopped reading, so that the send may end. */
-    if (borrowed)
+    if (reads_by_device(request))
         tell_sender(request, FRAME_RENDEZVOUS_DONE, 0);
     loan_return(request);
     transfer_finish(request);
-    if (borrowed || request->owns_data)
+    if (borrowed || request->owns_data || request->flags & ON_GPU)
         discard_payload(request);
 }
 
 static const struct stage posted = {match_remove_receive, NULL};
 static const struct stage matched = {NULL, NULL};
 static const struct stage reading = {abandon_reading, finish_reading};
+static const struct stage landing = {discard_payload, request_close_staging};
 static const struct stage confirming = {discard_payload, NULL};
 
 static void end_receive(xfer_request *request)
@@ -95,8 +101,8 @@ static void payload_read(xfer_request *request)
     bool packed = transfer_was_packed(request), in_doubt = !packed && receive_has_borrowed(request);
     if (in_doubt)
         tell_sender(request, FRAME_RENDEZVOUS_READ, request->id);
-    else if (!packed)
-        tell_sender(request, FRAME_RENDEZVOUS_DONE, request->piece_count != 0);
+    else if (!packed || request->transfer.rendezvous.memory != XFER_MEMORY_HOST)
+        tell_sender(request, FRAME_RENDEZVOUS_DONE, !packed && request->piece_count);
     loan_return(request);
     transfer_finish(request);
     if (in_doubt)
@@ -144,8 +150,7 @@ static void read_rendezvous(xfer_request *request, xfer_peer *peer, const struct
     request->stage = &reading;
     request->flags |= AWAITS_PAYLOAD;
     transfer_init(request, false, payload_read);
-    transfer_set_rendezvous(request, arrival->rendezvous, arrival->address,
-                            arrival->memory != XFER_MEMORY_HOST);
+    transfer_set_rendezvous(request, arrival->rendezvous, arrival->address, arrival->memory);
     if (peer->status) {
         request_fail(request, peer_refuse(peer));
         return;
@@ -169,10 +174,33 @@ static inline void take_envelope(xfer_request *request, xfer_peer *peer, const s
     result->part_count = arrival->part_count;
 }
 
+static void end_once_landed(xfer_request *request)
+{
+    if (request->ops_in_flight)
+        return;
+    request_close_staging(request);
+    request->stage = &matched;
+    end_receive(request);
+}
+
+/* The message is used up, so a cancel could only lose it. */
+static void land_on_gpu(xfer_request *request, const void *payload)
+{
+    int status = request_open_staging(request, NULL);
+    request->stage = &landing;
+    request->gpu.resume = end_once_landed;
+    if (status ||
+        (status = staging_scatter(request->gpu.staging, &request->cursor, payload, request->result.length))) {
+        request_fail(request, status);
+        return;
+    }
+    request->gpu.is_all_that_is_left = request->ops_in_flight;
+    end_once_landed(request);
+}
+
 static void fill(xfer_request *request, xfer_peer *peer, const struct arrival *arrival, bool on_gpu)
 {
     xfer_result *result = &request->result;
-    struct gpus *gpus = &request->agent->gpus;
     result->length = MIN(arrival->length, request->receive.room);
     if (arrival->rendezvous) {
         read_rendezvous(request, peer, arrival);
@@ -187,9 +215,8 @@ static void fill(xfer_request *request, xfer_peer *peer, const struct arrival *a
             receive_count(peer);
         request_refuse_staging(request, "the message came eagerly, in host memory");
         return;
-    } else if (staging_scatter(gpus, &request->cursor, arrival->payload, result->length) ||
-               gpus_settle(gpus)) {
-        request_fail(request, -EIO);
+    } else {
+        land_on_gpu(request, arrival->payload);
         return;
     }
     end_receive(request);
@@ -270,16 +297,16 @@ void receive_message(xfer_request *request, xfer_message *message)
 xfer_request *receive_internally(xfer_agent *agent, void *buffer, uint64_t length, xfer_callback *ended,
                                  void *context)
 {
-    xfer_request *request = request_create(agent, NULL, &matched);
+    const xfer_part part = {buffer, length};
+    uint8_t devices[XFER_MAX_PARTS];
+    xfer_request *request =
+        parts_locate(agent, &part, 1, 0, devices) ? NULL : request_create(agent, NULL, &matched);
     if (!request)
         return NULL;
     request->internal = true;
-    request_set_parts(request, &(xfer_part){buffer, length}, buffer != NULL, &request->receive.room);
+    request_set_parts(request, &part, buffer != NULL, &request->receive.room);
+    request_set_devices(request, devices);
     xfer_options options = {.flags = buffer ? 0 : XFER_ANY_LENGTH, .on_end = ended, .context = context};
-    if (request_locate_pieces(request)) {
-        request_reject(request, 0);
-        return NULL;
-    }
     request_accept(request, &options, NULL);
     return request;
 }
@@ -291,8 +318,10 @@ void receives_cancel_unmatched(xfer_peer *peer)
             request_cancel(request, -ECANCELED);
 }
 
+/* `devices` has those of the parts, or is NULL if they are host memory. */
 static int post(xfer_agent *agent, xfer_peer *from_handle, uint64_t tag, uint64_t mask,
-                const xfer_part *parts, size_t count, const xfer_options *options, xfer_request **handle)
+                const xfer_part *parts, const uint8_t *devices, size_t count, const xfer_options *options,
+                xfer_request **handle)
 {
     xfer_message *message = NULL;
     xfer_peer *from = NULL;
@@ -316,12 +345,10 @@ static int post(xfer_agent *agent, xfer_peer *from_handle, uint64_t tag, uint64_
     if (!status && options->flags & XFER_ANY_LENGTH &&
         (request->receive.room || options->flags & XFER_EXACT_LENGTH))
         status = fail(-EINVAL, "a receive with XFER_ANY_LENGTH takes no buffer and no XFER_EXACT_LENGTH");
-    if (!status && needs_gpu_care(agent, options))
-        status = options->cuda_event
-                     ? fail(-EINVAL, "a receive takes no cuda_event: post it once its buffer is free")
-                     : request_locate_pieces(request);
     if (status)
         return request_reject(request, status);
+    if (devices)
+        request_set_devices(request, devices);
     request->result.channel = options->channel;
     request->result.tag = tag;
     request->receive.mask = mask;
@@ -333,6 +360,17 @@ static int post(xfer_agent *agent, xfer_peer *from_handle, uint64_t tag, uint64_
     return 0;
 }
 
+NOT_INLINED static int locate_and_post(xfer_agent *agent, xfer_peer *from, uint64_t tag, uint64_t mask,
+                                       const xfer_part *parts, size_t count, const xfer_options *options,
+                                       xfer_request **handle)
+{
+    uint8_t devices[XFER_MAX_PARTS];
+    int status = options->cuda_event
+                     ? fail(-EINVAL, "a receive takes no cuda_event: post it once its buffer is free")
+                     : parts_locate(agent, parts, count, options->flags, devices);
+    return status ? status : post(agent, from, tag, mask, parts, devices, count, options, handle);
+}
+
 int xfer_recvv(xfer_agent *agent, xfer_peer *from, uint64_t tag, uint64_t mask, const xfer_part *parts,
                size_t count, const xfer_options *options, xfer_request **request)
 {
@@ -342,7 +380,9 @@ int xfer_recvv(xfer_agent *agent, xfer_peer *from, uint64_t tag, uint64_t mask, 
     int status = options_read(&options, &copy, RECEIVE_FLAGS, "a receive");
     if (status || (status = agent_enter(agent)))
         return status;
-    return agent_leave(agent, post(agent, from, tag, mask, parts, count, options, request));
+    if (!usually(!options->cuda_event && are_known_host_memory(agent, parts, count, options->flags)))
+        return agent_leave(agent, locate_and_post(agent, from, tag, mask, parts, count, options, request));
+    return agent_leave(agent, post(agent, from, tag, mask, parts, NULL, count, options, request));
 }
 
 ON_HOT_PATH int xfer_recv(xfer_agent *agent, xfer_peer *from, uint64_t tag, uint64_t mask, void *data,

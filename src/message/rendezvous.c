@@ -56,6 +56,13 @@ static void cancel(xfer_request *request)
 
 static const struct stage awaiting_read = {cancel, finish};
 
+/* Its receiver may be done with it before the copies that were to serve that receiver. */
+static void end_after_copies(xfer_request *request)
+{
+    if (!(request->flags & PEER_MAY_READ) && !request->send.receive && !request->ops_in_flight)
+        request_end(request);
+}
+
 void rendezvous_await_read(xfer_request *request)
 {
     xfer_peer *peer = request->result.peer;
@@ -63,6 +70,7 @@ void rendezvous_await_read(xfer_request *request)
     request->send.read_by = peer->transport->kind->packed_name;
     request->stage = &awaiting_read;
     request->flags |= PEER_MAY_READ;
+    request->gpu.resume = end_after_copies;
     if (!request->send.notice)
         request->result.method = request->send.read_by;
     else if (!peer->messages.waiting_notices++)
@@ -80,7 +88,7 @@ static void note_direct_read(xfer_request *request)
 void on_rendezvous_done(xfer_peer *peer, const struct frame_note *note)
 {
     xfer_request *request = request_find_for(peer, note->id, &awaiting_read);
-    if (!request || request->in_transport || request->send.receive)
+    if (!request || request->in_transport || !(request->flags & PEER_MAY_READ))
         return;
     if (note->head.status == -ENOTSUP) {
         request_fail(request,
@@ -92,7 +100,10 @@ void on_rendezvous_done(xfer_peer *peer, const struct frame_note *note)
     }
     if (note->value && request->send.exposing_method)
         note_direct_read(request);
-    request_end(request);
+    request->flags &= ~PEER_MAY_READ;
+    request->gpu.is_all_that_is_left = request->ops_in_flight;
+    copy_group_recall(&request->gpu.copies);
+    end_after_copies(request);
 }
 
 /* The send ends only once this is delivered, since its process may then exit. */
@@ -113,8 +124,8 @@ static enum step confirm(xfer_peer *peer, struct outgoing *outgoing)
 void on_rendezvous_read(xfer_peer *peer, const struct frame_note *note)
 {
     xfer_request *request = request_find_for(peer, note->id, &awaiting_read);
-    if (!request || request->in_transport || request->send.receive || !send_is_lent(request) ||
-        !note->value) {
+    if (!request || request->in_transport || !(request->flags & PEER_MAY_READ) || request->ops_in_flight ||
+        !send_is_lent(request) || !note->value) {
         refuse_confirmation(peer, note->value);
         return;
     }

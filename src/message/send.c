@@ -38,7 +38,7 @@ static bool fits_eagerly(const xfer_peer *peer, uint64_t length, size_t table)
 static bool goes_eagerly(const xfer_peer *peer, const xfer_request *request)
 {
     return fits_eagerly(peer, request->send.length, table_length(request)) && !(request->flags & XFER_SYNC) &&
-           !(request->flags & ON_GPU && forbids_staging(peer->agent));
+           (!(request->flags & ON_GPU) || request->gpu.staging);
 }
 
 static enum step send_eagerly(xfer_peer *peer, xfer_request *request, bool on_gpu)
@@ -50,15 +50,11 @@ static enum step send_eagerly(xfer_peer *peer, xfer_request *request, bool on_gp
         return STEP_NO_ROOM;
     write_envelope(request, frame, FRAME_MESSAGE, (void *)(frame + 1));
     char *payload = (char *)(frame + 1) + table;
-    if (!on_gpu) {
+    if (on_gpu)
+        staging_gather(request->gpu.staging, &request->cursor, payload, request->send.length);
+    else
         cursor_gather(&request->cursor, payload, request->send.length,
                       peer_streams(peer, request->send.length));
-    } else if (staging_gather(&peer->agent->gpus, &request->staging_reader, &request->cursor, payload,
-                              request->send.length)) {
-        peer_commit_nothing(peer, frame);
-        request_fail(request, -EIO);
-        return STEP_DONE;
-    }
     bool delivered = peer_commit(peer, length, &request->outgoing.node);
     peer->messages.credit -= length + MESSAGE_OVERHEAD;
     count_sent(peer, request->send.length);
@@ -79,12 +75,13 @@ NOT_INLINED static enum step send_rendezvous(xfer_peer *peer, xfer_request *requ
     struct frame_rendezvous *frame = peer_reserve(peer, room, &room);
     if (!frame)
         return STEP_NO_ROOM;
+    request_close_staging(request);
     rendezvous_await_read(request);
     *frame = (struct frame_rendezvous){
         .id = request->id,
         .length = request->send.length,
         .address = request->send.exposing_method ? (uintptr_t)request->pieces->local : 0,
-        .memory = request->flags & ON_GPU ? XFER_MEMORY_CUDA : XFER_MEMORY_HOST,
+        .memory = request_memory(request),
         .grant_length = offers ? (uint32_t)loan_offer(request, frame + 1, LOAN_GRANT_MAX) : 0};
     write_envelope(request, &frame->message, FRAME_RENDEZVOUS, (void *)(frame + 1));
     peer_commit(peer, length + frame->grant_length, NULL);
@@ -104,7 +101,7 @@ static enum step step(xfer_peer *peer, struct outgoing *outgoing)
 
 static void queue_send(xfer_request *request)
 {
-    int status = count_pending_send(request);
+    int status = request->send.counted ? 0 : count_pending_send(request);
     if (status) {
         request_fail(request, status);
         return;
@@ -121,6 +118,12 @@ static void send_start(xfer_request *request)
         queue_send(request);
 }
 
+void send_release(xfer_request *request)
+{
+    request->stage = &sending;
+    queue_send(request);
+}
+
 static void send_notice(xfer_request *request, xfer_part notice)
 {
     request->stage = &sending;
@@ -128,23 +131,13 @@ static void send_notice(xfer_request *request, xfer_part notice)
     memset(&request->send, 0, sizeof request->send);
     request->send.notice = notice.data;
     request_set_parts(request, &notice, 1, &request->send.length);
-    send_start(request);
+    if (list_empty(&request->result.peer->messages.held_sends))
+        send_start(request);
+    else
+        gpu_send_hold_notice(request);
 }
 
 const struct notice_sender notice_sender = {sends_check_room, send_notice};
-
-NOT_INLINED static int accept_with_gpu(xfer_request *request, const xfer_options *options,
-                                       xfer_request **handle)
-{
-    void *event;
-    int status = request_locate_pieces(request);
-    if (status || (status = gpu_event_check(request->agent, options, &event)))
-        return request_reject(request, status);
-    request_accept(request, options, handle);
-    request->staging_reader = 0;
-    gpu_event_await(request, event, true, request->flags & ON_GPU ? queue_send : send_start);
-    return 0;
-}
 
 void on_credit(xfer_peer *peer, const struct frame_note *note)
 {
@@ -166,7 +159,13 @@ static void describe(xfer_request *request, uint64_t tag, uint64_t length, const
     result->length = result->sent_length = length;
 }
 
-static int post(xfer_peer *peer, uint64_t tag, const xfer_part *parts, size_t count,
+static bool may_wait_for_gpu(const xfer_peer *peer, const xfer_options *options)
+{
+    return !usually(!options->cuda_event && list_empty(&peer->messages.held_sends));
+}
+
+/* `devices` has those of the parts, or is NULL if the send has nothing to do with a GPU. */
+static int post(xfer_peer *peer, uint64_t tag, const xfer_part *parts, const uint8_t *devices, size_t count,
                 const xfer_options *options, xfer_request **handle)
 {
     if (peer->refusal)
@@ -187,11 +186,25 @@ static int post(xfer_peer *peer, uint64_t tag, const xfer_part *parts, size_t co
     describe(request, tag, request->send.length, options);
     if (options->flags & XFER_MORE)
         cork(peer);
-    if (needs_gpu_care(peer->agent, options))
-        return accept_with_gpu(request, options, handle);
+    if (devices) {
+        request_set_devices(request, devices);
+        if (request->flags & ON_GPU || may_wait_for_gpu(peer, options))
+            return gpu_send_accept(request, options, handle);
+    }
     request_accept(request, options, handle);
     send_start(request);
     return 0;
+}
+
+NOT_INLINED static int locate_and_post(xfer_agent *agent, xfer_peer *to, uint64_t tag, const xfer_part *parts,
+                                       size_t count, const xfer_options *options, xfer_request **handle)
+{
+    uint8_t devices[XFER_MAX_PARTS];
+    xfer_peer *peer;
+    int status = parts_locate(agent, parts, count, options->flags, devices);
+    if (status || (status = peer_or_any(agent, to, &peer)))
+        return status;
+    return post(peer, tag, parts, devices, count, options, handle);
 }
 
 NOT_INLINED int xfer_sendv(xfer_peer *to, uint64_t tag, const xfer_part *parts, size_t count,
@@ -203,15 +216,19 @@ NOT_INLINED int xfer_sendv(xfer_peer *to, uint64_t tag, const xfer_part *parts, 
     if (status || (status = peer_enter(to, &peer)))
         return status;
     xfer_agent *agent = peer->agent;
-    return agent_leave(agent, post(peer, tag, parts, count, options, request));
+    if (may_wait_for_gpu(peer, options) || !are_known_host_memory(agent, parts, count, options->flags))
+        return agent_leave(agent, locate_and_post(agent, to, tag, parts, count, options, request));
+    return agent_leave(agent, post(peer, tag, parts, NULL, count, options, request));
 }
 
-static bool may_go_at_once(const xfer_peer *peer, uint64_t length, const xfer_options *options)
+static bool may_go_at_once(const xfer_peer *peer, const void *data, uint64_t length,
+                           const xfer_options *options)
 {
     return usually(outbox_is_clear(peer, QUEUE_ORDERED) && !peer->refusal) &&
            usually(peer->messages.pending_send_weight < PENDING_SENDS_PER_CHANNEL) &&
            fits_eagerly(peer, length, 0) && usually(!peer_streams(peer, length)) &&
-           !needs_gpu_care(peer->agent, options);
+           !may_wait_for_gpu(peer, options) &&
+           is_known_host_memory(peer->agent, data, length, options->flags);
 }
 
 /* Returns the length of the frame, which is still to be committed, or 0 if there is no room for it. */
@@ -267,7 +284,7 @@ ON_HOT_PATH int xfer_send(xfer_peer *to, uint64_t tag, const void *data, uint64_
     xfer_peer *peer;
     if (usually(data) && options_are_plain(given, PLAIN_SEND_FLAGS) && !peer_enter(to, &peer)) {
         xfer_agent *agent = peer->agent;
-        bool sent = usually(agent->spare_requests) && may_go_at_once(peer, length, given) &&
+        bool sent = usually(agent->spare_requests) && may_go_at_once(peer, data, length, given) &&
                     send_at_once(peer, tag, data, length, given, request);
         if (agent_leave(agent, sent))
             return 0;
@@ -284,7 +301,7 @@ ON_HOT_PATH int xfer_try_send(xfer_peer *to, uint64_t tag, const void *data, uin
     if (status || (status = peer_enter(to, &peer)))
         return status;
     xfer_agent *agent = peer->agent;
-    bool may_go = usually(data) && may_go_at_once(peer, length, options) &&
+    bool may_go = usually(data) && may_go_at_once(peer, data, length, options) &&
                   usually(peer->transport->kind->delivers_on_commit);
     size_t size = may_go ? write_short(peer, tag, data, length, options) : 0;
     if (size)

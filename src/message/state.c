@@ -30,6 +30,7 @@ void messages_init_peer(xfer_peer *peer)
     uint64_t threshold = peer->agent->settings.rendezvous_threshold;
     messages->eager_below = threshold == 1 ? 0 : threshold ? threshold : UINT64_MAX;
     map_init(&messages->pending_sends);
+    list_init(&messages->held_sends);
     list_init(&messages->fresh_receives);
     list_init(&messages->unexpected);
     list_init(&messages->for_handlers);

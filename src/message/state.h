@@ -3,6 +3,7 @@
 #include "base/limits.h"
 #include "base/loop/loop.h"
 #include "base/map.h"
+#include "memory/kind/staging.h"
 #include "memory/region/state.h"
 
 #define CHANNEL_GROUPS 32
@@ -46,10 +47,13 @@ struct peer_messages {
     uint64_t credit;           /* that we may still use */
     uint64_t credit_used;      /* by its messages that we hold */
     uint64_t credit_to_return; /* which it has not been told of yet */
+    struct list held_sends;    /* see gpu_send.c */
     uint64_t eager_below;      /* from XFER_RENDEZVOUS */
     struct map pending_sends;  /* a count for each channel */
     size_t pending_send_weight,
         rendezvous_weight; /* of our pending sends, and of its rendezvous that we hold */
+
+    struct staging_window fetched; /* the payloads of GPU sends that have not gone yet */
 
     size_t waiting_notices; /* that went as rendezvous, and have not been received */
     struct timer notice_warning;

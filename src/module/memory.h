@@ -119,7 +119,7 @@ struct memory_kind {
 
     /* Lets a device reach the memory of another in this process. Otherwise copies go through the host. */
     int (*enable_peer_access)(unsigned device, unsigned owner);
-    /* Exports a range. With `across_hosts`, it fails unless another host could open the share. */
+    /* Optional: exports a range. With `across_hosts`, it fails unless another host could open the share. */
     int (*share)(unsigned device, uint64_t address, uint64_t length, bool across_hosts,
                  struct memory_share **share);
     void (*unshare)(struct memory_share *share);

@@ -13,12 +13,26 @@ libxfer_core_la_SOURCES += \
     src/transfer/fence.h \
     src/transfer/flush.c \
     src/transfer/flush.h \
+    src/transfer/gather/buffer.c \
+    src/transfer/gather/buffer.h \
+    src/transfer/gather/gather.c \
+    src/transfer/gather/gather.h \
+    src/transfer/gather/slice.c \
+    src/transfer/gpu_peer.c \
+    src/transfer/gpu_peer.h \
+    src/transfer/gpu_signal.c \
+    src/transfer/gpu_word.c \
+    src/transfer/gpu_word.h \
     src/transfer/grant.c \
     src/transfer/grant.h \
     src/transfer/grant_owner.c \
+    src/transfer/ipc/indexed.c \
+    src/transfer/ipc/indexed.h \
     src/transfer/ipc/ipc.c \
     src/transfer/ipc/ipc.h \
+    src/transfer/ipc/resident.c \
     src/transfer/ipc/share.c \
+    src/transfer/ipc/views.c \
     src/transfer/loan.h \
     src/transfer/method.h \
     src/transfer/native/keys.c \
@@ -28,6 +42,10 @@ libxfer_core_la_SOURCES += \
     src/transfer/native/paths.c \
     src/transfer/native/paths.h \
     src/transfer/native/registration.c \
+    src/transfer/packed/fetch.c \
+    src/transfer/packed/fetch.h \
+    src/transfer/packed/landing.c \
+    src/transfer/packed/landing.h \
     src/transfer/packed/packed.c \
     src/transfer/packed/packed.h \
     src/transfer/packed/read.c \

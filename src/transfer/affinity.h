@@ -3,8 +3,6 @@
 #pragma once
 #include "transfer/method.h"
 
-uint32_t links_near_piece(const xfer_peer *peer, const struct net *net, const struct piece *piece,
-                          uint64_t offset);
+uint32_t links_near_piece(const struct net *net, const struct piece *piece, uint64_t offset);
 /* The same for a piece of one of our regions, which remembers where it is. */
-uint32_t links_near_region(const xfer_peer *peer, const struct net *net, xfer_region *region,
-                           const struct piece *piece);
+uint32_t links_near_region(const struct net *net, xfer_region *region, const struct piece *piece);

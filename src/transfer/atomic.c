@@ -8,6 +8,9 @@ static const char *name_of(const struct atomic *atomic)
 
 static int refuse(const xfer_request *request, int status)
 {
+    if (status == -EIO)
+        return fail(-EIO, "peer %s could not change the signal word in its GPU memory",
+                    request->result.peer->name);
     const char *why = status == -EACCES    ? "the region's rights forbid it"
                       : status == -ERANGE  ? "it lies outside the region"
                       : status == -ENOTSUP ? "it is not host memory"
@@ -26,7 +29,7 @@ int atomic_check(xfer_request *request, xfer_region *region, unsigned rights)
         return fail(-EINVAL, "%s is not in a region of peer %s", name_of(atomic), request->result.peer->name);
     int status = (region->flags & rights) != rights                                ? -EACCES
                  : !region_covers(region, atomic->wire.offset, atomic->wire.width) ? -ERANGE
-                 : region->memory != XFER_MEMORY_HOST                              ? -ENOTSUP
+                 : region->memory != XFER_MEMORY_HOST && rights == RIGHTS          ? -ENOTSUP
                  : (region->address + atomic->wire.offset) % atomic->wire.width    ? -EINVAL
                                                                                    : 0;
     if (status)
@@ -63,8 +66,10 @@ static enum step step(xfer_peer *peer, struct outgoing *outgoing)
     struct atomic *atomic = &request->atomic;
     size_t length = sizeof(struct frame_atomic);
     int status = apply_without_frame(peer, request);
-    if (!status) {
-        atomic->applied(request);
+    if (!status || status == -EINPROGRESS) {
+        set_state(request, ATOMIC_CHECKED);
+        if (!status)
+            atomic->applied(request);
         return STEP_DONE;
     }
     /* After -EAGAIN it keeps its place among the atomics, and reading the revocation runs the queue again. */
@@ -87,12 +92,13 @@ void atomic_start(xfer_request *request, void (*applied)(xfer_request *))
 {
     xfer_peer *peer = request->result.peer;
     /* One that needs no frame does not queue behind messages that wait for room. */
-    if (!peer->transfers.atomics_queued && apply_without_frame(peer, request) == 0) {
-        applied(request);
-        return;
-    }
-    set_state(request, ATOMIC_QUEUED);
+    int status = peer->transfers.atomics_queued ? -EAGAIN : apply_without_frame(peer, request);
     request->atomic.applied = applied;
+    if (!status)
+        applied(request);
+    if (!status || status == -EINPROGRESS)
+        return;
+    set_state(request, ATOMIC_QUEUED);
     request->outgoing.step = step;
     outbox_add(peer, QUEUE_ORDERED, &request->outgoing, true);
 }
@@ -111,6 +117,9 @@ void on_atomic(xfer_peer *peer, const void *frame, size_t length)
     uint64_t previous = 0;
     (void)length;
     int status = word_serve(peer->agent, &received->atomic, is_signal ? XFER_WRITE : RIGHTS, &previous);
+    if (status == -ENOTSUP && is_signal &&
+        (status = gpu_signal_serve(peer, received->id, &received->atomic)) == -EINPROGRESS)
+        return;
     if (status)
         count_failure(&peer->counters, REFUSED_ACCESS, status);
     else if (!is_signal)

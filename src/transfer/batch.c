@@ -139,12 +139,18 @@ int batch_begin(struct batch *batch, xfer_peer *peer, unsigned direction, size_t
     return 0;
 }
 
-int batch_end(struct batch *batch, int status, xfer_request **handle)
+NOT_INLINED static int check_event(const struct batch *batch, bool *waits)
+{
+    return gpu_event_check(batch->request, batch->options->cuda_event,
+                           batch->local ? batch->local->memory : XFER_MEMORY_HOST, waits);
+}
+
+int batch_end(struct batch *batch, int status, void (*start)(xfer_request *), xfer_request **handle)
 {
     xfer_request *request = batch->request;
     const xfer_options *options = batch->options;
-    void *event = NULL;
-    if (status || (options->cuda_event && (status = gpu_event_check(request->agent, options, &event))))
+    bool waits = false;
+    if (status || (options->cuda_event && (status = check_event(batch, &waits))))
         return request_reject(request, status);
     if (options->notice)
         memcpy(request->batch.notice, options->notice, options->notice_length);
@@ -156,10 +162,10 @@ int batch_end(struct batch *batch, int status, xfer_request **handle)
     request->result.tag = options->notice_tag;
     request->result.immediate = options->immediate;
     request_accept(request, options, handle);
-    if (event)
-        gpu_event_await(request, event, false, transfer_start);
+    if (waits)
+        gpu_event_await(request, start);
     else
-        transfer_start(request);
+        start(request);
     return 0;
 }
 
@@ -257,7 +263,7 @@ int xfer_batch(unsigned direction, const xfer_entry *entries, size_t count, cons
         return agent_leave(agent, fail(-EINVAL, "entry 0: the remote region is not a peer's"));
     status = batch_begin(&batch, remote->peer, direction, count, options, request);
     if (!status)
-        status = batch_end(&batch, add_entries(&batch, entries, count, remote), request);
+        status = batch_end(&batch, add_entries(&batch, entries, count, remote), transfer_start, request);
     return agent_leave(agent, status);
 }
 

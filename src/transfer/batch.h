@@ -18,8 +18,8 @@ struct batch {
 /* `options` is checked. `handle` is the one for batch_end. On failure there is nothing to undo. */
 int batch_begin(struct batch *batch, xfer_peer *peer, unsigned direction, size_t count,
                 const xfer_options *options, xfer_request **handle);
-/* Posts the request, or with a status rejects it. */
-int batch_end(struct batch *batch, int status, xfer_request **handle);
+/* Posts the request, or with a status rejects it. Calls `start` once the caller's event has happened. */
+int batch_end(struct batch *batch, int status, void (*start)(xfer_request *), xfer_request **handle);
 /* Checks the regions of the entries from this one on. The calls below ignore an entry's own. */
 int batch_use_regions(struct batch *batch, uint32_t index, xfer_region *local, xfer_region *remote);
 int batch_out_of_range(const struct batch *batch, uint32_t index, const xfer_entry *entry);

@@ -1,4 +1,5 @@
 #include "transfer/fence.h"
+#include "transfer/gpu_peer.h"
 #include <sys/param.h>
 
 void fence_send(xfer_peer *peer, enum fence fence)
@@ -25,7 +26,7 @@ void on_fence(xfer_peer *peer, const struct frame_note *note)
 {
     struct peer_fences *fences = &peer->transfers.fences;
     if (note->value == FENCE_PACKED) {
-        gpus_settle(&peer->agent->gpus);
+        gpu_peer_fence(peer);
         peer_send_note(peer, (struct frame_head){.type = FRAME_FENCE_DONE}, 0, 1);
         return;
     }

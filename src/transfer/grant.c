@@ -80,7 +80,8 @@ static void release(xfer_region *region)
         return;
     EACH_METHOD (method, region->peer, drop_grant)
         method->drop_grant(region);
-    peer_send_note(region->peer, (struct frame_head){.type = FRAME_RELEASE}, region->id, grant->count);
+    if (grant->count)
+        peer_send_note(region->peer, (struct frame_head){.type = FRAME_RELEASE}, region->id, grant->count);
     list_remove(&grant->node);
     grant->count = 0;
 }
@@ -140,8 +141,8 @@ void on_grant(xfer_peer *peer, const void *frame, size_t length)
         if (region && region->grant.state == GRANT_REQUESTED)
             set_state(region, GRANT_REFUSED);
     }
-    free((void *)peer->transfers.next_share.bytes); /* unless a method has taken it */
-    peer->transfers.next_share = (struct memory_share){0};
+    free((void *)peer->transfers.ipc.next_share.bytes); /* unless a method has taken it */
+    peer->transfers.ipc.next_share = (struct memory_share){0};
 }
 
 bool loan_accept(xfer_peer *peer, uint64_t id, const void *frame, size_t length)
@@ -160,6 +161,14 @@ bool loan_accept(xfer_peer *peer, uint64_t id, const void *frame, size_t length)
     if (!region->grant.kept)
         region_put(region);
     return true;
+}
+
+void grant_keep(xfer_region *region)
+{
+    if (region->grant.state != GRANT_HELD || region->grant.kept)
+        return;
+    region->grant.kept = true;
+    region->uses++;
 }
 
 void grant_stop_keeping(xfer_region *region)

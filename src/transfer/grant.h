@@ -38,6 +38,8 @@ enum step grant_await_or_fall_back(xfer_request *request, struct granted missing
 enum step grant_copy_failed(xfer_request *request, struct cursor from, bool revocation_is_unread);
 /* Gives the grant back if it has been revoked and no operation runs on it. */
 void grant_release_if_revoked(xfer_region *region);
+/* Keeps a grant that is held for as long as the owner allows, even if nothing uses its region. */
+void grant_keep(xfer_region *region);
 /* For a loan that has found its receive. The caller must have a use of the region. */
 void grant_stop_keeping(xfer_region *region);
 void grants_release_all(xfer_peer *peer);

@@ -1,7 +1,8 @@
-/* A method is one way to move a transfer's pieces. There are four, each in a folder of its own:
+/* A method is one way to move a transfer's pieces. There are five, each in a folder of its own:
  *
  *   ipc     a GPU copies to or from a mapping of the peer's GPU memory
  *   direct  this CPU copies to or from a peer on this host, through a mapping or the kernel
+ *   gather  small GPU pieces are gathered on one GPU, read by a NIC, and scattered on the other
  *   native  a provider's own RMA, which on an RDMA NIC needs no CPU
  *   packed  the data travels inside frames, and the owner's CPU checks and copies it
  *
@@ -50,17 +51,21 @@ struct method {
 
     /* Whether the peer could read this send's buffer by the method, if it were told the address. */
     bool (*can_expose)(const xfer_request *send);
-    /* Applies request->atomic with no frame. Returns 0, -EAGAIN until a revocation is read, or -ENOTSUP. */
+    /* Applies request->atomic with no frame. Returns 0, -EAGAIN until a revocation is read, -ENOTSUP, or
+     * -EINPROGRESS if it will call `applied` itself. */
     int (*apply_atomic)(xfer_peer *peer, xfer_request *request);
 
+    /* At the owner: whether give_grant can be called. If not, it calls grants_answer_deferred later. */
+    bool (*is_ready_to_grant)(xfer_peer *peer, xfer_region *region);
     /* At the owner: adds what the peer needs to reach the region. Returns false if the method has nothing. */
     bool (*give_grant)(xfer_peer *peer, xfer_region *region, struct grant_draft *draft);
     /* At the initiator: takes its part of a grant of `length` bytes. Returns whether it can use the grant. */
     bool (*take_grant)(xfer_region *region, const struct frame_grant *grant, size_t length);
+    /* It may take over grant.count, and release those itself once it has let go of the memory. */
     void (*drop_grant)(xfer_region *region);
 };
 
-extern const struct method ipc_method, direct_method, native_method, packed_method;
+extern const struct method ipc_method, direct_method, gather_method, native_method, packed_method;
 
 /* Runs over the methods of a peer that have this call. */
 #define EACH_METHOD(method, peer, call)                                                                      \
@@ -82,6 +87,8 @@ enum step transfer_restart(xfer_request *request);
 void transfer_repeat(xfer_request *request, struct cursor from);
 /* Goes on to the redo or to the end, if all that was started has ended. */
 void transfer_continue(xfer_request *request);
+/* A request's gpu.resume, while it transfers. */
+void transfer_resume(xfer_request *request);
 /* The owner has refused this piece, which fails the request. */
 void transfer_refused(xfer_request *request, const struct piece *piece, int status);
 
@@ -96,6 +103,7 @@ static inline struct wire_piece wire_piece_of(const xfer_request *request, const
  * and sets *status. */
 size_t resolve_pieces(xfer_agent *agent, const struct wire_piece *wire, size_t count, unsigned right,
                       struct piece *pieces, int *status);
+void grants_answer_deferred(xfer_agent *agent);
 /* At the sender: the rendezvous of this id, if the peer may still read it. Otherwise NULL. */
 xfer_request *rendezvous_send(const xfer_peer *peer, uint64_t id);
 

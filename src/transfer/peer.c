@@ -1,11 +1,14 @@
 /* The transfer layer's part of each agent and peer, and the list of methods. */
 #include "transfer/fence.h"
+#include "transfer/gather/gather.h"
+#include "transfer/gpu_peer.h"
 #include "transfer/grant.h"
 #include "transfer/loan.h"
 #include <stdlib.h>
 
 /* The packed method follows these in every peer's list. */
-static const struct method *const best_first[METHODS_MAX - 1] = {&ipc_method, &direct_method, &native_method};
+static const struct method *const best_first[METHODS_MAX - 1] = {&ipc_method, &direct_method, &gather_method,
+                                                                 &native_method};
 
 void transfers_open(xfer_agent *agent, const struct notice_sender *notices)
 {
@@ -15,10 +18,12 @@ void transfers_open(xfer_agent *agent, const struct notice_sender *notices)
     list_init(&transfers->unflushed);
     list_init(&transfers->unreported);
     list_init(&transfers->spare_native_ops);
+    list_init(&transfers->deferred_grants);
 }
 
 void transfers_close(xfer_agent *agent)
 {
+    gather_pools_free(agent);
     while (!list_empty(&agent->transfers.spare_native_ops))
         free(list_pop(&agent->transfers.spare_native_ops));
 }
@@ -34,9 +39,16 @@ void transfers_init_peer(xfer_peer *peer)
     wait_queue_init(&transfers->fences.writes);
     list_init(&transfers->unflushed);
     list_init(&transfers->unreported.node);
-    list_init(&transfers->packed.reads);
-    window_init(&transfers->packed.window, READ_WINDOW, WINDOW_MOST);
-    wait_queue_init(&transfers->packed.at_window);
+    for (struct read_window *reads = transfers->packed.reads; reads < transfers->packed.reads + READ_WINDOWS;
+         reads++) {
+        list_init(&reads->pending);
+        window_init(&reads->window, READ_WINDOW, WINDOW_MOST);
+        wait_queue_init(&reads->at_window);
+    }
+    list_init(&transfers->packed.fetches);
+    list_init(&transfers->packed.open_landings);
+    list_init(&transfers->packed.whole_landings);
+    gpu_peer_init(peer);
 }
 
 void transfers_connect_peer(xfer_peer *peer)
@@ -69,6 +81,7 @@ void transfers_disconnect_peer(xfer_peer *peer)
 {
     EACH_METHOD (method, peer, close)
         method->close(peer);
+    gather_disconnect_peer(peer);
     grants_release_all(peer);
     loans_take_back(peer);
     timer_clear(&peer->agent->loop.timers, &peer->transfers.fences.timer);
@@ -79,16 +92,34 @@ bool transfers_may_land_late(const xfer_peer *peer)
     return peer->transfers.fences.settling;
 }
 
+bool transfers_are_serving(const xfer_peer *peer)
+{
+    return peer->transfers.gpus.copies || !list_empty(&peer->transfers.packed.fetches) ||
+           gather_is_serving(peer);
+}
+
+bool transfers_may_reach_peer(const xfer_peer *peer)
+{
+    return peer->transfers.ipc.views;
+}
+
+bool transfers_await_gpus(const xfer_peer *peer)
+{
+    return peer->transfers.gpus.copies || transfers_may_reach_peer(peer);
+}
+
 void transfers_quiet_peer(xfer_peer *peer)
 {
     EACH_METHOD (method, peer, quiet)
         method->quiet(peer);
-    gpus_settle(&peer->agent->gpus); /* its last writes may be on their way to a GPU */
+    gather_quiet_peer(peer);
 }
 
 void transfers_free_peer(xfer_peer *peer)
 {
     list_remove(&peer->transfers.unreported.node);
     free(peer->transfers.unreported.error);
-    free((void *)peer->transfers.next_share.bytes);
+    free((void *)peer->transfers.ipc.next_share.bytes);
+    free(peer->transfers.gather);
+    gpu_peer_free(peer);
 }

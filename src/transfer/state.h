@@ -6,9 +6,10 @@
 #include "base/limits.h"
 #include "base/range.h"
 #include "base/window.h"
-#include "module/memory.h"
+#include "memory/kind/staging.h"
 
-#define METHODS_MAX 4
+#define METHODS_MAX 5
+#define READ_WINDOWS 2 /* for the peer's host memory, and for its GPU memory */
 
 struct method;
 
@@ -30,6 +31,10 @@ struct agent_transfers {
 
     struct list spare_native_ops;
     bool aborting_native_ops;
+
+    struct list deferred_grants; /* peers' requests, which wait for a driver's handles */
+    uint64_t ipc_copies;         /* tells one from the next */
+    struct gather_pool *gather_pools;
 };
 
 struct peer_transfers {
@@ -41,6 +46,7 @@ struct peer_transfers {
         struct list held;
         struct range *by_address; /* those that were found by a raw address */
         uint64_t lookups_sent, lookups_ended;
+        size_t lookups_deferred;        /* of its own, in deferred_grants */
         struct list looking_up;         /* transfers whose own lookup is out */
         struct wait_queue lookup_limit; /* transfers that cannot send theirs yet */
         struct list recalled;           /* our failed sends, whose loans are still out */
@@ -55,6 +61,17 @@ struct peer_transfers {
         struct timer timer;
     } fences;
 
+    /* See gpu_peer.h. */
+    struct peer_gpus {
+        bool holds_writes; /* at its request */
+        struct wait_queue held_writes;
+        struct gpu_lane *lanes;
+        unsigned copies; /* that serve it, and have not ended */
+        size_t writes;   /* of its own, that have not landed */
+        struct staging_window backlog;
+        bool fenced, asked_to_hold;
+    } gpus;
+
     size_t atomics_queued, atomics_sent; /* the second counts those whose result has not come */
 
     struct list unflushed;
@@ -66,10 +83,14 @@ struct peer_transfers {
 
     /* Each method's own. */
     struct peer_packed {
-        struct list reads; /* our read requests, oldest first */
-        struct window window;
-        size_t pieces_asked, reads_beyond_window;
-        struct wait_queue at_window;
+        struct read_window {
+            struct list pending; /* our read requests, oldest first */
+            struct window window;
+            uint64_t sent;
+            size_t pieces_asked, beyond_window;
+            struct wait_queue at_window;
+        } reads[READ_WINDOWS];
+        struct list fetches, open_landings, whole_landings;
         size_t pieces_to_send; /* in its read requests */
     } packed;
     struct peer_direct {
@@ -81,7 +102,11 @@ struct peer_transfers {
         bool cannot_help; /* it may not copy into this process */
     } direct;
     struct peer_native *native;
-    struct memory_share next_share; /* ipc: the GPU handles of the grant that follows */
+    struct peer_ipc {
+        struct memory_share next_share; /* the GPU handles of the grant that follows */
+        size_t views;                   /* how many struct views it has, which may outlive their grants */
+    } ipc;
+    struct peer_gather *gather; /* from its first slice */
 };
 
 /* The rendezvous that a transfer reads, in place of regions. */
@@ -89,7 +114,7 @@ struct rendezvous {
     uint64_t id;              /* of the peer's send; 0 for a put or a get */
     uint64_t address;         /* of its buffer, or 0 if only the peer may read that */
     uint32_t cancelled_sends; /* the peer's count, when this was matched */
-    bool on_gpu;
+    xfer_memory memory;
 };
 
 /* A get, a put, or the read of a rendezvous. */
@@ -111,6 +136,7 @@ struct transfer {
     xfer_region **regions, *two_regions[2];
     size_t region_count, region_room, local_regions;
     uint32_t *local_places; /* each entry's local region in `regions`; NULL if that is always the first */
+    struct indexed_batch *indexed;               /* what it has in place of pieces, or NULL */
     void (*on_all_moved)(xfer_request *request); /* NULL unless the request is transferring */
 };
 
@@ -129,7 +155,7 @@ enum grant_state { GRANT_NONE, GRANT_REQUESTED, GRANT_HELD, GRANT_REFUSED };
 struct grant {
     enum grant_state state;
     bool by_address;     /* it is in peer_grants.by_address, which counts as a use of the region */
-    bool kept;           /* for a message that has no receive yet, which counts as one too */
+    bool kept;           /* for a receive or a slice that is still to come, which counts as one too */
     bool stale;          /* the owner has said that the region is gone */
     uint64_t count;      /* received and not yet released */
     size_t operations;   /* that a NIC still runs on it. It is not released before they end */
@@ -139,6 +165,5 @@ struct grant {
     /* What each method made of it. */
     char *mapping;
     struct region_keys *keys;
-    struct memory_share share;
-    struct view *views;
+    struct views *views;
 };

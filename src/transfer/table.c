@@ -1,5 +1,5 @@
 #include "transfer/table.h"
-#include "transfer/batch.h"
+#include "transfer/ipc/indexed.h"
 #include <stdlib.h>
 
 int table_add(xfer_table *table, xfer_region *region, const xfer_span *given)
@@ -19,17 +19,42 @@ int table_add(xfer_table *table, xfer_region *region, const xfer_span *given)
         (struct span){region, given->offset, given->length, stride, table->blocks, (uint32_t)count};
     table->blocks += (uint32_t)count;
     table->blocks_per_span = !index || table->blocks_per_span == count ? (uint32_t)count : 0;
+    table->shortest = MIN(table->shortest, given->length);
+    table->longest = MAX(table->longest, given->length);
     region->uses++;
     return 0;
 }
 
-void table_destroy(xfer_table *table)
+void table_put(xfer_table *table)
 {
+    if (--table->users)
+        return;
+    residents_drop(table);
     for (size_t i = 0; i < table->count; i++)
         region_put(table->spans[i].region);
+    free(table->regions);
+    free(table);
+}
+
+void table_destroy(xfer_table *table)
+{
     list_remove(&table->node);
     handle_close(table->slot);
-    free(table);
+    table_put(table);
+}
+
+bool table_list_regions(xfer_table *table)
+{
+    if (table->regions || !(table->regions = reallocarray(NULL, table->count, sizeof(xfer_region *))))
+        return table->regions;
+    uint64_t stamp = ++table->agent->transfers.begun;
+    for (const struct span *span = table->spans; span < table->spans + table->count; span++) {
+        if (span->region->stamp != stamp)
+            table->regions[table->region_count++] = span->region;
+        span->region->stamp = stamp;
+    }
+    table->agent->transfers.begun++; /* a transfer that is being posted must not take the stamp for its own */
+    return true;
 }
 
 xfer_table *table_begin(xfer_agent *agent, xfer_peer *peer, size_t count)
@@ -40,7 +65,7 @@ xfer_table *table_begin(xfer_agent *agent, xfer_peer *peer, size_t count)
         free(table);
         return fail(NULL, "out of memory");
     }
-    *table = (xfer_table){.agent = agent, .slot = slot, .peer = peer};
+    *table = (xfer_table){.agent = agent, .slot = slot, .peer = peer, .shortest = UINT64_MAX, .users = 1};
     list_append(&agent->transfers.tables, &table->node);
     return table;
 }
@@ -93,29 +118,19 @@ int xfer_table_close(xfer_table *handle)
     return agent_leave(agent, 0);
 }
 
-static inline const struct span *span_of(const xfer_table *table, uint32_t block, const struct span *last)
+int table_add_blocks(struct batch *batch, const struct table_pick *local_pick,
+                     const struct table_pick *remote_pick, uint32_t count)
 {
-    if (block - last->first < last->count)
-        return last;
-    if (table->blocks_per_span)
-        return &table->spans[block / table->blocks_per_span];
-    const struct span *span = table->spans;
-    for (size_t left = table->count; left > 1; left -= left / 2)
-        span += span[left / 2].first <= block ? left / 2 : 0;
-    return span;
-}
-
-static int add_blocks(struct batch *batch, const xfer_table *local, const uint32_t *local_indices,
-                      const xfer_table *remote, const uint32_t *remote_indices, uint32_t count)
-{
+    const xfer_table *local = local_pick->table, *remote = remote_pick->table;
+    const uint32_t *local_indices = local_pick->indices, *remote_indices = remote_pick->indices;
     const struct span *ours = local->spans, *theirs = remote->spans;
     for (uint32_t i = 0; i < count; i++) {
         uint32_t here = local_indices ? local_indices[i] : i, there = remote_indices ? remote_indices[i] : i;
         if (here >= local->blocks || there >= remote->blocks)
             return fail(-ERANGE, "entry %u: it picks blocks %u and %u of tables that have %u and %u", i, here,
                         there, local->blocks, remote->blocks);
-        ours = span_of(local, here, ours);
-        theirs = span_of(remote, there, theirs);
+        ours = table_span_of(local, here, ours);
+        theirs = table_span_of(remote, there, theirs);
         if (ours->length != theirs->length)
             return fail(-EINVAL, "entry %u: the local block has %llu bytes, and the remote one %llu", i,
                         (unsigned long long)ours->length, (unsigned long long)theirs->length);
@@ -141,16 +156,19 @@ int xfer_table_batch(unsigned direction, xfer_table *local_handle, const uint32_
     if (status || (status = handle_enter(local_handle, "the local table", &local)))
         return status;
     xfer_agent *agent = local->agent;
-    const xfer_table *remote = handle_object_of(agent, remote_handle);
+    xfer_table *remote = handle_object_of(agent, remote_handle);
     if (!remote)
         return agent_leave(agent, handle_refuse(agent, remote_handle, "the remote table"));
     if (local->peer || !remote->peer)
         return agent_leave(
             agent, fail(-EINVAL, "a batch needs a table of this agent's own regions, and one of a peer's"));
     status = batch_begin(&batch, remote->peer, direction, count, options, request);
-    if (!status)
-        status = batch_end(&batch,
-                           add_blocks(&batch, local, local_indices, remote, remote_indices, (uint32_t)count),
-                           request);
+    if (status)
+        return agent_leave(agent, status);
+    const struct table_pick ours = {local, local_indices}, theirs = {remote, remote_indices};
+    if (indexed_take(&batch, &ours, &theirs, (uint32_t)count))
+        return agent_leave(agent, batch_end(&batch, 0, indexed_start, request));
+    status =
+        batch_end(&batch, table_add_blocks(&batch, &ours, &theirs, (uint32_t)count), transfer_start, request);
     return agent_leave(agent, status);
 }

@@ -1,5 +1,6 @@
 /* Seeing a transfer through: choosing its method, falling back to the next, and ending it. */
 #include "transfer/fence.h"
+#include "transfer/ipc/indexed.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -24,10 +25,10 @@ void transfer_init(xfer_request *request, bool write, void (*on_all_moved)(xfer_
     request->agent->transfers.begun++;
 }
 
-void transfer_set_rendezvous(xfer_request *request, uint64_t id, uint64_t address, bool on_gpu)
+void transfer_set_rendezvous(xfer_request *request, uint64_t id, uint64_t address, xfer_memory memory)
 {
     const struct peer_transfers *transfers = &request->result.peer->transfers;
-    request->transfer.rendezvous = (struct rendezvous){id, address, transfers->cancelled_sends, on_gpu};
+    request->transfer.rendezvous = (struct rendezvous){id, address, transfers->cancelled_sends, memory};
     request->result.method = transfers->packed_name; /* until a method is chosen */
 }
 
@@ -69,8 +70,10 @@ int transfer_add_region(xfer_request *request, xfer_region *region)
 void transfer_finish(xfer_request *request)
 {
     struct transfer *transfer = &request->transfer;
-    if (request->flags & ON_GPU)
-        gpus_settle(&request->agent->gpus);
+    if (request->flags & ON_GPU) {
+        request_close_staging(request);
+        indexed_drop(request);
+    }
     for (size_t i = 0; i < transfer->region_count; i++)
         region_put(transfer->regions[i]);
     if (transfer->regions != transfer->two_regions)
@@ -93,7 +96,7 @@ bool transfer_touches_gpu(const xfer_request *request)
     for (size_t i = 0; i < transfer->region_count; i++)
         if (transfer->regions[i]->memory != XFER_MEMORY_HOST)
             return true;
-    return request->flags & ON_GPU || transfer->rendezvous.on_gpu;
+    return request->flags & ON_GPU || transfer->rendezvous.memory != XFER_MEMORY_HOST;
 }
 
 bool transfer_was_packed(const xfer_request *request)
@@ -113,11 +116,25 @@ static void choose_method(xfer_request *request, const struct method *const *pla
         method->start(request);
 }
 
+/* A raw address may lie in any kind of memory. */
+NOT_INLINED static bool may_write_to_gpu(const struct transfer *transfer)
+{
+    for (size_t i = 0; i < transfer->region_count; i++) {
+        const xfer_region *region = transfer->regions[i];
+        if (region->peer && (!region->id || region->memory != XFER_MEMORY_HOST))
+            return true;
+    }
+    return false;
+}
+
 static enum step step(xfer_peer *peer, struct outgoing *outgoing)
 {
     xfer_request *request = request_of(outgoing);
     if (fence_is_pending(peer) && request->transfer.write)
         return outbox_park(&peer->transfers.fences.writes.parked, &request->outgoing);
+    if (!usually(!peer->transfers.gpus.holds_writes) && request->transfer.write &&
+        may_write_to_gpu(&request->transfer))
+        return outbox_park(&peer->transfers.gpus.held_writes.parked, &request->outgoing);
     return (*request->transfer.method)->step(peer, request);
 }
 
@@ -142,9 +159,8 @@ ON_HOT_PATH static enum step first_step(xfer_peer *peer, struct outgoing *outgoi
 void transfer_start(xfer_request *request)
 {
     xfer_peer *peer = request->result.peer;
-    bool steps_in_post = request->result.length <= COPIED_IN_POST;
+    bool steps_in_post = request->result.length <= COPIED_IN_POST || request->flags & ON_GPU;
     request->cursor = cursor_over(request->pieces, request->piece_count);
-    request->staging_reader = 0;
     request->outgoing.step = first_step;
     if (!steps_in_post && !request->transfer.write && outbox_is_clear(peer, QUEUE_TRANSFERS)) {
         choose_first_method(peer, request);
@@ -194,10 +210,6 @@ void transfer_continue(xfer_request *request)
     xfer_peer *peer = request->result.peer;
     if (!transfer->issued || transfer->responses || request->ops_in_flight)
         return;
-    if (request->flags & ON_GPU && gpus_settle(&request->agent->gpus)) {
-        request_fail(request, -EIO);
-        return;
-    }
     if (!transfer->redo.piece) {
         peer->info.method = request->result.method;
         transfer->on_all_moved(request);
@@ -211,6 +223,13 @@ void transfer_continue(xfer_request *request)
     transfer->redo.piece = NULL;
     transfer->issued = transfer->falls_back = false;
     outbox_add(peer, QUEUE_TRANSFERS, &request->outgoing, false);
+}
+
+void transfer_resume(xfer_request *request)
+{
+    if (!list_empty(&request->gpu.parked))
+        outbox_wake_all(request->result.peer, &request->gpu.parked);
+    transfer_continue(request);
 }
 
 void transfer_refused(xfer_request *request, const struct piece *piece, int status)

@@ -18,6 +18,12 @@ void transfers_read_revocation(xfer_peer *peer, const struct frame_head *head);
 void transfers_disconnect_peer(xfer_peer *peer);
 /* Whether it has abandoned operations that may still be on their way into our memory. */
 bool transfers_may_land_late(const xfer_peer *peer);
+/* Whether a reply to it still waits for one of our GPUs. */
+bool transfers_are_serving(const xfer_peer *peer);
+/* Once it is disconnected: whether a GPU of ours may still reach its memory, and whether a GPU has any work
+ * left that concerns it. A review of the peer follows any change. */
+bool transfers_may_reach_peer(const xfer_peer *peer);
+bool transfers_await_gpus(const xfer_peer *peer);
 /* It can no longer touch our memory. */
 void transfers_quiet_peer(xfer_peer *peer);
 void transfers_free_peer(xfer_peer *peer);
@@ -27,7 +33,7 @@ void transfers_free_peer(xfer_peer *peer);
 /* Before its regions are added. */
 void transfer_init(xfer_request *request, bool write, void (*on_all_moved)(xfer_request *));
 /* In place of regions, it reads the peer's send of this id. */
-void transfer_set_rendezvous(xfer_request *request, uint64_t id, uint64_t address, bool on_gpu);
+void transfer_set_rendezvous(xfer_request *request, uint64_t id, uint64_t address, xfer_memory memory);
 /* Counts a use of the region until transfer_finish, and sets region->place. */
 int transfer_add_region(xfer_request *request, xfer_region *region);
 /* Moves `pieces`, of result.length bytes in all, and then calls `on_all_moved` unless the request has failed.
@@ -53,6 +59,6 @@ static inline void count_served(xfer_peer *peer, enum activity activity, uint64_
 }
 
 frame_handler on_read, on_read_response, on_write, on_help, on_share, on_grant_request, on_grant, on_key,
-    on_atomic;
+    on_atomic, on_slice, on_gathered;
 note_handler on_write_done, on_help_done, on_revoke, on_release, on_key_request, on_fence, on_fence_done,
-    on_atomic_result;
+    on_atomic_result, on_hold_writes, on_scattered;

@@ -52,6 +52,7 @@ struct transport_kind {
     uint32_t (*revoke)(struct transport *transport);
     /* Whether the copy that was running at that mark, if any, has ended. */
     bool (*access_is_over)(struct transport *transport, uint32_t mark);
+    /* Whether any copy is running, by its CPU or by a GPU of its. */
     bool (*is_accessed)(struct transport *transport);
     /* Stops frames and new copies for good, but stays open so that a running copy can be watched. */
     void (*shut)(struct transport *transport);

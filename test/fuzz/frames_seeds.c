@@ -37,11 +37,16 @@ static void rendezvous(uint32_t channel, uint64_t tag, uint64_t id)
     frame(&head, sizeof head, (uint64_t[]){16, BUFFER_LENGTH - 16}, 2 * sizeof(uint64_t));
 }
 
-static void read_response(void)
+/* For the `nth` read from host memory, from 0. */
+static void response(uint64_t nth, struct frame_head head, size_t length)
 {
-    frame(&(struct frame_head){.type = FRAME_READ_RESPONSE}, sizeof(struct frame_head), payload, 8);
-    frame(&(struct frame_head){FRAME_READ_RESPONSE, FLAG_LAST, 0, 0}, sizeof(struct frame_head), payload,
-          BUFFER_LENGTH - 8);
+    frame(&(struct frame_response){head, nth * READ_WINDOWS}, sizeof(struct frame_response), payload, length);
+}
+
+static void read_response(uint64_t nth)
+{
+    response(nth, (struct frame_head){.type = FRAME_READ_RESPONSE}, 8);
+    response(nth, (struct frame_head){FRAME_READ_RESPONSE, FLAG_LAST, 0, 0}, BUFFER_LENGTH - 8);
 }
 
 static void read_request(unsigned flags, uint64_t id, struct wire_piece piece)
@@ -71,20 +76,20 @@ static void receives(void)
     happen(POST, POST_RECV_ANY);
     message(0, 1);
     rendezvous(0, 2, 1);
-    read_response();
+    read_response(0);
     rendezvous(0, 3, 2);
     note(FRAME_RENDEZVOUS_CANCEL, 2, 0);
     rendezvous(0, 3, 3);
     happen(PROBE, 0);
     happen(POST, POST_RECV_ALLOCATE);
-    read_response();
+    read_response(1);
 }
 
 static void handlers(void)
 {
     rendezvous(HANDLER_CHANNEL, 1, 1);
     message(HANDLER_CHANNEL, 1);
-    read_response();
+    read_response(0);
     message(0, 1);
     happen(SET_HANDLER, 1);
 }
@@ -131,11 +136,25 @@ static void served_transfers(void)
 {
     happen(POST, POST_GET);
     happen(POST, POST_PUT_NOTICE);
-    read_response();
+    read_response(0);
     note(FRAME_WRITE_DONE, ALIAS(ALIAS_REQUESTS), 2);
     happen(POST, POST_GET);
-    frame(&(struct frame_head){FRAME_READ_RESPONSE, FLAG_LAST, 1, -ESTALE}, sizeof(struct frame_head),
-          payload, 8);
+    response(1, (struct frame_head){FRAME_READ_RESPONSE, FLAG_LAST, 1, -ESTALE}, 8);
+}
+
+/* This side has no GPU, so it refuses both slices. */
+static void gpu_frames(void)
+{
+    const struct wire_run run = {ALIAS(OWN_OPEN), 0, 16, 8, 2};
+    note(FRAME_HOLD_WRITES, 0, 1);
+    happen(POST, POST_PUT);
+    note(FRAME_HOLD_WRITES, 0, 0);
+    for (uint8_t write = 0; write <= FLAG_WRITE; write += FLAG_WRITE)
+        frame(&(struct frame_note){{FRAME_SLICE, FLAG_LAST | write, 0, 0}, 1, 0}, sizeof(struct frame_note),
+              &run, sizeof run);
+    frame(&(struct frame_gathered){{FRAME_GATHERED, FLAG_WRITE, 0, 0}, 1, THEIR_REGION},
+          sizeof(struct frame_gathered), "", 0);
+    note(FRAME_SCATTERED, 1, 0);
 }
 
 static void native_transfers(void)
@@ -222,8 +241,8 @@ static void closing(void)
     happen(PROBE, 0);
     note(FRAME_CLOSING, 0, 0);
     happen(POST, POST_RECV);
-    read_response();
-    read_response();
+    read_response(0);
+    read_response(1);
     happen(CLOSE, 1);
     note(FRAME_FINISH, 0, 0);
 }
@@ -250,8 +269,8 @@ static void packets(void)
 void fuzz_seeds(void)
 {
     static void (*const conversations[])(void) = {
-        receives,         handlers,        sends, accesses, holders, served_transfers,
-        native_transfers, native_messages, names, closing,  packets, further_keys};
+        receives,        handlers, sends,   accesses, holders,      served_transfers, native_transfers,
+        native_messages, names,    closing, packets,  further_keys, gpu_frames};
     static const uint8_t settings[] = {0, WITH_NATIVE_RMA, WITH_TWO_LINKS | WITH_NATIVE_RMA | WITH_ALLOCATOR};
     for (size_t i = 0; i < sizeof conversations / sizeof *conversations; i++)
         for (size_t j = 0; j < sizeof settings; j++) {

@@ -41,12 +41,23 @@ test_gpu_suite_SOURCES = \
 	test/conformance/fixtures.c \
 	test/fault/namespaces.c \
 	test/gpu/device.c \
+	test/gpu/host_memory.c \
 	test/gpu/pools.c \
 	test/gpu/pools.h \
-	test/gpu/require.c
+	test/gpu/require.c \
+	test/gpu/scene.c \
+	test/gpu/scene.h \
+	test/gpu/signals.c \
+	test/gpu/stalls.c \
+	test/gpu/tables.c
 if HAVE_CUDA
 test_gpu_suite_SOURCES += plugins/common/gpu_context.c test/gpu/cuda.c test/gpu/cuda_driver.h test/gpu/rules.c
 endif
+
+check_PROGRAMS += test/gpu/gather/suite
+test_gpu_gather_suite_CPPFLAGS = $(TEST_CPPFLAGS)
+test_gpu_gather_suite_LDADD = $(HARNESS_LIBS)
+test_gpu_gather_suite_SOURCES = test/conformance/fixtures.c test/gpu/gather.c test/gpu/scene.c
 
 check_PROGRAMS += test/gpu/module/suite
 test_gpu_module_suite_CPPFLAGS = $(TEST_CPPFLAGS)
@@ -81,8 +92,9 @@ endif
 EXTRA_DIST += test/gpu/clean_root.sh test/gpu/hip_abi test/gpu/kernel.sh test/gpu/pack test/gpu/run
 
 # A script named KIND-SUITE-PROVIDER-RMA.sh runs that suite on a stand-in's memory. The huge test has host
-# memory, and is left out. The NCCL suite also gets a stand-in for a NIC that reaches that memory.
+# memory, and is left out. The NCCL and gather suites also get a stand-in for a NIC that reaches that memory.
 GPU_RUNS = \
+	test/gpu/rocm-gpu-shm-auto.sh \
 	test/gpu/rocm-module.sh
 if HAVE_CUDA
 GPU_RUNS += \
@@ -92,6 +104,7 @@ GPU_RUNS += \
 	test/gpu/cuda-conformance-shm-auto.sh \
 	test/gpu/cuda-conformance-ucx-served.sh \
 	test/gpu/cuda-conformance-ofi-native.sh \
+	test/gpu/cuda-gather-ucx-native.sh \
 	test/gpu/cuda-nccl-ucx-native.sh
 TESTS += test/gpu/nic.sh
 endif
@@ -103,7 +116,8 @@ WITH_STAND_IN_NIC = TEST_STAND_IN_NIC=1 XFER_MODULE_PATH='$(abs_builddir)/test/g
 
 $(GPU_RUNS): Makefile
 	$(AM_V_GEN)$(MKDIR_P) test/gpu && set -- `basename $@ .sh | tr - ' '` && nic= && suite=$$2 && \
-	case $$2 in module) suite=gpu/module ;; nccl) nic="$(WITH_STAND_IN_NIC)" ;; esac && \
+	case $$2 in module | gather) suite=gpu/$$2 ;; esac && \
+	case $$2 in nccl | gather) nic="$(WITH_STAND_IN_NIC)" ;; esac && \
 	{ echo "[ \$$# -gt 0 ] || set -- '[!h]*/*' 'h[!u]*/*'" && \
 	echo "$(WITH_STAND_IN) $$nic TEST_MEMORY=$$1 XFER_PROVIDERS=$${3-shm} XFER_RMA=$${4-auto}" \
 		"exec '$(abs_builddir)/test/$$suite/suite' \"\$$@\""; } >$@

@@ -2,6 +2,7 @@
  */
 #include "support/check.h"
 #undef fail /* CMocka's, and the library has its own */
+#include "memory/region/registration.h"
 #include "topology/topology.h"
 #include "transfer/affinity.h"
 #include "transfer/ipc/ipc.h"
@@ -53,7 +54,7 @@ static void deregister(struct provider_port *port, struct provider_memory *regis
 
 static const struct provider provider = {
     .deregister_memory = deregister, .register_memory = by_address, .register_dmabuf = by_dmabuf};
-static const struct port port = {.provider = &provider, .traits.gpu_direct = true};
+static struct port port = {.provider = &provider, .traits.gpu_direct = true};
 
 static int open_agent(void **state)
 {
@@ -84,7 +85,7 @@ static void a_dmabuf_is_exported_from_a_page_and_closed_once_it_is_registered(vo
     xfer_region *region = register_inside(NULL);
     struct provider_memory *registered;
     (void)state;
-    assert_ok(region_registration(region, &port, &registered));
+    assert_ok(region_register(region, &port, &registered));
     assert_int_equal(seen.dmabufs, 1);
     assert_int_equal(seen.addresses, 0);
     assert_int_equal(seen.offset, INSIDE % sysconf(_SC_PAGESIZE));
@@ -98,7 +99,7 @@ static void a_message_outside_any_region_gets_a_dmabuf_while_it_lasts(void **sta
     xfer_region *region = region_open_transient(agent, &buffer, XFER_READ);
     struct provider_memory *registered;
     (void)state;
-    assert_ok(region_registration(region, &port, &registered));
+    assert_ok(region_register(region, &port, &registered));
     assert_int_equal(seen.dmabufs, 1);
     assert_int_equal(seen.offset, INSIDE % sysconf(_SC_PAGESIZE));
     region_close_if_transient(region);
@@ -115,7 +116,7 @@ static void the_callers_dmabuf_outlives_its_fd(void **state)
     assert_return_code(fstat(fd, &given), errno);
     xfer_region *region = register_inside(ACCESS(.flags = XFER_DMABUF, .dmabuf_fd = fd, .dmabuf_offset = 77));
     close(fd);
-    assert_ok(region_registration(region, &port, &registered));
+    assert_ok(region_register(region, &port, &registered));
     assert_return_code(fstat(seen.fd, &used), errno);
     assert_int_equal(used.st_ino, given.st_ino);
     assert_int_equal(seen.offset, 77);
@@ -126,7 +127,7 @@ static void a_refused_dmabuf_is_followed_by_the_address(void **state)
     struct provider_memory *registered;
     (void)state;
     seen.dmabuf_status = -ENOTSUP;
-    assert_ok(region_registration(register_inside(NULL), &port, &registered));
+    assert_ok(region_register(register_inside(NULL), &port, &registered));
     assert_int_equal(seen.addresses, 1);
     assert_int_equal(seen.kind, XFER_MEMORY_CUDA);
 }
@@ -135,9 +136,8 @@ static void a_port_without_gpudirect_is_never_given_gpu_memory(void **state)
 {
     struct provider_memory *registered;
     (void)state;
-    assert_status(
-        region_registration(register_inside(NULL), &(struct port){.provider = &provider}, &registered),
-        -ENOTSUP);
+    assert_status(region_register(register_inside(NULL), &(struct port){.provider = &provider}, &registered),
+                  -ENOTSUP);
     assert_int_equal(seen.dmabufs + seen.addresses, 0);
 }
 
@@ -153,19 +153,18 @@ static void a_region_takes_the_links_of_its_own_gpu(void **state)
     assert_non_null(net);
     net->links->port = &near;
     net->nearest = nearest;
-    assert_int_equal(links_near_region(&(xfer_peer){.agent = agent}, net, region,
-                                       &(struct piece){memory + INSIDE, 1, .device = region->device}),
-                     2);
+    assert_int_equal(
+        links_near_region(net, region, &(struct piece){memory + INSIDE, 1, .device = region->device}), 2);
     free(net);
 }
 
 static void ipc_is_not_tried_again_from_a_gpu_that_could_not_map_the_region(void **state)
 {
-    struct view failed = {.device = 1};
+    struct view failed = {.device = 1, .state = VIEW_FAILED};
     xfer_region remote = {.peer = &(xfer_peer){.agent = agent},
                           .id = 1,
                           .memory = XFER_MEMORY_CUDA,
-                          .grant = {.state = GRANT_HELD, .share.bytes = "", .views = &failed}};
+                          .grant = {.state = GRANT_HELD, .views = &(struct views){.first = &failed}}};
     xfer_request request = {.flags = ON_GPU,
                             .pieces = &(struct piece){.device = 1},
                             .piece_count = 1,
@@ -192,7 +191,7 @@ static uint64_t counted(const char *name)
 
 static void only_an_rdma_nic_pins_and_each_counts_once(void **state)
 {
-    static const struct port rdma = {
+    static struct port rdma = {
         .index = 1, .provider = &provider, .traits = {.gpu_direct = true, .hardware_rma = true}};
     static char host[30];
     struct provider_memory *registered;
@@ -200,9 +199,9 @@ static void only_an_rdma_nic_pins_and_each_counts_once(void **state)
     (void)state;
     assert_ok(xfer_register(agent, host, sizeof host, NULL, &on_host));
     for (int twice = 0; twice < 2; twice++) {
-        assert_ok(region_registration(on_gpu, &port, &registered));
-        assert_ok(region_registration(on_gpu, &rdma, &registered));
-        assert_ok(region_registration(handle_object(on_host), &rdma, &registered));
+        assert_ok(region_register(on_gpu, &port, &registered));
+        assert_ok(region_register(on_gpu, &rdma, &registered));
+        assert_ok(region_register(handle_object(on_host), &rdma, &registered));
     }
     assert_int_equal(counted("registered_bytes"), 2 * on_gpu->length + sizeof host);
     assert_int_equal(counted("pinned_gpu_bytes"), on_gpu->length);
@@ -213,7 +212,7 @@ static void only_an_rdma_nic_pins_and_each_counts_once(void **state)
 
     seen.address_status = -ENOMEM;
     assert_ok(xfer_register(agent, host, sizeof host, NULL, &on_host));
-    assert_status(region_registration(handle_object(on_host), &rdma, &registered), -ENOMEM);
+    assert_status(region_register(handle_object(on_host), &rdma, &registered), -ENOMEM);
     assert_int_equal(counted("registration_failures"), 1);
     assert_int_equal(counted("pinned_bytes"), 0);
 }

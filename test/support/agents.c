@@ -110,12 +110,16 @@ void pair_close(struct pair *pair)
     agent_close(pair->b.agent);
 }
 
-struct side side_dial(struct process *other, const xfer_config *config)
+struct side agent_dial(xfer_agent *agent, struct process *other)
 {
     char address[XFER_ADDRESS_SIZE];
-    xfer_agent *agent = agent_open(config);
     hear(other, address, sizeof address);
     return dial(agent, address);
+}
+
+struct side side_dial(struct process *other, const xfer_config *config)
+{
+    return agent_dial(agent_open(config), other);
 }
 
 struct side side_accept(struct process *other, const xfer_config *config)

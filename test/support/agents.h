@@ -42,6 +42,8 @@ void pair_close(struct pair *pair);
 /* One process calls each, to connect a new agent to the other's. They assert the provider. */
 struct side side_dial(struct process *other, const xfer_config *config);
 struct side side_accept(struct process *other, const xfer_config *config);
+/* side_dial with an agent that is open. */
+struct side agent_dial(xfer_agent *agent, struct process *other);
 
 /* Orders this thread with the agent's use of its regions. Frames and word from another process do so too, but
  * ThreadSanitizer cannot follow those. */

@@ -2,7 +2,7 @@
 #pragma once
 #include "base/handle.h"
 #include "base/process.h"
-#include "memory/kind/gpu.h"
+#include "memory/kind/staging.h"
 #include "memory/region/state.h"
 #include "message/state.h"
 #include "transfer/state.h"
@@ -45,13 +45,20 @@ struct xfer_agent {
     struct counters counters; /* of peers that have been freed, and of requests that had none */
 };
 
-/* Takes the lock, unless it fails. */
-static inline int agent_enter(xfer_agent *agent)
+static inline int agent_check_process(const xfer_agent *agent)
 {
     if (agent->generation != process_generation)
         return fail(-ECHILD, "this handle was inherited through fork: open a new agent in the child");
-    loop_lock(&agent->loop);
     return 0;
+}
+
+/* Takes the lock, unless it fails. */
+static inline int agent_enter(xfer_agent *agent)
+{
+    int status = agent_check_process(agent);
+    if (!status)
+        loop_lock(&agent->loop);
+    return status;
 }
 
 static inline int agent_leave(xfer_agent *agent, int status)

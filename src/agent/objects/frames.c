@@ -67,9 +67,3 @@ uint32_t peer_send_revocation(xfer_peer *peer, enum frame_type type, uint64_t id
                    0);
     return mark;
 }
-
-void peer_commit_nothing(xfer_peer *peer, void *frame)
-{
-    *(struct frame_note *)frame = (struct frame_note){.head.type = FRAME_CREDIT};
-    peer_commit(peer, sizeof(struct frame_note), NULL);
-}

@@ -18,8 +18,7 @@ enum frame_type {
     /* The packed method, and help with the direct one */
     FRAME_READ,          /* frame_pieces, wire_pieces: send me these */
     FRAME_HELP,          /* frame_help, wire_help_pieces: copy these yourself */
-    FRAME_READ_RESPONSE, /* frame_head, payload: for the oldest read. On failure `count` is the piece refused
-                          */
+    FRAME_READ_RESPONSE, /* frame_response, payload. On failure `count` is the piece refused */
     FRAME_WRITE,         /* frame_pieces, wire_pieces, payload */
     FRAME_WRITE_DONE,    /* note: write `id` has ended; on failure at piece `value` */
     FRAME_HELP_DONE,     /* note: for the oldest request for help */
@@ -42,6 +41,12 @@ enum frame_type {
     /* A provider's key that a grant lacks */
     FRAME_KEY_REQUEST, /* note: to region `id`, for link `value` */
     FRAME_KEY,         /* the same note, and the key unless there is none */
+
+    /* GPU memory. A slice's frames have FLAG_WRITE if it is part of a put */
+    FRAME_HOLD_WRITES, /* note: while `value` is 1, start no write to my GPU memory */
+    FRAME_SLICE,       /* note, wire_runs: some of the pieces of slice `id` */
+    FRAME_GATHERED,    /* frame_gathered: read the slice from this buffer, unless it has failed */
+    FRAME_SCATTERED,   /* note: I am done with the buffer of slice `id` */
 
     FRAME_CLOSING, /* note: no more messages follow, except notices */
     FRAME_FINISH,  /* note: nothing follows */
@@ -97,7 +102,18 @@ struct WIRE wire_piece {
 struct WIRE frame_pieces {
     struct frame_head head;
     uint64_t id;
-    uint64_t first; /* write: the place of these pieces in their request */
+    uint64_t first; /* write: the place of these pieces in their request. Read: its number */
+};
+
+struct WIRE frame_response {
+    struct frame_head head;
+    uint64_t read; /* its number */
+};
+
+/* `count` pieces of one length, a stride apart. */
+struct WIRE wire_run {
+    uint64_t region, offset, stride;
+    uint32_t length, count;
 };
 
 struct WIRE wire_atomic {
@@ -121,6 +137,12 @@ struct WIRE wire_region {
     uint32_t flags;
     uint8_t memory, allocated;
     uint16_t reserved;
+};
+
+struct WIRE frame_gathered {
+    struct frame_head head;
+    uint64_t id;
+    struct wire_region buffer;
 };
 
 /* How a peer on this host maps an allocated region. All zero for other memory. */

@@ -1,4 +1,59 @@
 #include "agent/objects/gpu_request.h"
+#include <stdlib.h>
+
+/* Long enough that a GPU which is only busy causes no warning. */
+#define OVERDUE_WARNING_TIME SECOND
+
+static void copy_ended(struct copy_group *group, int status)
+{
+    xfer_request *request = CONTAINER(group, xfer_request, gpu.copies);
+    if (copy_group_is_idle(group))
+        request->gpu.is_all_that_is_left = false;
+    if (request->result.status) {
+        if (!request->ops_in_flight)
+            request_end(request);
+    } else if (status && status != -ECANCELED) {
+        request_fail(request, status);
+    } else {
+        request->gpu.resume(request);
+    }
+}
+
+void request_init_gpu(xfer_request *request)
+{
+    copy_group_init(&request->gpu.copies, &request->ops_in_flight, copy_ended);
+    list_init(&request->gpu.parked);
+    list_init(&request->gpu.event_node);
+}
+
+void request_explain_copies(const xfer_request *request)
+{
+    const struct gpu_copy *copy = LIST_FIRST(&request->gpu.copies.running, struct gpu_copy, group_node);
+    if (!request->result.status)
+        error_set_constant("the request has not ended yet: a GPU has not finished a copy for it");
+    else
+        error_set("%s, but it cannot end until GPU %s has finished a copy that uses its buffer",
+                  request->error ? request->error : "the request has failed", device_pci(copy->device));
+}
+
+static void warn_overdue(struct timer *timer)
+{
+    const xfer_request *request = CONTAINER(timer, xfer_request, timer);
+    if (copy_group_is_idle(&request->gpu.copies))
+        return;
+    request_explain_copies(request);
+    log_line(&request->agent->settings.log, XFER_LOG_WARN, "%s", xfer_error());
+}
+
+void request_stop_gpu_work(xfer_request *request)
+{
+    list_remove(&request->gpu.event_node);
+    if (copy_group_is_idle(&request->gpu.copies))
+        return;
+    copy_group_recall(&request->gpu.copies);
+    timer_set(&request->agent->loop.timers, &request->timer, clock_now() + OVERDUE_WARNING_TIME,
+              warn_overdue);
+}
 
 void request_refuse_staging(xfer_request *request, const char *why)
 {
@@ -9,69 +64,73 @@ void request_refuse_staging(xfer_request *request, const char *why)
              request->result.peer->name, why));
 }
 
-int request_locate_pieces(xfer_request *request)
+void request_set_devices(xfer_request *request, const uint8_t *devices)
 {
-    struct gpus *gpus = &request->agent->gpus;
-    for (size_t i = 0; gpus->driver && !leaves_gpus_to_nics(request->agent) && i < request->piece_count;
-         i++) {
-        struct piece *piece = &request->pieces[i];
-        struct copier *copier;
-        unsigned device = 0;
-        int status = piece->length ? gpus->driver->locate(piece->local, piece->length, &device) : 0;
-        if (status || (device && (status = gpus_copier(gpus, device, &copier))))
-            return fail(status, "part %zu: %s", i, xfer_error());
-        piece->device = device;
-        request->flags |= device ? ON_GPU : 0;
+    for (size_t i = 0; i < request->piece_count; i++) {
+        request->pieces[i].device = devices[i];
+        request->flags |= devices[i] ? ON_GPU : 0;
     }
+}
+
+xfer_memory request_memory(const xfer_request *request)
+{
+    return request->flags & ON_GPU
+               ? device_memory(cursor_device(cursor_over(request->pieces, request->piece_count)))
+               : XFER_MEMORY_HOST;
+}
+
+int request_open_staging(xfer_request *request, struct staging_window *window)
+{
+    struct staging *staging = request->gpu.staging = malloc(sizeof *staging);
+    if (!staging)
+        return fail_memory();
+    staging_init(staging, &request->agent->gpus, &request->gpu.copies, window);
+    staging_read_from(staging, request->cursor, UINT64_MAX, NULL);
     return 0;
 }
 
-int gpu_event_check(xfer_agent *agent, const xfer_options *options, void **event)
+void request_close_staging(xfer_request *request)
 {
-    *event = NULL;
-    if (!options->cuda_event)
-        return 0;
-    int status = gpus_require(&agent->gpus);
+    if (request->gpu.staging)
+        staging_clear(request->gpu.staging);
+    free(request->gpu.staging);
+    request->gpu.staging = NULL;
+}
+
+static int query_event(const xfer_request *request)
+{
+    return kind_driver(request->gpu.event_kind)->query_event(request->gpu.event);
+}
+
+int gpu_event_check(xfer_request *request, void *event, xfer_memory memory, bool *waits)
+{
+    const struct gpus *gpus = &request->agent->gpus;
+    if (memory == XFER_MEMORY_HOST)
+        memory = gpus->kinds ? (xfer_memory)__builtin_ctz(gpus->kinds) : XFER_MEMORY_CUDA;
+    request->gpu.event = event;
+    request->gpu.event_kind = memory;
+    int status = gpus_require(gpus, memory);
     if (!status)
-        status = agent->gpus.driver->query_event(options->cuda_event);
-    if (status != -EINPROGRESS)
-        return status;
-    *event = options->cuda_event;
-    return 0;
+        status = query_event(request);
+    *waits = status == -EINPROGRESS;
+    return *waits ? 0 : status;
 }
 
-static xfer_request *waiting_request(struct list *node)
-{
-    return CONTAINER(node, xfer_request, outgoing.node);
-}
-
-/* Whether an ordered request to the peer waits before this place. */
-static bool is_behind_another(const xfer_peer *peer, struct list *place)
-{
-    for (struct list *node = place->prev; node != &peer->agent->awaiting_gpu; node = node->prev)
-        if (waiting_request(node)->gpu_wait.ordered && waiting_request(node)->result.peer == peer)
-            return true;
-    return false;
-}
-
-/* Events are polled. One of our CUDA streams could wait for them, but every other copy on it would wait too.
- */
+/* Events are polled. One of our streams could wait for them, but that would take a slot for as long. */
 static bool poll_events(struct source *source)
 {
     xfer_agent *agent = CONTAINER(source, xfer_agent, gpu_events);
     bool started = false;
-    LIST_EACH (request, &agent->awaiting_gpu, xfer_request, outgoing.node) {
-        if (request->gpu_wait.ordered && is_behind_another(request->result.peer, &request->outgoing.node))
-            continue;
-        int status = request->gpu_wait.event ? agent->gpus.driver->query_event(request->gpu_wait.event) : 0;
+    LIST_EACH (request, &agent->awaiting_gpu, xfer_request, gpu.event_node) {
+        int status = query_event(request);
         if (status == -EINPROGRESS)
             continue;
-        list_remove(&request->outgoing.node);
+        list_remove(&request->gpu.event_node);
         started = true;
         if (status)
             request_fail(request, status);
         else
-            request->gpu_wait.start(request);
+            request->gpu.resume(request);
     }
     return started;
 }
@@ -81,15 +140,11 @@ static int arm_events(struct source *source)
     return list_empty(&CONTAINER(source, xfer_agent, gpu_events)->awaiting_gpu) ? 0 : -EBUSY;
 }
 
-void gpu_event_await(xfer_request *request, void *event, bool ordered, void (*start)(xfer_request *))
+void gpu_event_await(xfer_request *request, void (*start)(xfer_request *))
 {
     xfer_agent *agent = request->agent;
-    if (!event && !(ordered && is_behind_another(request->result.peer, &agent->awaiting_gpu))) {
-        start(request);
-        return;
-    }
-    request->gpu_wait = (struct gpu_wait){event, start, ordered};
-    list_append(&agent->awaiting_gpu, &request->outgoing.node);
+    request->gpu.resume = start;
+    list_append(&agent->awaiting_gpu, &request->gpu.event_node);
     if (!agent->gpu_events.poll) {
         agent->gpu_events = (struct source){.poll = poll_events, .arm = arm_events};
         list_append(&agent->loop.sources, &agent->gpu_events.node);

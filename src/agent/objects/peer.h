@@ -143,9 +143,6 @@ static inline bool peer_commit(xfer_peer *peer, size_t length, struct list *rece
     return peer->transport->commit(peer->transport, length, receipt);
 }
 
-/* For a reserved frame, at least as long as a note, that could not be filled. */
-void peer_commit_nothing(xfer_peer *peer, void *frame);
-
 /* Whether to write this much of a frame past the cache. */
 static inline bool peer_streams(const xfer_peer *peer, size_t length)
 {

@@ -1,4 +1,4 @@
-#include "agent/objects/request.h"
+#include "agent/objects/gpu_request.h"
 #include "base/sized.h"
 #include <stdlib.h>
 #include <string.h>
@@ -64,6 +64,7 @@ static bool add_block(xfer_agent *agent, struct handle_slot **slots)
         list_init(&request->outgoing.node);
         task_init(&request->callback, run_callback);
         list_init(&request->node);
+        request_init_gpu(request);
         request->next_spare = agent->spare_requests;
         agent->spare_requests = request;
     }
@@ -181,6 +182,7 @@ void request_fail(xfer_request *request, int status)
     request->error = strdup(xfer_error());
     timer_clear(&request->agent->loop.timers, &request->timer);
     outbox_remove(peer, &request->outgoing);
+    request_stop_gpu_work(request);
     if (request->stage->abandon)
         request->stage->abandon(request);
     if (!request->ops_in_flight)
@@ -200,7 +202,7 @@ bool request_op_ended(xfer_request *request)
 void request_cancel(xfer_request *request, int status)
 {
     const xfer_peer *peer = request->result.peer;
-    if (!request->stage)
+    if (!request->stage || request->gpu.is_all_that_is_left)
         return;
     if (request->flags & IS_COMPOSITE) {
         request->composite.interruption = status;

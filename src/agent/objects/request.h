@@ -23,7 +23,7 @@ struct xfer_request {
     bool held, calling, owns_data;
     bool internal;          /* the library's own, which the user never sees */
     bool in_transport;      /* a send, all of which is in the transport */
-    unsigned ops_in_flight; /* a NIC's or a peer's, on its buffers. It cannot end before they do */
+    unsigned ops_in_flight; /* a NIC's, a GPU's or a peer's, on its buffers. It cannot end before they do */
     char *error;
     xfer_callback *on_end;
     void *context;
@@ -87,12 +87,19 @@ struct xfer_request {
         struct list agent_node, peer_node;
         uint64_t order;
     } flush;
-    uint64_t staging_reader; /* for staging_gather */
-    struct gpu_wait {
+    struct request_gpu {
+        struct copy_group copies; /* which count in ops_in_flight */
+        /* One of them has ended, or the caller's event has happened, and the request has not failed. */
+        void (*resume)(xfer_request *request);
+        struct staging *staging; /* or NULL */
+        struct list parked;      /* has `outgoing`, while its next step needs a copy's end */
+        /* Its outcome is settled unless a copy fails. So neither a cancel nor the peer's end fails it. */
+        bool is_all_that_is_left;
+        unsigned device; /* that would apply its signal, if the ipc method moves it */
+        xfer_memory event_kind;
         void *event;
-        void (*start)(xfer_request *request);
-        bool ordered;
-    } gpu_wait; /* while `outgoing` is in agent->awaiting_gpu */
+        struct list event_node; /* in agent->awaiting_gpu */
+    } gpu;
 };
 
 static inline xfer_request *request_of(struct outgoing *outgoing)

@@ -1,120 +1,115 @@
 #include "memory/kind/gpu.h"
-#include "base/error.h"
-#include "module/loader.h"
-#include <sched.h>
-#include <stdlib.h>
+#include "memory/kind/copier.h"
+#include <stdio.h>
 
-static int load_driver(const struct memory_kind **driver)
+static void run_call(struct offload *offload)
 {
-    const struct module *module;
-    int status = module_load("cuda", &module);
-    if (status)
-        return fail(-ENOTSUP, "there is no CUDA memory without xfer's CUDA module: %s", xfer_error());
-    status = ((const struct memory_kind *)module)->find_driver();
-    if (!status)
-        *driver = (const struct memory_kind *)module;
-    return status;
+    struct gpu_call *call = CONTAINER(offload, struct gpu_call, offload);
+    if ((call->status = call->run(call)))
+        snprintf(call->reason, sizeof call->reason, "%s", xfer_error());
 }
 
-void gpus_open(struct gpus *gpus, unsigned kinds)
+static void end_call(struct offload *offload)
 {
-    if (kinds & 1U << XFER_MEMORY_CUDA)
-        load_driver(&gpus->driver);
+    struct gpu_call *call = CONTAINER(offload, struct gpu_call, offload);
+    call->gpus->calls--;
+    call->ended(call, call->status ? fail(call->status, "%s", call->reason) : 0);
+}
+
+void gpus_call(struct gpus *gpus, struct gpu_call *call)
+{
+    call->offload = (struct offload){.run = run_call, .ended = end_call, .urgent = !call->only_tidies};
+    call->gpus = gpus;
+    gpus->calls++;
+    if (!offload_start(&gpus->offloads, &call->offload))
+        return;
+    run_call(&call->offload);
+    gpus_join_loop(gpus);
+    list_append(&gpus->calls_made, &call->offload.node);
+    gpus->any_ended = gpus->loop->stirred = true;
+}
+
+static bool report_ended(struct source *source)
+{
+    struct gpus *gpus = CONTAINER(source, struct gpus, source);
+    struct list copies;
+    list_init(&copies);
+    lock_take(&gpus->lock);
+    list_splice(&copies, &gpus->ended_copies);
+    gpus->any_ended = false;
+    lock_release(&gpus->lock);
+    while (!list_empty(&copies))
+        gpu_copy_report(LIST_POP(&copies, struct gpu_copy, queue_node));
+    while (!list_empty(&gpus->calls_made))
+        end_call(LIST_POP(&gpus->calls_made, struct offload, node));
+    return true;
+}
+
+static int arm(struct source *source)
+{
+    return CONTAINER(source, struct gpus, source)->any_ended ? -EAGAIN : 0;
+}
+
+void gpus_join_loop(struct gpus *gpus)
+{
+    if (!list_linked(&gpus->source.node))
+        list_append(&gpus->loop->sources, &gpus->source.node);
+}
+
+void gpus_open(struct gpus *gpus, struct loop *loop, unsigned allowed)
+{
+    *gpus = (struct gpus){
+        .allowed = allowed, .loop = loop, .source = {.only_if = &gpus->any_ended, report_ended, arm}};
+    list_init(&gpus->source.node);
+    list_init(&gpus->calls_made);
+    list_init(&gpus->copies);
+    list_init(&gpus->ended_copies);
+    offloads_init(&gpus->offloads, loop);
+    for (xfer_memory kind = XFER_MEMORY_HOST + 1; kind < MEMORY_KINDS; kind++)
+        if (allowed & 1U << kind && !kind_load(kind))
+            gpus->kinds |= 1U << kind;
 }
 
 void gpus_close(struct gpus *gpus)
 {
-    gpus_settle(gpus);
-    while (gpus->copiers) {
-        struct copier *copier = gpus->copiers;
-        gpus->copiers = copier->next;
-        gpus->driver->close_queue(copier->queue);
-        free(copier);
+    while (gpus->calls) {
+        offloads_finish(&gpus->offloads);
+        report_ended(&gpus->source);
     }
+    offloads_finish(&gpus->offloads);
+    copiers_close(gpus);
 }
 
-int gpus_require(const struct gpus *gpus)
+int gpus_require(const struct gpus *gpus, xfer_memory kind)
 {
-    const struct memory_kind *driver;
-    if (gpus->driver)
+    if (gpus->kinds & 1U << kind)
         return 0;
-    int status = load_driver(&driver);
-    return status ? status : fail(-ENODEV, "the CUDA driver could not be loaded when this agent was opened");
+    if (!(gpus->allowed & 1U << kind))
+        return fail(-ENOTSUP, "this agent takes no %s memory: see XFER_MEMORY_KINDS and XFER_HOST_MEMORY",
+                    memory_kinds[kind].title);
+    int status = kind_load(kind);
+    return status ? status
+                  : fail(-ENODEV, "the %s driver could not be loaded when this agent was opened",
+                         memory_kinds[kind].title);
 }
 
-int gpus_copier(struct gpus *gpus, unsigned device, struct copier **found)
+int gpus_locate(const struct gpus *gpus, const void *address, uint64_t length, unsigned *device)
 {
-    for (*found = gpus->copiers; *found; *found = (*found)->next)
-        if ((*found)->device == device)
-            return 0;
-    struct copier *copier = malloc(sizeof *copier);
-    if (!copier)
-        return fail_memory();
-    *copier = (struct copier){.next = gpus->copiers, .driver = gpus->driver, .device = device};
-    int status = gpus->driver->open_queue(device, &copier->queue);
-    if (status)
-        free(copier);
-    else
-        *found = gpus->copiers = copier;
-    return status;
-}
-
-int gpus_settle(struct gpus *gpus)
-{
-    int status = 0;
-    for (struct copier *copier = gpus->copiers; copier; copier = copier->next)
-        for (int slot = 0; slot < QUEUE_SLOTS; slot++)
-            if (copier_wait(copier, slot))
-                status = -EIO;
-    return status;
-}
-
-int copier_take_slot(struct copier *copier, const struct slot_use *keep)
-{
-    int slot;
-    do
-        slot = (int)(copier->turn++ % QUEUE_SLOTS);
-    while (&copier->uses[slot] == keep);
-    int status = copier_wait(copier, slot);
-    copier->uses[slot].reader = 0;
-    return status ? status : slot;
-}
-
-int copier_submit(struct copier *copier, int slot, size_t count, bool foreign)
-{
-    struct memory_submission submission = {.count = count, .foreign = foreign};
-    for (size_t i = 0; i < count; i++) {
-        uint64_t length = copier->queue->slots[slot].copies[i].length;
-        submission.length += length;
-        submission.longest = length > submission.longest ? length : submission.longest;
+    *device = 0;
+    for (xfer_memory kind = XFER_MEMORY_HOST + 1; kind < MEMORY_KINDS && !*device; kind++) {
+        unsigned number = 0;
+        int status = gpus->kinds & 1U << kind ? kind_driver(kind)->locate(address, length, &number) : 0;
+        if (status)
+            return status;
+        *device = number ? device_make(kind, number) : 0;
     }
-    if (!count)
-        return 0;
-    copier->driver->submit(copier->queue, (unsigned)slot, &submission);
-    int status = copier->driver->poll(copier->queue, (unsigned)slot);
-    copier->uses[slot].busy = status == -EINPROGRESS;
-    return status == -EINPROGRESS ? 0 : status;
+    return 0;
 }
 
-static int await(struct copier *copier, int slot)
+int gpus_refuse_close(const struct gpus *gpus)
 {
-    int status;
-    while ((status = copier->driver->poll(copier->queue, (unsigned)slot)) == -EINPROGRESS)
-        sched_yield();
-    return status;
-}
-
-int copier_wait(struct copier *copier, int slot)
-{
-    bool was_busy = copier->uses[slot].busy;
-    copier->uses[slot].busy = false;
-    /* The failed copy may have been another request's, so mark the copier broken: that request must fail
-     * too. */
-    if (was_busy && await(copier, slot)) {
-        copier->broken = true;
-        return -EIO;
-    }
-    return copier->broken
-               ? fail(-EIO, "an earlier copy on GPU %s failed", copier->driver->pci(copier->device))
-               : 0;
+    if (list_empty(&gpus->copies))
+        return fail(-EBUSY, "a call into a GPU's driver has not returned");
+    return fail(-EBUSY, "GPU %s has not finished a copy, which cannot be stopped",
+                device_pci(LIST_FIRST(&gpus->copies, struct gpu_copy, agent_node)->device));
 }

@@ -1,47 +1,55 @@
-/* An agent's access to GPU memory: the driver, and a queue of copies for each device that it has used. */
+/* An agent's access to GPUs. A driver can hold up any call, so the agent's lock is held across none but the
+ * query of an event. Copies go through copy.h, and other calls through gpus_call. */
 #pragma once
-#include "module/memory.h"
-
-/* What one slot of a device's queue is being used for. */
-struct slot_use {
-    bool busy;
-    /* For bytes that were read ahead: the reader's id (0 if none), and the range in its pieces that is
-     * left. */
-    uint64_t reader;
-    struct mark {
-        const struct piece *piece;
-        uint64_t offset;
-    } at, end;
-    size_t taken, length;
-    bool followed; /* the read-ahead of the next bytes has started */
-};
-
-/* An agent's queue of copies on one device. */
-struct copier {
-    struct copier *next;
-    const struct memory_kind *driver;
-    unsigned device, turn;
-    bool broken;
-    struct memory_queue *queue;
-    struct slot_use uses[QUEUE_SLOTS];
-};
+#include "base/error.h"
+#include "base/loop/offload.h"
+#include "memory/kind/kinds.h"
 
 struct gpus {
-    const struct memory_kind *driver; /* NULL if this host has none */
+    unsigned kinds, allowed; /* a bit for each xfer_memory: whose driver is loaded, and XFER_MEMORY_KINDS */
+    struct loop *loop;
+    struct source source;
+    struct offloads offloads;
+    size_t calls, frees;    /* that have not ended. The second are among the first */
+    struct list calls_made; /* on this thread, for lack of another, and not yet reported */
+    struct list copies;     /* all that have not ended, oldest first */
+    uint64_t copies_added;
+
+    struct lock lock; /* guards the rest, which the copiers' threads use too */
     struct copier *copiers;
-    uint64_t readers;
+    struct list ended_copies;
+    atomic_bool any_ended;
 };
 
-void gpus_open(struct gpus *gpus, unsigned kinds);
-void gpus_close(struct gpus *gpus);
-/* Returns 0 if there is a driver, and otherwise fails with the reason. */
-int gpus_require(const struct gpus *gpus);
-/* Opens the device's queue on first use. */
-int gpus_copier(struct gpus *gpus, unsigned device, struct copier **copier);
-/* Waits for every copy that was started. */
-int gpus_settle(struct gpus *gpus);
+/* Embed it in what the call needs. */
+struct gpu_call {
+    int (*run)(struct gpu_call *call); /* on another thread */
+    /* Afterwards, from a pass, with xfer_error() as `run` left it. */
+    void (*ended)(struct gpu_call *call, int status);
+    bool only_tidies; /* no transfer waits for it, so it must not take every thread */
 
-/* Takes the least recently taken slot other than `keep`, waits until it is free, and returns its number. */
-int copier_take_slot(struct copier *copier, const struct slot_use *keep);
-int copier_submit(struct copier *copier, int slot, size_t count, bool foreign);
-int copier_wait(struct copier *copier, int slot);
+    struct offload offload;
+    struct gpus *gpus;
+    int status;
+    char reason[ERROR_MAX];
+};
+
+void gpus_open(struct gpus *gpus, struct loop *loop, unsigned allowed);
+/* No copy is left. It waits for the calls. */
+void gpus_close(struct gpus *gpus);
+
+/* These two need no lock. The first fails with the reason unless the agent has this kind's driver. */
+int gpus_require(const struct gpus *gpus, xfer_memory kind);
+int gpus_locate(const struct gpus *gpus, const void *address, uint64_t length, unsigned *device);
+
+void gpus_call(struct gpus *gpus, struct gpu_call *call);
+/* Has each pass look for what has ended. */
+void gpus_join_loop(struct gpus *gpus);
+
+static inline bool gpus_are_idle(const struct gpus *gpus)
+{
+    return !gpus->calls && list_empty(&gpus->copies);
+}
+
+/* For when they are not. Says what is being waited for, and returns -EBUSY. */
+int gpus_refuse_close(const struct gpus *gpus);

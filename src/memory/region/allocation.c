@@ -10,19 +10,29 @@ struct xfer_allocation {
     unsigned generation;
     void *address;
     size_t length;
-    const struct memory_kind *driver; /* NULL for host memory */
-    unsigned device;
+    unsigned device; /* 0 for host memory */
 };
 
-void allocation_put(xfer_allocation *allocation)
+static void put(xfer_allocation *allocation)
 {
     if (--allocation->owners)
         return;
-    if (!allocation->driver)
+    if (!allocation->device)
         munmap(allocation->address, allocation->length);
     else if (allocation->generation == process_generation) /* a child of fork cannot use the driver */
-        allocation->driver->free(allocation->device, allocation->address);
+        device_driver(allocation->device)->free(device_number(allocation->device), allocation->address);
     free(allocation);
+}
+
+/* The driver may wait as it frees, so a region that is the last owner frees GPU memory in its own way. */
+void allocation_leave(xfer_region *region)
+{
+    if (!region->device) {
+        put(region->allocation);
+    } else if (!--region->allocation->owners) {
+        region->frees_gpu_memory = true;
+        free(region->allocation);
+    }
 }
 
 static int keep(xfer_region *region, xfer_allocation **handle)
@@ -42,7 +52,6 @@ static int keep(xfer_region *region, xfer_allocation **handle)
                                     .generation = process_generation,
                                     .address = (void *)(uintptr_t)region->address,
                                     .length = MAX(region->length, 1),
-                                    .driver = region->frees_gpu_memory ? region->agent->gpus.driver : NULL,
                                     .device = region->device};
     region->frees_gpu_memory = false;
     region->allocation = allocation;
@@ -64,6 +73,6 @@ int xfer_allocation_free(xfer_allocation *handle)
     if (!allocation)
         return handle_refuse(NULL, handle, "the allocation");
     handle_close(allocation->slot);
-    allocation_put(allocation);
+    put(allocation);
     return 0;
 }

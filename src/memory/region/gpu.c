@@ -1,29 +1,56 @@
 /* Our own regions of GPU memory. */
 #include "memory/region/region.h"
 #include <fcntl.h>
+#include <stdlib.h>
 #include <unistd.h>
+
+/* What a closed region leaves for its driver. Freeing may wait for every kernel that is running. */
+struct remains {
+    struct gpu_call call;
+    unsigned device;
+    struct memory_share *shares[2];
+    void *allocation;
+};
+
+int gpu_region_locate(xfer_agent *agent, xfer_part buffer, xfer_memory expected, unsigned *device)
+{
+    *device = 0;
+    if (expected == XFER_MEMORY_HOST && !uses_gpu_drivers(agent))
+        return 0;
+    int status = agent_check_process(agent);
+    if (status || (expected != XFER_MEMORY_HOST && (status = gpus_require(&agent->gpus, expected))) ||
+        (status = gpus_locate(&agent->gpus, buffer.data, buffer.length, device)))
+        return status;
+    if (expected != XFER_MEMORY_HOST && device_memory(*device) != expected)
+        return fail(-EINVAL, "%p is not %s memory", buffer.data, memory_kinds[expected].title);
+    return *device && !leaves_gpus_to_nics(agent) ? gpus_prepare(&agent->gpus, *device) : 0;
+}
 
 int gpu_region_open(xfer_region *region, const xfer_access *access)
 {
-    xfer_agent *agent = region->agent;
-    void *address = (void *)(uintptr_t)region->address;
-    bool expected = access->memory != XFER_MEMORY_HOST;
-    struct copier *copier;
-    int status = expected ? gpus_require(&agent->gpus) : 0;
-    region->dmabuf_fd = -1;
-    if (status || !agent->gpus.driver || (!expected && leaves_gpus_to_nics(agent)) ||
-        (status = agent->gpus.driver->locate(address, region->length, &region->device)))
-        return status;
-    if (!region->device)
-        return expected ? fail(-EINVAL, "%p is not CUDA memory", address) : 0;
-    status = leaves_gpus_to_nics(agent) ? 0 : gpus_copier(&agent->gpus, region->device, &copier);
-    if (status)
-        return status;
     if (access->flags & XFER_DMABUF && (region->dmabuf_fd = fcntl(access->dmabuf_fd, F_DUPFD_CLOEXEC, 0)) < 0)
         return fail_errno("cannot keep dma-buf fd %d", access->dmabuf_fd);
     region->dmabuf_offset = access->dmabuf_offset;
-    region->memory = XFER_MEMORY_CUDA;
     return 0;
+}
+
+static int clear_remains(struct gpu_call *call)
+{
+    const struct remains *remains = CONTAINER(call, struct remains, call);
+    const struct memory_kind *driver = device_driver(remains->device);
+    for (int across_hosts = 0; across_hosts < 2; across_hosts++)
+        if (remains->shares[across_hosts])
+            driver->unshare(remains->shares[across_hosts]);
+    if (remains->allocation)
+        driver->free(device_number(remains->device), remains->allocation);
+    return 0;
+}
+
+static void free_remains(struct gpu_call *call, int status)
+{
+    (void)status;
+    call->gpus->frees--;
+    free(CONTAINER(call, struct remains, call));
 }
 
 void gpu_region_close(xfer_region *region)
@@ -31,14 +58,29 @@ void gpu_region_close(xfer_region *region)
     struct gpus *gpus = &region->agent->gpus;
     if (!region->device)
         return;
-    gpus_settle(gpus);
-    for (int across_hosts = 0; across_hosts < 2; across_hosts++)
-        if (region->shares[across_hosts])
-            gpus->driver->unshare(region->shares[across_hosts]);
     if (region->dmabuf_fd >= 0)
         close(region->dmabuf_fd);
-    if (region->frees_gpu_memory)
-        gpus->driver->free(region->device, (void *)(uintptr_t)region->address);
+    struct remains here = {{.run = clear_remains, .ended = free_remains, .only_tidies = true},
+                           region->device,
+                           {region->shares[0].handles, region->shares[1].handles},
+                           region->frees_gpu_memory ? (void *)(uintptr_t)region->address : NULL};
+    if (!here.shares[0] && !here.shares[1] && !here.allocation)
+        return;
+    struct remains *remains = malloc(sizeof *remains);
+    if (!remains) {
+        clear_remains(&here.call);
+        return;
+    }
+    *remains = here;
+    gpus->frees++;
+    gpus_call(gpus, &remains->call);
+}
+
+bool gpu_region_is_copied(const xfer_region *region)
+{
+    return region->device &&
+           gpus_may_touch(&region->agent->gpus, region->withdrawn ? region->copies_added : UINT64_MAX,
+                          region->address, region->length);
 }
 
 /* A registration holds its dma-buf, so one that is exported here need not take an fd for the region's life.
@@ -49,8 +91,8 @@ static int register_dmabuf(const xfer_region *region, const struct port *port, u
     uint64_t offset = region->dmabuf_offset;
     int fd = region->dmabuf_fd;
     if (fd < 0)
-        fd = region->agent->gpus.driver->export_dmabuf(region->device, region->address, region->length,
-                                                       &offset);
+        fd = device_driver(region->device)
+                 ->export_dmabuf(device_number(region->device), region->address, region->length, &offset);
     if (fd < 0)
         return fd;
     int status = port->provider->register_dmabuf(port->handle, (void *)(uintptr_t)region->address,
@@ -82,7 +124,21 @@ int xfer_gpu_flush(xfer_region *handle)
     xfer_agent *agent = region->agent;
     if (region->peer)
         return agent_leave(agent, fail(-EINVAL, "only a region of your own can be flushed"));
-    return agent_leave(agent, region->device ? agent->gpus.driver->flush(region->device) : 0);
+    unsigned device = region->device;
+    agent_leave(agent, 0);
+    return device ? device_driver(device)->flush(device_number(device)) : 0;
+}
+
+static int locate_with_driver(xfer_agent *agent, const void *address, uint64_t length, unsigned *device)
+{
+    int status = agent_enter(agent);
+    if (status)
+        return status;
+    const xfer_region *region = region_covering(agent, (uintptr_t)address, length, 0);
+    bool is_known = region;
+    *device = region ? region->device : 0;
+    agent_leave(agent, 0);
+    return is_known ? 0 : gpus_locate(&agent->gpus, address, length, device);
 }
 
 int xfer_locate(xfer_agent *agent, const void *address, uint64_t length, xfer_memory *memory)
@@ -90,7 +146,7 @@ int xfer_locate(xfer_agent *agent, const void *address, uint64_t length, xfer_me
     unsigned device = 0;
     if (!agent || !memory)
         return fail_null("the agent or the place for the kind");
-    int status = agent->gpus.driver && length ? agent->gpus.driver->locate(address, length, &device) : 0;
-    *memory = device ? XFER_MEMORY_CUDA : XFER_MEMORY_HOST;
+    int status = agent->gpus.kinds && length ? locate_with_driver(agent, address, length, &device) : 0;
+    *memory = device_memory(device);
     return status;
 }

@@ -112,7 +112,8 @@ static bool is_seen_to_be_done(const struct holder *holder)
 {
     struct transport *transport = holder->peer->transport;
     return transport && transport->kind->access_is_over && !holder->has_gpu_handles &&
-           transport->kind->access_is_over(transport, holder->mark);
+           transport->kind->access_is_over(transport, holder->mark) &&
+           !(holder->region->device && transport->kind->is_accessed(transport));
 }
 
 bool holders_are_done(xfer_region *region)

@@ -28,8 +28,8 @@ static int read_access(xfer_access *access, const xfer_access *given)
     return 0;
 }
 
-static int add_region(xfer_agent *agent, xfer_part buffer, const xfer_access *access, bool own_memory,
-                      xfer_region **handle)
+static int add_region(xfer_agent *agent, xfer_part buffer, unsigned device, const xfer_access *access,
+                      bool own_memory, xfer_region **handle)
 {
     uint64_t address = (uintptr_t)buffer.data, id = 0;
     if ((!address && buffer.length) || buffer.length > UINT64_MAX - address || buffer.length > INT64_MAX)
@@ -47,8 +47,11 @@ static int add_region(xfer_agent *agent, xfer_part buffer, const xfer_access *ac
                       .address = address,
                       .length = buffer.length,
                       .flags = access->flags & ~(unsigned)OWNERS_FLAGS,
+                      .memory = device_memory(device),
+                      .device = device,
+                      .dmabuf_fd = -1,
                       .range = {.start = address, .end = address + buffer.length, .marks = access->flags}};
-    int status = region->slot ? gpu_region_open(region, access) : -ENOMEM;
+    int status = !region->slot ? -ENOMEM : device ? gpu_region_open(region, access) : 0;
     region->writable = own_memory || region->device;
     if (!status && access->name && (status = region_publish(region, access->name)))
         gpu_region_close(region);
@@ -74,7 +77,10 @@ static void withdraw(xfer_region *region)
     if (region->withdrawn)
         return;
     region->withdrawn = true;
+    region->copies_added = agent->gpus.copies_added;
     agent->regions.withdrawals++;
+    if (uses_gpu_drivers(agent))
+        agent->regions.known_host = (struct address_range){0};
     map_remove(&agent->regions.by_id, &region->node);
     if (region->flags & XFER_BY_ADDRESS)
         range_remove(&agent->regions.by_address, &region->range);
@@ -93,15 +99,15 @@ void region_leave_ports(xfer_region *region)
 void region_destroy_local(xfer_region *region)
 {
     region_leave_ports(region);
-    gpu_region_close(region);
     if (region->allocation) {
-        allocation_put(region->allocation);
+        allocation_leave(region);
     } else if (region->allocated) {
         /* A peer that has not looked at its frames still maps the pages. */
         fallocate(region->memfd.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
                   (off_t)MAX(region->length, 1));
         munmap((void *)(uintptr_t)region->address, MAX(region->length, 1));
     }
+    gpu_region_close(region);
     if (region->allocated)
         close(region->memfd.fd);
     list_remove(&region->list_node);
@@ -113,7 +119,8 @@ void region_destroy_local(xfer_region *region)
 static bool is_unused_or_gone(void *handle)
 {
     xfer_region *region = handle_object(handle);
-    return !region || (!region->uses && !region_is_being_registered(region) && holders_are_done(region));
+    return !region || (!region->uses && !region_is_being_registered(region) && holders_are_done(region) &&
+                       !gpu_region_is_copied(region));
 }
 
 static bool is_only_being_registered(xfer_region *region)
@@ -121,25 +128,55 @@ static bool is_only_being_registered(xfer_region *region)
     return !region->uses && region_is_being_registered(region) && holders_are_done(region);
 }
 
+static bool has_freed_gpu_memory(void *gpus)
+{
+    return !((const struct gpus *)gpus)->frees;
+}
+
+static int refuse_close(xfer_region *region)
+{
+    if (gpu_region_is_copied(region))
+        return fail(-EBUSY, "GPU %s has not finished a copy to or from the region",
+                    device_pci(region->device));
+    return region->uses ? fail(-EBUSY, "the region is still used by %zu requests or tables", region->uses)
+                        : holders_refuse_close(region);
+}
+
 int region_close_local(xfer_region *region, int timeout_ms)
 {
+    xfer_agent *agent = region->agent;
     void *handle = handle_of(region->slot);
+    uint64_t deadline = clock_deadline(timeout_ms);
     withdraw(region);
     region_cancel_registrations(region);
-    bool unused =
-        loop_poll_until(&region->agent->loop, is_unused_or_gone, handle, clock_deadline(timeout_ms));
+    bool unused = loop_poll_until(&agent->loop, is_unused_or_gone, handle, deadline);
     /* The caller cannot know of a registration that nothing waits for, so that gets time of its own. */
     if (!unused && is_only_being_registered(region))
-        unused =
-            loop_poll_until(&region->agent->loop, is_unused_or_gone, handle, clock_now() + OFFLOAD_END_TIME);
+        unused = loop_poll_until(&agent->loop, is_unused_or_gone, handle, clock_now() + OFFLOAD_END_TIME);
     if (!handle_object(handle))
         return handle_refuse(NULL, handle, "the region");
     if (!unused && is_only_being_registered(region))
         return fail(-EBUSY, "a NIC is still registering the region");
     if (!unused)
-        return region->uses ? fail(-EBUSY, "the region is still used by %zu requests or tables", region->uses)
-                            : holders_refuse_close(region);
+        return refuse_close(region);
+    bool frees = region->frees_gpu_memory;
     region_destroy_local(region);
+    /* The caller may want that memory for its next allocation. */
+    if (frees)
+        loop_wait(&agent->loop, has_freed_gpu_memory, &agent->gpus, clock_timeout_ms(deadline));
+    return 0;
+}
+
+int region_open_internal(xfer_agent *agent, xfer_part buffer, unsigned device, unsigned flags,
+                         xfer_region **region)
+{
+    xfer_region *handle;
+    int status = add_region(agent, buffer, device, &(xfer_access){.flags = flags}, true, &handle);
+    if (status)
+        return status;
+    *region = handle_object(handle);
+    (*region)->frees_gpu_memory = true;
+    agent->regions.internal++;
     return 0;
 }
 
@@ -188,6 +225,21 @@ xfer_region *region_resolve(xfer_agent *agent, const struct wire_piece *piece, u
     return NULL;
 }
 
+static int add_regions(xfer_agent *agent, const xfer_part *buffers, const unsigned *devices, size_t count,
+                       const xfer_access *access, xfer_region **regions)
+{
+    for (size_t added = 0; added < count; added++) {
+        int status = add_region(agent, buffers[added], devices[added], access, false, &regions[added]);
+        if (!status)
+            continue;
+        error_set("entry %zu: %s", added, xfer_error());
+        while (added)
+            region_destroy_local(handle_object(regions[--added]));
+        return status;
+    }
+    return 0;
+}
+
 int xfer_register_many(xfer_agent *agent, const xfer_part *buffers, size_t count, const xfer_access *given,
                        xfer_region **regions)
 {
@@ -195,20 +247,20 @@ int xfer_register_many(xfer_agent *agent, const xfer_part *buffers, size_t count
     if (!agent || (count && (!buffers || !regions)))
         return fail_null("the agent or an array");
     int status = read_access(&access, given);
-    if (!status && (access.name || access.flags & XFER_DMABUF))
-        return fail(-EINVAL, "regions that are registered together cannot have a name or a dma-buf");
-    if (status || (status = agent_enter(agent)))
+    if (status)
         return status;
-    for (size_t added = 0; added < count; added++) {
-        status = add_region(agent, buffers[added], &access, false, &regions[added]);
-        if (!status)
-            continue;
-        error_set("entry %zu: %s", added, xfer_error());
-        while (added)
-            region_destroy_local(handle_object(regions[--added]));
-        break;
-    }
-    return agent_leave(agent, status);
+    if (access.name || access.flags & XFER_DMABUF)
+        return fail(-EINVAL, "regions that are registered together cannot have a name or a dma-buf");
+    unsigned *devices = calloc(MAX(count, 1), sizeof *devices);
+    if (!devices)
+        return fail_memory();
+    for (size_t i = 0; i < count && !status; i++)
+        if ((status = gpu_region_locate(agent, buffers[i], access.memory, &devices[i])))
+            error_set("entry %zu: %s", i, xfer_error());
+    if (!status && !(status = agent_enter(agent)))
+        status = agent_leave(agent, add_regions(agent, buffers, devices, count, &access, regions));
+    free(devices);
+    return status;
 }
 
 int xfer_register(xfer_agent *agent, void *address, uint64_t length, const xfer_access *given,
@@ -218,9 +270,12 @@ int xfer_register(xfer_agent *agent, void *address, uint64_t length, const xfer_
     if (!agent || !region)
         return fail_null("the agent or the place for the region");
     int status = read_access(&access, given);
-    if (status || (status = agent_enter(agent)))
+    xfer_part buffer = {address, length};
+    unsigned device;
+    if (status || (status = gpu_region_locate(agent, buffer, access.memory, &device)) ||
+        (status = agent_enter(agent)))
         return status;
-    return agent_leave(agent, add_region(agent, (xfer_part){address, length}, &access, false, region));
+    return agent_leave(agent, add_region(agent, buffer, device, &access, false, region));
 }
 
 static int adopt(xfer_agent *agent, xfer_part buffer, int fd, const xfer_access *access, xfer_region **handle)
@@ -229,7 +284,7 @@ static int adopt(xfer_agent *agent, xfer_part buffer, int fd, const xfer_access 
     int status = fstat(fd, &file) ? fail_errno("cannot allocate memory") : agent_enter(agent);
     if (status)
         return status;
-    status = add_region(agent, buffer, access, true, handle);
+    status = add_region(agent, buffer, 0, access, true, handle);
     if (!status) {
         xfer_region *region = handle_object(*handle);
         region->allocated = true;
@@ -241,21 +296,26 @@ static int adopt(xfer_agent *agent, xfer_part buffer, int fd, const xfer_access 
 static int allocate_on_gpu(xfer_agent *agent, uint64_t length, const xfer_access *access, void **address,
                            xfer_region **handle)
 {
-    const struct memory_kind *driver = agent->gpus.driver;
-    unsigned device;
+    unsigned number;
     void *memory;
-    int status = gpus_require(&agent->gpus);
-    if (status || (status = driver->current_device(&device)) ||
-        (status = driver->allocate(device, MAX(length, 1), &memory)))
+    int status = agent_check_process(agent);
+    if (status || (status = gpus_require(&agent->gpus, access->memory)))
+        return status;
+    const struct memory_kind *driver = kind_driver(access->memory);
+    if ((status = driver->current_device(&number)))
+        return status;
+    unsigned device = device_make(access->memory, number);
+    if ((!leaves_gpus_to_nics(agent) && (status = gpus_prepare(&agent->gpus, device))) ||
+        (status = driver->allocate(number, MAX(length, 1), &memory)))
         return status;
     if (!(status = agent_enter(agent))) {
-        status = add_region(agent, (xfer_part){memory, length}, access, true, handle);
+        status = add_region(agent, (xfer_part){memory, length}, device, access, true, handle);
         if (!status)
             ((xfer_region *)handle_object(*handle))->frees_gpu_memory = true;
         agent_leave(agent, status);
     }
     if (status)
-        driver->free(device, memory);
+        driver->free(number, memory);
     else
         *address = memory;
     return status;

@@ -35,9 +35,13 @@ struct xfer_region {
     unsigned registration_count;
     unsigned device; /* 0 for host memory */
     bool frees_gpu_memory;
-    xfer_allocation *allocation;    /* if the user keeps its memory */
-    struct memory_share *shares[2]; /* for this host, and for others */
-    int dmabuf_fd;                  /* or -1 */
+    xfer_allocation *allocation; /* if the user keeps its memory */
+    uint64_t copies_added;       /* the agent's count, when it was withdrawn */
+    struct region_share {
+        enum { SHARE_UNTRIED, SHARE_PENDING, SHARE_TRIED } state;
+        struct memory_share *handles; /* or NULL */
+    } shares[2];                      /* for this host, and for others */
+    int dmabuf_fd;                    /* or -1 */
     uint64_t dmabuf_offset;
 
     /* A peer's. */
@@ -79,11 +83,14 @@ static inline bool region_is_writable(xfer_region *region)
     return usually(region->writable) || region_check_writable(region);
 }
 
+/* Makes GPU memory that the library has allocated for itself a region, which lasts as long as the agent. */
+int region_open_internal(xfer_agent *agent, xfer_part buffer, unsigned device, unsigned flags,
+                         xfer_region **region);
 int region_close_local(xfer_region *region, int timeout_ms);
 /* Withdraws and deregisters it, but keeps its memory. */
 void region_leave_ports(xfer_region *region);
 void region_destroy_local(xfer_region *region);
-void allocation_put(xfer_allocation *allocation);
+void allocation_leave(xfer_region *region);
 
 /* A peer's regions. The first two count a use of the region, which region_put ends. */
 int region_of_peer(xfer_peer *peer, const struct wire_region *described, xfer_region **region);
@@ -109,9 +116,14 @@ frame_handler on_find, on_found;
 note_handler on_published;
 
 /* Our own GPU memory. */
-/* Finds the device of a new region. Unless it fails, undo it with gpu_region_close. */
+/* Finds the device of a buffer that is to be a region, and prepares it. Call it without the lock. */
+int gpu_region_locate(xfer_agent *agent, xfer_part buffer, xfer_memory expected, unsigned *device);
+/* For a new region that has a device. Unless it fails, undo it with gpu_region_close. */
 int gpu_region_open(xfer_region *region, const xfer_access *access);
+/* The driver's part goes on in the background. */
 void gpu_region_close(xfer_region *region);
+/* Whether a copy that was started before its withdrawal, if any, may still touch it. */
+bool gpu_region_is_copied(const xfer_region *region);
 int gpu_region_register(xfer_region *region, const struct port *port, struct provider_memory **memory);
 
 /* Holders. `id` is the region's, or for a loan the send's. A transient region closes with its holder. */

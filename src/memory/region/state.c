@@ -11,6 +11,7 @@ static void for_each_map(struct agent_regions *regions, void (*act)(struct map *
 
 void regions_open(xfer_agent *agent)
 {
+    agent->regions.known_host.end = uses_gpu_drivers(agent) ? 0 : UINT64_MAX;
     list_init(&agent->regions.own);
     list_init(&agent->regions.finders);
     offloads_init(&agent->regions.offloads, &agent->loop);

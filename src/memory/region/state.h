@@ -4,13 +4,17 @@
 #include "base/list.h"
 #include "base/loop/offload.h"
 #include "base/map.h"
+#include "base/memory_kinds.h"
 #include "base/range.h"
 #include <xfer.h>
 
-#define MEMORY_KINDS (XFER_MEMORY_ROCM + 1)
-
 struct agent_regions {
+    /* Host memory for certain: the region of the last such message or, if no driver is asked, everything. */
+    struct address_range {
+        uint64_t start, end;
+    } known_host;
     struct list own;
+    size_t internal; /* among those, the library's own */
     struct map by_id, by_name;
     struct range *by_address, *all;
     uint64_t transient_bytes;

@@ -12,7 +12,7 @@ xfer_region *region_open_transient(xfer_agent *agent, const struct piece *buffer
                             .address = (uintptr_t)buffer->local,
                             .length = buffer->length,
                             .flags = flags,
-                            .memory = buffer->device ? XFER_MEMORY_CUDA : XFER_MEMORY_HOST,
+                            .memory = device_memory(buffer->device),
                             .transient = true,
                             .writable = flags == XFER_LOCAL || buffer->device, /* it is a receive's */
                             .device = buffer->device,

@@ -1,7 +1,7 @@
 /* The rest of what xfer_info shows: providers, unused devices and settings. */
 #include "base/error.h"
 #include "base/text.h"
-#include "memory/kind/gpu.h"
+#include "memory/kind/kinds.h"
 #include "module/loader.h"
 #include "topology/listing/inventory.h"
 
@@ -38,12 +38,15 @@ static void report_modules(const struct fact_visitor *visitor, const struct sett
         else
             report_module(visitor, provider_name(id));
     }
-    struct gpus gpus = {0};
-    gpus_open(&gpus, ~0U);
-    if (gpus_require(&gpus) == 0)
-        report_module(visitor, "cuda");
-    else
-        report_fact(visitor, "module", "cuda", "skipped", xfer_error());
+    for (xfer_memory kind = XFER_MEMORY_HOST + 1; kind < MEMORY_KINDS; kind++) {
+        const char *name = memory_kinds[kind].name;
+        if (!(settings->memory_kinds & 1U << kind))
+            report_fact(visitor, "module", name, "skipped", "XFER_MEMORY_KINDS excludes it");
+        else if (kind_load(kind))
+            report_fact(visitor, "module", name, "skipped", xfer_error());
+        else
+            report_module(visitor, name);
+    }
     report_module(visitor, "etcd");
     report_module(visitor, "pmix");
     report_module(visitor, "xml");

@@ -20,7 +20,7 @@ static bool suits(const xfer_request *request)
     const xfer_peer *peer = request->result.peer;
     const struct shm_link *link = shm_link_of(peer->transport);
     bool mappable = !transfer->rendezvous.id;
-    if (request->flags & ON_GPU || transfer->rendezvous.on_gpu)
+    if (request->flags & ON_GPU || transfer->rendezvous.memory != XFER_MEMORY_HOST)
         return false;
     for (size_t i = 0; i < transfer->region_count; i++) {
         const xfer_region *region = transfer->regions[i];

@@ -51,7 +51,7 @@ static bool lend(const xfer_request *send, xfer_region *region, struct grant_dra
                                                .address = (uintptr_t)send->pieces->local,
                                                .length = send->send.length,
                                                .flags = XFER_READ,
-                                               .memory = send->flags & ON_GPU ? XFER_MEMORY_CUDA : 0};
+                                               .memory = (uint8_t)request_memory(send)};
     return true;
 }
 
@@ -125,7 +125,8 @@ void loan_recall(xfer_request *send)
 void loan_returned(xfer_peer *peer, uint64_t id)
 {
     xfer_request *send = request_find(peer->agent, id);
-    if (send && send->result.peer == peer && send->flags & PEER_MAY_READ && send->ops_in_flight)
+    if (send && send->result.peer == peer && send->flags & PEER_MAY_READ && send->result.status &&
+        list_linked(&send->outgoing.node))
         end_recall(send);
 }
 
@@ -190,7 +191,7 @@ void loan_borrow(xfer_request *receive)
                                     .address = rendezvous->address,
                                     .length = receive->result.sent_length,
                                     .flags = XFER_READ,
-                                    .memory = rendezvous->on_gpu ? XFER_MEMORY_CUDA : 0};
+                                    .memory = (uint8_t)rendezvous->memory};
     xfer_region *lent;
     if (!peer->transfers.native)
         return;

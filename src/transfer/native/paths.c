@@ -28,7 +28,7 @@ uint32_t links_to_register_on(const xfer_peer *peer, xfer_region *region)
     struct piece start = {.local = (char *)(uintptr_t)region->address, .device = region->device};
     if (!net->links->port->traits.hardware_rma)
         return EVERY_LINK;
-    return narrow_for(net, region, net->nearest ? links_near_region(peer, net, region, &start) : EVERY_LINK);
+    return narrow_for(net, region, net->nearest ? links_near_region(net, region, &start) : EVERY_LINK);
 }
 
 /* Each NIC of `here` has one partner in `there`, so that a pair of regions takes few endpoints. */
@@ -82,7 +82,7 @@ int route_find(struct peer_native *native, struct route *route, const struct pie
     route->park_on = &native->without_path;
     if (!keys)
         return -ENOKEY;
-    uint32_t here = net->nearest ? links_near_region(native->peer, net, route->local, piece) : EVERY_LINK;
+    uint32_t here = net->nearest ? links_near_region(net, route->local, piece) : EVERY_LINK;
     uint32_t there = keys->near, links = here & there;
     struct net_link *link = NULL;
     net_want_links(net, links ? links : here | there);

@@ -93,7 +93,8 @@ int xfer_region_abort(xfer_region *handle)
     if (status)
         return status;
     xfer_agent *agent = region->agent;
-    if (region->uses || region_is_being_registered(region) || !is_guarded_by_nics(region))
+    if (region->uses || gpu_region_is_copied(region) || region_is_being_registered(region) ||
+        !is_guarded_by_nics(region))
         return agent_leave(agent, region_close_local(region, 0));
     region_destroy_local(region);
     return agent_leave(agent, 0);

@@ -1,5 +1,7 @@
 #include "transfer/packed/packed.h"
 #include "transfer/affinity.h"
+#include "transfer/packed/fetch.h"
+#include "transfer/packed/landing.h"
 
 #define GPUDIRECT_RESTARTS 3
 
@@ -7,7 +9,7 @@ void *packed_reserve(xfer_peer *peer, const struct cursor *cursor, size_t *lengt
 {
     struct net *net = as_net(peer->transport);
     if (net && net->nearest && !cursor_at_end(cursor))
-        net_prefer_links(net, links_near_piece(peer, net, cursor->piece, cursor->offset));
+        net_prefer_links(net, links_near_piece(net, cursor->piece, cursor->offset));
     return peer_reserve(peer, *length < KIB ? *length : KIB, length);
 }
 
@@ -24,6 +26,18 @@ bool packed_could_skip_copy(const xfer_peer *peer, uint64_t length)
 {
     const struct net *net = as_net(peer->transport);
     return net && length >= peer->transport->chunk && net_tail_max(net);
+}
+
+bool packed_open_staging(xfer_peer *peer, xfer_request *request)
+{
+    if (request->gpu.staging)
+        return true;
+    struct gpu_lane *lane = gpu_lane_of(peer, cursor_device(request->cursor));
+    int status = lane ? request_open_staging(request, &lane->window) : -ENOMEM;
+    request->gpu.resume = transfer_resume;
+    if (status)
+        request_fail(request, status);
+    return !status;
 }
 
 static const char *why_staged(const xfer_peer *peer, const xfer_request *request)
@@ -69,5 +83,14 @@ static void abandon(xfer_request *request)
         fence_send(request->result.peer, FENCE_PACKED);
 }
 
-const struct method packed_method = {
-    .reads_without_copying = true, .quiet = packed_drop_reads, .step = step, .abandon = abandon};
+static void close_peer(xfer_peer *peer)
+{
+    fetches_drop(peer);
+    landings_recall(peer);
+}
+
+const struct method packed_method = {.reads_without_copying = true,
+                                     .close = close_peer,
+                                     .quiet = packed_drop_reads,
+                                     .step = step,
+                                     .abandon = abandon};

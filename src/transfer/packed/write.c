@@ -1,4 +1,6 @@
-/* Packed writes. Each frame says where its bytes go, so the owner keeps no state. */
+/* Packed writes. Each frame says where its bytes go, so the owner keeps no state, except while a GPU
+ * takes them. */
+#include "transfer/packed/landing.h"
 #include "transfer/packed/packed.h"
 #include "transfer/word.h"
 #include <sys/param.h>
@@ -19,6 +21,17 @@ static size_t measure(struct cursor cursor, size_t room, size_t *count)
     return length;
 }
 
+NOT_INLINED static enum step await_payload(xfer_peer *peer, xfer_request *request, size_t payload)
+{
+    if (!packed_open_staging(peer, request))
+        return STEP_DONE;
+    int status = gpu_lane_fetch(request->gpu.staging, payload, &request->outgoing, &request->gpu.parked);
+    if (!status || status == -EINPROGRESS)
+        return status ? STEP_PARKED : STEP_MORE;
+    request_fail(request, status);
+    return STEP_DONE;
+}
+
 enum step packed_write_step(xfer_peer *peer, xfer_request *request)
 {
     struct cursor *cursor = &request->cursor, listing = *cursor;
@@ -28,6 +41,13 @@ enum step packed_write_step(xfer_peer *peer, xfer_request *request)
         return STEP_NO_ROOM;
     size_t wanted = measure(
         *cursor, peer->transport->chunk + sizeof(struct frame_pieces) + sizeof(struct wire_piece), &count);
+    enum step step =
+        request->flags & ON_GPU
+            ? await_payload(peer, request,
+                            wanted - sizeof(struct frame_pieces) - count * sizeof(struct wire_piece))
+            : STEP_MORE;
+    if (step != STEP_MORE)
+        return step;
     /* The signal can ride along only if the whole write is this one frame, since the owner does not remember
      * whether it refused an earlier one. */
     size_t signal = request->atomic.region && !request->transfer.responses ? sizeof(struct wire_atomic) : 0;
@@ -48,15 +68,12 @@ enum step packed_write_step(xfer_peer *peer, xfer_request *request)
         wire[i] = wire_piece_of(request, &part);
         listed += part.length;
     }
-    if (!(request->flags & ON_GPU) && !signal) {
-        packed_fill(peer, cursor, wire + count, payload);
-    } else if (!(request->flags & ON_GPU)) {
+    if (request->flags & ON_GPU)
+        staging_gather(request->gpu.staging, cursor, wire + count, payload);
+    else if (signal)
         cursor_gather(cursor, wire + count, payload, peer_streams(peer, payload));
-    } else if (staging_gather(&peer->agent->gpus, &request->staging_reader, cursor, wire + count, payload)) {
-        peer_commit_nothing(peer, frame);
-        request_fail(request, -EIO);
-        return STEP_DONE;
-    }
+    else
+        packed_fill(peer, cursor, wire + count, payload);
     *cursor = listing; /* which is also past any empty pieces */
     unsigned flags =
         (cursor_at_end(cursor) ? FLAG_LAST : 0) | (request->transfer.streaming ? FLAG_STREAMING : 0);
@@ -85,6 +102,22 @@ static bool adds_up(const struct frame_pieces *write, size_t length)
     return !length;
 }
 
+void write_reply_send(xfer_peer *peer, const struct write_reply *reply)
+{
+    int status = reply->status;
+    if (status)
+        count_failure(&peer->counters, REFUSED_ACCESS, status);
+    else
+        count_served(peer, COUNT_PUT_AS_OWNER, 0, true);
+    /* If the signal is refused here, the initiator sends it again as an atomic, and learns the error from
+     * that. A word in GPU memory goes that way too. */
+    uint64_t previous;
+    bool signalled = reply->has_signal && !status && !peer->status &&
+                     !word_serve(peer->agent, &reply->signal, XFER_WRITE, &previous);
+    peer_send_note(peer, (struct frame_head){FRAME_WRITE_DONE, signalled ? FLAG_SIGNAL : 0, 0, status},
+                   reply->id, status == -EIO ? 0 : reply->refused);
+}
+
 void on_write(xfer_peer *peer, const void *frame, size_t length)
 {
     const struct frame_pieces *write = frame;
@@ -96,6 +129,10 @@ void on_write(xfer_peer *peer, const void *frame, size_t length)
         peer_break_protocol(peer, "a write is malformed");
         return;
     }
+    struct landing *landing =
+        usually(list_empty(&peer->transfers.packed.open_landings)) ? NULL : landing_find(peer, write->id);
+    if (landing && landing->has_reply)
+        return;
     for (const char *payload = (const char *)(wire + count); done < count && !status;) {
         struct piece pieces[RESOLVED_AT_ONCE];
         size_t valid = resolve_pieces(peer->agent, wire + done, MIN(count - done, RESOLVED_AT_ONCE),
@@ -109,37 +146,26 @@ void on_write(xfer_peer *peer, const void *frame, size_t length)
         }
         if (!on_gpu)
             cursor_scatter(&cursor, payload, bytes, write->head.flags & FLAG_STREAMING);
-        else if (staging_scatter(&peer->agent->gpus, &cursor, payload, bytes))
+        else if (landing_scatter(peer, write->id, &landing, &cursor, payload, bytes))
             status = -EIO;
         payload += bytes;
         done += valid;
         count_served(peer, COUNT_PUT_AS_OWNER, bytes, false);
     }
-    if (!status && !(write->head.flags & FLAG_LAST))
-        return;
-    if (peer->agent->gpus.copiers && gpus_settle(&peer->agent->gpus))
-        status = -EIO;
-    if (status)
-        count_failure(&peer->counters, REFUSED_ACCESS, status);
-    else
-        count_served(peer, COUNT_PUT_AS_OWNER, 0, true);
-    if (status == -EIO)
-        log_line(&peer->agent->settings.log, XFER_LOG_ERROR, "cannot take a write of peer %s: %s", peer->name,
-                 xfer_error());
-    /* If the signal is refused here, the initiator sends it again as an atomic, and learns the error from
-     * that. */
-    uint64_t previous;
-    bool signalled = signal && !status &&
-                     !word_serve(peer->agent, (const void *)((const char *)frame + length - signal),
-                                 XFER_WRITE, &previous);
-    peer_send_note(peer, (struct frame_head){FRAME_WRITE_DONE, signalled ? FLAG_SIGNAL : 0, 0, status},
-                   write->id, status == -EIO ? 0 : write->first + done);
+    bool is_over = status || write->head.flags & FLAG_LAST;
+    struct write_reply reply = {write->id, write->first + done, status, .has_signal = signal};
+    if (signal)
+        memcpy(&reply.signal, (const char *)frame + length - signal, signal);
+    if (landing)
+        landing_end_frame(landing, is_over ? &reply : NULL);
+    else if (is_over)
+        write_reply_send(peer, &reply);
 }
 
 void on_write_done(xfer_peer *peer, const struct frame_note *note)
 {
     xfer_request *request = request_find(peer->agent, note->id);
-    if (!request)
+    if (!request || request->result.status)
         return;
     struct transfer *transfer = &request->transfer;
     if (request->result.peer != peer || !transfer->on_all_moved || !transfer->write ||

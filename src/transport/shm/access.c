@@ -35,6 +35,18 @@ bool shm_access_end(struct shm_link *link)
     return may_access(link);
 }
 
+bool shm_gpu_access_begin(struct shm_link *link)
+{
+    link->out->gpu_accesses++;
+    return may_access(link);
+}
+
+bool shm_gpu_access_end(struct shm_link *link)
+{
+    link->out->gpu_accesses--;
+    return may_access(link);
+}
+
 uint32_t shm_revoke(struct transport *transport)
 {
     struct shm_link *link = shm_link_of(transport);
@@ -50,7 +62,8 @@ bool shm_access_is_over(struct transport *transport, uint32_t mark)
 
 bool shm_is_accessed(struct transport *transport)
 {
-    return !shm_access_is_over(transport, shm_link_of(transport)->in->accessing);
+    const struct shm_link *link = shm_link_of(transport);
+    return !shm_access_is_over(transport, link->in->accessing) || (link->in->gpu_accesses && !*link->exited);
 }
 
 bool shm_peer_is_polling(const struct shm_link *link)

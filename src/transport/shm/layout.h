@@ -38,6 +38,7 @@ struct fifo {
     alignas(LINE_PAIR) _Atomic uint32_t closed;
     _Atomic uint32_t revocations;                  /* how often it has revoked access to its memory */
     alignas(LINE_PAIR) _Atomic uint32_t accessing; /* odd while it accesses the receiver's memory */
+    _Atomic uint32_t gpu_accesses;                 /* how many its GPUs are making, which overlap */
 
     alignas(LINE_PAIR) struct slot slots[SLOTS];
     unsigned char small[SMALL_RING];

@@ -101,6 +101,9 @@ void shm_link_unblock(struct shm_link *link);
 bool shm_access_begin(struct shm_link *link);
 /* Returns true if the peer has neither closed nor revoked anything meanwhile. */
 bool shm_access_end(struct shm_link *link);
+/* The same for an access by a GPU. Several may be under way, and each must be ended whatever it returned. */
+bool shm_gpu_access_begin(struct shm_link *link);
+bool shm_gpu_access_end(struct shm_link *link);
 /* Refuses the peer any new direct access until it has read the frame that says what is revoked. Returns a
  * mark, with which shm_access_is_over tells when an access already under way has ended. */
 uint32_t shm_revoke(struct transport *transport);

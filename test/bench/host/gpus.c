@@ -52,13 +52,6 @@ static int poll_slot(struct memory_queue *queue, unsigned slot)
     return 0;
 }
 
-static int share(unsigned device, uint64_t address, uint64_t length, bool across_hosts,
-                 struct memory_share **shared)
-{
-    (void)device, (void)address, (void)length, (void)across_hosts, (void)shared;
-    return -ENOTSUP;
-}
-
 const struct memory_kind xfer_module = {
     .module = {.abi = MODULE_ABI, .name = "cuda"},
     .find_driver = find_driver,
@@ -68,5 +61,4 @@ const struct memory_kind xfer_module = {
     .close_queue = close_queue,
     .submit = submit,
     .poll = poll_slot,
-    .share = share,
 };

@@ -10,8 +10,10 @@
 
 _Atomic long stand_in_calls, stand_in_submissions, stand_in_imports, stand_in_views, stand_in_flushes,
     stand_in_peer_accesses, stand_in_uploaded;
-_Atomic bool stand_in_refuses_copies, stand_in_refuses_peer_access, stand_in_refuses_pins,
-    stand_in_refuses_kernels, stand_in_refuses_records, stand_in_refuses_word_writes, stand_in_blocks_calls;
+_Atomic long stand_in_stalls;
+_Atomic bool stand_in_refuses_allocations, stand_in_refuses_copies, stand_in_refuses_peer_access,
+    stand_in_refuses_pins, stand_in_refuses_kernels, stand_in_refuses_records, stand_in_refuses_word_writes,
+    stand_in_blocks_calls;
 _Atomic int stand_in_nic_failures;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

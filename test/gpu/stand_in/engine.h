@@ -18,8 +18,9 @@
 extern _Atomic long stand_in_calls, stand_in_submissions, stand_in_imports, stand_in_views, stand_in_flushes,
     stand_in_peer_accesses;
 extern _Atomic long stand_in_uploaded; /* bytes that streams copied from pinned memory to a GPU */
-extern _Atomic bool stand_in_refuses_copies, stand_in_refuses_peer_access, stand_in_refuses_pins,
-    stand_in_refuses_kernels, stand_in_refuses_records, stand_in_refuses_word_writes;
+extern _Atomic long stand_in_stalls;   /* how often work has been held up by stand_in_stall */
+extern _Atomic bool stand_in_refuses_allocations, stand_in_refuses_copies, stand_in_refuses_peer_access,
+    stand_in_refuses_pins, stand_in_refuses_kernels, stand_in_refuses_records, stand_in_refuses_word_writes;
 /* While it is true, these wait inside the call: launches, copies on streams, allocations, frees, and the
  * opening and closing of IPC handles. */
 extern _Atomic bool stand_in_blocks_calls;

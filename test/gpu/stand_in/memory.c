@@ -116,6 +116,7 @@ int memory_copy(uint64_t to, uint64_t from, uint64_t length)
 
 int memory_allocate(int gpu, uint64_t length, enum origin origin, uint64_t *address)
 {
+    REQUIRE(!stand_in_refuses_allocations, OUT_OF_MEMORY);
     wait_while_calls_block();
     REQUIRE(length, INVALID_VALUE);
     REQUIRE(length <= ALLOCATION_MAX, OUT_OF_MEMORY);

@@ -111,8 +111,12 @@ static bool step(struct stream *stream, uint64_t time, bool on_engine)
 {
     struct work *work = stream->first;
     if (!work || work->due > time || stream->stalled || (work->kind == CALL && !on_engine) ||
-        awaits_word(work) || (stream->stalled = !stream->failing && touches(work, stalling)))
+        awaits_word(work))
         return false;
+    if ((stream->stalled = !stream->failing && touches(work, stalling))) {
+        stand_in_stalls++;
+        return false;
+    }
     perform(stream, work);
     if (!(stream->first = work->next))
         stream->last = &stream->first;
