@@ -44,9 +44,15 @@ static bool parse(const struct frame_message *frame, size_t length, struct arriv
     return parts_add_up(arrival);
 }
 
+/* This may run inside the post of a receive, after which the caller's first send must still leave at once. */
 void message_credit_due(xfer_peer *peer)
 {
+    struct transport *transport = peer->transport;
+    if (transport)
+        transport->is_aside = true;
     peer_send_note(peer, (struct frame_head){.type = FRAME_CREDIT}, 0, peer->messages.credit_to_return);
+    if (transport)
+        transport->is_aside = false;
     peer->messages.credit_to_return = 0;
 }
 

@@ -73,6 +73,7 @@ struct transport {
     size_t eager_max;               /* `reserve` may change it */
     size_t streamed_from;           /* payloads of this length or more are best written past the cache */
     uint32_t revocations_read;      /* the peer's frames with FLAG_REVOKES, which the owner counts */
+    bool is_aside;                  /* the frame being committed starts no burst, so it holds up no other */
     const char *provider, *devices; /* for xfer_peer_info; the second is a comma list, or NULL */
     const struct transport_user *user;
     void *owner;

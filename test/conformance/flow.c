@@ -140,6 +140,22 @@ TEST(a_send_that_expects_more_leaves_even_if_none_follows)
     pair_close(&pair);
 }
 
+TEST(a_first_send_leaves_at_once_even_after_receives_that_returned_credit)
+{
+    enum { COUNT = 12, LENGTH = 2 * KIB };
+    struct pair pair = pair_open(CONFIG(.flags = XFER_MANUAL, .unexpected_limit = 64 * KIB), NULL);
+    static char bytes[LENGTH], room[LENGTH];
+    for (int i = 0; i < COUNT; i++)
+        assert_ok(xfer_send(pair.b.peer, i, bytes, LENGTH, NULL, NULL));
+    await_message(pair.a, COUNT - 1, NULL);
+    for (int i = 0; i < COUNT; i++)
+        assert_ok(xfer_recv(pair.a.agent, pair.a.peer, i, XFER_EXACT_TAG, room, LENGTH, NULL, NULL));
+    assert_ok(xfer_send(pair.a.peer, 1, NULL, 0, NULL, NULL));
+    assert_ok(xfer_wait(post_recv(pair.b, 1, NULL, 0, NULL), PATIENCE_MS, NULL));
+    agent_close(pair.a.agent);
+    agent_close(pair.b.agent);
+}
+
 TEST(long_eager_messages_reach_more_peers_than_there_are_bulk_rings)
 {
     enum { PEERS = SHM_BULK_LEASES + 2, LENGTH = SHM_EAGER_MAX };

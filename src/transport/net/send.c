@@ -316,7 +316,8 @@ ON_HOT_PATH bool net_commit(struct transport *transport, size_t length, struct l
 
     bool first = !loop->in_pass && net->corked_at != loop->passes;
     if ((first || packet->op.length >= transport->chunk) && can_seal(net)) {
-        net->corked_at = loop->passes;
+        if (!transport->is_aside)
+            net->corked_at = loop->passes;
         seal_early(net, receipt);
         if (!net->sealed_count)
             return true;
