@@ -91,7 +91,7 @@ static void attempt_ended(void *context, const xfer_result *result)
     if (repeats) {
         operation->atomic.expected = result->previous;
         status = operation->cancelled ? -ECANCELED : attempt(operation);
-        operation->endpoint->agent->has_posted = true;
+        progress_note_frame(operation->endpoint->agent, NULL);
     }
     if (status)
         operation_fail(operation, status);
@@ -132,7 +132,7 @@ static int start(struct endpoint *endpoint, const struct atomic_call *call, uint
     status = attempt(operation);
     if (status)
         return operation_reject(operation, status);
-    progress_after_post(endpoint, endpoint->agent->has_posted);
+    progress_after_post(endpoint, route, 0, 0);
     return 0;
 }
 

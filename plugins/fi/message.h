@@ -95,7 +95,7 @@ static inline int receive_post(struct endpoint *endpoint, void *data, size_t len
         status = receive_start(operation, from, envelope->tag, envelope->ignore, room, receive_ended);
     if (status)
         return operation_reject(operation, status);
-    progress_after_post(endpoint, length >= LONG_TRANSFER);
+    progress_after_receive(endpoint, from, length);
     return 0;
 }
 
@@ -120,6 +120,7 @@ static inline int send_post(struct endpoint *endpoint, void *data, size_t length
     options->immediate = flags & FI_REMOTE_CQ_DATA ? HAS_DATA | (uint32_t)envelope->data : 0;
     if (!(flags & FI_MATCH_COMPLETE) &&
         xfer_try_send(route->peer, envelope->tag, data, length, options) == 0) {
+        route->is_local = true;
         operation_end(operation, SENDING);
         return 0;
     }
@@ -132,7 +133,6 @@ static inline int send_post(struct endpoint *endpoint, void *data, size_t length
     if (unattended && !(flags & FI_MORE))
         progress_make(endpoint->domain);
     else
-        progress_after_post(endpoint,
-                            endpoint->agent->has_posted || flags & FI_MORE || length >= LONG_TRANSFER);
+        progress_after_post(endpoint, route, length, flags);
     return 0;
 }

@@ -62,7 +62,6 @@ static void piece_ended(void *context, const xfer_result *result)
     operation_end(piece, RECEIVING);
     endpoint->filling = rest && start(rest) ? rest : NULL;
     start_waiting(endpoint);
-    endpoint->agent->has_posted = true;
 }
 
 void multi_receive_add(struct operation *operation, xfer_peer *from, void *data, size_t length, bool is_multi)

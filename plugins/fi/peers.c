@@ -3,7 +3,7 @@
  * A peer may connect, send and close before this side first uses its address, as an MPICH rank does that
  * finishes early. Connecting to that address would then not find its messages. So each side sends the other a
  * hello with its own address, by which the earlier connection is found. */
-#include "provider.h"
+#include "progress.h"
 #include <inttypes.h>
 
 struct known_peer {
@@ -26,7 +26,7 @@ static void add_peer(struct agent *agent, xfer_peer *peer)
     xfer_recv(agent->handle, peer, 0, XFER_EXACT_TAG, known->address, sizeof known->address, &hello,
               &known->hello);
     xfer_send(peer, 0, agent->address, sizeof agent->address, &hello, NULL);
-    agent->has_posted = true;
+    progress_note_frame(agent, peer);
 }
 
 void peers_on_event(void *agent, const xfer_event *event)

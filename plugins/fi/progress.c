@@ -7,8 +7,6 @@
 #include <unistd.h>
 
 #define SECOND_NS 1000000000
-/* Of the 100 microseconds that a message may be held, the rest is for waking the thread and sending. */
-#define HOLD_NS 60000
 /* A burst that is still going on this close to the timer makes progress itself, which saves the wake-up. */
 #define LAST_MOMENT_NS 15000
 #define POSTS_PER_CLOCK 8
@@ -46,29 +44,30 @@ static void set_timer(const struct progress *progress, int64_t due)
     timerfd_settime(progress->timer_fd, TFD_TIMER_ABSTIME, &once, NULL);
 }
 
-void progress_soon(struct domain *domain)
+void progress_within(struct domain *domain, int64_t delay)
 {
     struct progress *progress = &domain->progress;
     if (!progress->has_thread)
         return;
-    if (atomic_load_explicit(&progress->is_owed, memory_order_relaxed)) {
+    if (atomic_load_explicit(&progress->is_owed, memory_order_relaxed) && progress->delay <= delay) {
         if (++progress->posts % POSTS_PER_CLOCK == 0 && progress->due - now_ns() < LAST_MOMENT_NS)
             progress_make(domain);
         return;
     }
-    int64_t now = now_ns();
+    int64_t now = now_ns(), left = progress->due - now;
+    progress->is_often_owed = now - progress->owed_at < delay / 2 && !progress->is_owed;
     progress->is_owed = true;
-    progress->is_often_owed = now - progress->owed_at < HOLD_NS / 2;
     progress->owed_at = now;
-    if (progress->due - now < HOLD_NS / 2)
-        set_timer(progress, progress->due = now + HOLD_NS);
+    progress->delay = delay;
+    if (left < delay / 2 || left > delay)
+        set_timer(progress, progress->due = now + delay);
 }
 
-/* While bursts come in quick succession they share the timer, which bounds the rate of system calls. */
+/* While posts come in quick succession they share the timer, which bounds the rate of system calls. */
 void progress_review_timer(struct domain *domain)
 {
     struct progress *progress = &domain->progress;
-    if (!progress->is_often_owed || progress->due - now_ns() < HOLD_NS / 2)
+    if (!progress->is_often_owed || progress->due - now_ns() < progress->delay / 2)
         set_timer(progress, progress->due = 0);
 }
 

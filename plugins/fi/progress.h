@@ -1,6 +1,6 @@
 /* Making progress: by the application's calls, and by a thread while the application is away.
  *
- * MPI makes progress only inside its own calls. But xfer holds all but the first of a burst of sends until
+ * MPI makes progress only inside its own calls. But xfer holds all but the first of a burst to one peer until
  * the next progress, so that they share a packet, and a long message needs several steps from both sides. So
  * a post that may leave such work sets a timer, which the next progress clears. If the timer fires instead,
  * the domain's thread takes over until the application returns. It also does so after a millisecond with few
@@ -9,8 +9,12 @@
 #pragma once
 #include "provider.h"
 
-/* A transfer of this length may be a rendezvous, and takes long enough to hide the cost of the timer. */
+/* A transfer of this length may be a rendezvous. */
 #define LONG_TRANSFER (32 << 10)
+/* Of the 100 microseconds that a message may be held, the rest is for waking the thread and sending. */
+#define HELD_DELAY_NS 60000
+/* Setting the timer takes a microsecond or two, so long transfers in quick succession should share it. */
+#define LONG_DELAY_NS 250000
 
 /* ---- These are called outside the guard. */
 
@@ -26,7 +30,7 @@ int64_t now_ns(void);
 
 /* Has the thread look again at which agents there are. */
 void progress_wake_thread(struct domain *domain);
-void progress_soon(struct domain *domain);
+void progress_within(struct domain *domain, int64_t delay);
 void progress_review_timer(struct domain *domain);
 
 /* Returns whether there was work. */
@@ -35,7 +39,7 @@ static inline bool progress_make(struct domain *domain)
     bool worked = false;
     atomic_store_explicit(&domain->progress.is_owed, false, memory_order_relaxed);
     for (size_t i = 0; i < domain->agent_count; i++) {
-        domain->agents[i]->has_posted = false;
+        domain->agents[i]->posted_to = domain->agents[i]->perhaps_asked = 0;
         worked |= xfer_progress(domain->agents[i]->handle, 0) > 0;
     }
     if (domain->progress.due)
@@ -43,12 +47,37 @@ static inline bool progress_make(struct domain *domain)
     return worked;
 }
 
-/* The last step of a post. It may run callbacks. */
-static inline void progress_after_post(struct endpoint *endpoint, bool needs_progress)
+/* NULL stands for any peer. */
+static inline uint64_t bits_of(const xfer_peer *peer)
 {
-    endpoint->agent->has_posted = true;
-    if (needs_progress)
-        progress_soon(endpoint->domain);
+    return peer ? (uint64_t)1 << ((uintptr_t)peer * 0x9e3779b97f4a7c15 >> 58) : UINT64_MAX;
+}
+
+/* For what a callback has sent, behind which xfer holds the next post. */
+static inline void progress_note_frame(struct agent *agent, const xfer_peer *peer)
+{
+    agent->posted_to |= bits_of(peer);
+}
+
+/* The last step of a send, a read, a write or an atomic. It may run callbacks. */
+static inline void progress_after_post(struct endpoint *endpoint, const struct route *route, size_t length,
+                                       uint64_t flags)
+{
+    struct agent *agent = endpoint->agent;
+    bool is_long = length >= LONG_TRANSFER;
+    uint64_t ahead = agent->posted_to | (is_long ? 0 : agent->perhaps_asked);
+    bool is_held = !route->is_local && (flags & FI_MORE || ahead & bits_of(route->peer));
+    progress_note_frame(agent, route->peer);
+    if (is_held || is_long)
+        progress_within(endpoint->domain, is_held ? HELD_DELAY_NS : LONG_DELAY_NS);
+}
+
+static inline void progress_after_receive(struct endpoint *endpoint, const xfer_peer *from, size_t length)
+{
+    if (length < LONG_TRANSFER)
+        return;
+    endpoint->agent->perhaps_asked |= bits_of(from);
+    progress_within(endpoint->domain, LONG_DELAY_NS);
 }
 
 /* Leaves the guard after a poll, and yields the CPU if many polls in a row have found nothing. */

@@ -68,7 +68,9 @@ struct fabric {
  * has all the registered memory, and the endpoints that do RMA alone. */
 struct agent {
     xfer_agent *handle;
-    bool has_posted; /* since it last made progress, so that xfer may hold the next send */
+    /* Sets of peers, by a hash, since it last made progress: those that have had a frame, and those that a
+     * long receive may have asked for its payload. */
+    uint64_t posted_to, perhaps_asked;
     struct endpoint *receiver;
     struct endpoint *written; /* gets the completions of peers' writes with CQ data */
     struct known_peer *peers;
@@ -80,6 +82,7 @@ struct progress {
     atomic_bool is_owed, is_stopping;
     bool is_often_owed, has_thread;
     unsigned posts;
+    int64_t delay;        /* of what was last owed */
     int64_t owed_at, due; /* `due` is 0 while the timer is not set */
     int timer_fd;
     pid_t process;
@@ -124,6 +127,7 @@ struct route {
     xfer_request *connecting; /* to a node and a service */
     unsigned removals;
     bool connected;
+    bool is_local; /* known to use shared memory, where xfer holds nothing back */
 };
 
 struct operation_list {

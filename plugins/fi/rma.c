@@ -91,7 +91,7 @@ static int start(struct endpoint *endpoint, struct transfer transfer, uint64_t f
         release_buffers(operation);
         return operation_reject(operation, status);
     }
-    progress_after_post(endpoint, endpoint->agent->has_posted || entry.length >= LONG_TRANSFER);
+    progress_after_post(endpoint, route, entry.length, 0);
     return 0;
 }
 
