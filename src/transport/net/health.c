@@ -121,7 +121,8 @@ static void resume(struct net_link *link)
     link->drained_bytes = link->drained_seconds = 0;
     task_queue(&net->hub->loop->flushes, &net->flush);
     if (!net->up) {
-        net->up = link->port->proven = true;
+        net->up = true;
+        link->port->proven = true;
         for (size_t i = 0; i < net->link_count; i++)
             if (net->links[i].port)
                 net->hub->by_index[net->links[i].port->index].kept = true;
