@@ -76,6 +76,7 @@ static void read_from_a(struct node *a, struct node *b, bool is_served)
         b->partner = a;
     }
     expect(b, &context, 0);
+    b->partner = NULL;
     assert_pattern(room, LONG, 1, 0);
     assert_posts(fi_close(&remote->fid));
 }
