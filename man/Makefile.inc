@@ -108,3 +108,5 @@ dist_man_MANS += man/xfer-failures.7
 dist_man_MANS += man/xfer-nccl.7
 dist_man_MANS += man/xfer-mpi.7
 dist_man_MANS += man/xfer-python.7
+dist_man_MANS += man/xfer-compat.7
+dist_man_MANS += man/xfer-nixl.7

@@ -1,0 +1,1 @@
+"""Not for import: this file only gets the folder packaged."""

@@ -1,0 +1,1 @@
+"""What UCX-Py and UCXX share."""

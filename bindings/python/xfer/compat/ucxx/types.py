@@ -1,0 +1,7 @@
+"""UCXX's tags."""
+
+from typing import NamedTuple
+
+
+class Tag(NamedTuple):
+    value: int
