@@ -42,7 +42,7 @@ EXTRA_DIST = README.md bootstrap test/fuzz/run.sh test/support/conda test/suppor
 CLEANFILES =
 
 # Automake allows this only once.
-.PHONY: python dist-python clean-python fuzz bench abi-check abi-record
+.PHONY: python dist-python clean-python fuzz bench bench-rivals abi-check abi-record
 
 include src/Makefile.inc
 include src/team/Makefile.inc
@@ -97,6 +97,7 @@ if HAVE_CURL
 include test/directory/Makefile.inc
 endif
 endif
+include test/compat/Makefile.inc
 include test/examples/Makefile.inc
 include test/tools/Makefile.inc
 include test/mpi/Makefile.inc

@@ -31,6 +31,18 @@ step_python() {
     attempt pytest quietly "$venv/bin/pytest" -m 'not frameworks'
 }
 
+step_rivals() {
+    need packages && attempt "install NIXL and Mooncake" quietly test/compat/wheels "$scratch/wheels"
+}
+
+step_compat() {
+    local subject
+    need wheel && need rivals || return
+    for subject in compat compat-tcp nixl mooncake plugin-oldest plugin-newest; do
+        PYTHON=$venv/bin/python WHEELS=$scratch/wheels attempt "the scenarios on $subject" quietly test/compat/run $subject
+    done
+}
+
 # This downloads some 3 GB.
 step_frameworks() {
     need wheel && attempt "install PyTorch and JAX" quietly "$venv/bin/pip" install torch transformers jax &&

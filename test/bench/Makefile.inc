@@ -57,3 +57,4 @@ EXTRA_DIST += test/bench/collectives.sh
 
 include test/bench/host/Makefile.inc
 include test/bench/compare/Makefile.inc
+include test/bench/rivals/Makefile.inc

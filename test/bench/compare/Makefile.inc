@@ -44,3 +44,4 @@ if HAVE_PYTHON
 	@PYTHONPATH=python $(PYTHON) -B $(srcdir)/test/bench/python_calls.py test/bench/round_trip '$(ROUNDS)' >>bench.txt && \
 		sed -n '/^Python/,$$p' bench.txt
 endif
+	@$(MAKE) $(AM_MAKEFLAGS) --no-print-directory bench-rivals

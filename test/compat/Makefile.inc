@@ -1,0 +1,12 @@
+# These need NumPy, pytest and PyPI, so `.ci/run compat` runs them, and `make check` does not.
+EXTRA_DIST += \
+	test/compat/harness.py \
+	test/compat/run \
+	test/compat/test_launcher.py \
+	test/compat/test_mooncake.py \
+	test/compat/test_nixl.py \
+	test/compat/test_nixl_compat.py \
+	test/compat/test_nixl_plugin.py \
+	test/compat/test_ucx.py \
+	test/compat/test_yuanrong.py \
+	test/compat/wheels
