@@ -178,7 +178,7 @@ void plan_allreduce(struct schedule *schedule, uint64_t length, uint64_t width)
 {
     if (schedule->ranks == 1)
         schedule_copy(schedule, OUT, IN, length);
-    else if (length <= DOUBLING_MAX)
+    else if (length <= (schedule->ranks == 2 ? CHUNK : DOUBLING_MAX)) /* two send no more bytes that way */
         reduce_by_doubling(schedule, length);
     else
         allreduce_in_blocks(schedule, length, width);
