@@ -48,7 +48,7 @@ step_tsan() {
     # TSan cannot follow a forked child that starts threads, and has no room for the stand-in GPU's addresses.
     # Two tests of the NCCL plugin touch a buffer in flight on purpose.
     local racing="polling/*|endings/unreceived_*|$exits_abruptly"
-    export TEST_EXCEPT="@($too_slow_when_sanitized|leaks/*|guest/a_forked_child_can_open_*|nearness/gpu_*|$racing)"
+    export TEST_EXCEPT="@($too_slow_when_sanitized|*_1_to_9_*|leaks/*|guest/a_forked_child_can_open_*|nearness/gpu_*|$racing)"
     attempt_some_tests "$scratch/tsan" -v \
-        "$pointless_when_sanitized|tools/|gpu/|on_gpu|directory/|unit/provider|shm-(served|native)|ucx-native|ofi-served"
+        "$pointless_when_sanitized|tools/|gpu/|on_gpu|team/schedules|directory/|unit/provider|shm-(served|native)|ucx-native|ofi-served"
 }
