@@ -30,6 +30,14 @@ static void require(int holds, const char *otherwise)
     }
 }
 
+/* On a page, since some CPUs copy several times slower between addresses that differ by a few bytes in it. */
+static double *allocate(long count)
+{
+    void *data = NULL;
+    require(!posix_memalign(&data, 4096, (size_t)count * sizeof(double)), "out of memory");
+    return data;
+}
+
 static int gather(void *unused, const void *mine, void *all, size_t length)
 {
     (void)unused;
@@ -110,6 +118,13 @@ static double run(const struct work *work, enum contender contender, long calls)
     return seconds;
 }
 
+/* Tries twice, since one run may have lost its CPU. */
+static int takes_less(const struct work *work, long calls, double seconds)
+{
+    double first = run(work, OWN_MPI, calls);
+    return first < seconds || run(work, OWN_MPI, calls) < seconds;
+}
+
 static int by_value(const void *a, const void *b)
 {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
@@ -121,16 +136,13 @@ static void compare(struct work *work, const char *name, long bytes, long rounds
     long calls = 1, elements = bytes / (long)sizeof(double) * work->ranks;
     require(bytes >= 8 && bytes <= 1 << 30, "a size is from 8 bytes to 1 GiB");
     work->count = (int)(bytes / sizeof(double));
-    work->in = calloc((size_t)elements, sizeof(double));
-    work->out = calloc((size_t)elements, sizeof(double));
-    require(work->in && work->out, "out of memory");
+    work->in = allocate(elements);
+    work->out = allocate(elements);
     for (long i = 0; i < elements; i++)
         work->in[i] = given(work->rank, i);
     for (int contender = 0; contender < CONTENDERS; contender++)
         run(work, contender, 2); /* to connect, and to warm up */
-    /* Twice, since one run may have lost its CPU. */
-    while (calls < 1L << 30 &&
-           (run(work, OWN_MPI, calls) < seconds / 2 || run(work, OWN_MPI, calls) < seconds / 2))
+    while (calls < 1L << 30 && takes_less(work, calls, seconds / 2))
         calls *= 2;
     for (long round = 0; round < rounds; round++)
         for (int contender = 0; contender < CONTENDERS; contender++)
