@@ -67,6 +67,12 @@ def test_a_dropped_agent_frees_its_port():
     Side("b", 2, port)
 
 
+def test_invalidating_does_not_wait_for_a_listener(monkeypatch, caplog):
+    monkeypatch.setenv("XFER_PEER_TIMEOUT", "600s")
+    Side("a", 1).invalidate_local_metadata("127.0.0.1", free_port())
+    assert "refused" in caplog.text
+
+
 def test_what_we_lack_says_so():
     me = Side("a", 1)
     with pytest.raises(nixlNotSupportedError, match="FILE"):

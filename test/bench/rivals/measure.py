@@ -1,6 +1,6 @@
 """Times scattered reads from Python: over xfer, over NIXL and over Mooncake, on one host and over TCP.
 
-A rival's figure is the best of its settings below, for each workload. xfer has its defaults. Every run's data is
+A rival's figure is the best of its settings below, for each workload. xfer's rows name theirs. Every run's data is
 checked. Exit status 1: a row of xfer's has no figure.
 """
 
@@ -59,6 +59,7 @@ ROWS = {
     ],
     "xfer.compat.mooncake": [Setting(Mooncake, {"module": "xfer.compat.mooncake"})],
     "xfer": [Setting(Xfer)],
+    "xfer, uncancellable": [Setting(Xfer, {"uncancellable": True})],
     "xfer, allocated": [Setting(Xfer, {"allocated": True})],
 }
 

@@ -29,7 +29,8 @@ class Side:
 
 
 class Xfer(Side):
-    def __init__(self, role: str, allocated: bool = False) -> None:
+    def __init__(self, role: str, allocated: bool = False, uncancellable: bool = False) -> None:
+        self.uncancellable = uncancellable
         self.xfer = importlib.import_module("xfer")
         self.agent = self.xfer.Agent()
         self.region = (
@@ -45,7 +46,7 @@ class Xfer(Side):
 
     def reader(self, size: int, local: Indices, remote: Indices) -> Read:
         mine, theirs = self.xfer.Table(self.region, size), self.xfer.Table(self.theirs, size)
-        return lambda: theirs.get(mine, remote, local).wait()
+        return lambda: theirs.get(mine, remote, local, uncancellable=self.uncancellable).wait()
 
 
 class Nixl(Side):

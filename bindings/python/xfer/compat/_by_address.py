@@ -9,7 +9,7 @@ import numpy as np
 
 import xfer
 
-from ._common import FIRST_ATTEMPT, Inbox, Sweeper, join, open_agent
+from ._common import Inbox, Sweeper, connect_if_listening, join, open_agent
 from ._ranges import Ranges, Span, Uncovered
 
 
@@ -58,10 +58,7 @@ class Engine:
                 self._ranges.remove(self.spans.pop(address))
 
     def connect(self, where: str) -> xfer.RemoteRegion:
-        try:
-            peer = self.agent.connect(where, FIRST_ATTEMPT)
-        except xfer.Timeout:
-            peer = self.agent.connect(where)
+        peer = connect_if_listening(self.agent, where)
         with self._lock:
             self._peers = {name: known for name, known in self._peers.items() if known.peer.connected}
             memory = self._peers[where] = peer.memory

@@ -92,6 +92,13 @@ def open_agent(
     return agent
 
 
+def connect_if_listening(agent: xfer.Agent, where: str) -> xfer.Peer:
+    try:
+        return agent.connect(where, FIRST_ATTEMPT)
+    except xfer.Timeout:
+        return agent.connect(where)
+
+
 def serve(agent: xfer.Agent, channel: int, handler: Callable[[xfer.Result], None]) -> None:
     """Like Agent.set_handler, but on the thread that runs events, so that the two never overlap."""
 

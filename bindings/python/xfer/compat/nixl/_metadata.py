@@ -9,7 +9,7 @@ from collections import defaultdict
 
 import xfer
 
-from .._common import log, serve
+from .._common import connect_if_listening, log, serve
 from .._ranges import Ranges, Span
 from ._bindings import (
     nixl_mem_t,
@@ -123,7 +123,9 @@ class Metadata:
     def tell(self, where: str, tag: int, data: bytes = b"") -> None:
         """Sends to another agent's listener. NIXL does so in the background, so a failure is only logged."""
         try:
-            self.agent.connect(where).send(data, tag, channel=CHANNEL)
+            # A listener may be yet to start, but one that is to forget us has rather gone.
+            peer = connect_if_listening(self.agent, where) if tag == INVALIDATE else self.agent.connect(where)
+            peer.send(data, tag, channel=CHANNEL)
         except xfer.Error as error:
             log.error("the agent at %s cannot be reached: %s", where, error)
 
