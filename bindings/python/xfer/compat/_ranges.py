@@ -88,7 +88,7 @@ class Ranges(Generic[R]):
         if regions:
             ends = addresses + lengths
             bad |= (ends > reach[last]) | (ends < addresses)
-        if bad.any():
+        if np.count_nonzero(bad):
             i = int(bad.argmax())
             raise Uncovered(
                 f"entry {i}, {lengths[i]} bytes at {addresses[i]:#x}, lies in no registered region"

@@ -32,7 +32,7 @@ def locate(ranges: Ranges[Any], addresses: Column, lengths: Column) -> Places[An
 
 
 def check_lengths(local: Any, remote: Any) -> None:
-    if np.any(differ := local != remote):
+    if (differ := local != remote) is not False and np.count_nonzero(differ):
         raise nixlInvalidParamError(f"the two sides of entry {np.argmax(differ)} differ in length")
 
 
@@ -61,8 +61,9 @@ class Blocks:
         if array.ndim != 1 or not len(array) or array.dtype.kind not in "iu":
             raise nixlInvalidParamError("indices must be a flat list of at least one integer")
         indices = array.astype(np.uint64)
-        if indices.max() >= self._count:
-            raise nixlInvalidParamError(f"index {array[indices.argmax()]} is outside a list of {self._count}")
+        # On a short array, argmax takes a tenth of the time of max.
+        if indices.item(largest := indices.argmax()) >= self._count:
+            raise nixlInvalidParamError(f"index {array[largest]} is outside a list of {self._count}")
         if isinstance(self._lengths, int):
             return indices, self._lengths
         return indices, self._lengths[self._ends.searchsorted(indices, "right")]
