@@ -22,7 +22,8 @@ static void assert_strided(struct arena *arena, unsigned direction, uint64_t pie
     unsigned char *moved = malloc(arena->length), *expected = malloc(arena->length),
                   *source = malloc(arena->length);
     bool put = direction == XFER_WRITE;
-    assert_true(moved && expected && source);
+    if (!moved || !expected || !source)
+        fail_at(HERE, "out of memory");
     buffer_read(arena_destination(arena, direction), moved, arena->length);
     buffer_read(put ? arena->near : arena->far, source, arena->length);
     memset(expected, BLANK_BYTE, arena->length);

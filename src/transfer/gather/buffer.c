@@ -71,7 +71,7 @@ static void serve(struct task *task)
         return;
     if (pool->count < GATHER_BUFFERS && coarse_now() >= pool->retry_at) {
         struct gather_buffer *buffer = &pool->buffers[pool->count];
-        *buffer = (struct gather_buffer){.pool = pool, .allocation = {allocate, allocated}};
+        *buffer = (struct gather_buffer){.pool = pool, .allocation = {.run = allocate, .ended = allocated}};
         pool->allocating = true;
         gpus_call(&pool->agent->gpus, &buffer->allocation);
     } else if (!pool->exhausted && !timer_is_set(&pool->patience)) {

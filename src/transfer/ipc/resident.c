@@ -107,7 +107,7 @@ struct resident *resident_create(xfer_table *table, unsigned device)
                                   .device = device,
                                   .table = {0, (uint32_t)table->count, table->blocks_per_span},
                                   .spans = spans,
-                                  .call = {allocate, upload}};
+                                  .call = {.run = allocate, .ended = upload}};
     list_init(&resident->waiting);
     copy_group_init(&resident->copies, &resident->pending, uploaded);
     staging_init(&resident->staging, resident->gpus, &resident->copies, NULL);

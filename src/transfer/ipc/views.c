@@ -156,8 +156,10 @@ struct view *region_view(xfer_region *region, unsigned device)
     struct views *views = region->grant.views;
     struct view *view = region_find_view(region, device);
     if (!view && region_may_be_viewed(region, device) && (view = malloc(sizeof *view))) {
-        *view = (struct view){
-            .next = views->first, .views = views, .device = device, .opening = {open_view, view_opened}};
+        *view = (struct view){.next = views->first,
+                              .views = views,
+                              .device = device,
+                              .opening = {.run = open_view, .ended = view_opened}};
         list_init(&view->waiting);
         views->first = view;
         views->users++;
