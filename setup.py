@@ -1,6 +1,6 @@
 """Builds libxfer with autotools, and puts it in the Python package with its modules, plugins and tools.
 
-XFER_CONFIGURE holds more options for configure, such as "--with-ucx=/opt/ucx --without-libfabric".
+LIBXFER_CONFIGURE holds more options for configure, such as "--with-ucx=/opt/ucx --without-libfabric".
 """
 
 import os
@@ -48,7 +48,7 @@ def install_library(tree: Path) -> Path:
     if (TOP / ".git").exists() or not (tree / "configure").exists():
         run(tree, "autoreconf", "--install")
     unused = (f"--without-{name}" for name in ("cmocka", "mpi", "nccl", "python"))
-    options = shlex.split(os.environ.get("XFER_CONFIGURE", ""))
+    options = shlex.split(os.environ.get("LIBXFER_CONFIGURE", ""))
     optimized = [] if "CFLAGS" in os.environ else ["CFLAGS=-O2"]
     run(
         tree,

@@ -77,7 +77,7 @@ done
 
 named=$(sed -E 's/\\f[BIRP]/ /g; /^\.(TH|Dt) /d' README.md man/*.[1-9] | identifiers)
 agree "the identifiers in the documents" "$named" \
-    "those of them in the code" "$(grep -rh --include='*.[ch]' --include='*.f90' --include=setup.py '' include src plugins setup.py bindings test/fault/ends.c |
+    "those of them in the code" "$(grep -rh --include='*.[ch]' --include='*.f90' '' include src plugins bindings test/fault/ends.c |
         identifiers | grep -xF "$named")"
 
 agree "the pages in man/" "$(printf '%s\n' man/*.[1-9])" \

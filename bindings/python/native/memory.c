@@ -10,12 +10,15 @@ typedef struct Memory {
     bool on_host, read_only;
 } Memory;
 
+/* Freeing GPU memory waits for the GPU's kernels, and unmapping much host memory takes long too. */
 static void release(xfer_allocation *allocation, xfer_part range)
 {
+    PyThreadState *thread = PyEval_SaveThread();
     if (allocation)
         xfer_allocation_free(allocation);
     else
         munmap(range.data, range.length);
+    PyEval_RestoreThread(thread);
 }
 
 PyObject *memory_of(xfer_allocation *allocation, xfer_part range, bool on_host, bool read_only)

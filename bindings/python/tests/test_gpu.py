@@ -5,12 +5,20 @@ import os
 import pytest
 
 
-@pytest.mark.parametrize("kind", ["cuda"])
-def test_gpu_memory_moves_and_outlives_its_agent(child, provider, kind):
+@pytest.fixture
+def stand_ins():
     if "TEST_STAND_INS" not in os.environ and not os.environ.get("CI"):
         pytest.skip("set TEST_STAND_INS to the folder test/gpu/stand_in/.libs of a build")
+    return os.environ["TEST_STAND_INS"]
+
+
+@pytest.mark.parametrize("kind", ["cuda", "rocm"])
+def test_gpu_memory_moves_and_outlives_its_agent(child, stand_ins, provider, kind):
     program = child(
         """
+        import ctypes
+        if sys.argv[1] == "rocm":  # with no /dev/kfd, xfer uses HIP only if the program has it
+            ctypes.CDLL("libamdhip64.so").hipInit(0)
         kind, data, back = sys.argv[1], bytes(range(256)) * 1000, bytearray(256000)
         with xfer.Agent() as first:
             array = first.allocate((1000, 64), "float32", memory=kind).array
@@ -23,11 +31,40 @@ def test_gpu_memory_moves_and_outlives_its_agent(child, provider, kind):
             peer.region("array").get(middle).wait()
             peer.send(middle.data)
             b.recv(back).wait()
+            word = b.allocate(8, name="word", memory=kind)
+            peer.region("array").put(middle, signal=peer.region("word"), signal_value=3)
+            assert word.signal(0, 3).wait().previous == 3
             print(region.memory, middle.memory, back == data)
         """,
         kind,
-        LD_LIBRARY_PATH=os.environ["TEST_STAND_INS"],
+        LD_LIBRARY_PATH=stand_ins,
         XFER_MEMORY_KINDS=kind,
         XFER_PROVIDERS=provider,
     )
     assert program.output() == f"{kind} {kind} True"
+
+
+def test_a_send_waits_for_its_event(child, stand_ins):
+    program = child(
+        """
+        import ctypes, types
+        cuda = ctypes.CDLL("libcuda.so.1")
+        context, stream, event = (ctypes.c_void_p() for _ in range(3))
+        with xfer.Agent() as agent:
+            me, data = agent.connect(agent.address), agent.allocate(8, memory="cuda").data
+            assert not cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
+            assert not cuda.cuCtxPushCurrent_v2(context) and not cuda.cuEventCreate(ctypes.byref(event), 0)
+            other = agent.allocate(8, memory="cuda")
+            address, length = ctypes.c_void_p(other.address), ctypes.c_size_t(8)
+            cuda.stand_in_stall(address, length)
+            assert not cuda.cuStreamCreateWithPriority(ctypes.byref(stream), 1, 0)
+            assert not cuda.cuMemsetD8Async(address, 1, length, stream) and not cuda.cuEventRecord(event, stream)
+            me.send(data, event=types.SimpleNamespace(cuda_event=event.value))
+            print(agent.probe(timeout=0.05))
+            cuda.stand_in_stall(None, ctypes.c_size_t(0))
+            print(agent.recv().wait().length)
+        """,
+        LD_LIBRARY_PATH=stand_ins,
+        XFER_MEMORY_KINDS="cuda",
+    )
+    assert program.output() == "None\n8"
