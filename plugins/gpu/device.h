@@ -39,5 +39,5 @@ struct visit {
  * device_leave returns `status`. */
 int device_enter(const struct device *device, struct visit *visit);
 int device_leave(struct visit visit, int status);
-/* Asks about an event or a stream, which needs no current device, and returns the driver's result. */
+/* Asks about an event or a stream, even while the program captures a graph. Returns the driver's result. */
 int driver_query(int (*query)(void *object), void *object);

@@ -116,12 +116,21 @@ void queue_submit(struct memory_queue *given, unsigned index, const struct memor
     vendor_leave(previous);
 }
 
+static int query_end(const struct slot *slot)
+{
+    int previous, result = vendor_enter(slot->queue->device, &previous);
+    if (result)
+        return result;
+    result = slot->end == ENDS_WITH_EVENT ? driver_query(driver.query_event, slot->done)
+                                          : driver_query(driver.query_stream, slot->stream);
+    vendor_leave(previous);
+    return result;
+}
+
 int queue_poll(struct memory_queue *given, unsigned index)
 {
     struct slot *slot = &((struct queue *)given)->slots[index];
-    int result = slot->end == ENDED             ? 0
-                 : slot->end == ENDS_WITH_EVENT ? driver_query(driver.query_event, slot->done)
-                                                : driver_query(driver.query_stream, slot->stream);
+    int result = slot->end == ENDED ? 0 : query_end(slot);
     if (result == RESULT_NOT_READY)
         return -EINPROGRESS;
     slot->end = ENDED;

@@ -15,7 +15,7 @@ CUresult cuStreamCreateWithPriority(CUstream *phStream, unsigned flags, int prio
 
 CUresult cuStreamQuery(CUstream hStream)
 {
-    STARTED;
+    IN_CONTEXT;
     return stream_query(STREAM(hStream));
 }
 
