@@ -4,7 +4,7 @@
 # There is no time for each path under each sanitizer, so each gets every provider and both RMA modes, and the
 # two together every network path.
 
-pointless_when_sanitized='manual/|package/|gpu/(clean_root|kernel)|directory/(ucx|ofi)|bench/'
+pointless_when_sanitized='manual/|package/|gpu/(clean_root|kernel|tensors)|directory/(ucx|ofi)|bench/'
 # MPI's own leaks and races would drown ours. test/mpi/fabric runs the provider without it.
 pointless_when_sanitized+='|mpi/[a-z]+-host|team/mpirun'
 too_slow_when_sanitized='huge/*|far/*|notice/no_round_*|leaks/with_a_new_agent_*'

@@ -89,13 +89,17 @@ TESTS += test/gpu/clean_root.sh
 endif
 endif
 endif
-EXTRA_DIST += test/gpu/clean_root.sh test/gpu/hip_abi test/gpu/kernel.sh test/gpu/pack test/gpu/run
+EXTRA_DIST += test/gpu/clean_root.sh test/gpu/hip_abi test/gpu/kernel.sh test/gpu/pack test/gpu/run \
+	test/gpu/tensors.py
 
 # A script named KIND-SUITE-PROVIDER-RMA.sh runs that suite on a stand-in's memory. The huge test has host
 # memory, and is left out. The NCCL and gather suites also get a stand-in for a NIC that reaches that memory.
 GPU_RUNS = \
+	test/gpu/rocm-module.sh \
 	test/gpu/rocm-gpu-shm-auto.sh \
-	test/gpu/rocm-module.sh
+	test/gpu/rocm-conformance-shm-auto.sh \
+	test/gpu/rocm-conformance-ofi-native.sh \
+	test/gpu/rocm-nccl-ucx-native.sh
 if HAVE_CUDA
 GPU_RUNS += \
 	test/gpu/cuda-module.sh \
@@ -103,7 +107,6 @@ GPU_RUNS += \
 	test/gpu/cuda-gpu-ucx-auto.sh \
 	test/gpu/cuda-conformance-shm-auto.sh \
 	test/gpu/cuda-conformance-ucx-served.sh \
-	test/gpu/cuda-conformance-ofi-native.sh \
 	test/gpu/cuda-gather-ucx-native.sh \
 	test/gpu/cuda-nccl-ucx-native.sh
 TESTS += test/gpu/nic.sh
@@ -118,12 +121,20 @@ $(GPU_RUNS): Makefile
 	$(AM_V_GEN)$(MKDIR_P) test/gpu && set -- `basename $@ .sh | tr - ' '` && nic= && suite=$$2 && \
 	case $$2 in module | gather) suite=gpu/$$2 ;; esac && \
 	case $$2 in nccl | gather) nic="$(WITH_STAND_IN_NIC)" ;; esac && \
-	{ echo "[ \$$# -gt 0 ] || set -- '[!h]*/*' 'h[!u]*/*'" && \
+	case $$1-$$2 in rocm-nccl) tests="'gpu/*'" ;; *) tests="'[!h]*/*' 'h[!u]*/*'" ;; esac && \
+	{ echo "[ \$$# -gt 0 ] || set -- $$tests" && \
 	echo "$(WITH_STAND_IN) $$nic TEST_MEMORY=$$1 XFER_PROVIDERS=$${3-shm} XFER_RMA=$${4-auto}" \
 		"exec '$(abs_builddir)/test/$$suite/suite' \"\$$@\""; } >$@
 
 test/gpu/nic.sh: Makefile
 	$(AM_V_GEN)$(MKDIR_P) test/gpu && echo "$(WITH_STAND_IN) exec '$(abs_builddir)/test/gpu/nic'" >$@
+
+if HAVE_CUDA
+if HAVE_PYTHON
+TESTS += test/gpu/tensors.sh
+endif
+endif
+EXTRA_DIST += test/gpu/tensors.sh
 
 # Real NCCL needs a GPU, so `make check` only builds this.
 if HAVE_NCCL

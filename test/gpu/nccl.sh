@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Real NCCL over the plugin, with three ranks on one GPU that each pretend to be a host.
+# Real NCCL or RCCL over the plugin, with three ranks on one GPU that each pretend to be a host.
 #
 #     nccl.sh RANK_PROGRAM PLUGIN_FOLDER [PROVIDER...]
 #
@@ -10,6 +10,7 @@ program=$1 python=${PYTHON:-python3} providers=("${@:3}") ranks=3 status=0
 ((${#providers[@]})) || providers=(shm ucx ofi)
 scratch=$(mktemp -d) || exit
 trap 'rm -rf "$scratch"' EXIT
+trap 'kill "${pids[@]}"; exit 1' TERM # each rank is in a process group of its own
 
 export LD_LIBRARY_PATH=$2${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 export NCCL_NET_PLUGIN=xfer NCCL_DEBUG=INFO NCCL_SOCKET_IFNAME=lo NCCL_IB_DISABLE=1 NCCL_RAS_ENABLE=0

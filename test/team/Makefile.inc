@@ -18,8 +18,8 @@ test_team_suite_SOURCES = \
 	test/team/windows.c
 
 # A program of its own, since one of its tests needs a GPU or a stand-in.
-if HAVE_CUDA
 check_PROGRAMS += test/team/on_gpu
+if HAVE_CUDA
 TESTS += test/team/on_gpu.sh
 endif
 test_team_on_gpu_CPPFLAGS = $(TEST_CPPFLAGS)

@@ -14,8 +14,8 @@ test_mpi_fabric_suite_SOURCES = \
 	test/mpi/fabric/rig.h
 
 # A program of its own, since it needs a GPU or a stand-in.
-if HAVE_CUDA
 check_PROGRAMS += test/mpi/fabric/on_gpu
+if HAVE_CUDA
 TESTS += test/mpi/fabric/on_gpu.sh
 endif
 test_mpi_fabric_on_gpu_CPPFLAGS = $(test_mpi_fabric_suite_CPPFLAGS)

@@ -4,7 +4,8 @@
 
 __attribute__((constructor)) static void find_the_provider(void)
 {
-    setenv("FI_PROVIDER_PATH", BUILT_PROVIDERS, 1);
+    const char *moved = getenv("TEST_PROVIDER_PATH"); /* by test/gpu/pack */
+    setenv("FI_PROVIDER_PATH", moved ? moved : BUILT_PROVIDERS, 1);
 }
 
 struct fi_info *hints_new(void)
