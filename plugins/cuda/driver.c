@@ -98,7 +98,10 @@ int vendor_find_driver(void)
 
 int vendor_expect_event(void)
 {
-    return 0;
+    CUcontext current;
+    return cuda.cuCtxGetCurrent(&current)
+               ? services->fail(-ENODEV, "the event cannot be CUDA's, which has not been started")
+               : 0;
 }
 
 const char *vendor_explain(int result)

@@ -60,7 +60,7 @@ const char *vendor_explain(int result);
 /* These return results. Between them, the device is the thread's current one. */
 int vendor_enter(const struct device *device, int *previous);
 void vendor_leave(int previous);
-/* Fills in `driver` if the program's event can be one of this vendor's, and otherwise fails. */
+/* Fails with -ENODEV unless the program has initialised the driver, and so can have an event of it. */
 int vendor_expect_event(void);
 /* Gives kernel.cu in the form that driver.load_module takes. */
 int vendor_kernels(const struct device *device, const void **image);

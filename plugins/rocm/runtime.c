@@ -129,7 +129,7 @@ int vendor_expect_event(void)
 {
     return hip_is_running()
                ? hip_check_version()
-               : services->fail(-EINVAL, "the event cannot be HIP's, which has not been started");
+               : services->fail(-ENODEV, "the event cannot be HIP's, which has not been started");
 }
 
 /* HIP also keeps the error for the thread's next hipGetLastError, where the program would take it for its

@@ -101,7 +101,8 @@ struct memory_kind {
     void (*free)(unsigned device, void *address);
     /* Makes the writes of NICs visible to the device's running kernels. */
     int (*flush)(unsigned device);
-    /* 0 once the caller's event has happened, and -EINPROGRESS before. */
+    /* 0 once the caller's event has happened, and -EINPROGRESS before. -ENODEV if the program has not
+     * initialised this driver, so that the event is another's. */
     int (*query_event)(void *event);
 
     int (*open_queue)(unsigned device, struct memory_queue **queue);

@@ -171,6 +171,25 @@ TEST(a_transfer_waits_for_the_callers_event_and_holds_up_only_later_sends)
     pair_close(&arena.pair);
 }
 
+/* The stand-ins lie side by side, so the agent has both drivers, and the test has started one. */
+TEST(a_send_of_host_memory_takes_an_event_of_the_driver_in_use)
+{
+    struct pair pair = pair_open(NULL, NULL);
+    _Atomic uint64_t *go = gpu_allocate_pinned(sizeof *go);
+    void *stream = gpu_stream_open();
+    *go = 0;
+    gpu_stream_wait_word(stream, (void *)go, 1);
+    void *event = gpu_stream_record(stream);
+    xfer_request *send = post_send(pair.a.peer, 1, "host", 4, OPTIONS(.cuda_event = event));
+    assert_pending(send);
+    *go = 1;
+    assert_done(post_recv(pair.b, 1, (char[4]){0}, 4, NULL));
+    assert_done(send);
+    gpu_event_free(event);
+    gpu_stream_close(stream);
+    pair_close(&pair);
+}
+
 TEST(memory_that_is_not_what_the_caller_says_is_refused)
 {
     struct pair pair = pair_open(NULL, NULL);

@@ -102,16 +102,27 @@ static int query_event(const xfer_request *request)
     return kind_driver(request->gpu.event_kind)->query_event(request->gpu.event);
 }
 
+static int query_as(xfer_request *request, xfer_memory kind)
+{
+    int status = gpus_require(&request->agent->gpus, kind);
+    request->gpu.event_kind = kind;
+    return status ? status : query_event(request);
+}
+
+/* With host buffers, the event belongs to the first driver that the program has started. */
+static int query_as_any(xfer_request *request)
+{
+    unsigned kinds = request->agent->gpus.kinds ? request->agent->gpus.kinds : 1U << XFER_MEMORY_CUDA;
+    int status = -ENODEV;
+    for (; kinds && status == -ENODEV; kinds &= kinds - 1)
+        status = query_as(request, (xfer_memory)__builtin_ctz(kinds));
+    return status;
+}
+
 int gpu_event_check(xfer_request *request, void *event, xfer_memory memory, bool *waits)
 {
-    const struct gpus *gpus = &request->agent->gpus;
-    if (memory == XFER_MEMORY_HOST)
-        memory = gpus->kinds ? (xfer_memory)__builtin_ctz(gpus->kinds) : XFER_MEMORY_CUDA;
     request->gpu.event = event;
-    request->gpu.event_kind = memory;
-    int status = gpus_require(gpus, memory);
-    if (!status)
-        status = query_event(request);
+    int status = memory == XFER_MEMORY_HOST ? query_as_any(request) : query_as(request, memory);
     *waits = status == -EINPROGRESS;
     return *waits ? 0 : status;
 }

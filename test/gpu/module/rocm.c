@@ -54,7 +54,7 @@ static void load_hip_late(struct process *parent)
     invent_a_gpu_host();
     assert_false(hip_has_started());
     assert_int_equal(device_at(&host_word), 0);
-    assert_status(kind->query_event(&host_word), -EINVAL);
+    assert_status(kind->query_event(&host_word), -ENODEV);
     assert_false(hip_has_started());
     assert_int_not_equal(device_at(buffer_new(1)), 0);
 }

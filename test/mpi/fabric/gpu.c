@@ -94,7 +94,7 @@ TEST(with_it_the_driver_hears_only_of_buffers_with_a_descriptor)
 static void receive_twice(struct process *parent)
 {
     struct node *node = node_open_as(offer_for(hints_for_gpu(0)), 0);
-    const _Atomic long *views = gpu_control("stand_in_views");
+    const _Atomic long *views = gpu_symbol("stand_in_views"); /* NULL on a real driver */
     unsigned char *room = buffer_new(LONG);
     tell(parent, node->name, sizeof node->name);
     for (int round = 0; round < 2; round++) {
@@ -102,9 +102,9 @@ static void receive_twice(struct process *parent)
         expect(node, &context, 0);
         assert_pattern(room, LONG, 1, 0);
         buffer_blank(room, LONG);
-        assert_int_equal(*views, 1);
+        assert_true(!views || *views == 1);
         barrier(parent);
-        assert_soon(*views == 0);
+        assert_soon(!views || *views == 0);
         barrier(parent);
     }
     node_close(node);
