@@ -37,7 +37,8 @@ step_rivals() {
 
 step_compat() {
     local subject
-    need wheel && need rivals || return
+    need build && need wheel && need rivals || return
+    export TEST_STAND_INS=$PWD/build/test/gpu/stand_in/.libs
     for subject in compat compat-tcp nixl mooncake plugin-oldest plugin-newest; do
         PYTHON=$venv/bin/python WHEELS=$scratch/wheels attempt "the scenarios on $subject" quietly test/compat/run $subject
     done

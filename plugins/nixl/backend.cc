@@ -90,7 +90,8 @@ struct XferBackend final : Backend {
     }
     Status connect(const std::string &name) override
     {
-        return agent->wait_for(name);
+        /* NIXL connects each new agent to itself, which few go on to need. */
+        return name == agent_name ? SUCCESS : agent->wait_for(name);
     }
     Status disconnect(const std::string &name) override
     {

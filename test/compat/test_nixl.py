@@ -1,7 +1,9 @@
 """NIXL's Python interface: the same results from NIXL over UCX, NIXL over our back end, and xfer.compat."""
 
+import ctypes
 import inspect
 import itertools
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -352,3 +354,36 @@ def test_the_last_word_of_a_dead_agent(me):
 def test_host_memory_is_not_taken_for_vram(me):
     with pytest.raises(_bindings.nixlBackendError):
         me.register_memory([(me.layers[0].ctypes.data, BLOCK, 0, "")], "VRAM")
+
+
+class GpuSide(Side):
+    """Also has a copy of its first layer on the stand-in for a GPU, where the CPU would fault."""
+
+    def __init__(self, name, seed):
+        cuda, context, address = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), ctypes.c_uint64()
+        assert cuda.cuInit(0) == cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == 0
+        assert cuda.cuCtxSetCurrent(context) == 0
+        assert cuda.cuMemAlloc_v2(ctypes.byref(address), ctypes.c_size_t(BLOCK * BLOCKS)) == 0
+        super().__init__(name, seed)
+        self.on_gpu = [(address.value + i * BLOCK, BLOCK, 0) for i in range(BLOCKS)]
+        self.agent.register_memory([(address.value, BLOCK * BLOCKS, 0, "")], "VRAM")
+        self.move("WRITE", self.blocks()[:BLOCKS], "DRAM", self.on_gpu, name)
+
+    def gpu_blocks(self):
+        return self.on_gpu
+
+    def move(self, operation, mine, memory, theirs, name):
+        lists = self.agent.get_xfer_descs(mine, memory), self.agent.get_xfer_descs(theirs, "VRAM")
+        self.run(self.agent.initialize_xfer(operation, *lists, name))
+
+
+@over_xfer
+def test_gpu_memory(monkeypatch):
+    if "TEST_STAND_INS" not in os.environ and not os.environ.get("CI"):
+        pytest.skip("set TEST_STAND_INS to the folder test/gpu/stand_in/.libs of a build")
+    monkeypatch.setenv("LD_LIBRARY_PATH", os.environ["TEST_STAND_INS"])
+    with Elsewhere(GpuSide, "prefill", 1000) as prefill, Elsewhere(GpuSide, "decode", 1100) as decode:
+        decode.add_remote_agent(prefill.get_agent_metadata())
+        decode.move("READ", decode.gpu_blocks(), "VRAM", prefill.gpu_blocks()[::-1], "prefill")
+        decode.move("READ", decode.blocks()[:BLOCKS], "DRAM", decode.gpu_blocks(), "decode")
+        assert (decode.contents()[:BLOCKS] == prefill.contents()[:BLOCKS][::-1]).all()
