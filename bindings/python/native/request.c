@@ -320,35 +320,42 @@ static Py_ssize_t wait_for_handles(Agent *agent, PyObject *requests, xfer_reques
     return !operation->handle || finish(agent, operation, &raw, xfer_error()) ? (Py_ssize_t)index : -1;
 }
 
+/* Returns the agent that all belong to. */
+static Agent *check_requests(PyObject *requests)
+{
+    Agent *agent = NULL;
+    for (Py_ssize_t i = 0; i < PyTuple_Size(requests); i++) {
+        PyObject *request = PyTuple_GetItem(requests, i);
+        if (!Py_IS_TYPE(request, types.request))
+            return (Agent *)PyErr_Format(PyExc_TypeError, "element %zd is not a Request", i);
+        if (i && ((Request *)request)->agent != agent)
+            return raise_text(-EINVAL, "request %zd belongs to another agent than those before it", i);
+        agent = ((Request *)request)->agent;
+    }
+    return agent ? agent : raise_text(-EINVAL, "there is no request to wait for");
+}
+
 /* One slice. Returns the index, or the number of requests if none has ended. */
 PyObject *wait_any(PyObject *module, PyObject *args)
 {
     (void)module;
     PyObject *requests;
-    Agent *agent = NULL;
+    Agent *agent;
     int timeout_ms;
-    if (!PyArg_ParseTuple(args, "O!i", &PyTuple_Type, &requests, &timeout_ms))
+    if (!PyArg_ParseTuple(args, "O!i", &PyTuple_Type, &requests, &timeout_ms) ||
+        !(agent = check_requests(requests)))
         return NULL;
-    Py_ssize_t count = PyTuple_Size(requests), index = count;
+    Py_ssize_t count = PyTuple_Size(requests), index = 0;
     xfer_request **handles = PyMem_Calloc((size_t)count, sizeof *handles);
-    for (Py_ssize_t i = 0; handles && i < count && !PyErr_Occurred(); i++) {
-        const Request *request = (Request *)PyTuple_GetItem(requests, i);
-        if (!Py_IS_TYPE((PyObject *)request, types.request))
-            PyErr_Format(PyExc_TypeError, "element %zd is not a Request", i);
-        else if (i && request->agent != agent)
-            raise_text(-EINVAL, "request %zd belongs to another agent than those before it", i);
-        else if (request->agent->state == AGENT_CLOSED || !(handles[i] = request->operation->handle))
-            index = MIN(index, i);
-        agent = i || PyErr_Occurred() ? agent : request->agent;
-    }
     if (!handles)
-        raise_no_memory();
-    else if (!count)
-        raise_text(-EINVAL, "there is no request to wait for");
-    else if (agent && index == count && !PyErr_Occurred())
+        return raise_no_memory();
+    while (agent->state != AGENT_CLOSED && index < count &&
+           (handles[index] = ((Request *)PyTuple_GetItem(requests, index))->operation->handle))
+        index++;
+    if (index == count)
         index = wait_for_handles(agent, requests, handles, timeout_ms);
     PyMem_Free(handles);
-    return PyErr_Occurred() ? NULL : PyLong_FromSsize_t(index);
+    return index < 0 ? NULL : PyLong_FromSsize_t(index);
 }
 
 static PyMethodDef methods[] = {
