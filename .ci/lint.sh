@@ -11,7 +11,7 @@ scripts() {
 }
 
 lint_python() {
-    python3 -m venv "$scratch/python" && "$scratch/python/bin/pip" -q install ruff mypy &&
+    python3 -m venv "$scratch/python" && "$scratch/python/bin/pip" -q install ruff mypy numpy &&
         "$scratch/python/bin/ruff" check --no-cache "$@" &&
         "$scratch/python/bin/mypy" --cache-dir "$scratch/mypy" --ignore-missing-imports --scripts-are-modules "$@"
 }
