@@ -66,7 +66,8 @@ static void act_on(xfer_agent *agent, const struct control_event *event)
     case CONTROL_LINK_OPENED:
         peer = event->session->owner;
         if (peer->transport && !peer_has_reached(peer, PEER_LOST))
-            net_late_link_opened(net_of(peer->transport), event->ticket, event->status ? NULL : event->links);
+            peer->transport->kind->link_opened(peer->transport, event->ticket,
+                                               event->status ? NULL : event->links);
         break;
     case CONTROL_NUDGED:
         peer = event->session->owner;

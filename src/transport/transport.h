@@ -8,6 +8,8 @@
 struct transport;
 
 /* These are called from a pass. They may send, but must not close the transport. */
+struct link_plan;
+
 struct transport_user {
     /* `frame` lasts for the call, and may be unaligned. */
     void (*received)(void *owner, const void *frame, size_t length);
@@ -37,6 +39,8 @@ struct transport_kind {
     void (*cork)(struct transport *transport);
     /* The peer has reported, over the control socket, that its packets go unanswered. */
     void (*nudged)(struct transport *transport);
+    /* After `open_link`, or the peer's. With no plan, the link has failed to open. */
+    void (*link_opened)(struct transport *transport, size_t link, const struct link_plan *plan);
     /* The peer's host has fallen silent, and `close` follows. */
     void (*abandon)(struct transport *transport);
     void *(*native_handle)(struct transport *transport);

@@ -42,8 +42,9 @@ void net_link_stop_awaiting(struct net_link *link)
         net->on_route_changed(net->transport.owner, link);
 }
 
-void net_late_link_opened(struct net *net, size_t index, const struct link_plan *plan)
+void net_late_link_opened(struct transport *transport, size_t index, const struct link_plan *plan)
 {
+    struct net *net = net_of(transport);
     struct net_link *link = &net->links[index];
     if (index >= net->link_count || link->port)
         return;

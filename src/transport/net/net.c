@@ -148,6 +148,7 @@ const struct transport_kind net_kind = {.packed_name = method_names[METHOD_SERVE
                                         .close = close_net,
                                         .cork = cork,
                                         .nudged = nudged,
+                                        .link_opened = net_late_link_opened,
                                         .abandon = abandon,
                                         .native_handle = native_handle,
                                         .link_counters = link_counters,

@@ -262,8 +262,7 @@ static inline void net_want_links(struct net *net, uint32_t links)
 }
 /* Whether none of these is usable, and one soon may be. */
 bool net_awaits_links(const struct net *net, uint32_t links);
-/* With no plan, it has failed. */
-void net_late_link_opened(struct net *net, size_t index, const struct link_plan *plan);
+void net_late_link_opened(struct transport *transport, size_t index, const struct link_plan *plan);
 
 /* The peer reports, over the control socket, that its packets go unanswered. */
 void net_nudged(struct net *net);
