@@ -22,6 +22,7 @@ static struct {
     ino_t inode;
     pid_t joined_by;
     bool out_of_step; /* an answer is overdue */
+    int exit_status;
     unsigned exchanges;
     char store[STORE_NAME_MAX + 1];
     char answer[PMI_LINE_MAX];
@@ -79,11 +80,18 @@ __attribute__((format(printf, 3, 4))) static int ask(uint64_t deadline, const ch
     return status;
 }
 
-/* mpiexec treats an exit without this as a crash. It is a destructor since MPICH may use the socket as late
- * as in its own atexit handler. */
+static void note_exit(int status, void *unused)
+{
+    (void)unused;
+    pmi.exit_status = status;
+}
+
+/* mpiexec ends the job if a process exits without this. So one that has failed says nothing, or the others
+ * could wait for it in MPI forever. It is a destructor since MPICH may use the socket as late as in its own
+ * atexit handler. */
 __attribute__((destructor)) static void leave(void)
 {
-    if (pmi.joined_by == getpid() && !pmi.out_of_step && socket_is_open())
+    if (pmi.joined_by == getpid() && !pmi.exit_status && !pmi.out_of_step && socket_is_open())
         ask(clock_deadline(GOODBYE_MS), "finalize_ack", "cmd=finalize\n");
 }
 
@@ -95,7 +103,7 @@ static int join(uint64_t deadline)
     const char *name = field("kvsname=");
     snprintf(pmi.store, sizeof pmi.store, "%.*s", (int)strcspn(name, " "), name);
     pmi.joined_by = getpid();
-    return 0;
+    return on_exit(note_exit, NULL) ? fail_memory() : 0;
 }
 
 static int fetch(int rank, struct member_info *member, uint64_t deadline)

@@ -37,7 +37,18 @@ static void agree_and_close(xfer_team *team, MPI_Comm comm, int term)
     EXPECT(xfer_team_close(team, 0, PATIENCE_MS) == 0);
 }
 
-int main(void)
+static int fail_while_the_others_wait(int rank)
+{
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (rank == 0)
+        fputs("rank 0 gives up\n", stderr);
+    else
+        MPI_Recv(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    return 1;
+}
+
+/* With an argument, one rank fails, and the launcher has to end the others. */
+int main(int argc, char **argv)
 {
     xfer_team *early = NULL, *job, *half;
     MPI_Comm comm;
@@ -45,10 +56,12 @@ int main(void)
 #if !defined(OMPI_MAJOR_VERSION) || OMPI_MAJOR_VERSION < 5 /* whose MPI_Init fails after any PMIx_Init */
     EXPECT(xfer_team_open(NULL, PATIENCE_MS, &early) == 0);
 #endif
-    MPI_Init(NULL, NULL);
+    MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     EXPECT(xfer_team_open(NULL, PATIENCE_MS, &job) == 0);
+    if (argc > 1)
+        return fail_while_the_others_wait(rank);
     if (early)
         agree_and_close(early, MPI_COMM_WORLD, 1 << rank);
     agree_and_close(job, MPI_COMM_WORLD, 1 << rank);

@@ -21,4 +21,7 @@ says err "not all of the job's 2 processes opened the team in time"
 
 build_with_mpi test/team/beside_mpi.c "$work/beside_mpi" || exit
 job 0 3 "$work/beside_mpi"
+start 2 "$work/beside_mpi" fail >"$work/out" 2>"$work/err"
+[[ $? != @(0|124|137) ]] || complain "the launcher did not end the job of a rank that failed"
+says err "rank 0 gives up"
 finish
