@@ -2,6 +2,7 @@
 #include "base/file.h"
 #include "module/launcher.h"
 #include "team/collective.h"
+#include "team/turn.h"
 #include <limits.h>
 #include <sodium.h>
 #include <stdlib.h>
@@ -99,19 +100,24 @@ int xfer_team_split(xfer_team *handle, int color, int key, int timeout_ms, xfer_
     return status ? status : blocking_end(&call, split(&call, color, key, subteam));
 }
 
-void subteam_close(xfer_team *team)
+int subteam_close(xfer_team *team, int timeout_ms)
 {
+    if (!turns_await(team, timeout_ms))
+        return fail(-EBUSY, "a failed collective of the sub-team still uses its buffers");
     windows_free(team, true);
-    /* Its abort messages and its failing collectives may still use it, so it stays until the root closes. */
-    if (team->status) {
-        handle_close(team->slot);
-        team->slot = NULL;
-        return;
-    }
     cancel_and_wait(team->abort_receive);
     inboxes_free(team, true);
+    /* Its abort messages may still use it, so it stays until the root closes. */
+    if (team->status) {
+        free(team->scratch);
+        team->scratch = NULL;
+        handle_close(team->slot);
+        team->slot = NULL;
+        return 0;
+    }
     pthread_mutex_lock(&team->root->lock);
     list_remove(&team->node);
     pthread_mutex_unlock(&team->root->lock);
     team_free(team);
+    return 0;
 }

@@ -180,6 +180,17 @@ int xfer_team_abort(xfer_team *handle)
     return 0;
 }
 
+/* Closing the root frees its sub-teams too. */
+static bool is_in_call(xfer_team *team)
+{
+    bool found = team->in_call;
+    pthread_mutex_lock(&team->lock);
+    LIST_EACH (subteam, &team->subteams, xfer_team, node)
+        found |= subteam->in_call;
+    pthread_mutex_unlock(&team->lock);
+    return found;
+}
+
 static int close_root(xfer_team *team, uint64_t deadline)
 {
     bool broken = team->status;
@@ -205,16 +216,15 @@ int xfer_team_close(xfer_team *handle, unsigned flags, int timeout_ms)
         return team_refuse(handle);
     if (flags & ~(unsigned)XFER_ABORT)
         return fail(-EINVAL, "xfer_team_close does not take the flags %#x", flags & ~(unsigned)XFER_ABORT);
-    if (team->in_call)
-        return fail(-EDEADLK, "the team is in the middle of a collective");
+    if (is_in_call(team))
+        return fail(-EDEADLK, "the team or one of its sub-teams is in the middle of a collective");
     if (flags & XFER_ABORT)
         abort_team(team);
     /* Without the fence, a member could leave while another still needs its memory or its messages. */
-    int status = team->status ? 0 : team_fence(team, FOR_TEAM_CLOSE, timeout_ms), closed = 0;
+    int status = team->status ? 0 : team_fence(team, FOR_TEAM_CLOSE, timeout_ms);
     snprintf(reason, sizeof reason, "%s", xfer_error());
-    if (team->root)
-        subteam_close(team);
-    else if ((closed = close_root(team, deadline)) && closed != -ETIMEDOUT)
+    int closed = team->root ? subteam_close(team, BROKEN_CLOSE_MS) : close_root(team, deadline);
+    if (closed && closed != -ETIMEDOUT)
         return closed;
     return status ? fail(status, "%s", reason) : closed;
 }

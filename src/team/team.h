@@ -79,8 +79,8 @@ static inline void cancel_and_wait(xfer_request *request)
 
 /* ---- split.c */
 
-/* After its fence. */
-void subteam_close(xfer_team *team);
+/* After its fence. -EBUSY if the collectives of a broken one have not ended by the timeout. */
+int subteam_close(xfer_team *team, int timeout_ms);
 
 /* ---- abort.c */
 

@@ -34,3 +34,15 @@ void turn_leave(xfer_team *team, struct turn *turn)
     team->queued--;
     pthread_mutex_unlock(&team->lock);
 }
+
+bool turns_await(xfer_team *team, int timeout_ms)
+{
+    struct turn turn;
+    if (turn_take(team, &turn))
+        return false;
+    bool is_first = !turn.gate || xfer_wait(turn.gate, timeout_ms, NULL) == 0;
+    turn_leave(team, &turn);
+    if (!is_first)
+        cancel_and_wait(turn.gate);
+    return is_first;
+}

@@ -12,3 +12,5 @@ struct turn {
 int turn_take(xfer_team *team, struct turn *turn);
 /* It need not be the first. Afterwards the team may be closed at any moment. */
 void turn_leave(xfer_team *team, struct turn *turn);
+/* Returns whether the collectives that were posted have ended by the timeout. */
+bool turns_await(xfer_team *team, int timeout_ms);

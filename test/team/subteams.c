@@ -152,6 +152,65 @@ TEST(a_closed_subteam_leaves_no_request_behind)
     crew_run(3, split_often);
 }
 
+static void count_end(void *ended, const xfer_result *result)
+{
+    assert_status(result->status, -ECONNABORTED);
+    ++*(int *)ended;
+}
+
+static void abort_with_many_posted(struct member *member)
+{
+    xfer_team *part = split(member, 0, 0).team;
+    int ended = 0, posted = member->rank ? 0 : ROUNDS;
+    assert_ok(xfer_barrier(member->team, PATIENCE_MS));
+    for (int i = 0; i < posted; i++)
+        assert_ok(xfer_collective_start(part, COLLECTIVE(XFER_BARRIER),
+                                        OPTIONS(.on_end = count_end, .context = &ended), NULL));
+    if (posted)
+        assert_ok(xfer_team_close(part, XFER_ABORT, PATIENCE_MS));
+    assert_int_equal(ended, posted);
+}
+
+TEST(the_collectives_of_a_broken_subteam_end_before_its_close)
+{
+    struct crew crew = {.ranks = 2, abort_with_many_posted, XFER_MANUAL};
+    crew_start(&crew);
+    crew_finish(&crew);
+}
+
+static void *wait_until_aborted(void *team)
+{
+    assert_status(xfer_barrier(team, PATIENCE_MS), -ECONNABORTED);
+    return NULL;
+}
+
+/* Rank 1 stays out of the barrier. It sees from the first message that rank 0 is inside. */
+static void close_around_a_call(struct member *member)
+{
+    xfer_team *part = split(member, 0, 0).team;
+    pthread_t thread;
+    assert_ok(xfer_barrier(member->team, PATIENCE_MS));
+    if (member->rank == 0)
+        assert_int_equal(pthread_create(&thread, NULL, wait_until_aborted, part), 0);
+    else
+        assert_ok(xfer_probe(member->agent, NULL, 0, 0, OPTIONS(.channel = XFER_TEAM_CHANNEL), PATIENCE_MS,
+                             SIZED(xfer_result, .status = 0)));
+    barrier(member->parent);
+    if (member->rank == 0) {
+        assert_status(xfer_team_close(member->team, XFER_ABORT, PATIENCE_MS), -EDEADLK);
+        assert_ok(xfer_team_abort(part));
+        pthread_join(thread, NULL);
+    }
+}
+
+TEST(a_team_does_not_close_under_a_blocking_call_of_its_subteam)
+{
+    struct crew crew = {.ranks = 2, .run = close_around_a_call};
+    crew_start(&crew);
+    crew_barrier(&crew);
+    crew_finish(&crew);
+}
+
 static void outlive_a_subteam(struct member *member)
 {
     struct member all = split(member, 0, 0), half = split(member, member->rank / 2, 0);
