@@ -105,15 +105,16 @@ int xfer_window_at(xfer_window *handle, int rank, xfer_region **remote)
     return import(window, rank, remote);
 }
 
-/* Waits for this member's transfers, and puts their status in *flushed. Returns an error only if it breaks
- * the team. An abort message cannot interrupt a flush, so this flushes in slices and checks between them. The
- * slices grow, since each also waits for what other threads have posted meanwhile. */
-static int await_transfers(struct blocking *call, uint64_t deadline, int *flushed)
+/* Waits for this member's transfers to a peer, or with NULL to all, and puts their status in *flushed.
+ * Returns an error only if it breaks the team. An abort message cannot interrupt a flush, so this flushes in
+ * slices and checks between them. The slices grow, since each also waits for what other threads have posted
+ * meanwhile. */
+static int await_transfers(struct blocking *call, xfer_peer *peer, uint64_t deadline, int *flushed)
 {
     xfer_team *team = call->team;
     for (uint64_t slice = FIRST_SLICE_MS * MILLISECOND;; slice *= 2) {
         xfer_result result = {.size = sizeof result};
-        *flushed = xfer_flush(team->agent, NULL, clock_timeout_ms(MIN(deadline, clock_now() + slice)));
+        *flushed = xfer_flush(team->agent, peer, clock_timeout_ms(MIN(deadline, clock_now() + slice)));
         if (*flushed != -EINPROGRESS)
             return 0;
         if (xfer_wait(team->abort_receive, 0, &result) != -EINPROGRESS) {
@@ -129,11 +130,32 @@ static int await_transfers(struct blocking *call, uint64_t deadline, int *flushe
 /* A flush reports only one peer's failure. Drain the others, which would otherwise fail later fences. */
 static void forget_failures(const xfer_team *team)
 {
-    for (int left = team->root ? team->root->ranks : team->ranks; left; left--) {
+    for (int left = team->ranks; left; left--) {
         int status = xfer_flush(team->agent, NULL, 0);
         if (!status || status == -EINPROGRESS)
             return;
     }
+}
+
+/* Puts a failure in *flushed, and its cause in `reason`. A sub-team looks only at its own members, or it
+ * would wait for other teams' transfers, and take their failures from them. */
+static int flush_members(struct blocking *call, uint64_t deadline, int *flushed, char reason[ERROR_MAX])
+{
+    const xfer_team *team = call->team, *root = team->root;
+    int status = 0;
+    for (int rank = 0; !status && rank < (root ? team->ranks : 1); rank++) {
+        xfer_peer *peer = root ? root->peers[team->ranks_in_root[rank]] : NULL;
+        int outcome = 0;
+        if (peer || !root)
+            status = await_transfers(call, peer, deadline, &outcome);
+        if (!status && outcome) {
+            *flushed = outcome;
+            snprintf(reason, ERROR_MAX, "%s", xfer_error());
+        }
+    }
+    if (*flushed && !root)
+        forget_failures(team);
+    return status;
 }
 
 /* Every member is told of a failed transfer, since any of them may have been its target. */
@@ -142,16 +164,12 @@ int team_fence(xfer_team *team, enum purpose purpose, int timeout_ms)
     uint64_t deadline = clock_deadline(timeout_ms);
     struct blocking call;
     char reason[ERROR_MAX];
-    int flushed, status = blocking_begin(&call, team, timeout_ms);
+    int flushed = 0, status = blocking_begin(&call, team, timeout_ms);
     if (status)
         return status;
     if ((status = blocking_run(&call, NULL, purpose)) ||
-        (status = await_transfers(&call, deadline, &flushed)))
+        (status = flush_members(&call, deadline, &flushed, reason)))
         return blocking_end(&call, status);
-    if (flushed) {
-        snprintf(reason, sizeof reason, "%s", xfer_error());
-        forget_failures(team);
-    }
     uint64_t worst = flushed ? (uint64_t)team->rank << 32 | (uint32_t)-flushed : 0;
     xfer_collective agree = {.kind = XFER_ALLREDUCE, 0, &worst, &worst, 1, XFER_UINT64, XFER_MAX};
     call = (struct blocking){team, clock_timeout_ms(deadline), 0};

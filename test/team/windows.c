@@ -225,6 +225,25 @@ TEST(failures_at_several_ranks_fail_one_fence_only)
     crew_run(4, fail_at_every_rank);
 }
 
+static void fail_in_one_of_two_subteams(struct member *member)
+{
+    struct member row = *member, column = *member;
+    assert_ok(xfer_team_split(member->team, member->rank / 2, 0, PATIENCE_MS, &row.team));
+    assert_ok(xfer_team_split(member->team, member->rank % 2, 0, PATIENCE_MS, &column.team));
+    struct exposed in_row = expose(&row, BLOCK), in_column = expose(&column, BLOCK);
+    assert_ok(xfer_region_close(in_column.region, PATIENCE_MS));
+    assert_ok(xfer_barrier(member->team, PATIENCE_MS));
+    if (member->rank == 0)
+        assert_ok(xfer_put(in_row.region, 0, at(in_column.window, 1), 0, BLOCK, NULL, NULL));
+    assert_ok(xfer_window_fence(in_row.window, PATIENCE_MS));
+    assert_status(xfer_window_fence(in_column.window, PATIENCE_MS), member->rank % 2 ? 0 : -ESTALE);
+}
+
+TEST(a_subteams_fence_answers_for_its_own_members_only)
+{
+    crew_run(4, fail_in_one_of_two_subteams);
+}
+
 static void use_closed_handles(struct member *member)
 {
     xfer_team *team = member->team;
