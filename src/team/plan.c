@@ -145,7 +145,55 @@ static bool buffers_overlap(const xfer_collective *given, uint64_t in_length, ui
     return in_length && out_length && in < out + out_length && out < in + in_length;
 }
 
-/* Buffers with gaps may interleave, as the halos of one array do. */
+struct span {
+    uintptr_t start, end;
+    bool is_written;
+};
+
+static int by_start(const void *first, const void *second)
+{
+    const struct span *a = first, *b = second;
+    return (a->start > b->start) - (a->start < b->start);
+}
+
+/* A buffer of one block holds this member's own. */
+static struct span span_of(const struct call *call, bool is_written, int rank)
+{
+    const struct blocks *blocks = is_written ? &call->out : &call->in;
+    uintptr_t start = (uintptr_t)(is_written ? call->given->out : call->given->in);
+    if (!blocks->lengths)
+        return (struct span){start, start + (rank == call->schedule->rank ? call->own : 0), is_written};
+    start += blocks->starts[rank];
+    return (struct span){start, start + blocks->lengths[rank], is_written};
+}
+
+/* Buffers with gaps may interleave, as the halos of one array do, so only their blocks have to lie apart. */
+static int check_blocks(const struct call *call)
+{
+    struct span *spans = calloc(2 * (size_t)call->schedule->ranks, sizeof *spans);
+    size_t count = 0;
+    if (!spans)
+        return fail_memory();
+    for (int rank = 0; rank < call->schedule->ranks; rank++) {
+        struct span in = span_of(call, false, rank), out = span_of(call, true, rank);
+        if (rank == call->schedule->rank && in.start == out.start)
+            continue;
+        if (in.end > in.start)
+            spans[count++] = in;
+        if (out.end > out.start)
+            spans[count++] = out;
+    }
+    qsort(spans, count, sizeof *spans, by_start);
+    uintptr_t used_to = 0, written_to = 0;
+    size_t i = 0;
+    for (; i < count && spans[i].start >= (spans[i].is_written ? used_to : written_to); i++) {
+        used_to = MAX(used_to, spans[i].end);
+        written_to = spans[i].is_written ? spans[i].end : written_to;
+    }
+    free(spans);
+    return i == count ? 0 : fail(-EINVAL, "the blocks of %s overlap", call->kind->name);
+}
+
 NOT_INLINED static int check_overlap(const struct call *call)
 {
     const struct kind *kind = call->kind;
@@ -158,9 +206,9 @@ NOT_INLINED static int check_overlap(const struct call *call)
     bool is_allgather = kind->in == ONE && kind->root == EVERYWHERE;
     bool in_place = (kind->in == ONE && in == out + block_start(&call->out, rank)) ||
                     (kind->out == ONE && out == in + block_start(&call->in, rank));
-    return is_allgather || in_place || call->in.has_gaps || call->out.has_gaps
-               ? 0
-               : fail(-EINVAL, "the buffers of %s overlap", kind->name);
+    if (!is_allgather && (call->in.has_gaps || call->out.has_gaps))
+        return check_blocks(call);
+    return is_allgather || in_place ? 0 : fail(-EINVAL, "the buffers of %s overlap", kind->name);
 }
 
 static int take_buffer(struct plan *plan, xfer_agent *agent, place buffer, const void *data, uint64_t length)

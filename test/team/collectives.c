@@ -298,10 +298,32 @@ TEST(a_refused_call_leaves_the_team_whole)
     crew_run(2, give_bad_arguments);
 }
 
+/* Each has two edges between two halos. The edges go to the halos of the neighbours, around a ring. */
+static void swap_halos(struct member *member)
+{
+    int left = (member->rank + 2) % 3, right = (member->rank + 1) % 3;
+    int32_t cells[] = {-1, 10 * member->rank, 10 * member->rank + 1, -1};
+    uint64_t counts[3] = {0}, edges[3] = {0}, halos[3] = {0};
+    counts[left] = counts[right] = edges[left] = 1;
+    edges[right] = 2;
+    halos[right] = 3;
+    assert_done(post_collective(
+        member->team,
+        COLLECTIVE(XFER_ALLTOALLV, 0, cells, cells, 0, XFER_INT32, 0, counts, edges, counts, halos), NULL));
+    assert_int_equal(cells[0], 10 * left + 1);
+    assert_int_equal(cells[3], 10 * right);
+}
+
+TEST(the_blocks_of_one_array_may_interleave)
+{
+    crew_run(3, swap_halos);
+}
+
 static void post_bad_arguments(struct member *member)
 {
     static int32_t in[8], out[8];
     static const uint64_t ones[] = {1, 1}, twos[] = {2, 2}, vast[] = {UINT64_MAX / 2, UINT64_MAX / 2};
+    static const uint64_t apart[] = {0, 4};
     const struct {
         xfer_collective call;
         const char *cause;
@@ -311,6 +333,8 @@ static void post_bad_arguments(struct member *member)
         {{.kind = XFER_GATHER, 2, in, out, 1}, "no rank 2"},
         {{.kind = XFER_GATHER, member->rank, in, NULL, 1}, "NULL"},
         {{.kind = XFER_SCATTER, member->rank, in, in + 1, 8}, "overlap"},
+        {{.kind = XFER_ALLTOALLV, 0, in, in, .in_counts = ones, apart, ones, apart}, "overlap"},
+        {{.kind = XFER_GATHERV, member->rank, in + !member->rank, in, .out_counts = ones, apart}, "overlap"},
         {{.kind = XFER_REDUCE, 0, in, out, 1, .op = XFER_SUM}, "no xfer_type"},
         {{.kind = XFER_REDUCE, 0, in, out, 1, XFER_BFLOAT16, XFER_OR}, "a reduction takes"},
         {{.kind = XFER_ALLGATHERV, 0, in, out, 1}, "needs out_counts"},
