@@ -131,6 +131,8 @@ int xfer_compose(xfer_agent *agent, xfer_request **parts, size_t count, xfer_ste
     if (!agent || !step || (count && !parts))
         return fail_null("the agent, the step or the array");
     int status = options_read(&options, &copy, 0, "xfer_compose");
+    if (!status && options->cuda_event)
+        return fail(-EINVAL, "xfer_compose takes no GPU event: give it to the parts");
     if (status || (status = agent_enter(agent)))
         return status;
     if (agent->closing)

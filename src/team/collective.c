@@ -203,6 +203,7 @@ int xfer_collective_start(xfer_team *handle, const xfer_collective *given, const
                               .run = {.event = options.cuda_event, .in_background = true}};
     run_init(&posted->run, team);
     options.size = sizeof options;
+    options.cuda_event = NULL;
     if ((status = plan_collective(&posted->run.plan, team->agent, &collective)) ||
         (status = post(posted, &options, request)))
         posted_free(posted);

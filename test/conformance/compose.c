@@ -102,6 +102,7 @@ TEST(a_misused_composition_ends_with_an_error)
                     post_recv(pair.b, 1, NULL, 0, NULL), post_recv(pair.a, 1, NULL, 0, NULL)};
     assert_status(xfer_compose(agent, NULL, 1, go_on, NULL, NULL, NULL), -EINVAL);
     assert_status(xfer_compose(agent, parts, 1, NULL, NULL, NULL, NULL), -EINVAL);
+    assert_status(xfer_compose(agent, NULL, 0, go_on, NULL, OPTIONS(.cuda_event = agent), NULL), -EINVAL);
     assert_ok(xfer_release(parts[2]));
     for (int i = 0; i < 3; i++) {
         assert_ok(xfer_compose(agent, &parts[i], 1, report_first, NULL, NULL, &request));
