@@ -133,6 +133,42 @@ TEST(a_registration_for_messages_gives_way_to_one_that_overlaps_it)
     node_close(node);
 }
 
+static void receive_late(struct process *parent)
+{
+    struct node *node = node_open_as(offer_for(hints_for_gpu(0)), 0);
+    unsigned char *room = buffer_new(LONG);
+    tell(parent, node->name, sizeof node->name);
+    for (int round = 0; round < 2; round++) {
+        assert_posts(fi_recv(node->endpoint, room, LONG, NULL, FI_ADDR_UNSPEC, &context));
+        expect(node, &context, 0);
+        assert_pattern(room, LONG, 1, 0);
+        buffer_blank(room, LONG);
+        barrier(parent);
+    }
+    node_close(node);
+}
+
+TEST(a_message_under_way_outlives_its_displaced_registration)
+{
+    struct process *child = child_start(receive_late);
+    struct node *node = node_open_as(offer_for(hints_for_gpu(FI_MR_HMEM)), 0);
+    unsigned char *sent = buffer_patterned(LONG, 1);
+    struct fid_mr *old = expose_on_gpu(node, sent, LONG, FI_SEND | FI_RECV);
+    char name[sizeof node->name];
+    hear(child, name, sizeof name);
+    node->peer = node_learn(node, name);
+    for (int i = 0; i < 2; i++)
+        assert_posts(fi_send(node->endpoint, sent, LONG, fi_mr_desc(old), node->peer, &context));
+    expect(node, &context, 0);
+    struct fid_mr *new = expose_on_gpu(node, sent, 1, FI_SEND | FI_RECV);
+    barrier(child);
+    expect(node, &context, 0);
+    barrier(child);
+    assert_posts(fi_close(&old->fid));
+    assert_posts(fi_close(&new->fid));
+    node_close(node);
+}
+
 TEST(gpu_memory_is_written_and_read_but_is_no_operand)
 {
     struct node *b, *a = pair_for_gpu(0, &b);
