@@ -110,3 +110,4 @@ dist_man_MANS += man/xfer-mpi.7
 dist_man_MANS += man/xfer-python.7
 dist_man_MANS += man/xfer-compat.7
 dist_man_MANS += man/xfer-nixl.7
+dist_man_MANS += man/xfer-frameworks.7

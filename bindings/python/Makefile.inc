@@ -32,6 +32,10 @@ python: all
 	$(AM_V_GEN)rm -rf python && $(MKDIR_P) python && cp -rs '$(abs_top_srcdir)/bindings/python/xfer' python && \
 	ln -sf '$(abs_builddir)'/bindings/python/.libs/_native.so '$(abs_builddir)'/.libs/lib*.so \
 	    '$(abs_builddir)'/xfer_perf '$(abs_builddir)'/xfer_info python/xfer
+	$(AM_V_at)$(MKDIR_P) python/xfer.dist-info && cd python/xfer.dist-info && \
+	printf 'Name: xfer\nVersion: $(PACKAGE_VERSION)\n' >METADATA && \
+	sed -n '/^.project.entry-points/,/^$$/{s/project.entry-points.//;s/"//g;p}' \
+	    '$(abs_top_srcdir)/pyproject.toml' >entry_points.txt
 endif
 
 # The tests use numpy and pytest, so `.ci/run python` runs them, and `make check` does not.

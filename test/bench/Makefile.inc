@@ -22,7 +22,7 @@ test_bench_tenfold_SOURCES = \
 	test/bench/growth/receives.c \
 	test/bench/growth/regions.c
 
-EXTRA_DIST += test/bench/python_calls.py
+EXTRA_DIST += test/bench/python_calls.py test/bench/dask_rows.py
 
 check_PROGRAMS += test/bench/delay
 test_bench_delay_CPPFLAGS = $(AM_CPPFLAGS) -I$(top_srcdir)/test

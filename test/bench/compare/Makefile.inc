@@ -43,5 +43,9 @@ if HAVE_PYTHON
 	@$(MAKE) $(AM_MAKEFLAGS) python test/bench/round_trip
 	@PYTHONPATH=python $(PYTHON) -B $(srcdir)/test/bench/python_calls.py test/bench/round_trip '$(ROUNDS)' >>bench.txt && \
 		sed -n '/^Python/,$$p' bench.txt
+	@if $(PYTHON) -c 'import distributed, numpy' 2>/dev/null; then \
+		PYTHONPATH=python $(PYTHON) -B $(srcdir)/test/bench/dask_rows.py --rounds '$(ROUNDS)' >>bench.txt && \
+		sed -n '/^Dask/,$$p' bench.txt; \
+	else echo "Dask's rows need: pip install distributed numpy"; fi
 endif
 	@$(MAKE) $(AM_MAKEFLAGS) --no-print-directory bench-rivals
