@@ -101,13 +101,14 @@ static bool suits_engines(const struct device *device, const struct memory_submi
                                  submission->length / submission->count >= ENGINE_COPY_MIN));
 }
 
-/* Either way, a fence comes before the word. */
+/* A stream's own write is refused on some GPUs, and in managed memory. Either way, a fence comes before the
+ * word. */
 static int update_word(const struct device *device, struct memory_signal signal, void *stream)
 {
     struct signal_launch launch = {signal.address, signal.value, signal.add};
     int result =
         signal.add ? RESULT_NOT_SUPPORTED : driver.write_word(stream, signal.address, signal.value, 0);
-    if (result != RESULT_NOT_SUPPORTED || !device->signal_kernel)
+    if (!result || !device->signal_kernel)
         return result;
     return driver.launch(device->signal_kernel, 1, 1, 1, 1, 1, 1, 0, stream, (void *[]){&launch}, NULL);
 }

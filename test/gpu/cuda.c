@@ -67,6 +67,20 @@ CUDA_TEST(managed_memory_is_staged_and_never_given_to_a_nic)
     between_processes(PLAIN, MANAGED, staged());
 }
 
+CUDA_TEST(a_signal_word_may_be_managed_memory)
+{
+    struct arena arena = arena_open(PIECE, NULL);
+    unsigned char *word = pool_of(MANAGED);
+    uint64_t value;
+    xfer_region *remote =
+        region_import(arena.pair.a.peer, region_register(arena.pair.b.agent, word, sizeof value, NULL));
+    assert_done(
+        post_rma(XFER_WRITE, arena_entry(&arena, 0, 0, PIECE), OPTIONS(.signal = remote, .signal_value = 7)));
+    buffer_read(word, &value, sizeof value);
+    assert_int_equal(value, 7);
+    pair_close(&arena.pair);
+}
+
 CUDA_TEST(the_callers_context_is_used_and_left_as_it_was)
 {
     struct pair pair = pair_open(NULL, NULL);

@@ -283,6 +283,7 @@ int stream_write_word(int gpu, struct stream *stream, uint64_t address, uint64_t
     REQUIRE(!stand_in_refuses_word_writes, NOT_SUPPORTED);
     REQUIRE(!stand_in_refuses_copies && address % sizeof value == 0 && can_reach(address, sizeof value, gpu),
             INVALID_VALUE);
+    REQUIRE(mapping_at(address)->origin != MANAGED, INVALID_VALUE);
     return add(gpu, stream,
                (struct work){.kind = WRITE, .to = address, .length = sizeof value, .value = value});
 }
