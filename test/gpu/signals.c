@@ -103,6 +103,25 @@ TEST(the_word_changes_only_after_the_data_and_never_after_a_failure)
     pair_close(&arena.pair);
 }
 
+/* Its notice could wait for ever, so the put must not forget that it was stopped. */
+TEST(a_cancel_while_the_word_changes_stops_the_notice)
+{
+    struct arena arena = arena_open(LAYER, NULL);
+    struct word word = word_open(arena.pair);
+    for (int warm_ups = 0; warm_ups < 3; warm_ups++) /* until the word's region is open */
+        assert_done(post_whole(&arena, XFER_WRITE, OPTIONS(.signal = word.remote)));
+    long stalls = gpu_counted("stand_in_stalls");
+    gpu_stall(word.address, 1);
+    xfer_request *put = post_whole(&arena, XFER_WRITE, OPTIONS(.signal = word.remote, .notice = ""));
+    assert_soon(gpu_counted("stand_in_stalls") > stalls);
+    assert_ok(xfer_cancel(put));
+    gpu_resume();
+    assert_ends(put, -ECANCELED);
+    pair_exchange(&arena.pair);
+    assert_no_message(arena.pair.b, 0);
+    pair_close(&arena.pair);
+}
+
 TEST(a_gpu_word_takes_no_atomic_and_must_be_aligned)
 {
     struct arena arena = arena_open(LAYER, NULL);

@@ -191,7 +191,8 @@ static bool start_signal(xfer_request *request)
     ipc_copy_hold(copy, view->views);
     ipc_copy_start(copy);
     request->gpu.resume = signal_applied;
-    request->gpu.is_all_that_is_left = true;
+    /* A notice may wait for ever, so a cancel or a deadline must still count. */
+    request->gpu.is_all_that_is_left = !request->batch.notice;
     return true;
 }
 
