@@ -41,6 +41,8 @@ void peer_finish(xfer_peer *peer, enum peer_outcome outcome);
  * peer that is broken already. */
 void peer_end_now(xfer_peer *peer);
 void peer_abort(xfer_peer *peer, int status, const char *reason);
+/* For one that has ended. */
+bool peer_awaits_gpus(const xfer_peer *peer);
 /* Stops waiting for proof that it can no longer touch our memory. */
 void peer_become_quiet(xfer_peer *peer);
 /* Closes the user's handle. */

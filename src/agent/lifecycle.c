@@ -234,7 +234,9 @@ static void end_requests(xfer_peer *peer)
         if (peer->life.outcome == PEER_CLOSED_BY_ITSELF && request->in_transport) {
             list_remove(&request->outgoing.node);
             request_end(request);
-        } else if (!request->gpu.is_all_that_is_left) {
+        } else if (request->gpu.is_all_that_is_left) {
+            list_append(&peer->requests, &request->node);
+        } else {
             request_fail(request, peer_refuse(peer));
         }
     }
@@ -275,9 +277,22 @@ static void end(xfer_peer *peer)
     timer_clear(&agent->loop.timers, &peer->life.timer);
     if (!watches_accesses)
         close_transport(peer);
-    peer->life.owes_hang_up = true;
+    peer->life.owes_hang_up = peer->life.owes_event = true;
     hang_up(peer);
+}
+
+/* A program may close the peer on this event, which drops the messages that it has not been given yet. */
+static void tell_of_end(xfer_peer *peer)
+{
+    if (!peer->life.owes_event || !list_empty(&peer->requests))
+        return;
+    peer->life.owes_event = false;
     event_of_peer(peer, XFER_EVENT_CLOSED);
+}
+
+bool peer_awaits_gpus(const xfer_peer *peer)
+{
+    return peer->life.owes_event || transfers_await_gpus(peer);
 }
 
 void peer_become_quiet(xfer_peer *peer)
@@ -315,7 +330,7 @@ static void await_quiet(xfer_peer *peer)
     struct transport *transport = peer->transport;
     bool has_stopped = peer->life.outcome == PEER_CLOSED_BY_ITSELF && !transfers_may_land_late(peer);
     hang_up(peer);
-    if (transfers_await_gpus(peer)) /* which schedule the next review */
+    if (peer_awaits_gpus(peer)) /* which schedule the next review */
         return;
     if (transport && !peer->life.hung_up && transport->kind->is_accessed(transport))
         set_timer(peer, ACCESS_POLL_TIME, look_again);
@@ -333,6 +348,7 @@ static void review(struct task *task)
     advance_close(peer);
     if (peer_set_state(peer, PEER_ENDED)) /* which only a broken peer can reach */
         end(peer);
+    tell_of_end(peer);
     if (peer->life.state == PEER_ENDED)
         await_quiet(peer);
 }

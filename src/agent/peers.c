@@ -155,9 +155,9 @@ static int close_peer(xfer_peer *peer, unsigned flags, int timeout_ms)
     peer_break(peer, -ECANCELED, "it was closed with work pending");
     connects_start_over(peer);
     peer_end_now(peer);
-    uint64_t soonest = clock_now() + (transfers_await_gpus(peer) ? GPU_COPY_TIME : DIRECT_COPY_TIME);
+    uint64_t soonest = clock_now() + (peer_awaits_gpus(peer) ? GPU_COPY_TIME : DIRECT_COPY_TIME);
     if (!loop_poll_until(loop, is_quiet, peer, MAX(deadline, soonest)))
-        return transfers_await_gpus(peer)
+        return peer_awaits_gpus(peer)
                    ? fail(-EBUSY, "a GPU has not finished its work for peer %s, which cannot be stopped",
                           peer->name)
                    : fail(-EBUSY, "peer %s may still reach our memory: it is stopped, or makes no progress",

@@ -311,6 +311,71 @@ TEST(a_message_whose_send_has_ended_lands_though_its_sender_is_gone)
     free(host);
 }
 
+struct delivery {
+    unsigned char *gpu;
+    atomic_int handled, handled_before_close, closes;
+};
+
+static void *place_on_gpu(void *context, const xfer_result *message)
+{
+    (void)message;
+    return ((struct delivery *)context)->gpu;
+}
+
+static void count_message(void *context, const xfer_result *message)
+{
+    assert_ok(message->status);
+    ((struct delivery *)context)->handled++;
+}
+
+static void note_close(void *context, const xfer_event *event)
+{
+    struct delivery *delivery = context;
+    delivery->handled_before_close = delivery->handled;
+    delivery->closes += event->type == XFER_EVENT_CLOSED;
+}
+
+/* A program that closes the peer on that event would otherwise lose the second. */
+TEST(the_closed_event_follows_a_message_that_is_landing_and_those_behind_it)
+{
+    struct delivery delivery = {.gpu = buffer_new(LONG_LENGTH)};
+    unsigned char *host = calloc(1, LONG_LENGTH);
+    struct pair pair = pair_open(NULL, CONFIG(.on_event = note_close, .context = &delivery));
+    assert_ok(xfer_set_handler(pair.b.agent, 0, count_message, &delivery));
+    assert_ok(xfer_set_allocator(pair.b.agent, XFER_MEMORY_HOST, place_on_gpu, &delivery));
+    gpu_stall(delivery.gpu, LONG_LENGTH);
+    assert_done(post_send(pair.a.peer, 1, host, LONG_LENGTH, NULL));
+    assert_done(post_send(pair.a.peer, 2, host, SHORT_LENGTH, NULL));
+    assert_ok(xfer_agent_close(pair.a.agent, XFER_FORCE | XFER_ABORT, PATIENCE_MS));
+    assert_soon(peer_info(pair.b.peer).status);
+    assert_status(xfer_peer_close(pair.b.peer, 0, 0), -EBUSY);
+    assert_error_names("a GPU has not finished");
+    gpu_resume();
+    assert_soon(delivery.closes);
+    assert_int_equal(delivery.handled_before_close, 2);
+    agent_close(pair.b.agent);
+    assert_int_equal(delivery.closes, 1);
+    free(host);
+}
+
+TEST(a_graceful_close_delivers_a_rendezvous_that_was_held_behind_a_stalled_message)
+{
+    struct arena arena = arena_open(LENGTH, NULL);
+    struct pair pair = arena.pair;
+    arena_prepare(&arena, XFER_WRITE);
+    gpu_stall(arena.near, LENGTH);
+    xfer_request *first = post_send(pair.a.peer, 1, arena.near, SHORT_LENGTH, NULL);
+    xfer_request *second = post_send(pair.a.peer, 2, arena.near, LONG_LENGTH, NULL);
+    assert_ok(xfer_peer_close_after(pair.a.peer, 0, 0));
+    assert_pending(second);
+    gpu_resume();
+    assert_done(first);
+    assert_done(second);
+    assert_done(post_recv(pair.b, 2, arena.far, LONG_LENGTH, NULL));
+    assert_pattern(arena.far, LONG_LENGTH, NEAR_SEED, 0);
+    pair_close(&pair);
+}
+
 TEST(no_close_succeeds_while_a_stalled_copy_may_still_touch_the_memory)
 {
     struct arena arena = arena_open(PART, NULL);

@@ -33,6 +33,7 @@ struct peer_life {
     bool was_connected; /* its transport came up, which can still happen once it is closing or lost */
     bool hung_up;       /* its control socket has ended */
     bool owes_hang_up;  /* it has ended, but one of our GPUs may still reach its memory */
+    bool owes_event;    /* it has ended, but a GPU has still to land one of its messages */
     bool fell_silent;   /* it was the timeout that ended that */
     int lost_status;    /* the status that it will break with, once it is lost */
 
