@@ -52,7 +52,7 @@ enum {
     XFER_EXACT_LENGTH = 1 << 6,  /* receive: a shorter message is an error too */
     XFER_ANY_LENGTH = 1 << 7,    /* receive: xfer allocates the buffer, as result.data */
     XFER_CLAIM = 1 << 8,         /* probe: reserve the message, and give it as result.message */
-    XFER_UNCANCELLABLE = 1 << 9, /* put, get, batch, receive: a peer on this host may help to copy */
+    XFER_UNCANCELLABLE = 1 << 9, /* put, get, batch: a peer on this host may copy through a mapping */
     XFER_READ = 1 << 10,         /* access: peers may read. As a direction: get */
     XFER_WRITE = 1 << 11,        /* access: peers may write. As a direction: put */
     XFER_LOCAL = 1 << 12,        /* access: peers may neither read nor write */

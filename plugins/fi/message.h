@@ -50,9 +50,8 @@ static inline int receive_start(struct operation *operation, xfer_peer *from, ui
                                 struct iovec room, xfer_callback *on_end)
 {
     xfer_options *options = options_for(operation, operation->entry.flags, on_end);
-    /* A cancel must not lose a matched message. The copy is therefore never interrupted, so the receive can
-     * be XFER_UNCANCELLABLE, which lets the sender help with it. */
-    options->flags = XFER_KEEP_MATCH | XFER_UNCANCELLABLE | operation->memory_flags;
+    /* A cancel must not lose a matched message. */
+    options->flags = XFER_KEEP_MATCH | operation->memory_flags;
     int status = xfer_recv(operation->endpoint->agent->handle, from, tag, ~ignore, room.iov_base,
                            room.iov_len, options, &operation->request);
     return status && receive_outlives_peer(operation, from, status) ? 0 : status;

@@ -34,13 +34,16 @@
  * unless they are so few that the round trip costs more. */
 #define CMA_PIECE_MIN (16 * KIB)
 #define CMA_FEW_PIECES 8
-/* Two cores in the kernel are twice as fast as the ring from the cache, and two thirds as fast from memory.
- */
-#define HELPED_CMA_MAX (32 * MIB)
+/* For longer transfers that depends on the CPU, and is measured. The kernel has no chance with shorter
+ * pieces. */
+#define MEASURED_TRANSFER (4 * MIB)
+#define MEASURED_PIECE_MIN (4 * KIB)
 #define DIRECT_SLICE (512 * KIB) /* copied under one hold of the agent's lock */
 #define HELP_SLICE_MIN (32 * KIB)
-#define HELP_PIECES 256
-#define HELPS_AHEAD 2 /* one at work and one waiting, so that the helper never idles */
+#define HELP_PIECES 255
+#define HELP_WAKE_MIN (2 * MIB)         /* of a transfer, to wake a peer for it */
+#define HELP_PATIENCE (2 * MILLISECOND) /* a slice is taken back after once or twice this */
+#define HELPS_AHEAD 2                   /* one at work and one waiting, so that the helper never idles */
 /* A peer that runs leaves a direct copy well within this, so even a close that does not wait succeeds. */
 #define DIRECT_COPY_TIME (10 * MILLISECOND)
 

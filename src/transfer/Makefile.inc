@@ -9,6 +9,7 @@ libxfer_core_la_SOURCES += \
     src/transfer/direct/direct.h \
     src/transfer/direct/help.c \
     src/transfer/direct/map.c \
+    src/transfer/direct/race.c \
     src/transfer/fence.c \
     src/transfer/fence.h \
     src/transfer/flush.c \

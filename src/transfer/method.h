@@ -48,6 +48,8 @@ struct method {
     enum step (*step)(xfer_peer *peer, xfer_request *request);
     /* The request has failed. It ends once request->ops_in_flight is 0. */
     void (*abandon)(xfer_request *request);
+    /* A transfer of MEASURED_TRANSFER or more has just been moved, by this method or by another. */
+    void (*timed)(const xfer_request *request, uint64_t began);
 
     /* Whether the peer could read this send's buffer by the method, if it were told the address. */
     bool (*can_expose)(const xfer_request *send);

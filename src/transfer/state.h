@@ -7,6 +7,7 @@
 #include "base/range.h"
 #include "base/window.h"
 #include "memory/kind/staging.h"
+#include "transport/shm/offer.h"
 
 #define METHODS_MAX 5
 #define READ_WINDOWS 2 /* for the peer's host memory, and for its GPU memory */
@@ -95,11 +96,16 @@ struct peer_transfers {
     } packed;
     struct peer_direct {
         struct help {
-            uint64_t request;
+            uint64_t request; /* 0 once it is settled, and only the peer's answer is still due */
             struct cursor start;
+            struct shm_offered offered;
+            uint32_t length;
+            bool can_stop, is_late;
         } helps[HELPS_AHEAD]; /* oldest first */
-        size_t help_count;
+        uint8_t help_count;
         bool cannot_help; /* it may not copy into this process */
+        struct timer help_review;
+        struct races *races; /* NULL until the first long transfer */
     } direct;
     struct peer_native *native;
     struct peer_ipc {
@@ -127,6 +133,7 @@ struct transfer {
     bool signalled;     /* the owner applied its signal along with its data */
     uint8_t restarts;   /* from the first method, since the last one may not move it */
     size_t responses;   /* that the packed method awaits */
+    uint64_t began;     /* if it is of MEASURED_TRANSFER or more */
     uint64_t left;      /* bytes that the direct method has not started */
     struct cursor redo; /* from where it has to be moved again; `piece` is NULL if nothing has */
     const struct piece *failed;

@@ -143,6 +143,8 @@ static void choose_first_method(xfer_peer *peer, xfer_request *request)
 {
     uint64_t length = request->result.length;
     request->transfer.streaming = length >= STREAMED_TRANSFER && peer_streams(peer, length);
+    if (length >= MEASURED_TRANSFER)
+        request->transfer.began = clock_now();
     request->outgoing.step = step;
     choose_method(request, peer->transfers.methods);
 }
@@ -211,6 +213,9 @@ void transfer_continue(xfer_request *request)
     if (!transfer->issued || transfer->responses || request->ops_in_flight)
         return;
     if (!transfer->redo.piece) {
+        if (!usually(request->result.length < MEASURED_TRANSFER))
+            EACH_METHOD (method, peer, timed)
+                method->timed(request, transfer->began);
         peer->info.method = request->result.method;
         transfer->on_all_moved(request);
         return;

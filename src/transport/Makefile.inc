@@ -19,6 +19,8 @@ libxfer_core_la_SOURCES += \
     src/transport/shm/hub.c \
     src/transport/shm/layout.h \
     src/transport/shm/link.c \
+    src/transport/shm/offer.c \
+    src/transport/shm/offer.h \
     src/transport/shm/shm.h \
     src/transport/transport.h \
     src/transport/transports.c \

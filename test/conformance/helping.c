@@ -1,8 +1,7 @@
-/* Uncancellable transfers to a peer that is polling, which on one host then copies a share of them. */
+/* Long transfers to a peer that is polling, which on one host then copies a share of them. */
 #include "conformance/fixtures.h"
 
 #define POOL MIB
-#define PASSES_ALONE 1000
 
 static int drive_both(struct pair *pair, xfer_request *request)
 {
@@ -40,8 +39,8 @@ static xfer_region *pool_of(xfer_agent *agent, bool allocated, unsigned char **d
 }
 
 /* Moves the pieces of a pool into the other in reverse order, so that none merge. */
-static void move_reversed(struct pair *pair, unsigned direction, bool local_allocated, bool remote_allocated,
-                          uint64_t piece)
+static void move_reversed(struct pair *pair, unsigned direction, unsigned flags, bool local_allocated,
+                          bool remote_allocated, uint64_t piece, bool target_polls)
 {
     size_t count = POOL / piece;
     unsigned char *near, *far;
@@ -55,41 +54,48 @@ static void move_reversed(struct pair *pair, unsigned direction, bool local_allo
     /* With the grant in hand, a direct transfer would need nothing more of its target. */
     assert_ok(drive_both(pair, post_batch(direction, entries, 1, NULL)));
 
-    xfer_request *request = post_batch(direction, entries, count, OPTIONS(.flags = XFER_UNCANCELLABLE));
-    bool shared = testing_provider("shm") && buffer_memory() == XFER_MEMORY_HOST &&
-                  (local_allocated || piece >= CMA_PIECE_MIN);
-    for (int pass = 0; shared && pass < PASSES_ALONE; pass++)
-        assert_status(xfer_wait(request, 0, NULL), -EINPROGRESS);
-    assert_ok(drive_both(pair, request));
+    xfer_request *request = post_batch(direction, entries, count, OPTIONS(.flags = flags));
+    bool shared = testing_provider("shm") && testing_passive_target() &&
+                  buffer_memory() == XFER_MEMORY_HOST && (remote_allocated || piece >= CMA_PIECE_MIN);
+    if (shared && !target_polls)
+        assert_done(request);
+    else
+        assert_ok(drive_both(pair, request));
     for (size_t i = 0; i < count; i++)
         assert_pattern((direction == XFER_READ ? near : far) + i * piece, piece, piece,
                        (count - 1 - i) * piece);
     free(entries);
 }
 
-TEST(a_long_transfer_is_whole_on_both_sides_of_the_limit_of_help)
+TEST(long_transfers_are_whole_by_each_method_that_is_tried)
 {
-    struct pair pair = manual_pair();
-    unsigned char *near = buffer_new(HELPED_CMA_MAX + 2), *far = buffer_new(HELPED_CMA_MAX + 2);
-    xfer_region *local = region_register(pair.a.agent, near, HELPED_CMA_MAX + 2, NULL);
-    xfer_region *remote =
-        region_import(pair.a.peer, region_register(pair.b.agent, far, HELPED_CMA_MAX + 2, NULL));
-    for (uint64_t length = HELPED_CMA_MAX - 1; length <= HELPED_CMA_MAX + 1; length++) {
-        pattern_fill(far + 1, length, length, 0);
-        assert_ok(drive_both(&pair, post_rma(XFER_READ, (xfer_entry){local, 1, remote, 1, length},
-                                             OPTIONS(.flags = XFER_UNCANCELLABLE))));
-        assert_pattern(near + 1, length, length, 0);
+    const uint64_t length = 2 * MEASURED_TRANSFER + 1;
+    bool is_raced =
+        testing_provider("shm") && strcmp(tested_rma(), "auto") == 0 && buffer_memory() == XFER_MEMORY_HOST;
+    struct arena arena = arena_open(length + 1, NULL);
+    xfer_entry entry = arena_entry(&arena, 1, 0, length);
+    EACH_DIRECTION (direction) {
+        const char *first = NULL, *method;
+        int rounds = 0;
+        do {
+            assert_in_range(++rounds, 1, 200);
+            arena_prepare(&arena, direction);
+            method = assert_done(post_rma(direction, entry, NULL)).method;
+            first = first ? first : method;
+            arena_take(&arena, direction, entry);
+        } while (is_raced && strcmp(method, first) == 0);
     }
-    manual_pair_close(&pair);
+    pair_close(&arena.pair);
 }
 
-TEST(a_polling_target_moves_its_share_of_an_uncancellable_batch)
+TEST(a_batch_is_whole_whether_or_not_its_target_moves_a_share)
 {
     struct pair pair = manual_pair();
     EACH_DIRECTION (direction)
-        for (unsigned kinds = 0; kinds < 4; kinds++) {
-            move_reversed(&pair, direction, kinds & 1, kinds & 2, 1000);
-            move_reversed(&pair, direction, kinds & 1, kinds & 2, CMA_PIECE_MIN + 1);
+        for (unsigned kinds = 0; kinds < 8; kinds++) {
+            unsigned flags = kinds & 4 ? XFER_UNCANCELLABLE : 0;
+            move_reversed(&pair, direction, flags, kinds & 1, kinds & 2, 1000, true);
+            move_reversed(&pair, direction, flags, kinds & 1, kinds & 2, CMA_PIECE_MIN + 1, kinds % 3);
         }
     manual_pair_close(&pair);
 }

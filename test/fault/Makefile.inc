@@ -14,6 +14,7 @@ test_fault_suite_SOURCES = \
 	test/fault/freeze.c \
 	test/fault/guest.c \
 	test/fault/handshake.c \
+	test/fault/helper.c \
 	test/fault/interposer.c \
 	test/fault/interposer.h \
 	test/fault/kill.c \

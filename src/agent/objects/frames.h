@@ -17,7 +17,7 @@ enum frame_type {
 
     /* The packed method, and help with the direct one */
     FRAME_READ,          /* frame_pieces, wire_pieces: send me these */
-    FRAME_HELP,          /* frame_help, wire_help_pieces: copy these yourself */
+    FRAME_HELP,          /* frame_help, shm_offer, wire_pieces: copy these yourself */
     FRAME_READ_RESPONSE, /* frame_response, payload. On failure `count` is the piece refused */
     FRAME_WRITE,         /* frame_pieces, wire_pieces, payload */
     FRAME_WRITE_DONE,    /* note: write `id` has ended; on failure at piece `value` */
@@ -155,11 +155,6 @@ struct WIRE frame_help {
     struct frame_head head;
     uint64_t id; /* of the send, with FLAG_RENDEZVOUS */
     struct wire_memfd memfd;
-};
-
-struct WIRE wire_help_piece {
-    struct wire_piece piece;
-    uint64_t address; /* in the initiator's process */
 };
 
 struct WIRE frame_grant {

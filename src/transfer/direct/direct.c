@@ -1,6 +1,8 @@
 #include "transfer/direct/direct.h"
 #include "transfer/word.h"
+#include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 
 /* What one step copies. */
 struct slice {
@@ -19,27 +21,19 @@ static bool suits(const xfer_request *request)
     const struct transfer *transfer = &request->transfer;
     const xfer_peer *peer = request->result.peer;
     const struct shm_link *link = shm_link_of(peer->transport);
-    bool mappable = !transfer->rendezvous.id;
     if (request->flags & ON_GPU || transfer->rendezvous.memory != XFER_MEMORY_HOST)
         return false;
-    for (size_t i = 0; i < transfer->region_count; i++) {
-        const xfer_region *region = transfer->regions[i];
-        if (!region->peer)
-            continue;
-        if (region->memory != XFER_MEMORY_HOST)
+    for (size_t i = 0; i < transfer->region_count; i++)
+        if (transfer->regions[i]->peer && transfer->regions[i]->memory != XFER_MEMORY_HOST)
             return false;
-        mappable &= region->allocated;
-    }
-    if (mappable)
+    if (direct_is_mapped(transfer))
         return true;
     if (link->cma_denied || (transfer->rendezvous.id && !transfer->rendezvous.address))
         return false;
     if (peer->agent->settings.rma == RMA_NATIVE)
         return true;
-    /* For a long transfer the ring is faster, if the peer is awake to fill or empty it. */
-    uint64_t ring_from = request->flags & XFER_UNCANCELLABLE ? HELPED_CMA_MAX : STREAMED_TRANSFER;
-    if (request->result.length >= ring_from && shm_peer_is_polling(link))
-        return false;
+    if (is_raced(request) && shm_peer_will_answer(link))
+        return !race_wants_ring(request);
     return request->piece_count <= CMA_FEW_PIECES ||
            request->result.length / request->piece_count >= CMA_PIECE_MIN;
 }
@@ -100,12 +94,34 @@ static bool copy_slice(struct shm_link *link, const struct transfer *transfer, c
     return (shm_access_end(link) || !transfer->rendezvous.id) && copied;
 }
 
+bool direct_copy_again(xfer_peer *peer, xfer_request *request, struct cursor from, size_t length)
+{
+    struct cursor reached = request->cursor;
+    struct slice slice;
+    for (request->cursor = from; length; length -= slice.length) {
+        cut_slice(request, length, &slice);
+        if (!slice.count || !copy_slice(shm_link_of(peer->transport), &request->transfer, &slice))
+            break;
+    }
+    request->cursor = reached;
+    return !length;
+}
+
+static enum step stepped(xfer_peer *peer, xfer_request *request)
+{
+    if (peer->transfers.direct.help_count && cursor_at_end(&request->cursor) &&
+        outbox_queue_is_empty(peer, QUEUE_TRANSFERS))
+        help_take_back(peer, request);
+    return transfer_stepped(request);
+}
+
 ON_HOT_PATH static enum step step(xfer_peer *peer, xfer_request *request)
 {
     struct slice slice;
-    size_t most = request->flags & XFER_UNCANCELLABLE ? help_share_work(peer, request) : DIRECT_SLICE;
+    size_t most =
+        request->result.length >= 2 * HELP_SLICE_MIN ? help_share_work(peer, request) : DIRECT_SLICE;
     if (cursor_at_end(&request->cursor))
-        return transfer_stepped(request);
+        return stepped(peer, request);
     struct cursor from = request->cursor;
     struct granted missing = cut_slice(request, most, &slice);
     if (!slice.count)
@@ -115,10 +131,17 @@ ON_HOT_PATH static enum step step(xfer_peer *peer, xfer_request *request)
         return grant_copy_failed(request, from, shm_revocation_is_unread(link));
     if (slice.mapped)
         request->result.method = method_names[METHOD_MAPPED];
-    request->transfer.left -= slice.length;
+    request->transfer.left -= MIN(request->transfer.left, slice.length);
     if (slice.length >= HELP_SLICE_MIN)
         outbox_end_turn(peer);
-    return transfer_stepped(request);
+    return stepped(peer, request);
+}
+
+static void quiet(xfer_peer *peer)
+{
+    help_drop_all(peer);
+    free(peer->transfers.direct.races);
+    peer->transfers.direct.races = NULL;
 }
 
 static bool can_expose(const xfer_request *send)
@@ -174,10 +197,12 @@ static void drop_grant(xfer_region *region)
 
 const struct method direct_method = {.name = method_names[METHOD_CMA],
                                      .open = open_peer,
-                                     .quiet = help_drop_all,
+                                     .quiet = quiet,
                                      .suits = suits,
                                      .start = start,
                                      .step = step,
+                                     .abandon = help_abandon,
+                                     .timed = race_note,
                                      .can_expose = can_expose,
                                      .apply_atomic = apply_atomic,
                                      .give_grant = give_grant,

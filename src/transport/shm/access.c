@@ -63,12 +63,18 @@ bool shm_access_is_over(struct transport *transport, uint32_t mark)
 bool shm_is_accessed(struct transport *transport)
 {
     const struct shm_link *link = shm_link_of(transport);
-    return !shm_access_is_over(transport, link->in->accessing) || (link->in->gpu_accesses && !*link->exited);
+    return !shm_access_is_over(transport, link->in->accessing) ||
+           ((link->offers || link->in->gpu_accesses) && !*link->exited);
 }
 
 bool shm_peer_is_polling(const struct shm_link *link)
 {
     return link->in != link->out && !atomic_load_explicit(&link->out->unwatched, memory_order_relaxed);
+}
+
+bool shm_peer_will_answer(const struct shm_link *link)
+{
+    return shm_peer_is_polling(link) || (link->in != link->out && link->their_doorbell->has_thread);
 }
 
 bool shm_copy(struct shm_link *link, bool write, const struct iovec *local, const struct iovec *remote,

@@ -115,6 +115,7 @@ static int arm_links(struct source *source)
         if (shm_link_has_work(link))
             return -EAGAIN;
     }
+    atomic_store_explicit(&hub->doorbell->has_thread, hub->loop->has_thread, memory_order_relaxed);
     hub->doorbell->asleep = 1;
     return hub->doorbell->summary ? -EAGAIN : 0;
 }

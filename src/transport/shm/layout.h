@@ -63,5 +63,6 @@ struct link_memory {
 struct doorbell {
     alignas(LINE_PAIR) _Atomic uint64_t summary;
     _Atomic uint32_t asleep;
+    _Atomic uint32_t has_thread; /* the agent makes progress whatever its program does */
     alignas(LINE_PAIR) _Atomic uint64_t words[BELL_WORDS];
 };

@@ -54,6 +54,8 @@ struct shm_link {
     pid_t pid;
     const atomic_bool *exited;
     bool cma_denied;
+    enum { THREADS_UNTRIED, THREADS_SEEN, THREADS_HIDDEN } threads : 8; /* the peer's, in /proc */
+    uint8_t offers; /* of ours, that it may still act on */
     struct {
         uint64_t inode, length;
         char *memory; /* NULL if it could not be mapped */
@@ -111,6 +113,8 @@ bool shm_access_is_over(struct transport *transport, uint32_t mark);
 bool shm_is_accessed(struct transport *transport);
 bool shm_revocation_is_unread(const struct shm_link *link);
 bool shm_peer_is_polling(const struct shm_link *link);
+/* Whether it is polling, or has a progress thread that a frame would wake. */
+bool shm_peer_will_answer(const struct shm_link *link);
 
 /* Copies all of `length` bytes between processes, or returns false. */
 bool shm_copy(struct shm_link *link, bool write, const struct iovec *local, const struct iovec *remote,
