@@ -8,3 +8,14 @@
 /* Marks the likely branch. Without it, a compiler takes the code after a dozen checks to be rarely reached,
  * and optimises it for size. */
 #define usually(condition) __builtin_expect(!!(condition), 1)
+
+/* Takes a cache line from other cores, and does not wait for it. On x86 the compiler's own prefetch is one
+ * for reading, unless the whole build is for a recent CPU. */
+static inline void prefetch_to_write(const void *line)
+{
+#ifdef __x86_64__
+    __asm__ volatile("prefetchw %0" : : "m"(*(const char *)line));
+#else
+    __builtin_prefetch(line, 1);
+#endif
+}

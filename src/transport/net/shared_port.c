@@ -39,7 +39,7 @@ static struct provider_op *op_of(struct event *event)
 static void prefetch_op(const struct provider_op *op)
 {
     for (size_t at = 0; at <= sizeof *op; at += CACHE_LINE)
-        __builtin_prefetch((const char *)op + at, 1);
+        prefetch_to_write((const char *)op + at);
 }
 
 /* ---- With the claim */

@@ -12,6 +12,7 @@
 
 #define CLAIMED_IN_A_POLL 8
 #define FETCHED_AHEAD 4
+#define CLAIMED_AHEAD 8
 
 static uint32_t in_lines(size_t length)
 {
@@ -119,6 +120,8 @@ static bool commit(struct transport *transport, size_t length, struct list *rece
     link->heads[index].bulk = link->bulk.head;
     slot->place = (uint32_t)length | (ring ? SLOT_IN_RING : 0);
     atomic_store_explicit(&slot->sequence, ++link->sent, memory_order_release);
+    /* A long burst outruns claim_slots, and the agent's unlock then waits for each store's cache miss. */
+    prefetch_to_write(slot_of(link->out, link->sent + CLAIMED_AHEAD));
     shm_ring_bell_if_unwatched(link);
     return true;
 }
@@ -172,7 +175,7 @@ ON_HOT_PATH NOT_INLINED static void receive_frames(struct shm_link *link, int mo
 }
 
 /* While idle, moves the cache lines of free slots from the receiver's CPU to ours, so that a later burst does
- * not miss on each. This needs a store, since a prefetch does nothing for a line that is already readable. */
+ * not miss on each. Stores do that better than prefetches, of which the CPU drops some. */
 NOT_INLINED static void claim_slots(struct shm_link *link)
 {
     if (link->claimed - link->sent > SLOTS)
