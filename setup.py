@@ -55,6 +55,7 @@ def install_library(tree: Path) -> Path:
         "sh",
         "configure",
         "--prefix=/usr",
+        "--libdir=/usr/lib",  # a config.site may choose lib64
         "--disable-dependency-tracking",
         *unused,
         *optimized,

@@ -4,9 +4,13 @@
 venv=$scratch/venv
 
 install_wheel() {
+    # A site may keep its libraries in lib64, and the package must still find its own.
+    # shellcheck disable=SC2016 # configure expands these
+    echo 'test "$libdir" != "\${exec_prefix}/lib" || libdir=/usr/lib64' >"$scratch/config.site"
     rm -rf "$venv" "$scratch/wheel" && python3 -m venv "$venv" &&
         "$venv/bin/pip" install build auditwheel patchelf &&
-        PATH=$venv/bin:$PATH CFLAGS='-O0 -Werror' bindings/python/wheel "$scratch/wheel" &&
+        PATH=$venv/bin:$PATH CFLAGS='-O0 -Werror' CONFIG_SITE=$scratch/config.site \
+            bindings/python/wheel "$scratch/wheel" &&
         "$venv/bin/pip" install "$(echo "$scratch"/wheel/*.whl)[test]"
 }
 
