@@ -114,12 +114,17 @@ nixl::Status Agent::wait_for(const std::string &name)
     Remote remote = known->second;
     guard.unlock();
 
-    xfer_peer *again;
-    if (int error =
-            xfer_connect_address(handle, remote.address.data(), XFER_ADDRESS_SIZE, XFER_FOREVER, &again))
+    /* As a request, whose deadline is XFER_PEER_TIMEOUT. */
+    xfer_request *request;
+    xfer_result again{};
+    again.size = sizeof again;
+    int error;
+    if ((error = xfer_connect_address_start(handle, remote.address.data(), XFER_ADDRESS_SIZE, nullptr,
+                                            &request)) ||
+        (error = xfer_wait(request, XFER_FOREVER, &again)))
         return report(error, remote.peer);
-    xfer_peer_close(again, XFER_ABORT, 0); /* undoes this connect alone */
-    return again == remote.peer ? nixl::SUCCESS : nixl::REMOTE_DISCONNECT;
+    xfer_peer_close(again.peer, XFER_ABORT, 0); /* undoes this connect alone */
+    return again.peer == remote.peer ? nixl::SUCCESS : nixl::REMOTE_DISCONNECT;
 }
 
 /* A live connection stays. It carries both directions, and in NIXL the other agent can go on reaching ours

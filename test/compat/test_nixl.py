@@ -313,6 +313,18 @@ def test_a_release_cancels(me, target):
 
 
 @over_xfer
+def test_connecting_to_a_silent_agent_gives_up(monkeypatch):
+    with Elsewhere(Side, "silent", 750) as silent:
+        metadata = silent.get_agent_metadata()
+        monkeypatch.setenv("XFER_PEER_TIMEOUT", "1s")
+        me = Side("impatient", 751)
+        with silent.stopped():
+            me.add_remote_agent(metadata)
+            with pytest.raises((_bindings.nixlRemoteDisconnectError, _bindings.nixlBackendError)):
+                me.make_connection("silent")
+
+
+@over_xfer
 def test_deregistered_memory_is_out_of_reach(me):
     with Elsewhere(Side, "owner", 800) as owner:
         me.add_remote_agent(owner.get_agent_metadata())
