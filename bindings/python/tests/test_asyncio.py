@@ -3,7 +3,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import GLANCE, LONG, PATIENCE, is_held, pattern
+from support import GLANCE, LONG, PATIENCE, is_held, pattern, soon
 
 import xfer
 
@@ -58,6 +58,27 @@ def test_a_cancelled_task_has_its_buffer_back(pair):
             assert isinstance(request.exception(0), xfer.Cancelled) and not is_held(buffer)
         pair.to_b.send(b"next", 2)
         assert (await pair.b.recv(tag=2)).data == b"next"
+
+    asyncio.run(main())
+
+
+def test_a_second_cancel_still_waits_for_the_end(open_agent):
+    sender, receiver = open_agent(providers="tcp", manual=True), open_agent(providers="tcp")
+    data, into = pattern(LONG), bytearray(LONG)
+    send = sender.connect(receiver.address, PATIENCE).send(data)
+    soon(lambda: send.done() or receiver.probe())
+
+    async def main():
+        # The message has matched, and its data comes only when the sender makes progress.
+        task = asyncio.create_task(result_of(receiver.recv(into, keep_match=True)))
+        for _ in range(3):
+            await asyncio.sleep(0)
+            task.cancel()
+        await asyncio.sleep(GLANCE)
+        ended_early = task.done()
+        await send
+        await asyncio.wait([task], timeout=PATIENCE)
+        assert not ended_early and task.cancelled() and into == bytes(data)
 
     asyncio.run(main())
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import itertools
 import logging
 import os
@@ -111,8 +112,10 @@ def awaiter(request: Request, ended: bool) -> Generator[Any, None, Result]:
     except asyncio.CancelledError:
         # The task may reuse the buffers as soon as it gets this exception, so the request has to end first.
         request.cancel()
-        if (end := _end_of(request)) is not None:
-            yield from end
+        while (end := _end_of(request)) is not None:
+            with contextlib.suppress(asyncio.CancelledError):  # as from a timeout within a task group
+                yield from end
+                break
         raise
     return request.wait()
 
