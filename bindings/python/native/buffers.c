@@ -1,5 +1,6 @@
 /* Holding the memory of Python objects. The buffer protocol is handled here, and the rest in _buffers.py. */
 #include "native.h"
+#include <sys/syscall.h>
 
 /* Bytes that are written over Python's own pointers would crash it. A field's name stands between colons. */
 static bool has_objects(const char *format)
@@ -62,6 +63,29 @@ bool hold_take(struct hold *hold, PyObject *object, bool writable)
         return true;
     hold_release(hold);
     return false;
+}
+
+/* The kernel reads the new signal mask before it refuses the unknown operation, so this changes nothing. */
+static bool cpu_can_read(const void *address)
+{
+    uintptr_t word = (uintptr_t)address & -sizeof(uint64_t);
+    return word && !(syscall(SYS_rt_sigprocmask, -1, word, NULL, sizeof(uint64_t)) && errno == EFAULT);
+}
+
+bool hold_check_reach(const struct hold *hold, const Agent *agent)
+{
+    xfer_memory memory = XFER_MEMORY_HOST;
+    if (hold->on_host || !hold->part.length)
+        return true;
+    if (!agent_is_open(agent))
+        return false;
+    /* The call that uses the buffer reports a failure to locate it. */
+    if (!agent->nic_only && xfer_locate(agent->handle, hold->part.data, hold->part.length, &memory))
+        return true;
+    return memory != XFER_MEMORY_HOST || cpu_can_read(hold->part.data) ||
+           raise_text(-ENOTSUP, "the CPU cannot read the buffer at %p, and %s", hold->part.data,
+                      agent->nic_only ? "with nic_only, GPU memory must be a region that names its memory"
+                                      : "no GPU driver that this agent loaded knows it; see xfer_info");
 }
 
 void hold_release(struct hold *hold)

@@ -141,6 +141,7 @@ PyObject *agent_open(Agent *agent, PyObject *args)
     if (!(config.context = agent->notes = calloc(1, sizeof *agent->notes)))
         return raise_no_memory();
     agent->notes->fd = fd;
+    agent->nic_only = config.flags & XFER_NIC_ONLY;
     config.on_event = events ? note_event : NULL;
     config.on_log = lines ? note_line : NULL;
     int status = team ? team_open(agent, &config, team) : open_alone(&config, &agent->handle);

@@ -30,7 +30,8 @@ static Request *hold_parts(Agent *agent, enum operation_kind kind, PyObject *dat
         request = request_new(agent, kind, parts->count);
     for (size_t i = 0; request && i < parts->count; i++) {
         struct hold *hold = &request->operation->holds[i];
-        if (!hold_take(hold, list ? PyTuple_GetItem(list, (Py_ssize_t)i) : data, kind == OPERATION_RECEIVE)) {
+        if (!hold_take(hold, list ? PyTuple_GetItem(list, (Py_ssize_t)i) : data, kind == OPERATION_RECEIVE) ||
+            !hold_check_reach(hold, agent)) {
             request = request_abandon(request);
             break;
         }

@@ -123,7 +123,11 @@ struct hold {
     bool read_only, on_host;
 };
 
+struct Agent;
+
 bool hold_take(struct hold *hold, PyObject *object, bool writable);
+/* Refuses GPU memory that the agent would take for the host's, since the CPU would crash on it. */
+bool hold_check_reach(const struct hold *hold, const struct Agent *agent);
 void hold_release(struct hold *hold);
 PyObject *read_dlpack(PyObject *module, PyObject *capsule);
 
@@ -159,6 +163,7 @@ typedef struct Agent {
     atomic_uint calls; /* that use it without the GIL. A close waits for them */
     unsigned forks;
     bool exiting; /* the interpreter's exit closed it */
+    bool nic_only;
 
     PyObject *peers; /* by handle, the one Peer that results name */
     Peer *last_peer; /* borrowed */

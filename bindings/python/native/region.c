@@ -56,7 +56,8 @@ static bool lease_register(Agent *agent, struct lease *lease, xfer_access access
 {
     xfer_part part = lease->hold.part;
     int status;
-    if (!agent_is_open(agent))
+    bool says_gpu = access.memory != XFER_MEMORY_HOST || access.flags & XFER_DMABUF;
+    if (!(says_gpu || hold_check_reach(&lease->hold, agent)) || !agent_is_open(agent))
         return false;
     if (lease->hold.on_host)
         status = xfer_register(agent->handle, part.data, part.length, &access, &lease->handle);

@@ -135,6 +135,7 @@ struct side {
 };
 
 struct call_shape {
+    const Agent *agent;
     int rank, ranks;
     uint64_t width; /* of an element */
     bool uneven;
@@ -145,7 +146,7 @@ static bool read_side(struct side *side, struct hold *hold, bool writable, const
     size_t rows = (size_t)shape->ranks;
     if (side->buffer == Py_None)
         return raise_text(-EINVAL, "rank %d needs a buffer as %s", shape->rank, side->name);
-    if (!hold_take(hold, side->buffer, writable))
+    if (!hold_take(hold, side->buffer, writable) || !hold_check_reach(hold, shape->agent))
         return false;
     side->elements = hold->part.length / shape->width;
     if (hold->part.length % shape->width)
@@ -235,7 +236,7 @@ PyObject *team_start(Agent *agent, PyObject *args)
     if ((status = xfer_team_query(team, &info)))
         return raise_status(status);
     collective.kind += uneven;
-    shape = (struct call_shape){info.rank, info.ranks, shape.width, uneven};
+    shape = (struct call_shape){agent, info.rank, info.ranks, shape.width, uneven};
     Request *request = request_new(agent, OPERATION_SEND, 2);
     bool ready =
         request && describe(&collective, sides, request->operation->holds, &shape) && is_usable(agent);

@@ -44,6 +44,33 @@ def test_gpu_memory_moves_and_outlives_its_agent(child, stand_ins, provider, kin
     assert program.output() == f"{kind} {kind} True"
 
 
+def test_gpu_memory_with_no_driver_is_refused(child):
+    program = child(
+        """
+        import ctypes, mmap, types
+        pages = mmap.mmap(-1, 4096)
+        address = ctypes.addressof(ctypes.c_char.from_buffer(pages))
+        assert not ctypes.CDLL(None).mprotect(ctypes.c_void_p(address), 4096, 0)  # as a GPU's is to the CPU
+        interface = {"version": 3, "data": (address, False), "shape": (1024,), "typestr": "<f4"}
+        array = types.SimpleNamespace(__cuda_array_interface__=interface, dtype="float32")
+        with xfer.Team(0, 1, allgather=lambda mine: [mine]) as team:
+            agent, region = team.agent, team.agent.allocate(4096)
+            me = agent.connect(agent.address)
+            theirs = me.import_region(region.key)
+            for call in (me.send, agent.recv, agent.register, theirs.put, theirs.get, team.allreduce):
+                for buffer in (array, xfer.Raw(address + 1, 8))[: 1 if call == team.allreduce else 2]:
+                    try:
+                        call(buffer)
+                    except xfer.NotSupported as error:
+                        assert "no GPU driver" in str(error)
+                    else:
+                        sys.exit(f"{call} took it")
+        """,
+        XFER_PROVIDERS="shm",
+    )
+    program.output()
+
+
 def test_a_send_waits_for_its_event(child, stand_ins):
     program = child(
         """
