@@ -10,3 +10,6 @@ EXTRA_DIST += \
 	test/compat/test_ucx.py \
 	test/compat/test_yuanrong.py \
 	test/compat/wheels
+
+# These need an inference engine, and are run by hand.
+EXTRA_DIST += test/frameworks/run test/frameworks/sglang_transports.py test/frameworks/vllm_servers.py
