@@ -48,6 +48,17 @@ step_compat() {
     done
 }
 
+step_cpu_torch() {
+    attempt "install PyTorch for CPUs" quietly test/support/conda torch
+}
+
+step_torch() {
+    local python=$scratch/torch/bin/python
+    need wheel && need cpu_torch &&
+        attempt "install the wheel beside PyTorch" quietly "$python" -m pip install --force-reinstall "$scratch"/wheel/*.whl &&
+        attempt torch.distributed quietly "$python" -m pytest bindings/python/tests/test_torch.py
+}
+
 # This downloads some 3 GB.
 step_frameworks() {
     need wheel && attempt "install PyTorch and JAX" quietly "$venv/bin/pip" install torch transformers jax &&
