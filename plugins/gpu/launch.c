@@ -108,7 +108,8 @@ static int update_word(const struct device *device, struct memory_signal signal,
     struct signal_launch launch = {signal.address, signal.value, signal.add};
     int result =
         signal.add ? RESULT_NOT_SUPPORTED : driver.write_word(stream, signal.address, signal.value, 0);
-    if (!result || !device->signal_kernel)
+    /* A misaligned access by a kernel would end the program's whole context. */
+    if (!result || !device->signal_kernel || signal.address % sizeof signal.value)
         return result;
     return driver.launch(device->signal_kernel, 1, 1, 1, 1, 1, 1, 0, stream, (void *[]){&launch}, NULL);
 }
