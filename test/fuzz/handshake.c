@@ -291,7 +291,8 @@ static void seed_round(void)
     struct candidate loopback = {"lo", 0, {.length = 4, .bytes = {127, 0, 0, 1}}, 8, 1, ""};
     seed_message(0, &(struct control_message){
                         CTL_PROPOSAL, .candidates = {2, {loopback, {.name = "eth0", .ip.length = 16}}}});
-    seed_message(0, &(struct control_message){CTL_LINK, .link = {9, "1", 2, "p"}});
+    seed_message(0, &(struct control_message){CTL_LINK, .link = {9, "1", 0, 0, 2, "p"}});
+    seed_message(0, &(struct control_message){CTL_LATE_LINK, .link = {9, "", 0, 1, 2, "p"}});
 }
 
 void fuzz_seeds(void)

@@ -61,6 +61,7 @@ static double time_of_piece(unsigned shift)
 /* Pieces a second, with NICs whose only cost is that of a post. */
 static double rate_of_posts(const char *workers)
 {
+    const uint64_t pieces = NICS * SMALL_PIECES;
     double samples[SAMPLES];
     hosts_connect(&(struct simulation){USUAL_NICS}, workers);
     hosts_open_every_link();
@@ -74,7 +75,7 @@ static double rate_of_posts(const char *workers)
             requests[gpu] = post_small_pieces(XFER_READ, gpu, gpu);
         for (unsigned gpu = 0; gpu < NICS; gpu++)
             hosts_wait_native(requests[gpu]);
-        samples[i] = NICS * (double)SMALL_PIECES / (now() - start);
+        samples[i] = (double)pieces / (now() - start);
     }
     hosts_close();
     return median(samples, SAMPLES);
