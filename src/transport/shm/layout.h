@@ -13,6 +13,8 @@
 #define SLOTS 128
 #define SLOT_IN_RING (1U << 31)
 #define SMALL_RING (16 * KIB)
+/* The end of it is left out, so that a FIFO's counters do not cost each peer another page. */
+#define SMALL_RING_USED (SMALL_RING - (size_t)5 * LINE_PAIR)
 #define LARGEST_PAGE (64 * KIB)
 #define BELL_WORDS 64
 #define BELLS (BELL_WORDS * 64)
@@ -41,8 +43,9 @@ struct fifo {
     _Atomic uint32_t gpu_accesses;                 /* how many its GPUs are making, which overlap */
 
     alignas(LINE_PAIR) struct slot slots[SLOTS];
-    unsigned char small[SMALL_RING];
+    unsigned char small[SMALL_RING_USED];
 };
+_Static_assert(sizeof(struct fifo) % (4 * KIB) == 0, "a FIFO fills its pages");
 
 /* Slots are used out of order, or the receiver's CPU would prefetch the lines that the sender is about to
  * write. */

@@ -23,7 +23,7 @@ static uint32_t in_lines(size_t length)
 static void *ring_reserve(struct ring *ring, size_t length)
 {
     uint32_t need = in_lines(length), at = ring->head & (ring->size - 1);
-    uint32_t skip = at + need > ring->size ? ring->size - at : 0;
+    uint32_t skip = at + need > ring->used ? ring->size - at : 0;
     if (ring->head == ring->tail)
         ring->tail += skip;
     if (ring->head + skip + need - ring->tail > ring->size)
@@ -299,8 +299,9 @@ int shm_link_open(struct shm_hub *hub, struct session *session, const struct tra
     link->out = &link->memory->fifos[side];
     link->in = &link->memory->fifos[session->self ? side : !side];
     link->room_until = SLOTS;
-    link->small = (struct ring){.bytes = link->out->small, .size = SMALL_RING};
-    link->bulk = (struct ring){.bytes = link->memory->bulk[side], .size = SHM_BULK_RING};
+    link->small = (struct ring){.bytes = link->out->small, .size = SMALL_RING, .used = SMALL_RING_USED};
+    link->bulk =
+        (struct ring){.bytes = link->memory->bulk[side], .size = SHM_BULK_RING, .used = SHM_BULK_RING};
     link->pid = session->self ? getpid() : session->pid;
     link->exited = &session->exited;
     shm_hub_add(hub, link);

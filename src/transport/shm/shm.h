@@ -25,6 +25,7 @@ struct shm_hub {
 struct ring {
     unsigned char *bytes;
     uint32_t size, head, tail;
+    uint32_t used; /* no frame lies beyond this offset */
 };
 
 struct shm_link {
