@@ -149,7 +149,7 @@ static void gpu_frames(void)
     note(FRAME_HOLD_WRITES, 0, 1);
     happen(POST, POST_PUT);
     note(FRAME_HOLD_WRITES, 0, 0);
-    for (uint8_t write = 0; write <= FLAG_WRITE; write += FLAG_WRITE)
+    for (int write = 0; write <= FLAG_WRITE; write += FLAG_WRITE)
         frame(&(struct frame_note){{FRAME_SLICE, FLAG_LAST | write, 0, 0}, 1, 0}, sizeof(struct frame_note),
               &run, sizeof run);
     frame(&(struct frame_gathered){{FRAME_GATHERED, FLAG_WRITE, 0, 0}, 1, THEIR_REGION},

@@ -125,14 +125,15 @@ def test_done_callbacks_run_once_and_at_the_close(pair):
     ended = queue.Queue()
     first, second = pair.b.recv(tag=1), pair.b.recv(tag=2)
     for request in (first, second):
-        request.add_done_callback(lambda request: ended.put((request, threading.current_thread().name)))
+        request.add_done_callback(lambda request: ended.put((request, threading.current_thread())))
     pair.to_b.send(b"", 1)
-    assert ended.get(timeout=PATIENCE) == (first, "xfer-callbacks")
+    request, thread = ended.get(timeout=PATIENCE)
+    assert request is first and thread.name == "xfer-callbacks"
     first.add_done_callback(ended.put)
     assert ended.get_nowait() is first
     pair.b.close()
     assert ended.get(timeout=PATIENCE)[0] is second and isinstance(second.exception(), xfer.Cancelled)
-    soon(lambda: "xfer-callbacks" not in [thread.name for thread in threading.enumerate()])
+    soon(lambda: not thread.is_alive())
     assert ended.empty()
 
 
