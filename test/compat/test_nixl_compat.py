@@ -1,10 +1,11 @@
 """What is particular to xfer.compat's nixl_agent."""
 
 import pickle
+import threading
 
 import numpy as np
 import pytest
-from harness import free_port
+from harness import Elsewhere, free_port, until
 from test_nixl import Side
 
 from xfer.compat._ranges import Ranges, Uncovered
@@ -48,6 +49,26 @@ def test_deregistering_before_releasing_a_list():
     me.deregister(0)
     with pytest.raises(nixlBackendError):
         me.transfer(handle)
+
+
+def test_a_long_notification_has_been_sent_by_done():
+    me, leave, long = Side("a", 1), threading.Event(), b"x" * 100000
+    with Elsewhere(Side, "b", 2) as target:
+        metadata, blocks = target.get_agent_metadata(), target.blocks()
+        # The callback thread is kept away, as by an exit.
+        blocker = me.xfer_agent.recv(channel=9)
+        blocker.add_done_callback(lambda _: leave.wait(60))
+        blocker.cancel()
+        with target.stopped():  # so that the transfer outlasts its post
+            me.add_remote_agent(metadata)
+            lists = (me.get_xfer_descs(each, "DRAM") for each in (me.blocks(), blocks))
+            handle = me.initialize_xfer("WRITE", *lists, "b")
+            assert me.transfer(handle, long) == "PROC"
+        until(lambda: me.check_xfer_state(handle) == "DONE")
+        me.send_notif("b", b"next")
+        leave.set()
+        me.xfer_agent.close()
+        assert target.notifications("a", 2) == [long, b"next"]
 
 
 def test_two_live_agents_cannot_share_a_name():

@@ -1,5 +1,7 @@
 """NIXL's handles: a prepared list is a table, and a transfer is a batch that can be posted again."""
 
+import contextlib
+import threading
 import time
 from collections.abc import Callable
 from typing import Any
@@ -83,6 +85,24 @@ class nixl_prepped_dlist_handle:
         self._blocks = None
 
 
+class _LongNotification:
+    """It is sent once, by whichever thread first sees that its transfer has succeeded."""
+
+    def __init__(self, peer: xfer.Peer, text: bytes) -> None:
+        self._peer, self._text, self._lock = peer, text, threading.Lock()
+
+    def send(self) -> None:
+        with self._lock:
+            if self._text:
+                self._peer.send(self._text)
+                self._text = b""
+
+    def follow(self, transfer: xfer.Request) -> None:
+        with contextlib.suppress(xfer.Error):  # the handle's state tries again, and reports it
+            if not transfer.exception():
+                self.send()
+
+
 class nixl_xfer_handle:
     """If a program drops one that is under way, the transfer finishes, as it does over UCX."""
 
@@ -98,6 +118,7 @@ class nixl_xfer_handle:
         self._remote, self._count, self._notification = remote, count, notification
         self._start: Callable[..., xfer.Request] | None = start
         self._request: xfer.Request | None = None
+        self._long: _LongNotification | None = None
         self._posting = self._posted = 0
 
     def post(self, notification: bytes) -> str:
@@ -107,17 +128,17 @@ class nixl_xfer_handle:
             raise nixlNotFoundError(f"NIXL_ERR_NOT_FOUND: the agent {self._remote.name!r} has been removed")
         if self._request is not None and not self._request.done():
             raise nixlRepostActiveError("NIXL_ERR_REPOST_ACTIVE: the transfer is still under way")
+        if self._request is not None and self._long:
+            self._long.follow(self._request)
         self._request = None
         notification = self._notification = notification or self._notification
         follows = len(notification) > _LONGEST_NOTICE
+        self._long = _LongNotification(self._remote.peer, notification) if follows else None
         self._posting = time.monotonic_ns()
         try:
             self._request = self._start(notice=None if follows else notification or None)
-            if follows:
-                peer = self._remote.peer
-                self._request.add_done_callback(
-                    lambda request: request.exception() or peer.send(notification)
-                )
+            if self._long:
+                self._request.add_done_callback(self._long.follow)
         except xfer.Error as error:
             raise translate(error, self._remote.peer) from error
         self._posted = time.monotonic_ns()
@@ -132,7 +153,11 @@ class nixl_xfer_handle:
         request = self._posted_request()
         if not request.done():
             return "PROC"
-        if error := request.exception():
+        try:
+            request.wait()
+            if self._long:  # after DONE the program may exit, or send another
+                self._long.send()
+        except xfer.Error as error:
             raise translate(error, self._remote.peer) from error
         return "DONE"
 
