@@ -274,15 +274,17 @@ static PyObject *cancel(Request *request, PyObject *unused)
     return none_or_raise(status == -EBADF ? 0 : status);
 }
 
-/* Returns whether the end is still to come. While the agent is closing, the close reports it instead. */
+/* Returns whether the end is still to come, or None while the agent is closing and can queue nothing. */
 static PyObject *enqueue(Request *request, PyObject *args)
 {
     xfer_queue *queue;
     void *token;
     if (!PyArg_ParseTuple(args, "O&O&", to_handle, &queue, to_handle, &token))
         return NULL;
-    if (!request->operation->handle || request->agent->state != AGENT_OPEN)
-        return PyBool_FromLong(request->operation->handle && request->agent->state == AGENT_CLOSING);
+    if (!request->operation->handle || request->agent->state == AGENT_CLOSED)
+        return PyBool_FromLong(false);
+    if (request->agent->state != AGENT_OPEN)
+        return none();
     int status = xfer_queue_add(queue, request->operation->handle, token);
     return status && status != -EALREADY && status != -EBADF ? raise_status(status)
                                                              : PyBool_FromLong(!status);

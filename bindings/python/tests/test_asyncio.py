@@ -1,5 +1,6 @@
 import asyncio
 import os
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -105,6 +106,39 @@ def test_loops_of_several_threads_await_one_request_until_the_close(pair):
         assert all(isinstance(wait.exception(PATIENCE), xfer.Cancelled) for wait in waits[1::2])
     with pytest.raises(xfer.Cancelled):
         asyncio.run(result_of(never))
+
+
+def test_waits_that_begin_during_a_close_that_fails_still_end(pair):
+    def is_closing():
+        try:
+            pair.b.info()
+        except xfer.Closed:
+            return True
+        return False
+
+    async def main():
+        loop, called = asyncio.get_running_loop(), threading.Event()
+        early, awaited, watched = (pair.b.recv(tag=tag) for tag in (1, 2, 3))
+        early.add_done_callback(id)
+        waits = [asyncio.create_task(result_of(early))]
+        # A close gives up on a thread that stays in C, as this probe does without its slices.
+        staying = loop.run_in_executor(None, pair.b._probe, None, 4, 255, 0, 0, PATIENCE * 1000)
+        await asyncio.sleep(4 * GLANCE)
+        closing = loop.run_in_executor(None, lambda: pair.b.close(0, abort=True))
+        soon(is_closing)
+        waits.append(asyncio.create_task(result_of(awaited)))
+        watched.add_done_callback(lambda _: called.set())
+        with pytest.raises(xfer.Busy):
+            await closing
+        for tag in (1, 2, 3, 4):
+            pair.to_b.send(b"", tag)
+        await staying
+        ended, _ = await asyncio.wait(waits, timeout=PATIENCE)
+        was_called = called.wait(PATIENCE)
+        pair.b.close()
+        assert {wait.result().tag for wait in ended} == {1, 2} and was_called
+
+    asyncio.run(main())
 
 
 def test_one_loop_after_another_leaks_no_fd(pair):

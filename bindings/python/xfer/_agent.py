@@ -430,8 +430,14 @@ class Agent(_native.Agent):
         try:
             self._close(_native.ABORT if abort else 0, timeout_ms(timeout), exiting)
         finally:
-            if self.closed and not self._inherited:
-                self._after_close()
+            if not self._inherited:
+                self._after_close() if self.closed else self._after_failed_close()
+
+    def _after_failed_close(self) -> None:
+        for queue in self._loop_queues.copy().values():
+            queue.after_failed_close()
+        if self._callbacks:
+            self._callbacks.after_failed_close()
 
     def _after_close(self) -> None:
         with self._lock:

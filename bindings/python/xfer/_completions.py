@@ -33,7 +33,8 @@ class Queue:
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
         self._tokens = itertools.count(1)
-        self._calls: dict[int, Callable[[], object]] = {}
+        self._calls: dict[int, tuple[Request, Callable[[], object]]] = {}
+        self._deferred: set[int] = set()  # they came during a close, so C's queue does not have them
         self._handle, fd = agent._open_queue()
         self._file = open(fd, "rb", buffering=0)  # noqa: SIM115, it lives as long as the queue
 
@@ -43,18 +44,38 @@ class Queue:
     def watch(self, request: Request, call: Callable[[], object]) -> bool:
         """Returns False, and never makes the call, if the request has ended already."""
         token = next(self._tokens)
-        self._calls[token] = call
-        return request._enqueue(self._handle, token) or self._calls.pop(token, None) is None
+        self._calls[token] = request, call
+        if (pending := request._enqueue(self._handle, token)) is None:
+            pending = self._enqueue_or_defer(request, token)
+        return pending or self._calls.pop(token, None) is None
+
+    def _enqueue_or_defer(self, request: Request, token: int) -> bool:
+        with self._agent._lock:  # or resume could run between these two steps
+            if (pending := request._enqueue(self._handle, token)) is None:
+                self._deferred.add(token)
+            return pending is not False
+
+    def _report(self, token: int) -> None:
+        if watched := self._calls.pop(token, None):
+            watched[1]()
+
+    def resume(self) -> None:
+        """After a close that left the agent open. It may have collected requests, and their reports too."""
+        with self._agent._lock:
+            deferred, self._deferred = self._deferred, set()
+        for token, (request, _) in self._calls.copy().items():
+            if request.done() or (token in deferred and not self._enqueue_or_defer(request, token)):
+                self._report(token)
 
     def drain(self) -> None:
         for token in self._agent._take(self._handle):
-            if call := self._calls.pop(token, None):
-                call()
+            self._report(token)
 
     def report_all(self) -> None:
         """After a close of the agent, which frees C's queue and its reports."""
         while self._calls:
-            self._calls.popitem()[1]()
+            _, (_, call) = self._calls.popitem()
+            call()
 
     def close(self) -> None:
         self._agent._close_queue(self._handle)
@@ -74,6 +95,10 @@ class LoopQueue(Queue):
             self._loop.call_soon_threadsafe(self._leave_loop)
         except RuntimeError:  # the loop is closed
             self.close()
+
+    def after_failed_close(self) -> None:
+        with contextlib.suppress(RuntimeError):  # the loop is closed
+            self._loop.call_soon_threadsafe(self.resume)
 
     def _leave_loop(self) -> None:
         self._loop.remove_reader(self.fileno())
@@ -126,6 +151,7 @@ class CallbackThread:
     def __init__(self) -> None:
         self._wake = open(os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK), "rb", buffering=0)  # noqa: SIM115
         self.wake_fd = self._wake.fileno()
+        self._must_resume = False
 
     def start(self, agent: Agent) -> None:
         self.queue = Queue(agent)
@@ -140,12 +166,19 @@ class CallbackThread:
             if any(fd == self.wake_fd for fd, _ in poller.poll()):
                 os.eventfd_read(self.wake_fd)
                 agent._deliver_notes()
+                if self._must_resume:
+                    self._must_resume = False
+                    self.queue.resume()
             self.queue.drain()
         agent._deliver_notes()
         self.queue.close()
         self.queue.report_all()
 
     def after_close(self) -> None:
+        os.eventfd_write(self.wake_fd, 1)
+
+    def after_failed_close(self) -> None:
+        self._must_resume = True
         os.eventfd_write(self.wake_fd, 1)
 
     def join(self) -> None:
