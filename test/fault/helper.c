@@ -21,7 +21,7 @@ static ssize_t copy_by_kernel(long call, pid_t pid, const struct iovec *local, u
                               const struct iovec *remote, unsigned long remote_count)
 {
     pass(BEFORE_THE_CALL);
-    ssize_t copied = syscall(call, pid, local, local_count, remote, remote_count, 0);
+    ssize_t copied = syscall(call, pid, local, local_count, remote, remote_count, 0UL);
     int error = errno;
     pass(AFTER_THE_CALL);
     errno = error;
@@ -96,8 +96,6 @@ static void stop_the_helper(enum work work, enum moment moment, enum ending endi
 
 TEST(a_transfer_ends_and_its_buffer_is_safe_wherever_its_helper_is_stopped)
 {
-    if (!testing_provider("shm") || !testing_passive_target())
-        return;
     for (enum ending ending = 0; ending < ENDINGS; ending++) {
         for (enum moment moment = BEFORE_THE_CALL; moment <= AFTER_THE_CALL; moment++) {
             stop_the_helper(WORK_GET, moment, ending);
