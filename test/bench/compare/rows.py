@@ -179,12 +179,17 @@ def peer_rows(tag: str, folder: Path, mpi_prefix: Path | None) -> list[Row]:
 
 
 def xfer_rows(build: Path) -> list[Row]:
-    def command(provider: str, memory: str = "user") -> list[str]:
-        return [str(build / "xfer_perf"), "--provider", provider, "--memory", memory]
+    """The rows have the library's defaults, unless they say "tuned": no locks, and no cancelling."""
+
+    def command(provider: str, memory: str = "user", tuned: bool = False) -> list[str]:
+        defaults = [] if tuned else ["--thread-safe", "--cancellable"]
+        return [str(build / "xfer_perf"), "--provider", provider, "--memory", memory, *defaults]
 
     rows = [
         Row("xfer shm", "shm", "xfer", command("shm"), bars=USER_MEMORY_BARS),
-        Row("xfer shm, its own memory", "shm", "xfer", command("shm", "xfer"), bars=XFER_MEMORY_BARS),
+        Row("xfer shm, tuned", "shm", "xfer", command("shm", tuned=True), bars=USER_MEMORY_BARS),
+        Row("xfer shm, tuned, allocated", "shm", "xfer", command("shm", "xfer", True), bars=XFER_MEMORY_BARS),
+        Row("xfer tcp", "tcp", "xfer", command("tcp"), bars=TCP_BARS),
     ]
     for provider, env in (("ucx", {"UCX_TLS": "tcp"}), ("ofi", {})):
         if (build / f"xfer-{provider}.la").exists():
