@@ -107,9 +107,9 @@ def main() -> None:
         runs = [StridedRun(key=key, offset=0, length=PAGE, stride=PAGE, count=PAGES) for key in range(LAYERS)]
         side.transport.prepare(None, "kv", runs)
         side.transport.prepare(remote, "kv", runs)
-        source, target = (random.permutation(LAYERS * PAGES)[:100].astype(np.int32) for _ in range(2))
-        expected.reshape(-1, PAGE)[target] = side.layers.reshape(-1, PAGE)[source]
-        layouts = {"src_layout": "kv", "dst_layout": "kv", "src_indices": source, "dst_indices": target}
+        source32, target32 = (random.permutation(LAYERS * PAGES)[:100].astype(np.int32) for _ in range(2))
+        expected.reshape(-1, PAGE)[target32] = side.layers.reshape(-1, PAGE)[source32]
+        layouts = {"src_layout": "kv", "dst_layout": "kv", "src_indices": source32, "dst_indices": target32}
         check(side.transport.write_prepared(remote=remote, **layouts), (LAYERS + 1) * 100 * PAGE)
 
     decoder.kill()
