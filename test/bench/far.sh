@@ -14,7 +14,7 @@ round_trip=$3
 # shellcheck source=test/bench/two_hosts.sh
 source "$(dirname "$0")/two_hosts.sh"
 missed=0
-trap 'jobs -p | xargs -r kill' EXIT
+trap 'jobs -p | xargs -r kill 2>/dev/null || true' EXIT
 
 # Linux's default limits on socket buffers would hold every program to about 3 MiB a round trip.
 start_other_host

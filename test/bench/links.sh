@@ -15,7 +15,7 @@ shift 2
 # shellcheck source=test/bench/two_hosts.sh
 source "$(dirname "$0")/two_hosts.sh"
 missed=0
-trap 'jobs -p | xargs -r kill' EXIT
+trap 'jobs -p | xargs -r kill 2>/dev/null || true' EXIT
 
 # report WHAT FIGURE '>='|'<' BAR
 report() {

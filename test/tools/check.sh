@@ -208,7 +208,7 @@ scene_broken_library() {
 if (($#)); then
     # shellcheck source=test/bench/two_hosts.sh
     source "${top_srcdir:?}/test/bench/two_hosts.sh"
-    trap 'jobs -p | xargs -r kill -KILL; wait 2>/dev/null' EXIT
+    trap 'jobs -p | xargs -r kill -KILL 2>/dev/null || true; wait 2>/dev/null' EXIT
     ip link set lo up
     "$1"
     exit $failed

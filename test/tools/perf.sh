@@ -8,7 +8,7 @@ faulty=$top_builddir/test/tools/faulty_perf
 quick=(--seconds 0.01 --pool 4M)
 work=$(mktemp -d)
 failed=0
-trap 'jobs -p | xargs -r kill -KILL 2>/dev/null; rm -rf "$work"' EXIT
+trap 'jobs -p | xargs -r kill -KILL 2>/dev/null || true; rm -rf "$work"' EXIT
 
 complain() {
     echo "FAIL (line ${BASH_LINENO[-2]}): $*"
