@@ -85,9 +85,26 @@ static void an_exclusive_lock_excludes(MPI_Win window)
     CHECK(outcome(window)->guarded == ROUNDS * ranks);
 }
 
+/* Open MPI 4 can deadlock in its own code if a compare-and-swap meets another atomic at the target. It applies
+ * them on the target's CPU, so taking turns leaves nothing of the provider untested. */
+static void compare_and_swap(MPI_Win window, const int64_t *name, int64_t *found)
+{
+    const int64_t zero = 0;
+#if defined OPEN_MPI && OMPI_MAJOR_VERSION == 4
+    for (int turn = 0; turn < ranks; turn++) {
+        MPI_Win_flush(0, window);
+        MPI_Barrier(WORLD);
+        if (turn == rank)
+            MPI_Compare_and_swap(name, &zero, found, MPI_INT64_T, 0, AT(winner), window);
+    }
+#else
+    MPI_Compare_and_swap(name, &zero, found, MPI_INT64_T, 0, AT(winner), window);
+#endif
+}
+
 static void atomics_lose_no_update(MPI_Win window)
 {
-    const int64_t one = 1, zero = 0, name = rank + 1, negative = -name, total = (int64_t)ROUNDS * ranks;
+    const int64_t one = 1, name = rank + 1, negative = -name, total = (int64_t)ROUNDS * ranks;
     const int32_t narrow_one = 1;
     int64_t ticket, tickets = 0, found;
     double halves[16];
@@ -104,7 +121,7 @@ static void atomics_lose_no_update(MPI_Win window)
     MPI_Fetch_and_op(&name, &ticket, MPI_INT64_T, 0, AT(highest), MPI_MAX, window);
     MPI_Accumulate(&negative, 1, MPI_INT64_T, 0, AT(highest), 1, MPI_INT64_T, MPI_MAX, window);
     MPI_Accumulate(&negative, 1, MPI_INT64_T, 0, AT(lowest), 1, MPI_INT64_T, MPI_MIN, window);
-    MPI_Compare_and_swap(&name, &zero, &found, MPI_INT64_T, 0, AT(winner), window);
+    compare_and_swap(window, &name, &found);
     MPI_Win_unlock_all(window);
 
     const struct exposed *result = outcome(window);
