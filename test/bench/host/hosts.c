@@ -1,14 +1,17 @@
 #include "hosts.h"
 #include "base/clock.h"
+#include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <glob.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #define BATCH_BYTES (REGION_BYTES >> 1)
 #define MESSAGES 8
 #define PAIR_BYTES ((uint64_t)4 << 20)
 #define CLOCK_READ_TIME 50
+#define THREAD_TIME (10 * MICROSECOND) /* that another thread's work takes, by the virtual clock */
 
 struct hosts hosts;
 
@@ -127,9 +130,40 @@ void hosts_close(void)
     clock_lead = 0; /* or each sleep until a given time would last that much longer */
 }
 
+static bool another_thread_is_at_work(void)
+{
+    DIR *threads = opendir("/proc/self/task");
+    unsigned at_work = 0;
+    require(threads, "listing the threads");
+    for (const struct dirent *thread; (thread = readdir(threads));) {
+        char path[PATH_MAX], state = 'S';
+        snprintf(path, sizeof path, "/proc/self/task/%s/stat", thread->d_name);
+        FILE *file = thread->d_name[0] == '.' ? NULL : fopen(path, "re");
+        if (!file)
+            continue;
+        at_work += fscanf(file, "%*s (%*[^)]) %c", &state) == 1 && (state == 'R' || state == 'D');
+        fclose(file);
+    }
+    closedir(threads);
+    return at_work > 1;
+}
+
+/* They run in real time, so on a busy machine the virtual clock would leave them behind. It looks twice,
+ * since a thread may wake one that has been looked at, and then sleep. */
+static void await_other_threads(void)
+{
+    for (int quiet_looks = 0, pauses = 0; quiet_looks < 2; quiet_looks++) {
+        for (; another_thread_is_at_work(); quiet_looks = 0) {
+            require(pauses++ < TIMEOUT_MS, "waiting for the library's threads");
+            usleep(1000);
+        }
+    }
+}
+
 /* Virtual time takes long strides while nothing happens, so that waiting for a timer costs little. */
 static void pass(void)
 {
+    static _Thread_local uint64_t awaited_for;
     int worked = 0;
     for (int host = 0; host < HOSTS - hosts.second_is_busy; host++) {
         int status = xfer_progress(hosts.duo.agents[host], 0);
@@ -140,6 +174,10 @@ static void pass(void)
         return;
     if (worked)
         idle_since = virtual_now;
+    if (virtual_now - idle_since >= THREAD_TIME && awaited_for != idle_since) {
+        awaited_for = idle_since;
+        await_other_threads();
+    }
     virtual_now += MIN((virtual_now - idle_since) / 64, MILLISECOND) + CLOCK_READ_TIME;
 }
 
