@@ -123,6 +123,8 @@ static void visit_peer(struct visitor visitor, const struct peer_copy *peer)
         visitor.scope.device = peer->links[i].device;
         visit_tally(&visitor, COUNT_SEND, "packet", link->sent);
         visit_tally(&visitor, COUNT_RECEIVE, "packet", link->received);
+        visit_tally(&visitor, COUNT_SEND, "stream", link->streamed[true]);
+        visit_tally(&visitor, COUNT_RECEIVE, "stream", link->streamed[false]);
         visit_tally(&visitor, COUNT_GET, "native", link->native[false]);
         visit_tally(&visitor, COUNT_PUT, "native", link->native[true]);
         visit_failures(&visitor, "link_errors", "ECONNRESET", link->resets);

@@ -25,6 +25,12 @@ static note_handler *const note_handlers[FRAME_TYPES] = {
     [FRAME_ATOMIC_RESULT] = on_atomic_result,
     [FRAME_HOLD_WRITES] = on_hold_writes,
     [FRAME_SCATTERED] = on_scattered,
+    [FRAME_STREAMS_WANTED] = on_streams_wanted,
+    [FRAME_STREAMS_OFFER] = on_streams_offer,
+    [FRAME_STREAMS_CONNECTED] = on_streams_connected,
+    [FRAME_STREAMS_CLOSE] = on_streams_close,
+    [FRAME_PARALLEL_RESPONSE] = on_parallel_response,
+    [FRAME_PARALLEL_WRITTEN] = on_parallel_written,
     [FRAME_CLOSING] = on_closing,
     [FRAME_FINISH] = on_finish,
 };
@@ -47,6 +53,7 @@ static const struct {
     [FRAME_ATOMIC] = {on_atomic, sizeof(struct frame_atomic)},
     [FRAME_SLICE] = {on_slice, sizeof(struct frame_note)},
     [FRAME_GATHERED] = {on_gathered, sizeof(struct frame_gathered)},
+    [FRAME_PARALLEL] = {on_parallel, sizeof(struct frame_parallel)},
 };
 
 static void received(void *owner, const void *frame, size_t length)

@@ -69,6 +69,9 @@ static void act_on(xfer_agent *agent, const struct control_event *event)
             peer->transport->kind->link_opened(peer->transport, event->ticket,
                                                event->status ? NULL : event->links);
         break;
+    case CONTROL_STREAMS_DIALED:
+        transfers_streams_dialed(event->session->owner, event->ticket, event->status ? event->text : NULL);
+        break;
     case CONTROL_NUDGED:
         peer = event->session->owner;
         if (peer->transport && peer->transport->kind->nudged)

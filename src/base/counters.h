@@ -89,6 +89,7 @@ struct peer_counters {
 
 struct link_counters {
     struct tally sent, received; /* packets */
+    struct tally streamed[2];    /* slices on parallel streams, received and sent */
     struct tally native[2];      /* reads and writes */
     uint64_t resets, outages;
 };

@@ -75,6 +75,16 @@
 #define NATIVE_DRAIN_TIME (100 * MILLISECOND)
 #define NATIVE_SETTLE_TIME (20 * MILLISECOND)
 
+/* Parallel streams over TCP. The sizes are estimates: no host with cores to spare has been measured. */
+#define PARALLEL_MIN MIB
+#define PARALLEL_PIECE_MIN (4 * KIB)
+#define PARALLEL_PIECES 1024 /* in a slice, which one system call can then move */
+#define PARALLEL_SLICE_MIN (256 * KIB)
+#define PARALLEL_SLICE_MAX (2 * MIB)
+#define PARALLEL_WINDOW (4 * MIB)       /* for each stream, on a short path */
+#define PARALLEL_PEERS_MAX 16           /* of one agent, that have streams at once. It bounds the fds */
+#define PARALLEL_IDLE_TIME (5 * SECOND) /* they are closed after once or twice this */
+
 /* GPUs. All are estimates: none has been measured. */
 #define GPU_COPIES_IN_A_GROUP 4 /* of one request, that the GPU has at once */
 #define IPC_SLICE (256 * MIB)   /* in one of those, which cannot be stopped */

@@ -52,6 +52,8 @@ libxfer_core_la_SOURCES += \
     src/control/session/late_links.h \
     src/control/session/negotiation.c \
     src/control/session/negotiation.h \
+    src/control/session/parallel_streams.c \
+    src/control/session/parallel_streams.h \
     src/control/session/ports.c \
     src/control/session/ports.h \
     src/control/session/resolve.c \

@@ -14,6 +14,7 @@
 /* Covers the handshake, the frames and the layout of shared memory. */
 #define WIRE_VERSION 4
 #define LINKS_MAX 32
+#define STREAMS_MAX 16
 #define STALL_REPORT_MS 250
 #define LISTENER_ADDRESS_MAX 80
 
@@ -71,15 +72,21 @@ struct session {
     int doorbell_fds[2]; /* the peer's. The data side closes these three, with close(2) */
 };
 
+struct stream_offer {
+    uint64_t token; /* never 0 */
+    uint16_t port, count;
+};
+
 enum control_event_type {
-    CONTROL_RESOLVED,    /* ticket, status; if 0, address and via */
-    CONTROL_DIAL_FAILED, /* incarnation, status */
-    CONTROL_CONNECTED,   /* session, and unless it is shm its links */
-    CONTROL_RELINKED,    /* session, links: they replace links that never came up */
-    CONTROL_LINK_OPENED, /* session, ticket: a late link's index. Then its plan, or a status */
-    CONTROL_NUDGED,      /* session: the peer gets no response to its packets */
-    CONTROL_GONE,        /* session, status: it exited, hung up or fell silent. Posted at most once */
-    CONTROL_REFUSED,     /* status: an agent that authenticated cannot work with this one */
+    CONTROL_RESOLVED,       /* ticket, status; if 0, address and via */
+    CONTROL_DIAL_FAILED,    /* incarnation, status */
+    CONTROL_CONNECTED,      /* session, and unless it is shm its links */
+    CONTROL_RELINKED,       /* session, links: they replace links that never came up */
+    CONTROL_LINK_OPENED,    /* session, ticket: a late link's index. Then its plan, or a status */
+    CONTROL_STREAMS_DIALED, /* session, status, ticket: the token of the offer */
+    CONTROL_NUDGED,         /* session: the peer gets no response to its packets */
+    CONTROL_GONE,           /* session, status: it exited, hung up or fell silent. Posted at most once */
+    CONTROL_REFUSED,        /* status: an agent that authenticated cannot work with this one */
 };
 
 struct control_event {
@@ -137,6 +144,13 @@ void control_relink(struct control *control, struct session *session, const char
 void control_stalled(struct control *control, struct session *session);
 /* Has both sides open their ports for a late link. Each then gets one CONTROL_LINK_OPENED for it. */
 void control_open_link(struct control *control, struct session *session, size_t link);
+/* Parallel streams are further sockets along a session's first link, which must be over TCP. The acceptor
+ * expects them, which fills in the token and the port, and the dialer dials them. That leads to
+ * CONTROL_STREAMS_DIALED, unless memory is short. Each side must then take them, before it starts on others:
+ * it gets the first `count`, which may be 0, and the rest are closed. */
+int control_expect_streams(struct control *control, struct session *session, struct stream_offer *offer);
+int control_dial_streams(struct control *control, struct session *session, const struct stream_offer *offer);
+int control_take_streams(struct control *control, struct session *session, int *fds, size_t count);
 /* The peer gets CONTROL_NUDGED, unless it is short of memory or its host has fallen silent. */
 void control_nudge(struct control *control, struct session *session);
 /* The peer gets CONTROL_GONE. This side gets it too, once the peer has hung up or released, or has died. */

@@ -23,6 +23,7 @@ static void finish(xfer_request *request)
 {
     xfer_peer *peer = request->result.peer;
     struct peer_messages *messages = &peer->messages;
+    transfer_leave_send(request);
     if (!request->result.status)
         count_moved(&peer->counters, COUNT_SEND, request->send.read_by, request->send.length);
     if (!request->result.status && send_is_lent(request))

@@ -52,6 +52,13 @@ libxfer_core_la_SOURCES += \
     src/transfer/packed/read.c \
     src/transfer/packed/respond.c \
     src/transfer/packed/write.c \
+    src/transfer/parallel/connect.c \
+    src/transfer/parallel/parallel.c \
+    src/transfer/parallel/parallel.h \
+    src/transfer/parallel/serve.c \
+    src/transfer/parallel/slice.c \
+    src/transfer/parallel/streams.c \
+    src/transfer/parallel/streams.h \
     src/transfer/peer.c \
     src/transfer/signal_wait.c \
     src/transfer/state.h \

@@ -1,10 +1,11 @@
-/* A method is one way to move a transfer's pieces. There are five, each in a folder of its own:
+/* A method is one way to move a transfer's pieces. There are six, each in a folder of its own:
  *
- *   ipc     a GPU copies to or from a mapping of the peer's GPU memory
- *   direct  this CPU copies to or from a peer on this host, through a mapping or the kernel
- *   gather  small GPU pieces are gathered on one GPU, read by a NIC, and scattered on the other
- *   native  a provider's own RMA, which on an RDMA NIC needs no CPU
- *   packed  the data travels inside frames, and the owner's CPU checks and copies it
+ *   ipc       a GPU copies to or from a mapping of the peer's GPU memory
+ *   direct    this CPU copies to or from a peer on this host, through a mapping or the kernel
+ *   gather    small GPU pieces are gathered on one GPU, read by a NIC, and scattered on the other
+ *   native    a provider's own RMA, which on an RDMA NIC needs no CPU
+ *   parallel  over TCP, workers move a large transfer on several connections at once
+ *   packed    the data travels inside frames, and the owner's CPU checks and copies it
  *
  * A peer has a list of those that can reach it, in that order. A transfer takes the first that suits it, and
  * falls back to the next for whatever that one could not move. Packed suits everything and comes last, so
@@ -31,6 +32,7 @@ static inline void grant_draft_init(struct grant_draft *draft)
 /* Any call but `open`, `suits` and `step` may be NULL. The packed method has no use for the first two. */
 struct method {
     const char *name;           /* one of method_names, or NULL for the transport's packed_name */
+    bool is_served;             /* the owner checks every piece, so XFER_RMA=served allows it */
     bool reads_without_copying; /* a step of a read only sends requests, so a post may take one at any length
                                  */
 
@@ -67,7 +69,8 @@ struct method {
     void (*drop_grant)(xfer_region *region);
 };
 
-extern const struct method ipc_method, direct_method, gather_method, native_method, packed_method;
+extern const struct method ipc_method, direct_method, gather_method, native_method, parallel_method,
+    packed_method;
 
 /* Runs over the methods of a peer that have this call. */
 #define EACH_METHOD(method, peer, call)                                                                      \
@@ -84,6 +87,8 @@ enum step transfer_stepped(xfer_request *request);
 /* The method starts nothing more. Once all that it has started has ended, the pieces from `from` on are moved
  * again: by the next method, or by the same one. Follow either with transfer_stepped or transfer_continue. */
 void transfer_fall_back(xfer_request *request, struct cursor from);
+/* For a step, while nothing is in flight: the next method goes on from the cursor. This is no fallback. */
+enum step transfer_pass_on(xfer_request *request);
 /* For a step: goes on by the first method again, once the peer has answered a fence. */
 enum step transfer_restart(xfer_request *request);
 void transfer_repeat(xfer_request *request, struct cursor from);

@@ -4,11 +4,12 @@
 #include "transfer/gpu_peer.h"
 #include "transfer/grant.h"
 #include "transfer/loan.h"
+#include "transfer/parallel/parallel.h"
 #include <stdlib.h>
 
 /* The packed method follows these in every peer's list. */
 static const struct method *const best_first[METHODS_MAX - 1] = {&ipc_method, &direct_method, &gather_method,
-                                                                 &native_method};
+                                                                 &native_method, &parallel_method};
 
 void transfers_open(xfer_agent *agent, const struct notice_sender *notices)
 {
@@ -19,11 +20,14 @@ void transfers_open(xfer_agent *agent, const struct notice_sender *notices)
     list_init(&transfers->unreported);
     list_init(&transfers->spare_native_ops);
     list_init(&transfers->deferred_grants);
+    list_init(&transfers->with_streams);
+    agent->regions.on_withdraw = parallel_leave_region;
 }
 
 void transfers_close(xfer_agent *agent)
 {
     gather_pools_free(agent);
+    stream_workers_close(agent->transfers.stream_workers);
     while (!list_empty(&agent->transfers.spare_native_ops))
         free(list_pop(&agent->transfers.spare_native_ops));
 }
@@ -54,8 +58,9 @@ void transfers_init_peer(xfer_peer *peer)
 void transfers_connect_peer(xfer_peer *peer)
 {
     const struct method **next = peer->transfers.methods;
-    for (size_t i = 0; i < METHODS_MAX - 1 && peer->agent->settings.rma != RMA_SERVED; i++)
-        if (best_first[i]->open(peer))
+    for (size_t i = 0; i < METHODS_MAX - 1; i++)
+        if ((best_first[i]->is_served || peer->agent->settings.rma != RMA_SERVED) &&
+            best_first[i]->open(peer))
             *next++ = best_first[i];
     *next++ = &packed_method;
     *next = NULL;
@@ -95,7 +100,7 @@ bool transfers_may_land_late(const xfer_peer *peer)
 bool transfers_are_serving(const xfer_peer *peer)
 {
     return peer->transfers.gpus.copies || !list_empty(&peer->transfers.packed.fetches) ||
-           gather_is_serving(peer);
+           gather_is_serving(peer) || parallel_is_serving(peer);
 }
 
 bool transfers_may_reach_peer(const xfer_peer *peer)
@@ -121,5 +126,6 @@ void transfers_free_peer(xfer_peer *peer)
     free(peer->transfers.unreported.error);
     free((void *)peer->transfers.ipc.next_share.bytes);
     free(peer->transfers.gather);
+    free(peer->transfers.parallel);
     gpu_peer_free(peer);
 }

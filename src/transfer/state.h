@@ -9,7 +9,7 @@
 #include "memory/kind/staging.h"
 #include "transport/shm/offer.h"
 
-#define METHODS_MAX 5
+#define METHODS_MAX 6
 #define READ_WINDOWS 2 /* for the peer's host memory, and for its GPU memory */
 
 struct method;
@@ -36,6 +36,9 @@ struct agent_transfers {
     struct list deferred_grants; /* peers' requests, which wait for a driver's handles */
     uint64_t ipc_copies;         /* tells one from the next */
     struct gather_pool *gather_pools;
+
+    struct stream_workers *stream_workers; /* NULL until the first parallel streams */
+    struct list with_streams;              /* the peers that have some, or are connecting them */
 };
 
 struct peer_transfers {
@@ -112,7 +115,8 @@ struct peer_transfers {
         struct memory_share next_share; /* the GPU handles of the grant that follows */
         size_t views;                   /* how many struct views it has, which may outlive their grants */
     } ipc;
-    struct peer_gather *gather; /* from its first slice */
+    struct peer_gather *gather;     /* from its first slice */
+    struct peer_parallel *parallel; /* from its first large transfer */
 };
 
 /* The rendezvous that a transfer reads, in place of regions. */
@@ -132,7 +136,7 @@ struct transfer {
     bool falls_back;    /* the redo is the next method's, and not this one's */
     bool signalled;     /* the owner applied its signal along with its data */
     uint8_t restarts;   /* from the first method, since the last one may not move it */
-    size_t responses;   /* that the packed method awaits */
+    size_t responses;   /* that the packed or the parallel method awaits */
     uint64_t began;     /* if it is of MEASURED_TRANSFER or more */
     uint64_t left;      /* bytes that the direct method has not started */
     struct cursor redo; /* from where it has to be moved again; `piece` is NULL if nothing has */

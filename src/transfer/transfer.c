@@ -197,6 +197,12 @@ void transfer_fall_back(xfer_request *request, struct cursor from)
     transfer_repeat(request, from);
 }
 
+enum step transfer_pass_on(xfer_request *request)
+{
+    choose_method(request, request->transfer.method + 1);
+    return STEP_MORE;
+}
+
 enum step transfer_restart(xfer_request *request)
 {
     xfer_peer *peer = request->result.peer;

@@ -12,13 +12,15 @@ void transfers_init_peer(xfer_peer *peer);
 /* It has a transport, so its list of methods is made. */
 void transfers_connect_peer(xfer_peer *peer);
 void transfers_link_down(xfer_peer *peer, size_t link);
+/* For CONTROL_STREAMS_DIALED. `failure` is NULL if they are connected. */
+void transfers_streams_dialed(xfer_peer *peer, uint64_t token, const char *failure);
 /* For each FRAME_REVOKE and FRAME_RENDEZVOUS_CANCEL. */
 void transfers_read_revocation(xfer_peer *peer, const struct frame_head *head);
 /* Its transport is about to close. Stops every access of ours to its memory, and gives its grants back. */
 void transfers_disconnect_peer(xfer_peer *peer);
 /* Whether it has abandoned operations that may still be on their way into our memory. */
 bool transfers_may_land_late(const xfer_peer *peer);
-/* Whether a reply to it still waits for one of our GPUs. */
+/* Whether a reply to it still waits for one of our GPUs or workers. */
 bool transfers_are_serving(const xfer_peer *peer);
 /* Once it is disconnected: whether a GPU of ours may still reach its memory, and whether a GPU has any work
  * left that concerns it. A review of the peer follows any change. */
@@ -48,6 +50,9 @@ void transfer_finish(xfer_request *request);
 /* The name of the method by which the peer could read this send's buffer on its own, or NULL. */
 const char *transfer_exposing_method(const xfer_request *send);
 
+/* The send is ending, so no worker may go on reading its buffer. */
+void transfer_leave_send(const xfer_request *send);
+
 /* ---- Frames */
 
 /* At the owner: counts the bytes of one frame, and with the last one the operation. */
@@ -59,6 +64,7 @@ static inline void count_served(xfer_peer *peer, enum activity activity, uint64_
 }
 
 frame_handler on_read, on_read_response, on_write, on_help, on_share, on_grant_request, on_grant, on_key,
-    on_atomic, on_slice, on_gathered;
+    on_atomic, on_slice, on_gathered, on_parallel;
 note_handler on_write_done, on_help_done, on_revoke, on_release, on_key_request, on_fence, on_fence_done,
-    on_atomic_result, on_hold_writes, on_scattered;
+    on_atomic_result, on_hold_writes, on_scattered, on_streams_wanted, on_streams_offer, on_streams_connected,
+    on_streams_close, on_parallel_response, on_parallel_written;

@@ -22,6 +22,7 @@ test_conformance_suite_SOURCES = \
 	test/conformance/mapping.c \
 	test/conformance/matching.c \
 	test/conformance/message.c \
+	test/conformance/parallel.c \
 	test/conformance/progress.c \
 	test/conformance/queue.c \
 	test/conformance/read_only.c \

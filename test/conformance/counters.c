@@ -146,6 +146,7 @@ TEST(links_count_packets_and_native_operations)
     uint64_t packed = strcmp(method, "served") ? 0 : LONG_LENGTH;
     assert_int_equal(OF(a, "link_bytes", .operation = "get", .method = "native"),
                      strcmp(method, "native") ? 0 : LONG_LENGTH);
+    packed -= OF(a, "link_bytes", .operation = "receive", .method = "stream");
     assert_in_range(OF(a, "link_bytes", .operation = "receive", .method = "packet"), packed,
                     packed + 16 * KIB);
     assert_in_range(OF(b, "link_bytes", .operation = "send", .method = "packet"), packed, packed + 16 * KIB);

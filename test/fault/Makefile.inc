@@ -23,6 +23,7 @@ test_fault_suite_SOURCES = \
 	test/fault/namespaces.c \
 	test/fault/namespaces.h \
 	test/fault/notice.c \
+	test/fault/parallel.c \
 	test/fault/ports.c \
 	test/fault/reset.c \
 	test/fault/restart.c \
@@ -47,7 +48,8 @@ FAULT_RUNS = \
 	test/fault/ucx-native.sh \
 	test/fault/ofi-served.sh \
 	test/fault/ofi-native.sh \
-	test/fault/tcp-served.sh
+	test/fault/tcp-served.sh \
+	test/fault/tcp-parallel.sh
 TESTS += $(FAULT_RUNS)
 CLEANFILES += $(FAULT_RUNS)
 EXTRA_DIST += test/fault/run

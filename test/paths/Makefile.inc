@@ -32,7 +32,7 @@ TESTS += test/paths/networks
 test_paths_networks_CPPFLAGS = $(TEST_CPPFLAGS)
 test_paths_networks_LDADD = $(HARNESS_LIBS)
 test_paths_networks_SOURCES = test/paths/addresses.c test/paths/layouts.c test/paths/cables.c test/paths/hosts.c \
-	test/paths/traffic.c
+	test/paths/parallel.c test/paths/traffic.c
 
 check_PROGRAMS += test/paths/simulated
 TESTS += test/paths/simulated

@@ -137,7 +137,7 @@ static xfer_agent *open_agent(const struct setup *setup, char *host, const char 
 {
     return agent_open(CONFIG(.name = host, .providers = setup->providers, .rma = setup->rma,
                              .devices = devices, .key = "key", .ports = setup->ports,
-                             .advertise = *host == 'B' ? setup->b_advertise : NULL,
+                             .workers = setup->workers, .advertise = *host == 'B' ? setup->b_advertise : NULL,
                              .provider_options = setup->options, .peer_timeout_ms = setup->peer_timeout_ms,
                              .log = "info", .on_log = note_line, .on_event = note_event, .context = host));
 }

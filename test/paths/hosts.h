@@ -55,7 +55,7 @@ uint64_t cable_bytes(int cable, const char *direction);
 
 /* What the agents are opened with. Empty means the default. */
 struct setup {
-    char providers[16], rma[16], options[64];
+    char providers[16], rma[16], options[64], workers[8];
     char a_devices[16], b_devices[16];
     int peer_timeout_ms;
     char ports[16], b_advertise[32];

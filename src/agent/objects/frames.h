@@ -48,6 +48,15 @@ enum frame_type {
     FRAME_GATHERED,    /* frame_gathered: read the slice from this buffer, unless it has failed */
     FRAME_SCATTERED,   /* note: I am done with the buffer of slice `id` */
 
+    /* The parallel method. A note's `id` is the token of the streams */
+    FRAME_STREAMS_WANTED,    /* note: the dialer asks for an offer */
+    FRAME_STREAMS_OFFER,     /* note: connect up to `count` streams. On one host, to port `value` */
+    FRAME_STREAMS_CONNECTED, /* note: `count` of them are */
+    FRAME_STREAMS_CLOSE,     /* note: they are closed. With a token of 0, there will be no offer */
+    FRAME_PARALLEL,          /* frame_parallel, wire_pieces: send me this slice, or with FLAG_WRITE take it */
+    FRAME_PARALLEL_RESPONSE, /* note: slice `value` comes next on stream `count` */
+    FRAME_PARALLEL_WRITTEN,  /* note: slice `value` has landed */
+
     FRAME_CLOSING, /* note: no more messages follow, except notices */
     FRAME_FINISH,  /* note: nothing follows */
     FRAME_TYPES
@@ -108,6 +117,13 @@ struct WIRE frame_pieces {
 struct WIRE frame_response {
     struct frame_head head;
     uint64_t read; /* its number */
+};
+
+struct WIRE frame_parallel {
+    struct frame_head head;
+    uint64_t token, number;
+    uint64_t send;   /* with FLAG_RENDEZVOUS */
+    uint64_t stream; /* with FLAG_WRITE: the one on which its bytes come next */
 };
 
 /* `count` pieces of one length, a stride apart. */

@@ -82,6 +82,12 @@ static inline int peer_or_any(const xfer_agent *agent, const xfer_peer *handle, 
     return !handle || (*peer && peer_handle_is_open(*peer)) ? 0 : handle_refuse(agent, handle, "the peer");
 }
 
+/* The control side's name for it, while it has a transport. */
+static inline struct session *peer_session(const xfer_peer *peer)
+{
+    return peer->life.session;
+}
+
 /* ---- Its state */
 
 /* The one function that changes the state. Returns false, and changes nothing, if the table forbids it. */

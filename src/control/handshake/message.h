@@ -17,6 +17,7 @@
  *     Once there are links:          STALLED while none comes up, and RELINK to move on to the next choice.
  *                                    NUDGE when a link that was up gets no response.
  *                                    LATE_LINK from both, for a link that got no LINK, once either wants it.
+ *                                    STREAM on a new socket, for each parallel stream that frames agreed on.
  *     At any time:                   ABORT ends the session, with a reason. */
 #pragma once
 #include "base/error.h"

@@ -139,6 +139,9 @@ void control_sockets_aim(const struct control_sockets *sockets, uint8_t number, 
     connector->agent = &sockets->peer;
     connector->targets = (struct targets){1, {ip_with_port(&route->theirs, route->port)}};
     connector->balanced = route == sockets->routes && sockets->translated;
+    /* The first route may lead to a listener that has closed since. */
+    if (route->port != sockets->peer_port && !sockets->translated)
+        connector->targets.at[connector->targets.count++] = ip_with_port(&route->theirs, sockets->peer_port);
 }
 
 struct control_sockets *control_sockets_open(struct local_agent *local, struct connection *first,
@@ -318,10 +321,6 @@ static int dial(struct route *route)
                           .round_trip = socket_round_trip(sockets->primary->connection->watch.fd)};
     join->connector = (struct connector){.send_request = send_join, .ended = receive_joined};
     control_sockets_aim(sockets, (uint8_t)(index_of(route) + 1), &join->connector);
-    /* The first route may lead to a listener that has closed since. */
-    if (route->port != sockets->peer_port && !sockets->translated)
-        join->connector.targets.at[join->connector.targets.count++] =
-            ip_with_port(&route->theirs, sockets->peer_port);
     dial_at(join, join->began);
     return 0;
 }

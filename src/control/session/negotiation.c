@@ -2,6 +2,7 @@
 #include "control/session/negotiation.h"
 #include "base/text.h"
 #include "control/session/late_links.h"
+#include "control/session/parallel_streams.h"
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/param.h>
@@ -73,7 +74,8 @@ int negotiation_open(struct control_session *session, const struct ctl_hello *th
     negotiation->waiter.retry = resume;
     list_init(&negotiation->waiter.node);
     list_init(&negotiation->addresses);
-    streams_init(&negotiation->streams);
+    streams_init(&negotiation->streams, PROVIDER_STREAMS);
+    parallel_streams_init(negotiation);
     struct choices *choices = &negotiation->choices;
     policy_agree(&control->providers, &theirs->providers, control->fabrics & theirs->fabrics, choices);
     /* The tcp provider has no native RMA. It stays if it is the only choice, for the sake of the error. */
@@ -211,7 +213,8 @@ static int admit(struct control_session *session, struct connection *connection,
                  const struct ctl_join *request)
 {
     struct negotiation *negotiation = session->setup_data;
-    return streams_admit(&negotiation->streams, connection, request);
+    return streams_admit(negotiation->round ? &negotiation->streams : &negotiation->parallel.streams,
+                         connection, request);
 }
 
 static void open_link(struct control_session *session, size_t link)
@@ -221,10 +224,12 @@ static void open_link(struct control_session *session, size_t link)
 
 static void stop(struct control_session *session)
 {
-    if (!session->setup_data)
+    struct negotiation *negotiation = session->setup_data;
+    if (!negotiation)
         return;
-    round_end(session->setup_data);
-    late_links_end(session->setup_data);
+    round_end(negotiation);
+    late_links_end(negotiation);
+    streams_stop(&negotiation->parallel.streams);
 }
 
 static void release(struct control_session *session)
@@ -235,6 +240,7 @@ static void release(struct control_session *session)
     LIST_EACH (address, &negotiation->addresses, struct kept_address, node)
         free(address);
     streams_close(&negotiation->streams, session->fell_silent);
+    streams_close(&negotiation->parallel.streams, true);
     free(negotiation);
 }
 

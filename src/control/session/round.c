@@ -47,7 +47,6 @@ struct round {
     struct control_event *event; /* its links are filled in as the round goes */
     struct candidates ours, theirs;
     uint8_t devices[LINKS_MAX];   /* for each link, an index into `ours` */
-    struct ip their_ip;           /* of the first link */
     size_t next_received;         /* the link whose CTL_LINK is due */
     char versions[LINKS_MAX][64]; /* the peer's */
 };
@@ -192,7 +191,8 @@ static int pair_proposals(struct round *round)
     }
     round->event->link_count = count;
     if (count) {
-        round->their_ip = round->theirs.devices[dialed ? pairs->acceptor : pairs->dialer].ip;
+        round->negotiation->route = round->ours.devices[*round->devices].reached;
+        round->negotiation->their_ip = round->theirs.devices[dialed ? pairs->acceptor : pairs->dialer].ip;
         return change_state(round, PAIRED);
     }
     char ours[ERROR_MAX / 4], theirs[ERROR_MAX / 4];
@@ -220,13 +220,22 @@ static int open_ports(struct round *round)
     return 0;
 }
 
-/* Between hosts the streams follow a control socket. On one host that is a unix socket, so the acceptor's
- * CTL_LINK names its TCP port. */
+/* Between hosts, streams follow a control socket. On one host that is a unix socket. */
+struct connector negotiation_aim(const struct negotiation *negotiation, uint16_t port)
+{
+    struct control_session *session = negotiation->session;
+    struct connector aimed = {.local = &session->control->local, .agent = &session->peer};
+    if (session->sockets)
+        control_sockets_aim(session->sockets, negotiation->route, &aimed);
+    else
+        aimed.targets = (struct targets){1, {ip_with_port(&negotiation->their_ip, port)}};
+    return aimed;
+}
+
+/* The acceptor's CTL_LINK names its TCP port. */
 static int dial_streams(struct round *round)
 {
-    struct control_session *session = round->session;
     const struct link_plan *plan = round->event->links;
-    struct connector aimed = {.local = &session->control->local, .agent = &session->peer};
     uint16_t port;
     if (round->state != ROUND_LINKS_RECEIVED)
         return -EINPROGRESS;
@@ -235,10 +244,7 @@ static int dial_streams(struct round *round)
     if (plan->address_length != sizeof port)
         return fail_out_of_turn();
     memcpy(&port, plan->address, sizeof port);
-    if (session->sockets)
-        control_sockets_aim(session->sockets, round->ours.devices[*round->devices].reached, &aimed);
-    else
-        aimed.targets = (struct targets){1, {ip_with_port(&round->their_ip, port)}};
+    struct connector aimed = negotiation_aim(round->negotiation, port);
     return streams_dial(&round->negotiation->streams, &aimed, plan->remote_token,
                         &round->negotiation->waiter);
 }

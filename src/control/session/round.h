@@ -23,9 +23,16 @@ struct negotiation {
     struct late_links *late;      /* of the current choice, or NULL */
     struct streams streams;       /* for the tcp provider */
     struct provider_streams lent; /* the address of its link */
-    uint64_t posted_at;           /* when the current links were posted */
-    unsigned stalls;              /* how many CTL_STALLED this side has sent for the current choice */
-    bool awaiting_stall;          /* it is the peer's turn to send one */
+    uint8_t route;      /* the number of the control socket's route that the first link shares, or 0 */
+    struct ip their_ip; /* of that link */
+    struct {
+        struct streams streams;
+        uint64_t token;
+        struct port_waiter waiter;
+    } parallel;
+    uint64_t posted_at;  /* when the current links were posted */
+    unsigned stalls;     /* how many CTL_STALLED this side has sent for the current choice */
+    bool awaiting_stall; /* it is the peer's turn to send one */
 };
 
 struct kept_address {
@@ -36,6 +43,8 @@ struct kept_address {
 /* Stores the peer's end of a link in its plan. */
 int negotiation_keep_link(struct negotiation *negotiation, const struct ctl_link *link,
                           struct link_plan *plan);
+/* For the dialer: a connector that is aimed along the first link. On one host it goes to this port. */
+struct connector negotiation_aim(const struct negotiation *negotiation, uint16_t port);
 /* Makes negotiation->round, for the current choice. */
 int round_begin(struct negotiation *negotiation);
 /* Records a message from the peer, or fails if it is out of turn. round_advance should follow. */

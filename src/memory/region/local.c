@@ -79,6 +79,7 @@ static void withdraw(xfer_region *region)
     region->withdrawn = true;
     region->copies_added = agent->gpus.copies_added;
     agent->regions.withdrawals++;
+    agent->regions.on_withdraw(region);
     if (uses_gpu_drivers(agent))
         agent->regions.known_host = (struct address_range){0};
     map_remove(&agent->regions.by_id, &region->node);

@@ -19,7 +19,8 @@ struct agent_regions {
     struct range *by_address, *all;
     uint64_t transient_bytes;
     uint64_t withdrawals; /* rises when one is withdrawn, so pieces that were checked must be checked again */
-    uint64_t next_warning; /* the earliest time to log another failed registration */
+    void (*on_withdraw)(xfer_region *region); /* by which the transfer layer stops its workers */
+    uint64_t next_warning;                    /* the earliest time to log another failed registration */
     uint64_t failed_registrations;
     struct registered registered;
     struct offloads offloads; /* registrations that could take long */

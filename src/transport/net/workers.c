@@ -39,13 +39,25 @@ static unsigned usable_cpus(const struct net_hub *hub)
     return (unsigned)(period ? MIN(count, quota / period) : count);
 }
 
-/* Beside the agent's own. By default half of the CPUs are left to the program. */
-static unsigned most_threads(const struct net_hub *hub)
+unsigned workers_allowed(const struct net_hub *hub)
 {
     if (hub->worker_setting)
-        return hub->worker_setting - 1;
+        return hub->worker_setting;
     unsigned half = usable_cpus(hub) / 2;
-    return half ? MIN(half, USEFUL_WORKERS) - 1 : 0;
+    return MIN(half, USEFUL_WORKERS);
+}
+
+void workers_place(const struct net_hub *hub, pthread_t thread, const struct port *port)
+{
+    cpu_set_t allowed = allowed_cpus(hub), near = cpus_near(&allowed, &port->nic, 1);
+    pthread_setaffinity_np(thread, sizeof near, &near);
+}
+
+/* Beside the agent's own, which posts too. */
+static unsigned most_threads(const struct net_hub *hub)
+{
+    unsigned allowed = workers_allowed(hub);
+    return allowed ? allowed - 1 : 0;
 }
 
 bool workers_suit(const struct net *net)
@@ -105,8 +117,7 @@ static struct worker *start_worker(struct net_hub *hub, const struct port *port)
         free(worker);
         return NULL;
     }
-    cpu_set_t allowed = allowed_cpus(hub), near = cpus_near(&allowed, &port->nic, 1);
-    pthread_setaffinity_np(worker->thread, sizeof near, &near);
+    workers_place(hub, worker->thread, port);
     worker->next = hub->workers;
     return hub->workers = worker;
 }

@@ -20,6 +20,11 @@ void defer_end(struct provider_op *op, int status);
 void defer_packet(const void *data, size_t length);
 void defer_failure(struct net_link *link, const char *reason);
 
+/* How many threads may move data at once: XFER_WORKERS, or by default half of the CPUs. It may be 0. */
+unsigned workers_allowed(const struct net_hub *hub);
+/* Keeps a new thread near the port's NIC. */
+void workers_place(const struct net_hub *hub, pthread_t thread, const struct port *port);
+
 /* Whether batches over this transport should go through workers_post. */
 bool workers_suit(const struct net *net);
 /* As the provider's `rma`. Only within a pass. */
