@@ -121,7 +121,7 @@ typedef struct xfer_config {
     const char *ports;     /* XFER_PORTS: "LOW-HIGH", where the agent and its providers listen */
     const char *advertise; /* XFER_ADVERTISE: "host" or "host:port", as other hosts reach this one */
     const char *topology;  /* XFER_TOPOLOGY: a file that says where this host's GPUs and NICs are */
-    const char *workers;   /* XFER_WORKERS: how many threads may post to NICs */
+    const char *workers;   /* XFER_WORKERS: how many threads may move data at once */
 } xfer_config;
 
 typedef struct xfer_agent_info {

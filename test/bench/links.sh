@@ -1,17 +1,17 @@
 #!/usr/bin/env bash
-# Striping and failover, between two network namespaces that two shaped veth pairs join. Prints each figure
-# beside its bar, and fails if one misses it. Needs root or user namespaces.
+# Striping, parallel streams and failover, between two network namespaces that shaped veth pairs join. Prints each
+# figure beside its bar, and fails if one misses it. Needs root or user namespaces.
 #
-#     test/bench/links.sh BUILD_FOLDER [rates] [pauses]
+#     test/bench/links.sh BUILD_FOLDER [rates] [streams] [pauses]
 set -euo pipefail
 
 if [[ ${1-} != --inside ]]; then
-    [[ -x ${1-}/xfer_perf ]] || { echo "usage: $0 BUILD_FOLDER [rates] [pauses]" >&2 && exit 2; }
+    [[ -x ${1-}/xfer_perf ]] || { echo "usage: $0 BUILD_FOLDER [rates] [streams] [pauses]" >&2 && exit 2; }
     exec unshare --map-root-user --net --mount bash "$0" --inside "$@"
 fi
 build=$2
 shift 2
-(($#)) || set -- rates pauses
+(($#)) || set -- rates streams pauses
 # shellcheck source=test/bench/two_hosts.sh
 source "$(dirname "$0")/two_hosts.sh"
 missed=0
@@ -25,10 +25,11 @@ report() {
 }
 
 join_hosts() {
+    [[ ! ${other-} ]] || return 0
     start_other_host
     lay_cable 0
     lay_cable 1
-    "${on_other[@]}" "$build/xfer_perf" --listen 10.9.0.2:5555 >/dev/null &
+    XFER_WORKERS=4 "${on_other[@]}" "$build/xfer_perf" --listen 10.9.0.2:5555 >/dev/null &
     await listens_there 5555
 }
 
@@ -48,6 +49,7 @@ rate() {
 
 rates() {
     local one two slow uneven
+    local -x XFER_WORKERS=1
     join_hosts
     shape 0 1gbit
     for provider in ucx ofi; do
@@ -66,6 +68,34 @@ rates() {
     done
 }
 
+# cap_flows DEVICE [WORD...]: holds each connection to 1 Gbit/s, as a cloud does at a higher rate. The words run a
+# command on that device's host.
+cap_flows() {
+    local class classes=
+    "${@:2}" tc qdisc replace dev "$1" root handle 1: htb
+    for class in {1..32}; do
+        "${@:2}" tc class add dev "$1" parent 1: classid "1:$class" htb rate 1gbit burst 256k cburst 256k quantum 65536
+        classes+="$class : 1:$class, "
+    done
+    "${@:2}" nft "table ip flows { chain out { type filter hook output priority 0;
+        ct mark 0 ct mark set numgen inc mod 32 offset 1; meta priority set ct mark map { $classes}; }; }"
+}
+
+streams() {
+    local one four
+    join_hosts
+    cap_flows a0
+    cap_flows b0 there
+    for provider in ucx ofi tcp; do
+        for test in bw get put; do
+            one=$(XFER_WORKERS=1 rate a0 $provider $test)
+            four=$(XFER_WORKERS=4 rate a0 $provider $test)
+            report "$(printf '%s %s, 1 Gbit/s a flow: %.2f on 4 streams over %.2f' $provider $test "$four" "$one")" \
+                "$(jq -n "$four / $one")" '>=' 3.5
+        done
+    done
+}
+
 pauses() {
     local output
     output=$("$build/test/paths/links" 'either_link_*' 2>&1) || { echo "$output" && exit 1; }
@@ -77,6 +107,7 @@ pauses() {
 for part; do
     case $part in
     rates) rates ;;
+    streams) streams ;;
     pauses) pauses ;;
     *) echo "there is no part named $part" >&2 && exit 2 ;;
     esac

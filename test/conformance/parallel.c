@@ -1,11 +1,11 @@
 /* Parallel streams. They serve the paths over TCP that have no native RMA, and the others must do as well
  * with the same settings. */
 #include "fixtures.h"
+#include <sys/socket.h>
 
 #define STREAMS "3"
 #define AREA (24 * MIB + 5)
-/* More than the kernel's buffers hold, so that it cannot end while one side stands still. */
-#define STUCK (96 * MIB)
+#define STUCK (8 * MIB)
 
 static bool has_streams(void)
 {
@@ -189,6 +189,8 @@ static struct arena arena_with_manual(bool initiator)
         pair_open(CONFIG(.workers = STREAMS, .flags = XFER_MANUAL), CONFIG(.workers = STREAMS));
     struct arena arena = arena_of(initiator ? pair : (struct pair){pair.b, pair.a}, STUCK, NULL);
     connect_streams(&arena);
+    for (int fd = 0; fd < FD_SETSIZE; fd++) /* or the kernel would take the whole transfer at once */
+        setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){128 * KIB}, sizeof(int));
     return arena;
 }
 
@@ -208,11 +210,10 @@ TEST(a_cancelled_put_leaves_its_buffer_and_does_not_land_on_the_next)
     assert_pending(put);
     assert_ok(xfer_cancel(put));
     assert_ends(put, -ECANCELED);
-    pattern_fill(arena.near, 16 * MIB, NEAR_SEED, 0);
-    xfer_entry next = arena_entry(&arena, 0, 0, 16 * MIB);
-    await_driving(post_rma(XFER_WRITE, next, NULL), 0, arena.pair.b.agent);
+    pattern_fill(arena.near, STUCK, NEAR_SEED, 0);
+    await_driving(post_rma(XFER_WRITE, all, NULL), 0, arena.pair.b.agent);
     pair_exchange(&arena.pair);
-    arena_take(&arena, XFER_WRITE, next);
+    arena_take(&arena, XFER_WRITE, all);
     pair_close(&(struct pair){arena.pair.b, arena.pair.a}); /* the manual one first */
 }
 

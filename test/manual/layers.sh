@@ -71,7 +71,7 @@ only_in 'life(\.|->)state =[^=]' agent/objects/peer.c
 
 # Only the transports, the methods and one file of the control side know which transport a peer has.
 only_in '\b(as_shm|as_net|shm_link_of|net_of|shm_kind|net_kind)\b|(->|\.)shm\b' \
-    transport/ transfer/{packed,direct,native,gather,ipc}/ control/session/establish.c
+    transport/ transfer/{packed,parallel,direct,native,gather,ipc}/ control/session/establish.c
 
 # ---- The manual's tables of states agree with the code's.
 

@@ -136,6 +136,25 @@ HOSTS_TEST(a_slow_link_stands_by_on_ofi)
     lose_the_only_fast_link(b, (struct setup){.providers = "ofi", .rma = "native"});
 }
 
+/* Their own timeout is far off, so only the link's loss can end them. */
+HOSTS_TEST(parallel_streams_are_left_with_their_link)
+{
+    cables_lay(b, 2);
+    struct traffic traffic =
+        connect_with_standby(b, (struct setup){.workers = "3", .peer_timeout_ms = 600000});
+    traffic_until_streamed(&traffic);
+    packets_drop(b,
+                 "iifname { a1, b1 } ip length > 1000"); /* frames still pass, and the streams stand still */
+    xfer_request *get = post_rma(XFER_READ, (xfer_entry){traffic.local, 0, traffic.remote, 0, MIB}, NULL);
+    assert_pending(get);
+    cable_cut(b, 1);
+    assert_done(get);
+    mend(b, &traffic, 1);
+    traffic_until_streamed(&traffic);
+    assert_int_equal(events_seen(XFER_EVENT_CLOSED), 0);
+    traffic_finish(b, &traffic);
+}
+
 HOSTS_TEST(a_standby_does_not_keep_a_provider_from_giving_way)
 {
     cables_lay(b, 2);

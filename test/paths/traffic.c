@@ -108,6 +108,17 @@ void traffic_until_used(struct traffic *traffic, int cable)
     traffic_until(traffic, cable_bytes(cable, "tx") > sent && cable_bytes(cable, "rx") > received);
 }
 
+uint64_t traffic_streamed(const struct traffic *traffic)
+{
+    return COUNTED(traffic->side.agent, traffic->side.peer, "link_bytes", .method = "stream");
+}
+
+void traffic_until_streamed(struct traffic *traffic)
+{
+    uint64_t before = traffic_streamed(traffic);
+    traffic_until(traffic, traffic_streamed(traffic) > before);
+}
+
 void traffic_assert_untouched(struct traffic *traffic)
 {
     assert_blank(traffic->memory + READ, BULK);

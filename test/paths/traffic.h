@@ -22,6 +22,9 @@ void traffic_await(struct traffic *traffic);
 void traffic_round(struct traffic *traffic);
 /* Makes rounds until the cable has carried a few chunks more each way. */
 void traffic_until_used(struct traffic *traffic, int cable);
+/* The bytes that parallel streams have carried, and rounds until they have carried more. */
+uint64_t traffic_streamed(const struct traffic *traffic);
+void traffic_until_streamed(struct traffic *traffic);
 /* Between rounds: nothing has touched the memory of either side since the last. */
 void traffic_assert_untouched(struct traffic *traffic);
 void traffic_finish(struct process *b, struct traffic *traffic);

@@ -20,7 +20,7 @@ bool parallel_may_connect(xfer_peer *peer)
 {
     const struct net *net = as_net(peer->transport);
     const xfer_agent *agent = peer->agent;
-    return net && !net_is_striped(net) && net->links->port->device.fabric == FABRIC_TCP &&
+    return net && net_main_links(net) == 1 && net->links->port->device.fabric == FABRIC_TCP &&
            !peer->transfers.native && (agent->settings.workers || agent->loop.has_thread);
 }
 
@@ -48,7 +48,7 @@ struct peer_parallel *parallel_of_token(const xfer_peer *peer, uint64_t token)
 static size_t count_wanted(xfer_peer *peer)
 {
     size_t others = 0;
-    if (!parallel_may_connect(peer) || peer->status)
+    if (!parallel_may_connect(peer) || !parallel_link(peer)->usable || peer->status)
         return 0;
     LIST_EACH (other, &peer->agent->transfers.with_streams, struct peer_parallel, node)
         others++;
@@ -169,10 +169,10 @@ void on_streams_offer(xfer_peer *peer, const struct frame_note *note)
 static int open_streams(struct peer_parallel *parallel, size_t count)
 {
     xfer_agent *agent = parallel->peer->agent;
-    const struct net *net = as_net(parallel->peer->transport);
+    const struct net_link *link = parallel_link(parallel->peer);
     struct stream_workers **workers = &agent->transfers.stream_workers;
     int fds[STREAMS_MAX];
-    if (!*workers && !(*workers = stream_workers_open(net->hub)))
+    if (!*workers && !(*workers = stream_workers_open(link->net->hub)))
         return fail_errno("cannot start workers");
     int status = control_take_streams(agent->control, peer_session(parallel->peer), fds, count);
     if (status)
@@ -183,7 +183,7 @@ static int open_streams(struct peer_parallel *parallel, size_t count)
         parallel->streams[i] = (struct peer_stream){.parallel = parallel};
         if (status)
             process_close_fd(fds[i]);
-        else if (!(status = stream_open(&parallel->streams[i].stream, *workers, i, fds[i], net->links->port,
+        else if (!(status = stream_open(&parallel->streams[i].stream, *workers, i, fds[i], link->port,
                                         stream_failed)))
             parallel->count++;
     }

@@ -15,6 +15,7 @@ static void free_own(struct stream_slice *slice)
     struct peer_parallel *parallel = slice->parallel;
     slice->own.request->transfer.responses--;
     parallel->own_cost -= SLICE_COST(slice->pieces);
+    parallel_link(parallel->peer)->slices--;
     outbox_wake(parallel->peer, &parallel->waiting);
     stream_slice_free(slice);
 }
@@ -62,6 +63,8 @@ static enum step start_slice(struct peer_parallel *parallel, xfer_request *reque
     list_append(transfer->write ? &parallel->own : &parallel->unanswered, &slice->node);
     parallel->own_cost += SLICE_COST(count);
     window_add(&parallel->window, length);
+    net_link_expect(parallel_link(parallel->peer));
+    parallel_link(parallel->peer)->slices++;
     transfer->responses++;
     request->cursor = next;
 
@@ -143,6 +146,12 @@ static void abandon(xfer_request *request)
         parallel_close(request->result.peer->transfers.parallel, "a transfer was given up");
 }
 
+static void link_down(xfer_peer *peer, size_t link)
+{
+    if (peer->transfers.parallel && !link)
+        parallel_close(peer->transfers.parallel, "their link is down");
+}
+
 static void close_peer(xfer_peer *peer)
 {
     if (peer->transfers.parallel)
@@ -152,6 +161,7 @@ static void close_peer(xfer_peer *peer)
 const struct method parallel_method = {.is_served = true,
                                        .reads_without_copying = true,
                                        .open = parallel_may_connect,
+                                       .link_down = link_down,
                                        .close = close_peer,
                                        .suits = suits,
                                        .step = step,

@@ -43,6 +43,12 @@ struct peer_parallel {
 
 /* ---- The streams of a peer (connect.c) */
 
+/* The one that they run beside. Any other is a standby. */
+static inline struct net_link *parallel_link(const xfer_peer *peer)
+{
+    return net_of(peer->transport)->links;
+}
+
 /* Whether its links and this agent's settings leave any use for them. */
 bool parallel_may_connect(xfer_peer *peer);
 /* Starts to connect them, if that is due. Returns whether a transfer of this length should count on them. */

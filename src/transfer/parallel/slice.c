@@ -52,8 +52,9 @@ bool stream_slice_receive(struct stream_slice *slice, size_t stream)
 struct stream_slice *stream_slice_moved(struct stream_job *job)
 {
     struct stream_slice *slice = CONTAINER(job, struct stream_slice, job);
-    struct link_counters *counters = &as_net(slice->parallel->peer->transport)->links->counters;
-    tally_add(&counters->streamed[slice->sent_on != NULL], slice->length);
+    struct net_link *link = parallel_link(slice->parallel->peer);
+    tally_add(&link->counters.streamed[slice->sent_on != NULL], slice->length);
+    net_link_moved(link, 0);
     if (slice->sent_on)
         slice->sent_on->unsent -= slice->length;
     return slice;

@@ -139,6 +139,7 @@ struct net_link {
     /* With several links only. */
     struct window unacknowledged; /* bytes */
     size_t native_bytes, native_ops;
+    size_t slices;     /* of our transfers, on the parallel streams beside it */
     uint64_t moved_at; /* when its work last advanced, or began */
     uint64_t heard_at, answered_at, connected_at;
     uint64_t pinged_at, repinged_at;       /* the first and the last ping since it answered */
@@ -388,7 +389,7 @@ void net_link_age_rate(struct net_link *link);
 
 static inline bool net_link_has_work(const struct net_link *link)
 {
-    return link->unacknowledged.in_flight || link->native_ops || link->refusing;
+    return link->unacknowledged.in_flight || link->native_ops || link->slices || link->refusing;
 }
 bool net_link_is_stalled(const struct net_link *link, uint64_t now);
 void net_ping_links(struct net *net, uint64_t now);
