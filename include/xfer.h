@@ -562,7 +562,7 @@ typedef struct xfer_counter {
     const char *device;    /* that link's NIC */
     const char *operation; /* "send", "receive", "put", "get" or "atomic" */
     const char *role;      /* in the last three: "initiator" or "owner" */
-    const char *method;    /* as in xfer_result, or on a link "packet" */
+    const char *method;    /* as in xfer_result, or on a link "packet" or "stream" */
     const char *cause;     /* an errno's name, such as "ECONNRESET", or "other" */
     uint64_t below_ns;     /* the bound of a latency bucket; UINT64_MAX in the last */
 } xfer_counter;

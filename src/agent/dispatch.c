@@ -30,7 +30,7 @@ static note_handler *const note_handlers[FRAME_TYPES] = {
     [FRAME_STREAMS_CONNECTED] = on_streams_connected,
     [FRAME_STREAMS_CLOSE] = on_streams_close,
     [FRAME_PARALLEL_RESPONSE] = on_parallel_response,
-    [FRAME_PARALLEL_WRITTEN] = on_parallel_written,
+    [FRAME_PARALLEL_LANDED] = on_parallel_landed,
     [FRAME_CLOSING] = on_closing,
     [FRAME_FINISH] = on_finish,
 };

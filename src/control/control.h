@@ -12,7 +12,7 @@
 #include <sys/types.h>
 
 /* Covers the handshake, the frames and the layout of shared memory. */
-#define WIRE_VERSION 4
+#define WIRE_VERSION 5
 #define LINKS_MAX 32
 #define STREAMS_MAX 16
 #define STALL_REPORT_MS 250

@@ -67,4 +67,4 @@ frame_handler on_read, on_read_response, on_write, on_help, on_share, on_grant_r
     on_atomic, on_slice, on_gathered, on_parallel;
 note_handler on_write_done, on_help_done, on_revoke, on_release, on_key_request, on_fence, on_fence_done,
     on_atomic_result, on_hold_writes, on_scattered, on_streams_wanted, on_streams_offer, on_streams_connected,
-    on_streams_close, on_parallel_response, on_parallel_written;
+    on_streams_close, on_parallel_response, on_parallel_landed;

@@ -41,7 +41,7 @@ static void assert_streamed(struct pair pair, const uint64_t before[2], uint64_t
 {
     length = has_streams() ? length : 0;
     assert_int_equal(streamed(pair.a) - before[0], length);
-    assert_soon(streamed(pair.b) - before[1] == length);
+    assert_soon(streamed(pair.b) - before[1] == length); /* a sender counts what it hears has landed */
 }
 
 static struct arena arena_with_streams(uint64_t length, bool initiator_dials)
@@ -181,6 +181,26 @@ TEST(a_refusal_names_its_entry_and_spares_the_transfer_beside_it)
     pair_close(&arena.pair);
 }
 
+TEST(a_get_that_the_owner_has_begun_to_serve_outlasts_its_graceful_close)
+{
+    for (int round = 0; round < thinned(8, 1); round++) {
+        struct arena arena = arena_with_streams(4 * MIB, round % 2);
+        xfer_entry all = arena_entry(&arena, 0, 0, arena.length);
+        uint64_t before = peer_info(arena.pair.b.peer).bytes_read_by_peer;
+        arena_prepare(&arena, XFER_READ);
+        xfer_request *get = post_rma(XFER_READ, all, NULL);
+        if (!has_streams())
+            assert_ok(xfer_poll(get, PATIENCE_MS));
+        for (int64_t until = now_ms() + PATIENCE_MS; /* with no pause, or the bytes would have landed */
+             has_streams() && peer_info(arena.pair.b.peer).bytes_read_by_peer < before + all.length;)
+            assert_true(now_ms() < until);
+        assert_ok(xfer_peer_close(arena.pair.b.peer, 0, PATIENCE_MS));
+        assert_done(get);
+        arena_take(&arena, XFER_READ, all);
+        pair_close(&arena.pair);
+    }
+}
+
 /* ---- With one side that stands still, once the other's workers have started */
 
 static struct arena arena_with_manual(bool initiator)
@@ -238,6 +258,20 @@ TEST(a_region_that_closes_under_a_get_is_not_read_again)
     pattern_fill(arena.far, STUCK, NEAR_SEED, 0);
     assert_ends(get, -ESTALE);
     assert_only_the_first_pattern_came(&arena);
+    pair_close(&arena.pair);
+}
+
+TEST(closing_another_region_of_the_same_memory_leaves_the_streams_open)
+{
+    if (!has_streams())
+        return;
+    struct arena arena = arena_with_manual(true);
+    uint64_t before = streamed(arena.pair.a);
+    xfer_request *get = post_rma(XFER_READ, arena_entry(&arena, 0, 0, STUCK), NULL);
+    let_it_stick(arena.pair.a.agent);
+    assert_ok(xfer_region_close(region_register(arena.pair.b.agent, arena.far, STUCK, NULL), 0));
+    assert_done(get);
+    assert_int_equal(streamed(arena.pair.a) - before, STUCK);
     pair_close(&arena.pair);
 }
 

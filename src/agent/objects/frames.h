@@ -55,7 +55,7 @@ enum frame_type {
     FRAME_STREAMS_CLOSE,     /* note: they are closed. With a token of 0, there will be no offer */
     FRAME_PARALLEL,          /* frame_parallel, wire_pieces: send me this slice, or with FLAG_WRITE take it */
     FRAME_PARALLEL_RESPONSE, /* note: slice `value` comes next on stream `count` */
-    FRAME_PARALLEL_WRITTEN,  /* note: slice `value` has landed */
+    FRAME_PARALLEL_LANDED,   /* note: all of slice `value` has come. With FLAG_WRITE it was yours */
 
     FRAME_CLOSING, /* note: no more messages follow, except notices */
     FRAME_FINISH,  /* note: nothing follows */

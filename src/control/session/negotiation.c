@@ -3,13 +3,9 @@
 #include "base/text.h"
 #include "control/session/late_links.h"
 #include "control/session/parallel_streams.h"
-#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/param.h>
-#include <unistd.h>
 
-/* Enough to load a provider, open a port and connect it. */
-#define PROVIDER_FDS 32
 /* Long enough for TCP to repeat a lost SYN. */
 #define STALL_TIMEOUT_MS 2500
 /* The same where the tcp provider can take over, and the least that both sides must have polled of it. This
@@ -84,23 +80,9 @@ int negotiation_open(struct control_session *session, const struct ctl_hello *th
     return choices->count ? 0 : -ENOTSUP;
 }
 
-/* A provider that runs out of fds may abort the process, as UCX does, or stop accepting for good. */
-static int check_spare_fds(const struct control *control)
-{
-    int fds[PROVIDER_FDS], count = 0;
-    while (count < PROVIDER_FDS && (fds[count] = fcntl(control->config.wake_fd, F_DUPFD_CLOEXEC, 0)) >= 0)
-        count++;
-    int status = count == PROVIDER_FDS
-                     ? 0
-                     : fail_errno("a network link needs %d spare file descriptors (ulimit -n)", PROVIDER_FDS);
-    while (count)
-        close(fds[--count]);
-    return status;
-}
-
 static void start(struct control_session *session)
 {
-    int status = check_spare_fds(session->control);
+    int status = ports_check_spare_fds(session->control, 0);
     if (status)
         session_abort(session, status);
     else

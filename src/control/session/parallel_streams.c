@@ -53,7 +53,7 @@ static int begin(struct negotiation *negotiation, const struct stream_offer *off
         return fail(-ENOTSUP, "no control socket shares the link's route");
     streams_init(&negotiation->parallel.streams, offer->count);
     negotiation->parallel.token = offer->token;
-    return 0;
+    return ports_check_spare_fds(session->control, offer->count);
 }
 
 int control_expect_streams(struct control *control, struct session *session, struct stream_offer *offer)

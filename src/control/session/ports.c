@@ -5,8 +5,13 @@
 #include "control/io/job.h"
 #include "module/loader.h"
 #include "topology/topology.h"
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
+
+/* Enough to load a provider, open a port and connect it. */
+#define PROVIDER_FDS 32
 
 struct port_key {
     unsigned provider;
@@ -227,4 +232,18 @@ void port_set_close(struct port_set *ports)
     for (unsigned provider = 0; provider < PROVIDERS_MAX; provider++)
         free(ports->lists[provider]);
     topo_free(ports->topo);
+}
+
+/* A provider that runs out of fds may abort the process, as UCX does, or stop accepting for good. */
+int ports_check_spare_fds(const struct control *control, int streams)
+{
+    int fds[PROVIDER_FDS + STREAMS_MAX], count = 0, needed = PROVIDER_FDS + streams;
+    while (count < needed && (fds[count] = fcntl(control->config.wake_fd, F_DUPFD_CLOEXEC, 0)) >= 0)
+        count++;
+    int status = count == needed
+                     ? 0
+                     : fail_errno("a network link needs %d spare file descriptors (ulimit -n)", needed);
+    while (count)
+        close(fds[--count]);
+    return status;
 }

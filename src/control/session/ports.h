@@ -19,5 +19,7 @@ int port_set_open(struct control *control, unsigned provider, const struct provi
                   const struct ip *ip, struct port_waiter *waiter, struct port **port);
 /* Whether any peer has been reached through this provider on this fabric. */
 bool port_set_is_proven(const struct port_set *ports, unsigned provider, enum fabric fabric);
+/* Fails unless a provider would have enough fds left, after this many streams. */
+int ports_check_spare_fds(const struct control *control, int streams);
 /* After jobs_finish. */
 void port_set_close(struct port_set *ports);

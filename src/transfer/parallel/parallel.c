@@ -20,22 +20,18 @@ static void free_own(struct stream_slice *slice)
     stream_slice_free(slice);
 }
 
-static void advance(struct stream_slice *slice)
+static void landed(struct stream_slice *slice)
 {
     xfer_request *request = slice->own.request;
-    if (!slice->own.has_moved || !slice->own.has_landed)
-        return;
     window_remove(&slice->parallel->window, slice->length);
     slice->parallel->pause = 0;
     free_own(slice);
     transfer_continue(request);
 }
 
-static void moved(struct stream_job *job)
+static void received(struct stream_job *job)
 {
-    struct stream_slice *slice = stream_slice_moved(job);
-    slice->own.has_moved = true;
-    advance(slice);
+    landed(stream_slice_confirm(job, 0));
 }
 
 static enum step start_slice(struct peer_parallel *parallel, xfer_request *request)
@@ -51,7 +47,7 @@ static enum step start_slice(struct peer_parallel *parallel, xfer_request *reque
         wire[count] = wire_piece_of(request, &part);
         length += part.length;
     }
-    struct stream_slice *slice = stream_slice_create(parallel, request->cursor, length, count, moved);
+    struct stream_slice *slice = stream_slice_create(parallel, request->cursor, length, count);
     if (!slice) {
         transfer_fall_back(request, request->cursor);
         return transfer_stepped(request);
@@ -59,7 +55,6 @@ static enum step start_slice(struct peer_parallel *parallel, xfer_request *reque
     slice->number = parallel->slices_begun++;
     slice->own.request = request;
     slice->own.from = request->cursor;
-    slice->own.has_landed = !transfer->write;
     list_append(transfer->write ? &parallel->own : &parallel->unanswered, &slice->node);
     parallel->own_cost += SLICE_COST(count);
     window_add(&parallel->window, length);
@@ -100,23 +95,18 @@ void on_parallel_response(xfer_peer *peer, const struct frame_note *note)
                                      : LIST_FIRST(&parallel->unanswered, struct stream_slice, node);
     if (!slice || slice->number != note->value)
         peer_break_protocol(peer, "it sends a slice that is not due");
-    else if (stream_slice_receive(slice, note->head.count))
+    else if (stream_slice_receive(slice, note->head.count, received))
         list_append(&parallel->own, list_pop(&parallel->unanswered));
 }
 
-void on_parallel_written(xfer_peer *peer, const struct frame_note *note)
+void on_parallel_landed(xfer_peer *peer, const struct frame_note *note)
 {
     struct peer_parallel *parallel = parallel_of_token(peer, note->id);
-    if (!parallel)
-        return;
-    LIST_EACH (slice, &parallel->own, struct stream_slice, node) {
-        if (slice->number == note->value && slice->sent_on) {
-            slice->own.has_landed = true;
-            advance(slice);
-            return;
-        }
-    }
-    peer_break_protocol(peer, "it ended a write that was not made");
+    struct stream_slice *slice;
+    if (parallel && !(note->head.flags & FLAG_WRITE))
+        parallel_response_landed(parallel, note->value);
+    else if (parallel && (slice = stream_slice_find_landed(parallel, &parallel->own, note->value)))
+        landed(slice);
 }
 
 /* What the owner's sockets still hold could land on a later write, until the owner has closed them too. */
@@ -131,10 +121,11 @@ void parallel_give_up_own(struct peer_parallel *parallel)
         was_writing |= request->transfer.write;
         window_withdraw(&parallel->window, slice->length);
         free_own(slice);
-        if (!request->result.status) {
-            transfer_fall_back(request, from);
+        if (request->result.status)
+            continue;
+        transfer_fall_back(request, from);
+        if (!parallel->peer->status) /* or it is about to fail, and should count no fallback */
             transfer_continue(request);
-        }
     }
     if (was_writing)
         fence_send(parallel->peer, FENCE_PACKED);

@@ -1,9 +1,9 @@
 /* The parallel method: over TCP, a large transfer is cut into slices, which travel on several streams at
  * once. One connection, and one core's copies, cannot fill a fast link.
  *
- * Frames say which bytes come next on a stream, so a stream carries nothing but data. It follows that a slice
- * cannot be left out or cut short. After a cancel, a refusal or any failure the streams are therefore closed,
- * and the packed method moves what was unfinished, or finds out why it is refused. */
+ * A stream carries nothing but data. Frames say which bytes come next, and when they have landed. It follows
+ * that a slice cannot be left out or cut short. After a cancel, a refusal or any failure the streams are
+ * therefore closed, and the packed method moves what was unfinished, or finds out why it is refused. */
 #pragma once
 #include "transfer/method.h"
 #include "transfer/parallel/streams.h"
@@ -37,7 +37,7 @@ struct peer_parallel {
     struct peer_stream {
         struct stream stream;
         struct peer_parallel *parallel;
-        uint64_t unsent;
+        uint64_t in_flight; /* of the bytes that we send */
     } streams[STREAMS_MAX];
 };
 
@@ -72,12 +72,12 @@ struct stream_slice {
         struct {
             xfer_request *request;
             struct cursor from;
-            bool has_moved, has_landed; /* for a write, the owner's note may come before the job's end */
         } own;
         struct {
             uint64_t send;        /* the id of the rendezvous, or 0 */
+            uint64_t region;      /* the id of the one that has all its pieces, or 0 */
             uintptr_t start, end; /* around its pieces */
-            unsigned flags;
+            bool is_last;
         } served;
     };
     struct iovec vectors[];
@@ -88,15 +88,23 @@ struct stream_slice {
 
 /* Takes `length` bytes from the cursor, which lie in at most `pieces`. NULL if memory has run out. */
 struct stream_slice *stream_slice_create(struct peer_parallel *parallel, struct cursor from, uint64_t length,
-                                         size_t pieces, void (*moved)(struct stream_job *job));
-/* Submits it to the stream that has the least to send, and returns that one's index. */
-uint16_t stream_slice_send(struct stream_slice *slice);
-/* Returns false, and breaks the peer, if there is no such stream. */
-bool stream_slice_receive(struct stream_slice *slice, size_t stream);
-/* For its job's end. */
-struct stream_slice *stream_slice_moved(struct stream_job *job);
+                                         size_t pieces);
 void stream_slice_free(struct stream_slice *slice);
 
+/* Submits it to the stream that has the least in flight, and returns that one's index. */
+uint16_t stream_slice_send(struct stream_slice *slice);
+/* The slice in the list that a FRAME_PARALLEL_LANDED is about. If there is none, it breaks the peer. */
+struct stream_slice *stream_slice_find_landed(struct peer_parallel *parallel, struct list *slices,
+                                              uint64_t number);
+
+/* Returns false, and breaks the peer, if there is no such stream. */
+bool stream_slice_receive(struct stream_slice *slice, size_t stream,
+                          void (*received)(struct stream_job *job));
+/* For `received`. It tells the sender, with these flags. */
+struct stream_slice *stream_slice_confirm(struct stream_job *job, uint8_t flags);
+
+/* Our response to one of the peer's reads has landed (serve.c). */
+void parallel_response_landed(struct peer_parallel *parallel, uint64_t number);
 /* Once the streams are closed (parallel.c and serve.c). */
 void parallel_give_up_own(struct peer_parallel *parallel);
 void parallel_give_up_served(struct peer_parallel *parallel);

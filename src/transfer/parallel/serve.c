@@ -5,12 +5,6 @@
 /* The initiator keeps within half of this. */
 #define SERVED_COST_MAX (2 * READ_PIECES_IN_FLIGHT)
 
-static void send_note(const struct stream_slice *slice, enum frame_type type, uint16_t stream)
-{
-    peer_send_note(slice->parallel->peer, (struct frame_head){.type = (uint8_t)type, .count = stream},
-                   slice->parallel->token, slice->number);
-}
-
 static void free_served(struct stream_slice *slice)
 {
     xfer_peer *peer = slice->parallel->peer;
@@ -20,16 +14,29 @@ static void free_served(struct stream_slice *slice)
         peer_schedule_review(peer);
 }
 
-static void moved(struct stream_job *job)
+static void received(struct stream_job *job)
 {
-    struct stream_slice *slice = stream_slice_moved(job);
-    bool is_write = slice->served.flags & FLAG_WRITE;
-    if (!slice->served.send)
-        count_served(slice->parallel->peer, is_write ? COUNT_PUT_AS_OWNER : COUNT_GET_AS_OWNER, slice->length,
-                     slice->served.flags & FLAG_LAST);
-    if (is_write)
-        send_note(slice, FRAME_PARALLEL_WRITTEN, 0);
+    struct stream_slice *slice = stream_slice_confirm(job, FLAG_WRITE);
+    count_served(slice->parallel->peer, COUNT_PUT_AS_OWNER, slice->length, slice->served.is_last);
     free_served(slice);
+}
+
+/* Until now the slice kept a graceful close waiting, whose last frame would have overtaken its bytes. */
+void parallel_response_landed(struct peer_parallel *parallel, uint64_t number)
+{
+    struct stream_slice *slice = stream_slice_find_landed(parallel, &parallel->served, number);
+    if (slice)
+        free_served(slice);
+}
+
+static void respond(struct stream_slice *slice)
+{
+    xfer_peer *peer = slice->parallel->peer;
+    if (!slice->served.send)
+        count_served(peer, COUNT_GET_AS_OWNER, slice->length, slice->served.is_last);
+    peer_send_note(peer,
+                   (struct frame_head){.type = FRAME_PARALLEL_RESPONSE, .count = stream_slice_send(slice)},
+                   slice->parallel->token, slice->number);
 }
 
 /* The pieces of a rendezvous follow each other. */
@@ -46,7 +53,7 @@ static struct stream_slice *slice_of_send(struct peer_parallel *parallel, const 
     struct cursor to = from;
     cursor_skip(&to, end - first->offset);
     struct stream_slice *slice =
-        stream_slice_create(parallel, from, end - first->offset, (size_t)(to.piece - from.piece) + 1, moved);
+        stream_slice_create(parallel, from, end - first->offset, (size_t)(to.piece - from.piece) + 1);
     if (slice)
         slice->served.send = frame->send;
     parallel->peer->info.method = parallel->peer->transfers.packed_name;
@@ -59,9 +66,10 @@ static struct stream_slice *slice_of_regions(struct peer_parallel *parallel,
     struct piece pieces[PARALLEL_PIECES];
     size_t count = frame->head.count;
     uintptr_t start = UINTPTR_MAX, end = 0;
-    uint64_t length = 0;
+    const struct wire_piece *wire = (const void *)(frame + 1);
+    uint64_t length = 0, region = wire->region;
     int status;
-    if (resolve_pieces(parallel->peer->agent, (const void *)(frame + 1), count,
+    if (resolve_pieces(parallel->peer->agent, wire, count,
                        frame->head.flags & FLAG_WRITE ? XFER_WRITE : XFER_READ, pieces, &status) < count)
         return NULL;
     for (const struct piece *piece = pieces; piece < pieces + count; piece++) {
@@ -70,11 +78,12 @@ static struct stream_slice *slice_of_regions(struct peer_parallel *parallel,
         start = MIN(start, (uintptr_t)piece->local);
         end = MAX(end, (uintptr_t)piece->local + piece->length);
         length += piece->length;
+        region = wire[piece - pieces].region == region ? region : 0;
     }
-    struct stream_slice *slice =
-        stream_slice_create(parallel, cursor_over(pieces, count), length, count, moved);
+    struct stream_slice *slice = stream_slice_create(parallel, cursor_over(pieces, count), length, count);
     if (slice) {
         slice->served.send = 0;
+        slice->served.region = region;
         slice->served.start = start;
         slice->served.end = end;
     }
@@ -100,13 +109,13 @@ void on_parallel(xfer_peer *peer, const void *bytes, size_t length)
         return;
     }
     slice->number = frame->number;
-    slice->served.flags = frame->head.flags;
+    slice->served.is_last = frame->head.flags & FLAG_LAST;
     list_append(&parallel->served, &slice->node);
     parallel->served_cost += SLICE_COST(slice->pieces);
     if (frame->head.flags & FLAG_WRITE)
-        stream_slice_receive(slice, frame->stream);
+        stream_slice_receive(slice, frame->stream, received);
     else
-        send_note(slice, FRAME_PARALLEL_RESPONSE, stream_slice_send(slice));
+        respond(slice);
 }
 
 void parallel_give_up_served(struct peer_parallel *parallel)
@@ -122,29 +131,32 @@ bool parallel_is_serving(const xfer_peer *peer)
 
 /* ---- Taking memory back */
 
-static bool is_unfinished(const struct stream_slice *slice)
-{
-    return !stream_job_is_done(slice->parallel->peer->agent->transfers.stream_workers, &slice->job);
-}
-
 void transfer_leave_send(const xfer_request *send)
 {
     struct peer_parallel *parallel = send->result.peer->transfers.parallel;
     if (!parallel)
         return;
     LIST_EACH (slice, &parallel->served, struct stream_slice, node) {
-        if (slice->served.send == send->id && is_unfinished(slice)) {
+        if (slice->served.send == send->id) {
             parallel_close(parallel, "a send was given up");
             return;
         }
     }
 }
 
-static bool still_touches(const struct peer_parallel *parallel, const xfer_region *region)
+static bool may_touch(const struct stream_slice *slice, const xfer_region *region)
+{
+    if (slice->served.send)
+        return false;
+    return slice->served.region ? slice->served.region == region->id
+                                : slice->served.start < region->address + region->length &&
+                                      region->address < slice->served.end;
+}
+
+static bool serves_from(const struct peer_parallel *parallel, const xfer_region *region)
 {
     LIST_EACH (slice, &parallel->served, struct stream_slice, node)
-        if (!slice->served.send && slice->served.start < region->address + region->length &&
-            region->address < slice->served.end && is_unfinished(slice))
+        if (may_touch(slice, region))
             return true;
     return false;
 }
@@ -152,6 +164,6 @@ static bool still_touches(const struct peer_parallel *parallel, const xfer_regio
 void parallel_leave_region(xfer_region *region)
 {
     LIST_EACH (parallel, &region->agent->transfers.with_streams, struct peer_parallel, node)
-        if (still_touches(parallel, region))
+        if (serves_from(parallel, region))
             parallel_close(parallel, "a region was closed under a transfer");
 }

@@ -35,6 +35,8 @@ struct stream_workers {
 
 static void report(struct stream_workers *workers, struct stream_job *job)
 {
+    if (!job->ended)
+        return;
     list_append(&workers->ended, &job->node);
     if (!atomic_exchange(&workers->any_ended, true))
         eventfd_write(workers->hub->loop->wake_fd, 1);

@@ -13,7 +13,7 @@ struct stream_job {
     struct iovec *vectors; /* none is empty. The worker uses them up */
     size_t count;
     bool is_busy;                          /* in a system call */
-    void (*ended)(struct stream_job *job); /* from a pass */
+    void (*ended)(struct stream_job *job); /* from a pass. Only a job that receives has it */
 };
 
 struct stream {
@@ -37,7 +37,7 @@ int stream_open(struct stream *stream, struct stream_workers *workers, size_t in
 void stream_close(struct stream *stream);
 void stream_submit(struct stream *stream, enum direction direction, struct stream_job *job);
 
-/* Whether all its bytes have moved, even if that has not been reported yet. */
+/* Whether all its bytes have moved. It waits while a worker is moving them. */
 bool stream_job_is_done(struct stream_workers *workers, const struct stream_job *job);
 /* For a job whose stream is closed, or that has none: it is not reported. */
 void stream_job_forget(struct stream_workers *workers, struct stream_job *job);
