@@ -1,6 +1,6 @@
 /* A request that the user composes of other requests: a wait for any of them, which goes on in the
  * background. */
-#include "agent/objects/request.h"
+#include "message/compact.h"
 
 /* Parts may end as fast as they are posted, and other work must still have its turn. */
 #define STEPS_IN_A_ROW 16
@@ -26,7 +26,7 @@ static void watch_parts(xfer_request *request, bool watch)
 {
     for (size_t i = 0; i < request->composite.count; i++) {
         const xfer_request *handle = request->composite.parts[i];
-        xfer_request *part = handle ? handle_object_of(request->agent, handle) : NULL;
+        xfer_request *part = handle ? request_expanded(handle_object_of(request->agent, handle)) : NULL;
         if (!part || !part->stage || (!watch && part->on_end != wake))
             continue;
         part->flags = watch ? part->flags | CALLS_BACK_AT_ONCE : part->flags & ~CALLS_BACK_AT_ONCE;
@@ -38,7 +38,7 @@ static void watch_parts(xfer_request *request, bool watch)
 /* Returns whether the step has something to hear of this part. If so, sets the result and xfer_error(). */
 static bool take_part(xfer_agent *agent, xfer_request **handle, xfer_result *result)
 {
-    xfer_request *part = handle_object_of(agent, *handle);
+    xfer_request *part = request_expanded(handle_object_of(agent, *handle));
     if (part && part->stage && !part->on_end)
         return false;
     *result = blank_result;

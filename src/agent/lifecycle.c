@@ -227,6 +227,7 @@ static void end_requests(xfer_peer *peer)
 {
     struct list failing;
     list_init(&failing);
+    receives_expand(peer);
     list_splice(&failing, &peer->requests);
     while (!list_empty(&failing)) {
         xfer_request *request = LIST_POP(&failing, xfer_request, node);

@@ -121,7 +121,7 @@ int xfer_queue_open(xfer_agent *agent, int *fd, xfer_queue **opened)
 
 static int add(xfer_queue *queue, xfer_request *handle, void *context)
 {
-    xfer_request *request = handle_object_of(queue->agent, handle);
+    xfer_request *request = request_expanded(handle_object_of(queue->agent, handle));
     if (!request)
         return handle_refuse(queue->agent, handle, "the request");
     if (request->on_end && request->on_end != report && (request->stage || request->calling))

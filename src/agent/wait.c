@@ -1,6 +1,7 @@
 /* The public calls on requests. */
 #include "agent/objects/gpu_request.h"
 #include "base/sized.h"
+#include "message/compact.h"
 
 /* `request` is NULL if it is one of several. */
 static int still_pending(const xfer_request *request)
@@ -12,11 +13,27 @@ static int still_pending(const xfer_request *request)
     return -EINPROGRESS;
 }
 
+static bool has_ended(xfer_request *request)
+{
+    return request->compact.form ? request->compact.form != COMPACT_POSTED : request_has_ended(request);
+}
+
 /* The wait drops the lock, so another thread or a callback may release the request meanwhile. */
 static bool is_over(void *handle)
 {
     xfer_request *request = handle_object(handle);
-    return !request || request_has_ended(request);
+    return !request || has_ended(request);
+}
+
+static inline int collect(xfer_agent *agent, xfer_request *request, xfer_result *result)
+{
+    if (result || (!request->compact.form && request->result.status))
+        return request_collect(request_expanded(request), result);
+    if (request->compact.form)
+        request_release_compact(agent, request);
+    else
+        request_release(request);
+    return 0;
 }
 
 ON_HOT_PATH int xfer_wait(xfer_request *handle, int timeout_ms, xfer_result *result)
@@ -25,22 +42,18 @@ ON_HOT_PATH int xfer_wait(xfer_request *handle, int timeout_ms, xfer_result *res
     int status = result ? sized_check(result, "xfer_result") : 0;
     if (status || (status = handle_enter(handle, "the request", &request)))
         return status;
-    xfer_agent *agent = request->agent;
-    if (!request_has_ended(request)) {
+    xfer_agent *agent = request->compact.form ? request->compact.peer->agent : request->agent;
+    if (!has_ended(request)) {
         if (timeout_ms)
             loop_wait(&agent->loop, is_over, handle, timeout_ms);
         else
             loop_caller_pass(&agent->loop);
         if (handle_of(request->slot) != handle)
             return agent_leave(agent, handle_refuse(NULL, handle, "the request"));
-        if (!request_has_ended(request))
+        if (!has_ended(request))
             return agent_leave(agent, still_pending(request));
     }
-    if (result || request->result.status)
-        status = request_collect(request, result);
-    else
-        request_release(request);
-    return agent_leave(agent, status);
+    return agent_leave(agent, collect(agent, request, result));
 }
 
 int xfer_poll(xfer_request *handle, int timeout_ms)
@@ -54,7 +67,7 @@ int xfer_poll(xfer_request *handle, int timeout_ms)
         return agent_leave(agent, still_pending(request));
     if (handle_of(request->slot) != handle)
         return agent_leave(agent, handle_refuse(NULL, handle, "the request"));
-    request_restore_error(request);
+    request_restore_error(request_expanded(request));
     return agent_leave(agent, request->result.status);
 }
 
@@ -107,7 +120,7 @@ int xfer_wait_any(xfer_request **handles, size_t count, int timeout_ms, size_t *
         return agent_leave(agent, refuse_stale(any.index));
     *index = any.index;
     handles[any.index] = NULL;
-    return agent_leave(agent, request_collect(request, result));
+    return agent_leave(agent, collect(agent, request, result));
 }
 
 static int act_on(xfer_request *handle, void (*act)(xfer_request *))
@@ -117,7 +130,7 @@ static int act_on(xfer_request *handle, void (*act)(xfer_request *))
     if (status)
         return status;
     xfer_agent *agent = request->agent;
-    act(request);
+    act(request_expanded(request));
     return agent_leave(agent, 0);
 }
 

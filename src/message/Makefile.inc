@@ -1,5 +1,7 @@
 libxfer_core_la_SOURCES += \
     src/message/arrive.c \
+    src/message/compact.c \
+    src/message/compact.h \
     src/message/gpu_send.c \
     src/message/handler.c \
     src/message/match.c \

@@ -96,6 +96,7 @@ static xfer_request *directed_receive(xfer_peer *peer, uint32_t channel, uint64_
 xfer_request *match_take_receive(xfer_peer *peer, uint32_t channel, uint64_t tag)
 {
     const xfer_agent *agent = peer->agent;
+    receives_expand(peer);
     xfer_request *best = directed_receive(peer, channel, tag);
     if (agent->messages.any_source_receives)
         best = older_receive(best, &agent->messages.exact_receives, match_key(NULL, channel, tag), peer,

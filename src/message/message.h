@@ -1,6 +1,7 @@
 /* Tagged messages: sending, matching, receiving, and handlers. */
 #pragma once
 #include "memory/region/buffers.h"
+#include "message/compact.h"
 #include "transfer/loan.h"
 #include "transfer/transfer.h"
 
@@ -95,10 +96,12 @@ static inline void match_add_receive(xfer_request *request)
     xfer_peer *from = request->result.peer;
     request->receive.order = ++request->agent->messages.receives_posted;
     request->receive.hashed = false;
-    if (usually(from))
-        list_append(&from->messages.fresh_receives, &request->receive.node.same);
-    else
+    if (!usually(from)) {
         match_hash_receive(request);
+        return;
+    }
+    receives_expand(from);
+    list_append(&from->messages.fresh_receives, &request->receive.node.same);
 }
 
 static inline bool receive_accepts(const xfer_request *request, uint32_t channel, uint64_t tag)
@@ -151,6 +154,7 @@ void messages_drop(xfer_peer *peer, bool all);
 void messages_orphan(xfer_peer *peer);
 
 /* Receiving. */
+extern const struct stage posted_stage;
 void receive_count(xfer_peer *peer); /* for xfer_peer_close_after */
 void receive_arrival(xfer_request *request, xfer_peer *peer, const struct arrival *arrival);
 /* Frees the message, now or once its payload has been read ahead. */

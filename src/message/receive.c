@@ -62,7 +62,7 @@ static void finish_reading(xfer_request *request)
         discard_payload(request);
 }
 
-static const struct stage posted = {match_remove_receive, NULL};
+const struct stage posted_stage = {match_remove_receive, NULL};
 static const struct stage matched = {NULL, NULL};
 static const struct stage reading = {abandon_reading, finish_reading};
 static const struct stage landing = {discard_payload, request_close_staging};
@@ -249,19 +249,29 @@ ON_HOT_PATH void receive_arrival(xfer_request *request, xfer_peer *peer, const s
         fill(request, peer, arrival, false);
 }
 
-/* A short cut past on_any_message for the usual case: an eager message of one part, for the oldest receive,
- * whose one buffer is long enough. xfer-internals(7) says what it saves. */
-ON_HOT_PATH void on_message(xfer_peer *peer, const void *frame, size_t length)
+static bool fill_compact(xfer_peer *peer, const struct frame_message *head, size_t payload)
 {
-    const struct frame_message *head = frame;
-    size_t payload = length - sizeof *head;
+    xfer_request *request = peer->messages.compact_receives;
+    struct compact *compact = &request->compact;
+    if (!usually(compact->channel == head->channel && !((compact->tag ^ head->tag) & compact->mask)) ||
+        !usually(payload <= compact->length))
+        return false;
+    copy_run(compact->data, head + 1, payload);
+    compact->tag = head->tag;
+    compact->immediate = head->immediate;
+    compact->form = COMPACT_RECEIVED;
+    compact->length = payload;
+    peer->messages.compact_receives = request->next;
+    peer->agent->loop.changed = true;
+    return true;
+}
+
+static bool fill_obvious(xfer_peer *peer, const struct frame_message *head, size_t payload)
+{
     xfer_request *request = match_obvious_receive(peer, head->channel, head->tag);
-    if (!usually(request && head->parts == 1 && !peer->agent->messages.handlers.count) ||
-        !usually(request->piece_count == 1 && payload && payload <= request->receive.room) ||
-        !usually(!(request->flags & (XFER_EXACT_LENGTH | XFER_ANY_LENGTH | ON_GPU)))) {
-        on_any_message(peer, frame, length);
-        return;
-    }
+    if (!usually(request && request->piece_count == 1 && payload && payload <= request->receive.room) ||
+        !usually(!(request->flags & (XFER_EXACT_LENGTH | XFER_ANY_LENGTH | ON_GPU))))
+        return false;
     xfer_result *result = &request->result;
     copy_run(request->pieces->local, head + 1, payload);
     result->tag = head->tag;
@@ -269,10 +279,25 @@ ON_HOT_PATH void on_message(xfer_peer *peer, const void *frame, size_t length)
     result->length = result->sent_length = payload;
     result->part_count = 1;
     result->method = method_names[METHOD_EAGER];
-    tally_add(&peer->counters.received_eagerly, payload);
     list_pop(&peer->messages.fresh_receives);
-    receive_count(peer);
     request_end(request);
+    return true;
+}
+
+/* A short cut past on_any_message for the usual case: an eager message of one part, for the oldest receive,
+ * whose one buffer is long enough. xfer-internals(7) says what it saves. */
+ON_HOT_PATH void on_message(xfer_peer *peer, const void *frame, size_t length)
+{
+    const struct frame_message *head = frame;
+    size_t payload = length - sizeof *head;
+    if (!usually(head->parts == 1 && !peer->agent->messages.handlers.count) ||
+        !(peer->messages.compact_receives ? fill_compact(peer, head, payload)
+                                          : fill_obvious(peer, head, payload))) {
+        on_any_message(peer, frame, length);
+        return;
+    }
+    tally_add(&peer->counters.received_eagerly, payload);
+    receive_count(peer);
     return_credit(peer, length + MESSAGE_OVERHEAD);
 }
 
@@ -313,9 +338,35 @@ xfer_request *receive_internally(xfer_agent *agent, void *buffer, uint64_t lengt
 
 void receives_cancel_unmatched(xfer_peer *peer)
 {
+    receives_expand(peer);
     LIST_EACH (request, &peer->requests, xfer_request, node)
-        if (request->stage == &posted)
+        if (request->stage == &posted_stage)
             request_cancel(request, -ECANCELED);
+}
+
+/* No older receive may be one that its message could match, since only later ones can then be in the way. */
+static bool may_be_compact(const xfer_peer *from, const xfer_part *parts, size_t count,
+                           const xfer_options *options)
+{
+    return usually(!options->on_end && !options->deadline_ms && !(options->flags & ~XFER_HOST_MEMORY)) &&
+           usually(count == 1 && parts && parts->data && parts->length <= COMPACT_LENGTH_MAX) &&
+           usually(from && from->agent->spare_requests && list_empty(&from->messages.fresh_receives)) &&
+           usually(!from->agent->messages.hashed_receives[options->channel % CHANNEL_GROUPS]);
+}
+
+static xfer_request *post_compact(xfer_peer *from, uint64_t tag, uint64_t mask, const xfer_part *buffer,
+                                  uint32_t channel)
+{
+    struct peer_messages *messages = &from->messages;
+    xfer_request *request = request_take(from->agent);
+    request->next = NULL;
+    request->compact = (struct compact){
+        peer_get(from), buffer->data,   tag,           {mask}, ++from->agent->messages.receives_posted,
+        channel,        COMPACT_POSTED, buffer->length};
+    *(messages->compact_receives ? &messages->last_compact_receive->next : &messages->compact_receives) =
+        request;
+    messages->last_compact_receive = request;
+    return handle_of(request->slot);
 }
 
 /* `devices` has those of the parts, or is NULL if they are host memory. */
@@ -338,7 +389,11 @@ static int post(xfer_agent *agent, xfer_peer *from_handle, uint64_t tag, uint64_
         return peer_refuse(from);
     if (!message && agent->closing)
         return fail(-ESHUTDOWN, "the agent is being closed");
-    xfer_request *request = request_create(agent, from, &posted);
+    if (usually(!message && !devices && handle) && may_be_compact(from, parts, count, options)) {
+        *handle = post_compact(from, tag, mask, parts, options->channel);
+        return 0;
+    }
+    xfer_request *request = request_create(agent, from, &posted_stage);
     if (!request)
         return -ENOMEM;
     status = request_set_parts(request, parts, count, &request->receive.room);

@@ -259,14 +259,19 @@ static bool send_at_once(xfer_peer *peer, uint64_t tag, const void *data, uint64
     xfer_request *request = request_take(peer->agent);
     bool delivered = peer_commit(peer, size, &request->outgoing.node);
 
+    if (usually(delivered && handle && !options->on_end)) {
+        request->compact = (struct compact){peer_get(peer),
+                                            .tag = tag,
+                                            .immediate = options->immediate,
+                                            .channel = options->channel,
+                                            .form = COMPACT_SENT,
+                                            .length = length};
+        *handle = handle_of(request->slot);
+        return true;
+    }
     request_clear(request);
     describe(request, tag, length, options);
     request->result.method = method_names[METHOD_EAGER];
-    if (usually(delivered && handle && !options->on_end)) {
-        request->result.peer = peer_get(peer);
-        *handle = request_hold(request);
-        return true;
-    }
     request_begin(request, peer, &sending);
     request->in_transport = true;
     request->send.counted = NULL;

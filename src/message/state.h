@@ -58,7 +58,8 @@ struct peer_messages {
     size_t waiting_notices; /* that went as rendezvous, and have not been received */
     struct timer notice_warning;
 
-    struct list fresh_receives; /* from it alone, and not hashed yet */
+    xfer_request *compact_receives, *last_compact_receive; /* see compact.h */
+    struct list fresh_receives;                            /* from it alone, and not hashed yet */
     uint64_t receives_ended, close_after;
     bool closes_by_count;   /* once receives_ended reaches close_after */
     struct list unexpected; /* and not claimed */

@@ -312,3 +312,35 @@ TEST(masked_receives_take_the_oldest_of_many_waiting_messages)
         agent_close(pairs[i].a.agent);
     agent_close(receiver);
 }
+
+/* Receives are kept in different forms, by their options and by what was posted before them. A message that
+ * none of them wants, at any point between the posts, changes their form again. */
+TEST(receives_of_every_form_match_in_the_order_posted)
+{
+    enum { PLAIN, WITH_DEADLINE, FROM_ANY, MASKED, KINDS, POSTS = 3, TAG = 5, OTHER_TAG = 8 };
+    struct pair pair = pair_open(NULL, NULL);
+    for (int round = 0; round < KINDS * KINDS * KINDS * (POSTS + 1); round++) {
+        xfer_request *receives[POSTS];
+        uint64_t got[POSTS];
+        int passed_after = round % (POSTS + 1);
+        for (int i = 0, kinds = round / (POSTS + 1); i < POSTS; i++, kinds /= KINDS) {
+            int kind = kinds % KINDS;
+            assert_ok(xfer_recv(pair.b.agent, kind == FROM_ANY ? NULL : pair.b.peer, TAG,
+                                kind == MASKED ? 1 : XFER_EXACT_TAG, &got[i], sizeof *got,
+                                OPTIONS(.deadline_ms = kind == WITH_DEADLINE ? PATIENCE_MS : 0),
+                                &receives[i]));
+            if (i == passed_after) {
+                assert_done(post_send(pair.a.peer, OTHER_TAG, NULL, 0, NULL));
+                await_message(pair.b, OTHER_TAG, NULL);
+                assert_done(post_recv(pair.b, OTHER_TAG, NULL, 0, NULL));
+            }
+        }
+        for (uint64_t i = 0; i < POSTS; i++)
+            assert_done(post_send(pair.a.peer, TAG, &i, sizeof i, OPTIONS(.immediate = i)));
+        for (uint64_t i = 0; i < POSTS; i++) {
+            assert_int_equal(assert_done(receives[i]).immediate, i);
+            assert_int_equal(got[i], i);
+        }
+    }
+    pair_close(&pair);
+}

@@ -33,8 +33,10 @@ static bool starts_allocation(size_t block)
 
 static xfer_request *allocate_block(xfer_request **blocks, size_t count)
 {
-    if (count < LONE_BLOCKS)
-        return calloc(BLOCK, sizeof **blocks);
+    if (count < LONE_BLOCKS) {
+        void *block = aligned_alloc(_Alignof(xfer_request), BLOCK * sizeof **blocks);
+        return block ? memset(block, 0, BLOCK * sizeof **blocks) : NULL;
+    }
     if (!starts_allocation(count))
         return blocks[count - 1] + BLOCK;
     void *page = aligned_alloc(HUGE_PAGE, HUGE_PAGE);
@@ -65,7 +67,7 @@ static bool add_block(xfer_agent *agent, struct handle_slot **slots)
         task_init(&request->callback, run_callback);
         list_init(&request->node);
         request_init_gpu(request);
-        request->next_spare = agent->spare_requests;
+        request->next = agent->spare_requests;
         agent->spare_requests = request;
     }
     return true;
@@ -299,7 +301,9 @@ void requests_free(xfer_agent *agent)
 {
     for (size_t i = 0; i < agent->request_block_count * BLOCK; i++) {
         xfer_request *request = &agent->request_blocks[i / BLOCK][i % BLOCK];
-        if (request->held)
+        if (request->compact.form)
+            request_release_compact(agent, request);
+        else if (request->held)
             request_release(request);
         handle_close(request->slot);
     }

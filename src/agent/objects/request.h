@@ -11,14 +11,32 @@ struct stage {
     void (*finish)(xfer_request *request);
 };
 
+enum compact_form { COMPACT_NOT, COMPACT_POSTED, COMPACT_RECEIVED, COMPACT_SENT };
+
+/* All that a request holds while it is compact. See message/compact.h. */
+struct compact {
+    xfer_peer *peer; /* with a reference */
+    void *data;
+    uint64_t tag;
+    union {
+        uint64_t mask;      /* while it is posted */
+        uint64_t immediate; /* once it has ended */
+    };
+    uint64_t order;
+    uint32_t channel;
+    uint32_t form : 8, length : 24;
+};
+
 /* What a small message touches comes first, to span few cache lines. */
 struct xfer_request {
+    _Alignas(64) xfer_request *next; /* of its agent's spares, or of its peer's compact receives */
+    struct handle_slot *slot; /* kept while it is spare, so that a post takes no lock but the agent's */
+    struct compact compact;
+
     xfer_agent *agent;
     const struct stage *stage; /* NULL once it has ended */
     struct list node;          /* in its peer's requests */
-    xfer_request *next_spare;
-    struct handle_slot *slot; /* kept while it is spare, so that a post takes no lock but the agent's */
-    uint64_t id;              /* never repeats, so that a late frame finds nothing */
+    uint64_t id;               /* never repeats, so that a late frame finds nothing */
     unsigned flags;
     bool held, calling, owns_data;
     bool internal;          /* the library's own, which the user never sees */
@@ -102,6 +120,8 @@ struct xfer_request {
     } gpu;
 };
 
+_Static_assert(offsetof(xfer_request, agent) == 64, "a compact request is one cache line");
+
 static inline xfer_request *request_of(struct outgoing *outgoing)
 {
     return CONTAINER(outgoing, xfer_request, outgoing);
@@ -146,7 +166,7 @@ static inline void request_set_peer(xfer_request *request, xfer_peer *peer)
 static inline xfer_request *request_take(xfer_agent *agent)
 {
     xfer_request *request = agent->spare_requests;
-    agent->spare_requests = request->next_spare;
+    agent->spare_requests = request->next;
     agent->requests++;
     return request;
 }
@@ -219,6 +239,13 @@ static inline int request_set_parts(xfer_request *request, const xfer_part *part
     return 0;
 }
 
+static inline void request_make_spare(xfer_agent *agent, xfer_request *request)
+{
+    agent->requests--;
+    request->next = agent->spare_requests;
+    agent->spare_requests = request;
+}
+
 static inline void request_recycle(xfer_request *request)
 {
     xfer_agent *agent = request->agent;
@@ -226,9 +253,7 @@ static inline void request_recycle(xfer_request *request)
         request_free_extras(request);
     if (request->result.peer)
         peer_put(request->result.peer);
-    agent->requests--;
-    request->next_spare = agent->spare_requests;
-    agent->spare_requests = request;
+    request_make_spare(agent, request);
 }
 
 static inline void request_leave_stage(xfer_request *request)
@@ -279,6 +304,15 @@ static inline void request_release(xfer_request *request)
     handle_renew(request->slot);
     if (!request->stage && !request->calling)
         request_recycle(request);
+}
+
+/* The same for a compact request that has ended. */
+static inline void request_release_compact(xfer_agent *agent, xfer_request *request)
+{
+    request->compact.form = COMPACT_NOT;
+    handle_renew(request->slot);
+    peer_put(request->compact.peer);
+    request_make_spare(agent, request);
 }
 
 /* Sets xfer_error() to why it failed, if it did. */
