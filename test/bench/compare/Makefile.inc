@@ -24,10 +24,11 @@ check_PROGRAMS += $(COMPARED)
 EXTRA_DIST += \
 	test/bench/compare/compare.py \
 	test/bench/compare/driver.h \
+	test/bench/compare/plots.py \
 	test/bench/compare/report.py \
 	test/bench/compare/rows.py \
 	test/bench/compare/workloads.h
-CLEANFILES += bench.svg bench.txt
+CLEANFILES += bench.svg bench.txt speed.svg
 
 bench: all $(COMPARED) test/bench/simulated
 	-@test -n '$(ONLY)' || test/bench/simulated

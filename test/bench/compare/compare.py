@@ -5,12 +5,13 @@ loopback. A virtual machine's two cores sometimes share a cache and sometimes do
 moves latency fivefold. So each run is bracketed by a cache-line probe, and a figure is the
 median of the runs in one placement.
 
-It writes bench.txt and bench.svg in the build folder. Exit status 1: xfer gave no figure.
+It writes bench.txt, bench.svg and speed.svg in the build folder. Exit status 1: xfer gave no figure.
 """
 
 from __future__ import annotations
 
 import argparse
+import json
 import os
 import shlex
 import subprocess
@@ -19,7 +20,7 @@ import tempfile
 from pathlib import Path
 
 import report
-from rows import WORKLOADS, Job, bare_rows, note, output, peer_rows, xfer_rows
+from rows import WORKLOADS, Job, Row, bare_rows, note, output, peer_rows, xfer_rows
 
 NEAR_MICROSECONDS = 0.15  # for a cache line to cross between cores that share a cache
 
@@ -73,6 +74,25 @@ def run_rounds(jobs: list[Job], rounds: int, bare: str) -> bool:
     return max(True, False, key=filled)
 
 
+def cpu_name() -> str:
+    """A virtual machine may hide all but the maker, so the numbers come too."""
+    facts = {fact["field"]: fact["data"] for fact in json.loads(output(["lscpu", "--json"], {"LC_ALL": "C"}))["lscpu"]}
+    return f"{facts.get('Model name:')} (family {facts.get('CPU family:', '-')}, model {facts.get('Model:')})"
+
+
+def plot(rows: list[Row], near: bool, title: str, build: Path) -> None:
+    every_row, defaults = build / "bench.svg", build / "speed.svg"
+    every_row.unlink(missing_ok=True)
+    defaults.unlink(missing_ok=True)
+    try:
+        import plots
+    except ImportError:
+        note("there is no plot: it needs matplotlib")
+        return
+    plots.plot_every_row(rows, near, title, every_row)
+    plots.plot_defaults(rows, near, title, defaults)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("build", type=Path, help="the build folder")
@@ -99,12 +119,11 @@ def main() -> int:
         rows = [row for row in rows + xfer_rows(build) if args.path in (None, row.path)]
         near = run_rounds([job for row in rows for job in row.jobs], args.rounds, bare)
 
-    title = f"The two cores {'share' if near else 'do not share'} a cache. Medians; runs a row: {args.rounds}."
+    title = f"{cpu_name()}, two cores that share {'a' if near else 'no'} cache. Medians; runs a row: {args.rounds}."
     text = f"{title}\n{report.table(rows, near)}\n"
     print(f"\n{text}", end="")
     (build / "bench.txt").write_text(text)
-    (build / "bench.svg").unlink(missing_ok=True)
-    report.plot(rows, near, title, build / "bench.svg")
+    plot(rows, near, title, build)
     failed = [row.name for row in rows if row.kind == "xfer" and len(row.medians(near)) < len(WORKLOADS)]
     for name in failed:
         note(f"{name} gave no figure for some workloads")

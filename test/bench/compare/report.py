@@ -1,10 +1,8 @@
-"""The table and the plot."""
+"""The table of figures."""
 
 from __future__ import annotations
 
-from pathlib import Path
-
-from rows import WORKLOADS, Figures, Row, note
+from rows import WORKLOADS, Figures, Row
 
 TITLES = {"shm": "same host", "tcp": "TCP"}
 
@@ -49,31 +47,3 @@ def table(rows: list[Row], near: bool) -> str:
     if not all(row.ran_in(near) for row in rows):
         lines += ["", "* had no run in this placement: run again before trusting it"]
     return "\n".join(lines)
-
-
-def plot(rows: list[Row], near: bool, title: str, file: Path) -> None:
-    """A panel for each path and workload, with a bar for each row."""
-    try:
-        from matplotlib import rc_context
-        from matplotlib.figure import Figure
-    except ImportError:
-        note("there is no plot: it needs matplotlib")
-        return
-    colours = {"bare": "#cccccc", "peer": "#777777", "xfer": "#0072b2"}
-    groups = {path: [row for row in rows if row.path == path] for path in dict.fromkeys(r.path for r in rows)}
-    figure = Figure(figsize=(16, 0.3 * len(rows) + len(groups) + 0.5), constrained_layout=True)
-    figure.suptitle(title)
-    heights = {"height_ratios": [len(group) for group in groups.values()]}
-    panels = figure.subplots(len(groups), len(WORKLOADS), sharey="row", squeeze=False, gridspec_kw=heights)
-    for line, (path, group) in zip(panels, groups.items()):
-        line[0].set_ylabel(TITLES[path], weight="bold")
-        line[0].invert_yaxis()
-        for panel, (name, workload) in zip(line, WORKLOADS.items()):
-            values = [row.medians(near).get(name, 0.0) for row in group]
-            bars = panel.barh([label(row, near) for row in group], values, color=[colours[r.kind] for r in group])
-            panel.bar_label(bars, [f"{value:.3g}" if value else "" for value in values], padding=2, fontsize=8)
-            panel.set_title(f"{name}, {workload.unit}" + (" (less is better)" if name == "lat8" else ""), size=10)
-            panel.margins(x=0.25)
-    with rc_context({"svg.fonttype": "none"}):
-        figure.savefig(file)
-    print(f"\nThe plot is {file}")

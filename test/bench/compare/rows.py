@@ -20,19 +20,20 @@ Figures = dict[str, float]
 
 
 class Workload(NamedTuple):
+    title: str
     arguments: str  # of xfer_perf; the peers have the same work in workloads.h and driver.h
     key: str  # of its figure in xfer_perf's JSON
     unit: str
 
 
 WORKLOADS = {
-    "lat8": Workload("--test lat --size 8", "mean_us", "us"),
-    "rate8": Workload("--test bw --size 8 --window 64", "mops", "M/s"),
-    "bw1M": Workload("--test bw --size 1M --window 64", "gb_per_s", "GB/s"),
-    "get64M": Workload("--test get --size 64M --count 1 --pool 256M", "gb_per_s", "GB/s"),
-    "kv32K": Workload("--test get --size 32K --count 2048 --pool 256M", "gb_per_s", "GB/s"),
-    "kv4K": Workload("--test get --size 4K --count 16384 --pool 256M", "gb_per_s", "GB/s"),
-    "kv512": Workload("--test get --size 512 --count 32768 --pool 256M", "gb_per_s", "GB/s"),
+    "lat8": Workload("8 B latency", "--test lat --size 8", "mean_us", "us"),
+    "rate8": Workload("8 B rate", "--test bw --size 8 --window 64", "mops", "M/s"),
+    "bw1M": Workload("1 MiB messages", "--test bw --size 1M --window 64", "gb_per_s", "GB/s"),
+    "get64M": Workload("64 MiB read", "--test get --size 64M --count 1 --pool 256M", "gb_per_s", "GB/s"),
+    "kv32K": Workload("KV 32 KiB", "--test get --size 32K --count 2048 --pool 256M", "gb_per_s", "GB/s"),
+    "kv4K": Workload("KV 4 KiB", "--test get --size 4K --count 16384 --pool 256M", "gb_per_s", "GB/s"),
+    "kv512": Workload("KV 512 B", "--test get --size 512 --count 32768 --pool 256M", "gb_per_s", "GB/s"),
 }
 
 # The ratios to the best peer that xfer aims at, in the order of WORKLOADS.
@@ -107,6 +108,10 @@ class Row:
             Job(f"{title}, {name}", command + workload.arguments.split(), self.env, name)
             for name, workload in WORKLOADS.items()
         ]
+
+    @property
+    def is_tuned(self) -> bool:
+        return "--cancellable" not in self.command
 
     def ran_in(self, near: bool) -> bool:
         return all(job.runs[near] for job in self.jobs)
