@@ -73,6 +73,7 @@ static void stop_connecting(xfer_request *request)
 {
     xfer_peer *peer = request->result.peer;
     list_remove(&request->node);
+    receives_expand(peer);
     if (peer->life.handle != HANDLE_HELD && !peer->life.was_connected && list_empty(&peer->requests))
         peer_break(peer, -ECANCELED, "the connect was given up");
     request->result.peer = NULL;

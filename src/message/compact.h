@@ -19,7 +19,7 @@ static inline xfer_request *request_expanded(xfer_request *request)
     return request;
 }
 
-/* They come before all its fresh receives, of which it has none while it has any of these. */
+/* A peer's compact receives are newer than its fresh ones, and join those. */
 static inline void receives_expand(xfer_peer *peer)
 {
     if (peer->messages.compact_receives)

@@ -96,12 +96,10 @@ static inline void match_add_receive(xfer_request *request)
     xfer_peer *from = request->result.peer;
     request->receive.order = ++request->agent->messages.receives_posted;
     request->receive.hashed = false;
-    if (!usually(from)) {
+    if (usually(from))
+        list_append(&from->messages.fresh_receives, &request->receive.node.same);
+    else
         match_hash_receive(request);
-        return;
-    }
-    receives_expand(from);
-    list_append(&from->messages.fresh_receives, &request->receive.node.same);
 }
 
 static inline bool receive_accepts(const xfer_request *request, uint32_t channel, uint64_t tag)

@@ -252,6 +252,8 @@ ON_HOT_PATH void receive_arrival(xfer_request *request, xfer_peer *peer, const s
 static bool fill_compact(xfer_peer *peer, const struct frame_message *head, size_t payload)
 {
     xfer_request *request = peer->messages.compact_receives;
+    if (!usually(request))
+        return false;
     struct compact *compact = &request->compact;
     if (!usually(compact->channel == head->channel && !((compact->tag ^ head->tag) & compact->mask)) ||
         !usually(payload <= compact->length))
@@ -291,8 +293,8 @@ ON_HOT_PATH void on_message(xfer_peer *peer, const void *frame, size_t length)
     const struct frame_message *head = frame;
     size_t payload = length - sizeof *head;
     if (!usually(head->parts == 1 && !peer->agent->messages.handlers.count) ||
-        !(peer->messages.compact_receives ? fill_compact(peer, head, payload)
-                                          : fill_obvious(peer, head, payload))) {
+        !(list_empty(&peer->messages.fresh_receives) ? fill_compact(peer, head, payload)
+                                                     : fill_obvious(peer, head, payload))) {
         on_any_message(peer, frame, length);
         return;
     }
@@ -344,13 +346,13 @@ void receives_cancel_unmatched(xfer_peer *peer)
             request_cancel(request, -ECANCELED);
 }
 
-/* No older receive may be one that its message could match, since only later ones can then be in the way. */
+/* A message looks at no hashed receive before it fills a compact one, so none may be older. */
 static bool may_be_compact(const xfer_peer *from, const xfer_part *parts, size_t count,
                            const xfer_options *options)
 {
     return usually(!options->on_end && !options->deadline_ms && !(options->flags & ~XFER_HOST_MEMORY)) &&
            usually(count == 1 && parts && parts->data && parts->length <= COMPACT_LENGTH_MAX) &&
-           usually(from && from->agent->spare_requests && list_empty(&from->messages.fresh_receives)) &&
+           usually(from) && (usually(from->agent->spare_requests) || requests_grow(from->agent)) &&
            usually(!from->agent->messages.hashed_receives[options->channel % CHANNEL_GROUPS]);
 }
 
@@ -393,6 +395,8 @@ static int post(xfer_agent *agent, xfer_peer *from_handle, uint64_t tag, uint64_
         *handle = post_compact(from, tag, mask, parts, options->channel);
         return 0;
     }
+    if (from && !message)
+        receives_expand(from);
     xfer_request *request = request_create(agent, from, &posted_stage);
     if (!request)
         return -ENOMEM;

@@ -55,6 +55,7 @@ TEST(an_owner_counts_the_transfers_that_it_serves)
         const char *operation = operation_of(direction);
         const char *method = assert_done(post_rma(direction, arena_entry(&arena, 0, 0, length), NULL)).method;
         uint64_t served = is_packed(method) ? length : 0;
+        assert_soon(OF(b, "link_bytes", .method = "stream") == OF(a, "link_bytes", .method = "stream"));
         assert_moved(a, (xfer_counter){.operation = operation, .role = "initiator", .method = method}, 1,
                      length);
         assert_moved(a, (xfer_counter){0}, 1, length);

@@ -186,14 +186,12 @@ TEST(a_get_that_the_owner_has_begun_to_serve_outlasts_its_graceful_close)
     for (int round = 0; round < thinned(8, 1); round++) {
         struct arena arena = arena_with_streams(4 * MIB, round % 2);
         xfer_entry all = arena_entry(&arena, 0, 0, arena.length);
-        uint64_t before = peer_info(arena.pair.b.peer).bytes_read_by_peer;
         arena_prepare(&arena, XFER_READ);
         xfer_request *get = post_rma(XFER_READ, all, NULL);
         if (!has_streams())
             assert_ok(xfer_poll(get, PATIENCE_MS));
-        for (int64_t until = now_ms() + PATIENCE_MS; /* with no pause, or the bytes would have landed */
-             has_streams() && peer_info(arena.pair.b.peer).bytes_read_by_peer < before + all.length;)
-            assert_true(now_ms() < until);
+        assert_done(post_send(arena.pair.a.peer, 1, NULL, 0, NULL)); /* which follows its first slice */
+        assert_done(post_recv(arena.pair.b, 1, NULL, 0, NULL));
         assert_ok(xfer_peer_close(arena.pair.b.peer, 0, PATIENCE_MS));
         assert_done(get);
         arena_take(&arena, XFER_READ, all);

@@ -119,3 +119,21 @@ TEST(a_queue_refuses_what_it_cannot_report)
     pair_close(&pair);
     assert_status(xfer_queue_close(queue), -EBADF);
 }
+
+TEST(receives_that_a_close_cancels_are_reported_in_the_order_posted)
+{
+    struct pair pair = pair_open(NULL, NULL);
+    xfer_request *receives[3];
+    void *ended[COUNT_OF(receives)];
+    xfer_queue *queue;
+    char room;
+    assert_ok(xfer_queue_open(pair.a.agent, NULL, &queue));
+    for (size_t i = 0; i < COUNT_OF(receives); i++)
+        receives[i] = post_recv(pair.a, 1, &room, 1, OPTIONS(.flags = i == 1 ? XFER_EXACT_LENGTH : 0));
+    for (size_t i = 0; i < COUNT_OF(receives); i++)
+        assert_ok(xfer_queue_add(queue, receives[i], receives[i]));
+    assert_ok(xfer_peer_close(pair.a.peer, 0, PATIENCE_MS));
+    assert_int_equal(xfer_queue_take(queue, 0, ended, COUNT_OF(ended)), COUNT_OF(ended));
+    assert_memory_equal(ended, receives, sizeof ended);
+    pair_close(&pair);
+}

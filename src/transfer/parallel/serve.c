@@ -25,16 +25,16 @@ static void received(struct stream_job *job)
 void parallel_response_landed(struct peer_parallel *parallel, uint64_t number)
 {
     struct stream_slice *slice = stream_slice_find_landed(parallel, &parallel->served, number);
-    if (slice)
-        free_served(slice);
+    if (!slice)
+        return;
+    if (!slice->served.send)
+        count_served(parallel->peer, COUNT_GET_AS_OWNER, slice->length, slice->served.is_last);
+    free_served(slice);
 }
 
 static void respond(struct stream_slice *slice)
 {
-    xfer_peer *peer = slice->parallel->peer;
-    if (!slice->served.send)
-        count_served(peer, COUNT_GET_AS_OWNER, slice->length, slice->served.is_last);
-    peer_send_note(peer,
+    peer_send_note(slice->parallel->peer,
                    (struct frame_head){.type = FRAME_PARALLEL_RESPONSE, .count = stream_slice_send(slice)},
                    slice->parallel->token, slice->number);
 }
