@@ -36,6 +36,8 @@ libxfer_core_la_SOURCES += \
     src/base/port_range.h \
     src/base/process.c \
     src/base/process.h \
+    src/base/race.c \
+    src/base/race.h \
     src/base/range.c \
     src/base/range.h \
     src/base/settings.c \

@@ -25,7 +25,7 @@
 #define SHM_EAGER_MAX (64 * KIB)
 #define SHM_EAGER_UNLEASED (8 * KIB) /* for a peer that has no bulk ring */
 /* Longer frames are written past the cache. Taking their lines back from the reader's costs more than a trip
- * to memory: 1.5 times as much within one chiplet, and 8 times between two. */
+ * to memory: 1.5 times as much within one chiplet, and 8 times between two. A flow of them is measured. */
 #define SHM_STREAMED_FRAME (8 * KIB)
 #define SHM_CHUNK (64 * KIB)
 #define SHM_BULK_RING (512 * KIB)

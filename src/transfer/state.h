@@ -4,6 +4,7 @@
 #include "agent/objects/outbox.h"
 #include "base/copy/pieces.h"
 #include "base/limits.h"
+#include "base/race.h"
 #include "base/range.h"
 #include "base/window.h"
 #include "memory/kind/staging.h"
@@ -96,6 +97,10 @@ struct peer_transfers {
         } reads[READ_WINDOWS];
         struct list fetches, open_landings, whole_landings;
         size_t pieces_to_send; /* in its read requests */
+        struct stores {
+            struct race race;
+            uint64_t began, length; /* of the last frame that was filled */
+        } stores;
     } packed;
     struct peer_direct {
         struct help {

@@ -32,6 +32,12 @@ test_unit_xfer_old_la_CPPFLAGS = $(AM_CPPFLAGS) -DMOCK_NAME='"old"' -DMOCK_ABI=0
 test_unit_xfer_old_la_LDFLAGS = $(MOCK_FLAGS)
 test_unit_xfer_old_la_SOURCES = test/unit/mock_provider.c
 
+check_PROGRAMS += test/unit/race
+TESTS += test/unit/race
+test_unit_race_CPPFLAGS = $(UNIT_CPPFLAGS)
+test_unit_race_LDADD = $(UNIT_LIBS)
+test_unit_race_SOURCES = test/unit/race.c test/unit/unit.h
+
 check_PROGRAMS += test/unit/settings
 TESTS += test/unit/settings
 test_unit_settings_CPPFLAGS = $(UNIT_CPPFLAGS)

@@ -129,9 +129,8 @@ void help_take_back(xfer_peer *peer, const xfer_request *stepping)
             do_it_ourselves(peer, help, stepping);
 }
 
-static bool call_off(const xfer_peer *peer, struct help *help)
+static bool call_off(const xfer_peer *peer, const struct help *help)
 {
-    help->is_late = true;
     return (help->can_stop ? shm_offer_stop : shm_offer_withdraw)(shm_link_of(peer->transport),
                                                                   help->offered);
 }
@@ -158,6 +157,7 @@ void help_abandon(xfer_request *request)
         if (help->request != request->id)
             continue;
         bool is_off = call_off(peer, help);
+        help->is_late = true; /* so that the next review tries again */
         while (!is_off && help->can_stop && clock_now() < until)
             is_off = call_off(peer, help);
         if (is_off)

@@ -4,6 +4,11 @@
 #include "transfer/packed/landing.h"
 
 #define GPUDIRECT_RESTARTS 3
+#define STORES_HEAT_TIME MILLISECOND
+/* Frames that follow each other within this are one flow, whose rate says something about the stores. */
+#define FLOW_GAP (100 * MICROSECOND)
+
+enum { STREAMING_STORES, ORDINARY_STORES };
 
 void *packed_reserve(xfer_peer *peer, const struct cursor *cursor, size_t *length)
 {
@@ -13,13 +18,27 @@ void *packed_reserve(xfer_peer *peer, const struct cursor *cursor, size_t *lengt
     return peer_reserve(peer, *length < KIB ? *length : KIB, length);
 }
 
+/* Ordinary stores into the ring are up to a fifth faster between cores that share a cache, and less than half
+ * as fast between chiplets. The time from one frame to the next includes any wait for the reader. */
+static bool ordinary_stores_win(struct stores *stores, size_t length)
+{
+    uint64_t now = clock_now(), time = now - stores->began;
+    if (time < FLOW_GAP)
+        race_add(&stores->race, stores->length, time, STORES_HEAT_TIME);
+    stores->began = now;
+    stores->length = length;
+    return time < FLOW_GAP && stores->race.runner == ORDINARY_STORES;
+}
+
 void packed_fill(xfer_peer *peer, struct cursor *from, void *to, size_t length)
 {
     struct net *net = as_net(peer->transport);
     if (net && cursor_has_run(from, length) && net_takes_tail(net, to, length))
         net_end_frame_with(net, (struct iovec){cursor_take(from, length).local, length});
+    else if (peer_streams(peer, length))
+        cursor_gather_many(from, to, length, !ordinary_stores_win(&peer->transfers.packed.stores, length));
     else
-        cursor_gather(from, to, length, peer_streams(peer, length));
+        cursor_gather(from, to, length, false);
 }
 
 bool packed_could_skip_copy(const xfer_peer *peer, uint64_t length)
