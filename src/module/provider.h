@@ -103,7 +103,8 @@ struct provider {
     void (*close)(struct provider_port *port);
     /* Returns whether anything happened. */
     bool (*progress)(struct provider_port *port);
-    /* 0: sleep on the fd. -EAGAIN: progress first. -EBUSY: the fd will not tell, so poll with a back-off. */
+    /* 0: sleep on the fd. -EAGAIN: progress first. -EBUSY: the fd will not tell, so poll with a back-off.
+     * On an RDMA fabric, 0 is followed by one more `progress`, for what came too early to be signalled. */
     int (*arm)(struct provider_port *port);
 
     /* The address may be the port's own, and may be connected to more than once. */

@@ -11,6 +11,7 @@ static struct loop loop;
 static struct net_hub hub;
 static struct net *net;
 static int refusal, registration_status;
+static bool has_completion;
 static struct provider_op offered;
 static struct port port;
 static struct {
@@ -53,10 +54,18 @@ static void deregister_memory(struct provider_port *handle, struct provider_memo
     seen.registrations--;
 }
 
-static bool find_nothing(struct provider_port *handle)
+static bool find_completion(struct provider_port *handle)
+{
+    bool found = has_completion;
+    (void)handle;
+    has_completion = false;
+    return found;
+}
+
+static int arm_without_looking(struct provider_port *handle)
 {
     (void)handle;
-    return false;
+    return 0;
 }
 
 static void note_close(struct provider_port *handle)
@@ -97,7 +106,8 @@ static void start_links(size_t count)
                                              .send = note_packet,
                                              .register_memory = register_memory,
                                              .deregister_memory = deregister_memory,
-                                             .progress = find_nothing,
+                                             .progress = find_completion,
+                                             .arm = arm_without_looking,
                                              .close = note_close};
     static const struct transport_user user = {.up = note_up, .failed = note_failure, .writable = ignore};
     port = (struct port){
@@ -315,6 +325,16 @@ UNIT(a_port_that_reached_a_peer_stays_open)
     assert_int_equal(seen.closes, 0);
 }
 
+UNIT(a_completion_that_came_just_before_the_nic_was_armed_is_not_slept_through)
+{
+    port.traits.fd = loop.wake_fd;
+    loop_pass(&loop);
+    has_completion = true;
+    assert_int_equal(loop_arm(&loop), -EAGAIN);
+    assert_false(has_completion);
+    assert_int_equal(loop_arm(&loop), 0);
+}
+
 #define STARTING_TEST(name) cmocka_unit_test_setup_teardown(name, start_net, close_net)
 #define NET_TEST(name) cmocka_unit_test_setup_teardown(name, open_net, close_net)
 
@@ -329,6 +349,7 @@ int main(void)
         NET_TEST(a_packet_that_cannot_be_registered_is_still_sent),
         NET_TEST(packets_are_registered_within_the_budget_and_stay_so),
         NET_TEST(a_nic_that_cannot_wake_the_agent_is_polled_often),
+        NET_TEST(a_completion_that_came_just_before_the_nic_was_armed_is_not_slept_through),
         STARTING_TEST(a_port_that_reached_no_peer_closes_with_its_last_hold),
         NET_TEST(a_port_that_reached_a_peer_stays_open),
         cmocka_unit_test_setup_teardown(no_arrival_is_told_with_several_links, open_striped_net, close_net)};

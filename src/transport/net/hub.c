@@ -37,6 +37,15 @@ static bool poll_ports(struct source *source)
     return poll_and_retry(hub);
 }
 
+/* Verbs signals only the completions that come after a queue is armed, and UCX does not look for one that
+ * came just before. */
+static int arm_port(struct port *port)
+{
+    int status = port->traits.fd < 0 ? -EBUSY : port->provider->arm(port->handle);
+    return !status && port->device.fabric != FABRIC_TCP && port->provider->progress(port->handle) ? -EAGAIN
+                                                                                                  : status;
+}
+
 static int arm_ports(struct source *source)
 {
     struct net_hub *hub = CONTAINER(source, struct net_hub, source);
@@ -45,7 +54,7 @@ static int arm_ports(struct source *source)
         struct port *port = hub->ports[i];
         int armed = port->shared ? shared_port_arm(port) : 0;
         if (!armed)
-            armed = port->traits.fd < 0 ? -EBUSY : port->provider->arm(port->handle);
+            armed = arm_port(port);
         if (armed == -EAGAIN)
             return armed;
         status = armed ? -EBUSY : status;
