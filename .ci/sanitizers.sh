@@ -44,7 +44,7 @@ step_fuzz() {
 
 step_tsan() {
     need tsan_build || return
-    export TSAN_OPTIONS="$sanitizer_options halt_on_error=1"
+    export TSAN_OPTIONS="$sanitizer_options halt_on_error=1 suppressions=$PWD/.ci/races.supp"
     # TSan cannot follow a forked child that starts threads, and has no room for the stand-in GPU's addresses.
     # Two tests of the NCCL plugin touch a buffer in flight on purpose.
     local racing="polling/*|endings/unreceived_*|$exits_abruptly"
