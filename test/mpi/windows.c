@@ -85,8 +85,8 @@ static void an_exclusive_lock_excludes(MPI_Win window)
     CHECK(outcome(window)->guarded == ROUNDS * ranks);
 }
 
-/* Open MPI 4 can deadlock in its own code if a compare-and-swap meets another atomic at the target. It applies
- * them on the target's CPU, so taking turns leaves nothing of the provider untested. */
+/* Open MPI 4 can deadlock in its own code if a compare-and-swap meets another atomic at the target. It
+ * applies them on the target's CPU, so taking turns leaves nothing of the provider untested. */
 static void compare_and_swap(MPI_Win window, const int64_t *name, int64_t *found)
 {
     const int64_t zero = 0;

@@ -55,10 +55,11 @@ static int start(struct streams *streams, const struct connector *aimed, uint64_
     streams->dials = calloc(streams->count, sizeof *streams->dials);
     if (!streams->dials)
         return fail_memory();
-    for (uint8_t i = 0; i < streams->count; i++) {
+    for (size_t i = 0; i < streams->count; i++) {
         struct stream_dial *dial = &streams->dials[i];
-        *dial = (struct stream_dial){streams, *aimed, waiter,
-                                     .request = {aimed->local->address.incarnation, token, .index = i}};
+        *dial =
+            (struct stream_dial){streams, *aimed, waiter,
+                                 .request = {aimed->local->address.incarnation, token, .index = (uint8_t)i}};
         dial->connector.send_request = send_request;
         dial->connector.ended = receive_response;
         connector_start(&dial->connector, 0);
