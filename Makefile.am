@@ -38,7 +38,7 @@ bin_PROGRAMS =
 check_PROGRAMS =
 dist_man_MANS =
 TESTS =
-EXTRA_DIST = README.md bootstrap test/fuzz/run.sh test/support/conda test/support/new_machine
+EXTRA_DIST = README.md docs/speed.svg bootstrap test/fuzz/run.sh test/support/conda test/support/new_machine
 CLEANFILES =
 
 # Automake allows this only once.
