@@ -20,8 +20,9 @@ bool parallel_may_connect(xfer_peer *peer)
 {
     const struct net *net = as_net(peer->transport);
     const xfer_agent *agent = peer->agent;
-    return net && net_main_links(net) == 1 && net->links->port->device.fabric == FABRIC_TCP &&
-           !peer->transfers.native && (agent->settings.workers || agent->loop.has_thread);
+    return net && peer_session(peer) && net_main_links(net) == 1 &&
+           net->links->port->device.fabric == FABRIC_TCP && !peer->transfers.native &&
+           (agent->settings.workers || agent->loop.has_thread);
 }
 
 static struct peer_parallel *parallel_of(xfer_peer *peer)
@@ -138,7 +139,7 @@ static void begin_connecting(struct peer_parallel *parallel, const struct stream
 static bool make_offer(xfer_peer *peer)
 {
     struct stream_offer offer = {.count = (uint16_t)count_wanted(peer)};
-    if (!offer.count || !parallel_of(peer) ||
+    if (!offer.count || peer_session(peer)->dialed || !parallel_of(peer) ||
         control_expect_streams(peer->agent->control, peer_session(peer), &offer))
         return false;
     begin_connecting(peer->transfers.parallel, &offer);
@@ -150,7 +151,7 @@ void on_streams_wanted(xfer_peer *peer, const struct frame_note *note)
 {
     const struct peer_parallel *parallel = peer->transfers.parallel;
     (void)note;
-    if (peer_session(peer)->dialed || ((!parallel || parallel->state == STREAMS_CLOSED) && !make_offer(peer)))
+    if ((!parallel || parallel->state == STREAMS_CLOSED) && !make_offer(peer))
         send_note(peer, FRAME_STREAMS_CLOSE, &(struct stream_offer){0});
 }
 
