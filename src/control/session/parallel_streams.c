@@ -3,13 +3,6 @@
 #include <sodium.h>
 #include <stdlib.h>
 
-static int dial(struct negotiation *negotiation, uint16_t port)
-{
-    struct connector aimed = negotiation_aim(negotiation, port);
-    return streams_dial(&negotiation->parallel.streams, &aimed, negotiation->parallel.token,
-                        &negotiation->parallel.waiter);
-}
-
 /* Without memory for the event, the data side stops waiting by itself. */
 static void report_if_dialed(struct port_waiter *waiter)
 {
@@ -73,9 +66,12 @@ int control_dial_streams(struct control *control, struct session *session, const
 {
     struct negotiation *negotiation = enter(control, session);
     int status = begin(negotiation, offer);
-    if (!status && (status = dial(negotiation, offer->port)) == -EINPROGRESS)
-        status = 0;
-    return leave(control, status);
+    if (status)
+        return leave(control, status);
+    struct connector aimed = negotiation_aim(negotiation, offer->port);
+    status =
+        streams_dial(&negotiation->parallel.streams, &aimed, offer->token, &negotiation->parallel.waiter);
+    return leave(control, status == -EINPROGRESS ? 0 : status);
 }
 
 int control_take_streams(struct control *control, struct session *session, int *fds, size_t count)

@@ -39,10 +39,15 @@ static struct peer_parallel *parallel_of(xfer_peer *peer)
     return parallel;
 }
 
-struct peer_parallel *parallel_of_token(const xfer_peer *peer, uint64_t token)
+static struct peer_parallel *find_in_state(const xfer_peer *peer, uint64_t token, enum streams_state state)
 {
     struct peer_parallel *parallel = peer->transfers.parallel;
-    return parallel && parallel->state == STREAMS_OPEN && parallel->token == token ? parallel : NULL;
+    return parallel && parallel->state == state && parallel->token == token ? parallel : NULL;
+}
+
+struct peer_parallel *parallel_of_token(const xfer_peer *peer, uint64_t token)
+{
+    return find_in_state(peer, token, STREAMS_OPEN);
 }
 
 /* How many streams this side would take now. It is 0 rather than 1, which would gain nothing. */
@@ -196,15 +201,9 @@ static int open_streams(struct peer_parallel *parallel, size_t count)
     return status;
 }
 
-static struct peer_parallel *connecting_with(const xfer_peer *peer, uint64_t token)
-{
-    struct peer_parallel *parallel = peer->transfers.parallel;
-    return parallel && parallel->state == STREAMS_CONNECTING && parallel->token == token ? parallel : NULL;
-}
-
 void transfers_streams_dialed(xfer_peer *peer, uint64_t token, const char *failure)
 {
-    struct peer_parallel *parallel = connecting_with(peer, token);
+    struct peer_parallel *parallel = find_in_state(peer, token, STREAMS_CONNECTING);
     if (!parallel)
         return;
     if (failure || open_streams(parallel, parallel->count))
@@ -216,7 +215,7 @@ void transfers_streams_dialed(xfer_peer *peer, uint64_t token, const char *failu
 
 void on_streams_connected(xfer_peer *peer, const struct frame_note *note)
 {
-    struct peer_parallel *parallel = connecting_with(peer, note->id);
+    struct peer_parallel *parallel = find_in_state(peer, note->id, STREAMS_CONNECTING);
     if (parallel && (peer_session(peer)->dialed || !note->head.count || note->head.count > parallel->count))
         peer_break_protocol(peer, "it has connected streams that were not offered");
     else if (parallel && open_streams(parallel, note->head.count))
